@@ -1,0 +1,52 @@
+import js from '@eslint/js';
+import globals from 'globals';
+import tseslint from 'typescript-eslint';
+
+// Imports point one way: a folder may use only those before it.
+const LAYERS = [
+  'allocation',
+  'input',
+  'inventory',
+  'allocator',
+  'memory',
+  'kubernetes',
+  'tls',
+  'transport',
+  'multicluster',
+  'server',
+  'agent',
+  'telemetry',
+  'cli',
+];
+
+const layering = LAYERS.slice(0, -1).map((layer, index) => ({
+  files: [`src/${layer}/**`],
+  rules: {
+    'no-restricted-imports': [
+      'error',
+      {
+        patterns: [{ regex: `^\\.\\./(${LAYERS.slice(index + 1).join('|')})/`, message: `${layer} is a lower layer.` }],
+      },
+    ],
+    'no-restricted-properties': [
+      'error',
+      ...['env', 'exit'].map((property) => ({ object: 'process', property, message: 'Only cli/ may do this.' })),
+    ],
+  },
+}));
+
+export default [
+  { ignores: ['**/dist/', '.tools/'] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  ...tseslint.configs.strictTypeChecked.map((config) => ({ ...config, files: ['**/*.ts'] })),
+  {
+    files: ['**/*.ts'],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
+    },
+  },
+  ...layering,
+];
