@@ -1,0 +1,114 @@
+import { MAX_LIST_CAPACITY, merged, type Counter, type GameServer, type List } from './game-server.js';
+import type { Actions, CounterAction, ListAction } from './request.js';
+
+/** What a call really changed, which is what giving it back reverses. */
+export interface Effects {
+  readonly counts: readonly (readonly [counter: string, change: bigint])[];
+  readonly lists: readonly (readonly [list: string, added: readonly string[], removed: readonly string[]])[];
+}
+
+export interface SkippedAction {
+  readonly type: 'Counter' | 'List';
+  readonly key: string;
+  readonly cause: string;
+}
+
+export interface ActionResult extends Pick<GameServer, 'counters' | 'lists'> {
+  readonly effects: Effects;
+  readonly skipped: readonly SkippedAction[];
+  /** Whether a count or a list was cut to fit. */
+  readonly clipped: boolean;
+}
+
+const clip = (count: bigint, capacity: bigint): bigint => (count < 0n ? 0n : count > capacity ? capacity : count);
+
+function applyToCounter(counter: Counter, action: CounterAction) {
+  const capacity = action.capacity ?? counter.capacity;
+  const start = action.capacity === undefined ? counter.count : clip(counter.count, capacity);
+  const count = action.change === undefined ? start : clip(start + action.change, capacity);
+  const change = count - start;
+  return { counter: { count, capacity }, change, clipped: start !== counter.count || change !== (action.change ?? 0n) };
+}
+
+function applyToList(list: List, action: ListAction, newCapacity: number | undefined) {
+  const capacity = newCapacity ?? list.capacity;
+  const start = newCapacity === undefined ? list.values : list.values.slice(0, capacity);
+  const wanted = action.add.length > 0 ? [...new Set([...start, ...action.add])] : start;
+  const filled = action.add.length > 0 ? wanted.slice(0, capacity) : start;
+  const doomed = new Set(action.remove);
+  return {
+    list: { capacity, values: filled.filter((value) => !doomed.has(value)) },
+    added: filled.slice(start.length).filter((value) => !doomed.has(value)),
+    removed: start.filter((value) => doomed.has(value)),
+    clipped: start.length < list.values.length || filled.length < wanted.length,
+  };
+}
+
+export function applyActions(server: GameServer, actions: Actions): ActionResult {
+  const counters = new Map<string, Counter>();
+  const lists = new Map<string, List>();
+  const effects = { counts: [] as [string, bigint][], lists: [] as [string, string[], string[]][] };
+  const skipped: SkippedAction[] = [];
+  let clipped = false;
+
+  for (const [key, action] of actions.counters) {
+    if (action.capacity === undefined && action.change === undefined) continue;
+    const counter = server.counters.get(key);
+    if (!counter) {
+      skipped.push({ type: 'Counter', key, cause: 'the server has no such counter' });
+      continue;
+    }
+    const result = applyToCounter(counter, action);
+    counters.set(key, result.counter);
+    if (result.change !== 0n) effects.counts.push([key, result.change]);
+    clipped ||= result.clipped;
+  }
+
+  for (const [key, action] of actions.lists) {
+    if (action.capacity === undefined && action.add.length + action.remove.length === 0) continue;
+    const list = server.lists.get(key);
+    if (!list) {
+      skipped.push({ type: 'List', key, cause: 'the server has no such list' });
+      continue;
+    }
+    const tooLarge = action.capacity !== undefined && action.capacity > MAX_LIST_CAPACITY;
+    if (tooLarge) skipped.push({ type: 'List', key, cause: `a capacity cannot exceed ${MAX_LIST_CAPACITY}` });
+    const result = applyToList(
+      list,
+      action,
+      tooLarge || action.capacity === undefined ? undefined : Number(action.capacity),
+    );
+    lists.set(key, result.list);
+    if (result.added.length + result.removed.length > 0) effects.lists.push([key, result.added, result.removed]);
+    clipped ||= result.clipped;
+  }
+
+  return { counters: merged(server.counters, counters), lists: merged(server.lists, lists), effects, skipped, clipped };
+}
+
+export function appliesInFull(server: GameServer, actions: Actions): boolean {
+  const { clipped, skipped } = applyActions(server, actions);
+  return !clipped && skipped.length === 0;
+}
+
+/** Undoes `effects` as far as they still fit. Only list values that pass `mayReverse` are touched. */
+export function reverseEffects(
+  server: GameServer,
+  effects: Effects,
+  mayReverse: (list: string, value: string) => boolean,
+): Pick<GameServer, 'counters' | 'lists'> {
+  const undo: Actions = {
+    counters: new Map(effects.counts.map(([key, change]) => [key, { capacity: undefined, change: -change }])),
+    lists: new Map(),
+  };
+  const lists = new Map<string, List>();
+  for (const [key, added, removed] of effects.lists) {
+    const list = server.lists.get(key);
+    if (!list) continue;
+    const doomed = new Set(added.filter((value) => mayReverse(key, value)));
+    const kept = list.values.filter((value) => !doomed.has(value));
+    const restored = new Set([...kept, ...removed.filter((value) => mayReverse(key, value))]);
+    lists.set(key, { capacity: list.capacity, values: [...restored].slice(0, Math.max(list.capacity, kept.length)) });
+  }
+  return { counters: applyActions(server, undo).counters, lists: merged(server.lists, lists) };
+}

@@ -1,0 +1,55 @@
+/** gRPC status names, plus NO_CAPACITY, whose code on the wire is a setting. */
+export type ErrorCode =
+  | 'NO_CAPACITY'
+  | 'INVALID_ARGUMENT'
+  | 'PERMISSION_DENIED'
+  | 'UNAUTHENTICATED'
+  | 'FAILED_PRECONDITION'
+  | 'NOT_FOUND'
+  | 'ALREADY_EXISTS'
+  | 'OUT_OF_RANGE'
+  | 'RESOURCE_EXHAUSTED'
+  | 'ABORTED'
+  | 'UNAVAILABLE'
+  | 'DEADLINE_EXCEEDED'
+  | 'CANCELLED'
+  | 'UNIMPLEMENTED'
+  | 'INTERNAL';
+
+/** Why one selector had no match. */
+export interface Shortfall {
+  readonly selector: string;
+  readonly matchedLabels: number;
+  readonly ruledOut: ReadonlyMap<string, number>;
+}
+
+export class UsherError extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly details: { readonly field?: string; readonly shortfalls?: readonly Shortfall[] } = {},
+  ) {
+    super(message);
+  }
+}
+
+export const NO_CAPACITY_PREFIX = 'there is no available GameServer to allocate';
+
+export const invalid = (field: string, problem: string): UsherError =>
+  new UsherError('INVALID_ARGUMENT', `${field}: ${problem}`, { field });
+
+export const unavailable = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause);
+
+export const messageOf = (error: unknown): string =>
+  error instanceof AggregateError && !error.message
+    ? error.errors.map(messageOf).join('; ')
+    : error instanceof Error
+      ? error.message
+      : String(error);
+
+export const asUsherError = (error: unknown): UsherError =>
+  error instanceof UsherError ? error : new UsherError('INTERNAL', `internal error: ${messageOf(error)}`);
+
+/** A caller's text as it may appear in a message: short, on one line and in quotes. */
+export const quote = (text: string, limit = 80): string =>
+  JSON.stringify(text.length > limit ? `${text.slice(0, limit)}...` : text);

@@ -1,0 +1,81 @@
+import type { Effects } from './actions.js';
+import type { KeyedGrant, Ledger } from './ledger.js';
+
+export const LEDGER_ANNOTATION = 'usher.dev/grants';
+const FORMAT = 1;
+const MAX_EFFECTS_BYTES = 200;
+
+/** The stored ledger never outgrows this: 256 keyed grants with all their holders, 256 values and 16 writers. */
+export const MAX_LEDGER_BYTES = 112 * 1024;
+
+const encodeEffects = ({ counts, lists }: Effects): unknown[] => [
+  ...counts.map(([key, change]) => [key, String(change)]),
+  ...lists,
+];
+
+/** The effects, if they are small enough to keep beside a key. */
+export const storable = (effects: Effects): Effects | undefined =>
+  Buffer.byteLength(JSON.stringify(encodeEffects(effects))) <= MAX_EFFECTS_BYTES ? effects : undefined;
+
+export function encodeLedger({ keyed, ...plain }: Ledger): string {
+  return JSON.stringify({
+    v: FORMAT,
+    ...plain,
+    keyed: keyed.map(({ serial, keyHash, requestHash, holders, effects }) => [
+      serial,
+      keyHash,
+      requestHash,
+      holders,
+      effects ? encodeEffects(effects) : null,
+    ]),
+  });
+}
+
+function malformed(): never {
+  throw new Error('malformed ledger');
+}
+const text = (value: unknown): string => (typeof value === 'string' ? value : malformed());
+const whole = (value: unknown): number =>
+  typeof value === 'number' && Number.isSafeInteger(value) && value >= 0 ? value : malformed();
+const array = (value: unknown): unknown[] => (Array.isArray(value) ? value : malformed());
+const rows = (value: unknown): unknown[][] => array(value).map(array);
+
+function decodeEffects(stored: unknown[][]): Effects {
+  return {
+    counts: stored.filter((row) => row.length === 2).map(([key, change]) => [text(key), BigInt(text(change))]),
+    lists: stored
+      .filter((row) => row.length !== 2)
+      .map(([key, added, removed]) => [text(key), array(added).map(text), array(removed).map(text)]),
+  };
+}
+
+const decodeGrant = ([serial, keyHash, requestHash, holders, effects]: unknown[]): KeyedGrant => ({
+  serial: whole(serial),
+  keyHash: text(keyHash),
+  requestHash: text(requestHash),
+  holders: array(holders).map(text),
+  effects: effects === null ? undefined : decodeEffects(rows(effects)),
+});
+
+/** An unreadable ledger counts as none. That is the safe side: nothing on such a server is given back. */
+export function decodeLedger(annotation: string | undefined): Ledger | undefined {
+  if (annotation === undefined) return undefined;
+  try {
+    const stored = JSON.parse(annotation) as Record<string, unknown>;
+    if (stored.v !== FORMAT) return undefined;
+    return {
+      origin: text(stored.origin),
+      writers: rows(stored.writers).map(([replica, write]) => [text(replica), whole(write)]),
+      serial: whole(stored.serial),
+      ended: whole(stored.ended),
+      overtaken: whole(stored.overtaken),
+      doubted: whole(stored.doubted),
+      stamp: text(stored.stamp),
+      soleGrants: whole(stored.soleGrants),
+      keyed: rows(stored.keyed).map(decodeGrant),
+      touched: rows(stored.touched).map(([hash, serial]) => [whole(hash), whole(serial)]),
+    };
+  } catch {
+    return undefined;
+  }
+}

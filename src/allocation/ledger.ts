@@ -1,0 +1,100 @@
+import type { Effects } from './actions.js';
+import { LAST_ALLOCATED, type GameServer } from './game-server.js';
+
+export const KEYS_REMEMBERED = 256;
+export const VALUES_REMEMBERED = 256;
+const WRITERS_REMEMBERED = 16;
+
+/** A grant that was made under an idempotency key. */
+export interface KeyedGrant {
+  readonly serial: number;
+  readonly keyHash: string;
+  readonly requestHash: string;
+  /** The calls that have been, or are about to be, answered with it. It is given back when the last one lets go. */
+  readonly holders: readonly string[];
+  /** Absent if they were too large to store. */
+  readonly effects: Effects | undefined;
+}
+
+/** Usher's record on a GameServer, written in the same patch as each change. See docs/ledger.md. */
+export interface Ledger {
+  /** Tells this ledger from an earlier one that was lost, whose serials would otherwise be mistaken for its own. */
+  readonly origin: string;
+  /** Each recent replica's newest write, newest first. A replica has one write in doubt on a server at most. */
+  readonly writers: readonly (readonly [replica: string, write: number])[];
+  /** Grants are numbered from 1; this is the newest. */
+  readonly serial: number;
+  /** Grants up to this serial ended when the server left Allocated. */
+  readonly ended: number;
+  /** Someone else allocated the server after the grants up to this serial. */
+  readonly overtaken: number;
+  /** Grants up to this serial may belong to an earlier match, so they are never reversed. */
+  readonly doubted: number;
+  /** The last-allocated value of Usher's newest grant. */
+  readonly stamp: string;
+  /** Grants not given back since Usher took the server from Ready. 0 once anyone else may hold the server. */
+  readonly soleGrants: number;
+  readonly keyed: readonly KeyedGrant[];
+  /** The newest grant that asked to add or delete each list value, by the value's hash. Oldest first. */
+  readonly touched: readonly (readonly [valueHash: number, serial: number])[];
+}
+
+/** Identifies one attempt at a write. */
+export interface WriteId {
+  readonly replica: string;
+  readonly number: number;
+}
+
+/** The server's ledger, or a new one that `write` would start. */
+export const ledgerOf = (server: GameServer, write: WriteId): Ledger =>
+  server.ledger ?? {
+    origin: `${write.replica.slice(-6)}${write.number.toString(36)}`,
+    writers: [],
+    serial: 0,
+    ended: 0,
+    overtaken: 0,
+    doubted: 0,
+    stamp: '',
+    soleGrants: 0,
+    keyed: [],
+    touched: [],
+  };
+
+export function signed(server: GameServer, write: WriteId): GameServer {
+  const ledger = ledgerOf(server, write);
+  const others = ledger.writers.filter(([replica]) => replica !== write.replica).slice(0, WRITERS_REMEMBERED - 1);
+  return { ...server, ledger: { ...ledger, writers: [[write.replica, write.number], ...others] } };
+}
+
+export const lastWriteBy = (server: GameServer, replica: string): number | undefined =>
+  server.ledger?.writers.find(([name]) => name === replica)?.[1];
+
+export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
+  serial <= ledger.ended
+    ? ledger
+    : {
+        ...ledger,
+        ended: serial,
+        soleGrants: 0,
+        keyed: ledger.keyed.filter((grant) => grant.serial > serial),
+        touched: ledger.touched.filter(([, toucher]) => toucher > serial),
+      };
+
+/**
+ * Other writers never update the ledger, so this adds what their changes mean for it.
+ * `afterGap` says that versions between `previous` and `server` may have gone unseen.
+ */
+export function interpret(server: GameServer, previous: GameServer | undefined, afterGap: boolean): GameServer {
+  let { ledger } = server;
+  if (!ledger) return server;
+
+  const known = previous?.ledger?.origin === ledger.origin ? previous.ledger : undefined;
+  ledger = endGrantsThrough(ledger, server.state === 'Allocated' ? (known?.ended ?? 0) : ledger.serial);
+  if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) {
+    ledger = { ...ledger, overtaken: ledger.serial, soleGrants: 0 };
+  }
+  // Unseen, another's allocation may have come after a return to Ready.
+  const doubted = Math.max(known?.doubted ?? 0, afterGap ? ledger.overtaken : 0);
+  if (doubted > ledger.doubted) ledger = { ...ledger, doubted };
+  return ledger === server.ledger ? server : { ...server, ledger };
+}

@@ -1,0 +1,89 @@
+import type { StringMap } from './game-server.js';
+import type { Requirement } from './labels.js';
+
+/** Inclusive. */
+export interface Range {
+  readonly min: bigint;
+  readonly max: bigint | undefined;
+}
+
+export interface CounterBounds {
+  readonly count: Range;
+  readonly available: Range;
+}
+
+export interface ListBounds {
+  readonly contains: string | undefined;
+  readonly available: Range;
+}
+
+export interface Selector {
+  /** The request field that it came from, for messages. */
+  readonly field: string;
+  readonly state: 'Ready' | 'Allocated';
+  readonly labels: readonly Requirement[];
+  readonly counters: ReadonlyMap<string, CounterBounds>;
+  readonly lists: ReadonlyMap<string, ListBounds>;
+}
+
+export interface Priority {
+  readonly type: 'Counter' | 'List';
+  readonly key: string;
+  readonly order: 'Ascending' | 'Descending';
+}
+
+export interface CounterAction {
+  readonly capacity: bigint | undefined;
+  /** Negative for Decrement. */
+  readonly change: bigint | undefined;
+}
+
+export interface ListAction {
+  readonly capacity: bigint | undefined;
+  readonly add: readonly string[];
+  readonly remove: readonly string[];
+}
+
+export interface Actions {
+  readonly counters: ReadonlyMap<string, CounterAction>;
+  readonly lists: ReadonlyMap<string, ListAction>;
+}
+
+export interface Metadata {
+  readonly labels: StringMap;
+  readonly annotations: StringMap;
+}
+
+export type Scheduling = 'Packed' | 'Distributed';
+
+/** A validated request. Maps are sorted by key, so that equal requests look equal. */
+export interface AllocationRequest {
+  readonly namespace: string;
+  readonly selectors: readonly Selector[];
+  readonly scheduling: Scheduling;
+  readonly priorities: readonly Priority[];
+  readonly metadata: Metadata;
+  /** "metadata" or "metaPatch", for messages. */
+  readonly metadataField: string;
+  readonly actions: Actions;
+  /** Set when the caller asked for multi-cluster allocation. */
+  readonly policySelector: readonly Requirement[] | undefined;
+}
+
+/** What a caller asks for through headers. */
+export interface CallOptions {
+  readonly idempotencyKey?: string | undefined;
+  readonly waitMs?: number | undefined;
+  readonly strict?: boolean | undefined;
+  readonly nodeSelector?: readonly Requirement[] | undefined;
+  /** An earlier attempt at this call may have been granted. */
+  readonly isRetry?: boolean | undefined;
+  /** Set on a call that another allocator forwarded, so that it can withdraw the call later. */
+  readonly callId?: string | undefined;
+}
+
+/** Text that is equal exactly when the values are. */
+export const fingerprint = (value: unknown): string =>
+  JSON.stringify(value, (_key, part: unknown) =>
+    typeof part === 'bigint' ? String(part) : part instanceof Map || part instanceof Set ? [...part] : part,
+  );

@@ -1,0 +1,200 @@
+import { quote } from '../allocation/errors.js';
+import { RESERVED_PREFIX, type StringMap } from '../allocation/game-server.js';
+import {
+  annotationBytes,
+  annotationKeyProblem,
+  isNamespace,
+  keyProblem,
+  MAX_ANNOTATION_BYTES,
+  requirement,
+  valueProblem,
+  type Requirement,
+} from '../allocation/labels.js';
+import type {
+  AllocationRequest,
+  CounterAction,
+  ListAction,
+  Metadata,
+  Priority,
+  Range,
+  Selector,
+} from '../allocation/request.js';
+import type { Field } from './field.js';
+
+export const MAX_REQUEST_BYTES = 1024 * 1024;
+const MAX_SELECTORS = 1000;
+
+const REQUEST_FIELDS = [
+  'namespace',
+  'gameServerSelectors',
+  'scheduling',
+  'priorities',
+  'metadata',
+  'counters',
+  'lists',
+  'multiClusterSetting',
+  'requiredGameServerSelector',
+  'preferredGameServerSelectors',
+  'metaPatch',
+];
+// "players" is the name that reserved field 3 once had; older clients still send it.
+const SELECTOR_FIELDS = ['matchLabels', 'matchExpressions', 'gameServerState', 'counters', 'lists', 'players'];
+
+function check(field: Field, problem: string | undefined): void {
+  if (problem) throw field.invalid(problem);
+}
+
+export function readLabels(field: Field): StringMap {
+  return field.map((value, key) => {
+    check(value, keyProblem(key) ?? valueProblem(value.string()));
+    return value.string();
+  });
+}
+
+export function readNamespace(field: Field): string {
+  const namespace = field.string();
+  if (namespace === '') throw field.invalid('is required');
+  if (!isNamespace(namespace)) throw field.invalid(`${quote(namespace)} is not a valid namespace name`);
+  return namespace;
+}
+
+const readMatchLabels = (field: Field): Requirement[] =>
+  Array.from(readLabels(field), ([key, value]) => requirement(key, 'In', [value]));
+
+function readExpression(field: Field): Requirement {
+  field.only(['key', 'operator', 'values']);
+  const key = field.get('key');
+  const values = field.get('values');
+  const operator = field.get('operator').enum(['In', 'NotIn', 'Exists', 'DoesNotExist']);
+  const problem = keyProblem(key.string());
+  check(key, problem && `${quote(key.string())}: ${problem}`);
+  const texts = values.strings();
+  const takesValues = operator === 'In' || operator === 'NotIn';
+  if (takesValues !== texts.length > 0) {
+    throw values.invalid(`must ${takesValues ? 'not ' : ''}be empty when the operator is ${operator}`);
+  }
+  for (const value of values.list()) check(value, valueProblem(value.string()));
+  return requirement(key.string(), operator, texts);
+}
+
+function readRange(field: Field, minName: string, maxName: string): Range {
+  const min = field.get(minName).natural();
+  const max = field.get(maxName).natural();
+  if (max !== 0n && max < min) throw field.get(maxName).invalid(`${max} is below ${minName}, ${min}`);
+  return { min, max: max === 0n ? undefined : max };
+}
+
+function readSelector(field: Field): Selector {
+  field.only(SELECTOR_FIELDS);
+  return {
+    field: field.path,
+    state: field.get('gameServerState').enum(['READY', 'ALLOCATED']) === 'READY' ? 'Ready' : 'Allocated',
+    labels: [...readMatchLabels(field.get('matchLabels')), ...field.get('matchExpressions').list().map(readExpression)],
+    counters: field.get('counters').map((bounds) => ({
+      count: readRange(bounds.only(['minCount', 'maxCount', 'minAvailable', 'maxAvailable']), 'minCount', 'maxCount'),
+      available: readRange(bounds, 'minAvailable', 'maxAvailable'),
+    })),
+    lists: field.get('lists').map((bounds) => ({
+      contains:
+        bounds.only(['containsValue', 'minAvailable', 'maxAvailable']).get('containsValue').string() || undefined,
+      available: readRange(bounds, 'minAvailable', 'maxAvailable'),
+    })),
+  };
+}
+
+function readSelectorList(field: Field): Selector[] {
+  const items = field.list();
+  if (items.length > MAX_SELECTORS) throw field.invalid(`has ${items.length} selectors; the limit is ${MAX_SELECTORS}`);
+  return items.map(readSelector);
+}
+
+function readSelectors(request: Field): Selector[] {
+  const selectors = readSelectorList(request.get('gameServerSelectors'));
+  const preferred = readSelectorList(request.get('preferredGameServerSelectors'));
+  const required = request.get('requiredGameServerSelector');
+  if (selectors.length > 0 && required.isAbsent) return selectors;
+  const last = required.isAbsent ? { ...readSelector(required), field: 'any Ready server' } : readSelector(required);
+  return selectors.length > 0 ? selectors : [...preferred, last];
+}
+
+function readMetadata(field: Field): Metadata {
+  field.only(['labels', 'annotations']);
+  const labels = readLabels(field.get('labels'));
+  const annotations = field.get('annotations').map((value, key) => {
+    check(value, annotationKeyProblem(key));
+    return value.string();
+  });
+  for (const [kind, map] of Object.entries({ labels, annotations })) {
+    for (const key of map.keys()) {
+      if (key.toLowerCase().startsWith(RESERVED_PREFIX)) {
+        throw field.get(kind).invalid(`${quote(key)}: keys under ${RESERVED_PREFIX} are reserved`);
+      }
+    }
+  }
+  if (annotationBytes(annotations) > MAX_ANNOTATION_BYTES) {
+    throw field.get('annotations').invalid('exceed the limit of 256 KiB');
+  }
+  return { labels, annotations };
+}
+
+function readPriority(field: Field): Priority {
+  field.only(['type', 'key', 'order']);
+  const key = field.get('key').string();
+  if (key === '') throw field.get('key').invalid('is required');
+  return {
+    type: field.get('type').enum(['Counter', 'List']),
+    key,
+    order: field.get('order').enum(['Ascending', 'Descending']),
+  };
+}
+
+function readCounterAction(field: Field): CounterAction {
+  field.only(['action', 'amount', 'capacity']);
+  const capacity = field.get('capacity').unwrap()?.natural();
+  const action = field.get('action').unwrap()?.string();
+  const amount = field.get('amount').unwrap()?.natural();
+  if (action === undefined) {
+    if (amount !== undefined) throw field.get('action').invalid('is required with amount: Increment or Decrement');
+    return { capacity, change: undefined };
+  }
+  if (action !== 'Increment' && action !== 'Decrement') {
+    throw field.get('action').invalid(`must be Increment or Decrement, not ${quote(action)}`);
+  }
+  if (amount === undefined) throw field.get('amount').invalid('is required with action');
+  return { capacity, change: action === 'Increment' ? amount : -amount };
+}
+
+function readListAction(field: Field): ListAction {
+  field.only(['addValues', 'deleteValues', 'capacity']);
+  return {
+    capacity: field.get('capacity').unwrap()?.natural(),
+    add: field.get('addValues').strings(),
+    remove: field.get('deleteValues').strings(),
+  };
+}
+
+function readPolicySelector(field: Field): Requirement[] | undefined {
+  if (field.isAbsent) return undefined;
+  const selector = field.only(['enabled', 'policySelector']).get('policySelector').only(['matchLabels']);
+  const requirements = readMatchLabels(selector.get('matchLabels'));
+  return field.get('enabled').boolean() ? requirements : undefined;
+}
+
+/** Checks an allocation.AllocationRequest and converts it to the domain's form. */
+export function readRequest(request: Field): AllocationRequest {
+  request.only(REQUEST_FIELDS);
+  const metadata = request.get('metadata').isAbsent ? request.get('metaPatch') : request.get('metadata');
+  return {
+    namespace: readNamespace(request.get('namespace')),
+    selectors: readSelectors(request),
+    scheduling: request.get('scheduling').enum(['Packed', 'Distributed']),
+    priorities: request.get('priorities').list().map(readPriority),
+    metadata: readMetadata(metadata),
+    metadataField: metadata.path,
+    actions: {
+      counters: request.get('counters').map(readCounterAction),
+      lists: request.get('lists').map(readListAction),
+    },
+    policySelector: readPolicySelector(request.get('multiClusterSetting')),
+  };
+}
