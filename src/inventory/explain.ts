@@ -1,0 +1,89 @@
+import { appliesInFull } from '../allocation/actions.js';
+import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../allocation/errors.js';
+import { formatRequirements, matchesLabels } from '../allocation/labels.js';
+import { counterFits, listFits } from '../allocation/matching.js';
+import type { Catalog } from './catalog.js';
+import { isUsable, Tier, tierOf, type Listing } from './listing.js';
+import type { Query } from './query.js';
+import { addTo, type Condition } from './tally.js';
+
+/** Keeps the answer within what gRPC clients accept in trailers. */
+export const SELECTORS_EXPLAINED = 8;
+const CHECKS_NAMED = 4;
+const SERVERS_ITEMISED = 256;
+
+const CONDITIONS: Record<Exclude<Condition, 'fine'>, string> = {
+  deleting: 'being deleted',
+  unreachable: 'without an address or ports',
+  outdated: 'being changed by another writer',
+  nodeNotReady: 'on a Node that is not Ready',
+};
+
+type Check = readonly [name: string, passes: (listing: Listing) => boolean];
+
+/** What a query asks beyond labels and state. */
+function furtherChecks(query: Query): Check[] {
+  const { selector, nodeSelector, strictActions } = query;
+  const checks: Check[] = nodeSelector ? [['usher-node-selector', (listing) => query.matchesNode(listing)]] : [];
+  for (const [key, bounds] of selector.counters) {
+    checks.push([`counter ${quote(key, 32)}`, ({ server }) => counterFits(server.counters.get(key), bounds)]);
+  }
+  for (const [key, bounds] of selector.lists) {
+    checks.push([`list ${quote(key, 32)}`, ({ server }) => listFits(server.lists.get(key), bounds)]);
+  }
+  if (strictActions) checks.push(['usher-strict', ({ server }) => appliesInFull(server, strictActions)]);
+  return checks;
+}
+
+/** Says why a query has no match. Its cost does not grow with the fleet. */
+export function explain(catalog: Catalog | undefined, query: Query, maxTier: number): Shortfall {
+  const { field, labels, state: wanted } = query.selector;
+  const ruledOut = new Map<string, number>();
+  let matchedLabels = 0;
+  let eligible = 0;
+  for (const [state, conditions] of catalog?.tally(labels).byState ?? []) {
+    for (const [condition, count] of conditions) {
+      matchedLabels += count;
+      if (state !== wanted && condition !== 'deleting') addTo(ruledOut, state || 'without a state', count);
+      else if (condition === 'fine' || (condition === 'nodeNotReady' && maxTier === Tier.notReady)) eligible += count;
+      else addTo(ruledOut, CONDITIONS[condition], count);
+    }
+  }
+
+  const checks = eligible > 0 ? furtherChecks(query) : [];
+  const few = checks.length > 1 && checks.length <= CHECKS_NAMED && catalog?.candidates(query, SERVERS_ITEMISED);
+  if (few) {
+    for (const listing of few) {
+      const { server } = listing;
+      if (server.state !== wanted || !isUsable(listing) || tierOf(listing) > maxTier) continue;
+      const failed = matchesLabels(labels, server.labels) && checks.find(([, passes]) => !passes(listing));
+      if (failed) addTo(ruledOut, `failing ${failed[0]}`, 1);
+    }
+  } else if (checks.length > 0) {
+    const names = checks.slice(0, CHECKS_NAMED).map(([name]) => name);
+    if (checks.length > CHECKS_NAMED) names.push('another bound');
+    addTo(ruledOut, `failing ${names.join(' or ')}`, eligible);
+  }
+  return { selector: field, matchedLabels, ruledOut };
+}
+
+function describe(
+  { selector, matchedLabels, ruledOut }: Shortfall,
+  query: Query | undefined,
+  namespace: string,
+): string {
+  const labels = formatRequirements(query?.selector.labels ?? []);
+  if (matchedLabels === 0) {
+    return labels
+      ? `${selector}: no server in namespace "${namespace}" has the labels ${quote(labels, 120)}`
+      : `${selector}: namespace "${namespace}" has no GameServers`;
+  }
+  const causes = Array.from(ruledOut, ([cause, count]) => `${count} ${cause}`).join(', ');
+  return `${selector}: ${matchedLabels} matched the labels (${causes})`;
+}
+
+export function noCapacity(namespace: string, queries: readonly Query[], shortfalls: readonly Shortfall[]): UsherError {
+  const parts = shortfalls.map((shortfall, index) => describe(shortfall, queries[index], namespace));
+  if (queries.length > parts.length) parts.push(`and ${queries.length - parts.length} more selectors`);
+  return new UsherError('NO_CAPACITY', `${NO_CAPACITY_PREFIX}: ${parts.join('; ')}`, { shortfalls });
+}
