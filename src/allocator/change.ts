@@ -1,0 +1,52 @@
+import type { UsherError } from '../allocation/errors.js';
+import type { GameServer, StringMap } from '../allocation/game-server.js';
+import type { Write } from '../allocation/grants.js';
+import type { Metadata } from '../allocation/request.js';
+
+export interface Applied {
+  readonly server: GameServer;
+}
+
+/** Something to do to one server: a grant, a pin or a give-back. Several may share a write. */
+export interface Change<T extends Applied = Applied> {
+  /** Pure, and run again for each attempt. Undefined if the change does not apply to this server. */
+  apply(server: GameServer, write: Write): T | undefined;
+  readonly metadata?: Metadata;
+  readonly alone?: boolean;
+  /** Absent on a change that no caller waits for. */
+  isWanted?(): boolean;
+  /** The write will not land before `until`. The caller may stop wanting it. */
+  delayed?(error: UsherError, until: number): void;
+}
+
+export type ChangeResult<T extends Applied = Applied> =
+  /** Stored, at `version` or before. */
+  | { readonly kind: 'written'; readonly applied: T; readonly version: string }
+  /** Not stored, because it does not apply to the server. */
+  | { readonly kind: 'void' }
+  /** Not stored, because the server changed first. */
+  | { readonly kind: 'lost' }
+  | { readonly kind: 'failed'; readonly error: UsherError; readonly shared: boolean };
+
+const MAX_CHANGES_PER_WRITE = 128;
+
+function agrees(seen: Map<string, string>, wanted: StringMap | undefined): boolean {
+  for (const [key, value] of wanted ?? []) {
+    if ((seen.get(key) ?? value) !== value) return false;
+    seen.set(key, value);
+  }
+  return true;
+}
+
+/** How many of the first changes can share a write. The game must get to see every metadata value. */
+export function countSharing(changes: readonly { readonly change: Change }[]): number {
+  const labels = new Map<string, string>();
+  const annotations = new Map<string, string>();
+  let count = 0;
+  for (const { change } of changes) {
+    if (change.alone) return Math.max(count, 1);
+    if (!agrees(labels, change.metadata?.labels) || !agrees(annotations, change.metadata?.annotations)) break;
+    if (++count === MAX_CHANGES_PER_WRITE) break;
+  }
+  return count;
+}

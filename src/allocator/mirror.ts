@@ -1,0 +1,78 @@
+import type { Report } from './report.js';
+import type { Watcher, WatchFailure } from './store.js';
+
+/** An API server that has just started refuses everyone for a moment, which must not cost what is already known. */
+const REFUSALS_TOLERATED = 6;
+
+export interface MirrorTarget<T> {
+  readonly resource: string;
+  readonly idOf: (item: T) => string;
+  /** Undefined if the object is gone. */
+  readonly set: (id: string, item: T | undefined) => void;
+  readonly report: Pick<Report, 'listed' | 'watchFailing'>;
+}
+
+/** Keeps a copy of a resource that Usher can do without: where it may not be read, the copy is empty. */
+export class Mirror<T> implements Watcher<T> {
+  /** Whether the first list was loaded or refused. */
+  hasSettled = false;
+  /** Why the resource cannot be read, if so. */
+  refusal: WatchFailure | undefined;
+  failure: WatchFailure | undefined;
+
+  private readonly ids = new Set<string>();
+  private unlisted = new Set<string>();
+  private refusals = 0;
+
+  constructor(private readonly target: MirrorTarget<T>) {}
+
+  listStarted(): void {
+    this.unlisted = new Set(this.ids);
+  }
+
+  listed(item: T): void {
+    this.unlisted.delete(this.target.idOf(item));
+    this.changed(item);
+  }
+
+  listEnded(): void {
+    for (const id of this.unlisted) this.drop(id);
+    this.unlisted.clear();
+    this.hasSettled = true;
+    this.target.report.listed(this.target.resource);
+    this.failing(undefined);
+  }
+
+  changed(item: T): void {
+    const id = this.target.idOf(item);
+    this.ids.add(id);
+    this.target.set(id, item);
+  }
+
+  deleted(item: T): void {
+    this.drop(this.target.idOf(item));
+  }
+
+  rewound(): void {
+    // The list that follows replaces everything, whatever its version.
+  }
+
+  failing(failure: WatchFailure | undefined): void {
+    if (failure?.cause !== this.failure?.cause) this.target.report.watchFailing(this.target.resource, failure);
+    this.failure = failure;
+    if (!failure) {
+      this.refusals = 0;
+      this.refusal = undefined;
+    } else if (failure.kind === 'forbidden' || failure.kind === 'missing') {
+      if (this.hasSettled && ++this.refusals <= REFUSALS_TOLERATED && !this.refusal) return;
+      this.hasSettled = true;
+      this.refusal = failure;
+      for (const id of this.ids) this.drop(id);
+    }
+  }
+
+  private drop(id: string): void {
+    this.ids.delete(id);
+    this.target.set(id, undefined);
+  }
+}

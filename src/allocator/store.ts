@@ -1,0 +1,62 @@
+import type { UsherError } from '../allocation/errors.js';
+import type { ClusterNode, GameServer } from '../allocation/game-server.js';
+
+export interface WatchFailure {
+  /** "unreachable": nothing answers. "forbidden" and "missing": the resource may not be read, or does not exist. */
+  readonly kind: 'unreachable' | 'forbidden' | 'missing' | 'error';
+  readonly cause: string;
+}
+
+/**
+ * Receives one list, then every later change in the order in which the store made them.
+ * If that order is ever broken, a new list comes first. A list that fails part-way starts again.
+ */
+export interface Watcher<T> {
+  listStarted(): void;
+  listed(item: T): void;
+  listEnded(version: string): void;
+  changed(item: T): void;
+  deleted(item: T): void;
+  /** The store was restored from a backup, so versions seen so far mean nothing. A list follows. */
+  rewound(): void;
+  /** Undefined once the watch works again. */
+  failing(failure: WatchFailure | undefined): void;
+}
+
+export type WriteOutcome<T = GameServer> =
+  | { readonly kind: 'written'; readonly stored: T }
+  /** The object has a newer version. */
+  | { readonly kind: 'conflict' }
+  | { readonly kind: 'gone' }
+  | { readonly kind: 'rejected'; readonly error: UsherError }
+  /** The store asked for a pause, and stored nothing. */
+  | { readonly kind: 'throttled'; readonly retryInMs: number }
+  /** Nothing left this process. Without a cause, `isWanted` stopped it. */
+  | { readonly kind: 'unsent'; readonly cause?: string }
+  /** It may have been stored, or may be yet. */
+  | { readonly kind: 'unknown'; readonly cause: string };
+
+export interface WriteOptions {
+  readonly timeoutMs: number;
+  /** Asked at the last moment before sending. */
+  readonly isWanted: () => boolean;
+}
+
+export interface ServerEvent {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Store {
+  /** An empty namespace means all. */
+  watchServers(namespace: string, watcher: Watcher<GameServer>): void;
+  watchNodes(watcher: Watcher<ClusterNode>): void;
+  /** Stores what differs between the two, only if `before` is still the current version. Never throws. */
+  write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
+  /** Best effort, and never waits. */
+  recordEvent(server: GameServer, event: ServerEvent): void;
+  /** A change that must exist has not arrived: replace any connection that has gone quiet. */
+  reconnect(): void;
+  close(): void;
+}

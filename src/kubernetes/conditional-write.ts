@@ -1,0 +1,41 @@
+import { messageOf, unavailable, UsherError } from '../allocation/errors.js';
+import type { GameServer } from '../allocation/game-server.js';
+import type { WriteOptions, WriteOutcome } from '../allocator/store.js';
+import { parseExactJson } from '../input/exact-json.js';
+import { describeReply, TransportError, type ApiClient, type ApiReply } from './api-client.js';
+import { serversPath, type GameServerJson } from './game-server-json.js';
+
+/** A 404 can also come from a missing CRD or a proxy, and then says nothing about the server. */
+const namesServer = ({ text }: ApiReply, name: string): boolean => text.includes(`"name":${JSON.stringify(name)}`);
+
+function outcomeOf(reply: ApiReply, name: string, api: ApiClient): WriteOutcome<GameServerJson> {
+  const { status, text } = reply;
+  if (status === 200) return { kind: 'written', stored: parseExactJson(text) as GameServerJson };
+  if (status === 409) return { kind: 'conflict' };
+  if (status === 404 && namesServer(reply, name)) return { kind: 'gone' };
+  if (status === 429) return { kind: 'throttled', retryInMs: Math.max(api.pauseMs, 100) };
+  if (status >= 500 || status === 408) return { kind: 'unknown', cause: describeReply(reply) };
+  const blamesWrite = status === 400 || status === 413 || status === 422;
+  const error = blamesWrite
+    ? new UsherError('INVALID_ARGUMENT', `the API server refused the change to ${name}: ${describeReply(reply)}`)
+    : unavailable(`the API server refuses Usher: ${describeReply(reply)}`);
+  return { kind: 'rejected', error };
+}
+
+/** Sends a patch from encodePatch, and sorts whatever happens into an outcome. */
+export async function conditionalWrite(
+  api: ApiClient,
+  { namespace, name }: GameServer,
+  patch: string,
+  options: WriteOptions,
+): Promise<WriteOutcome<GameServerJson>> {
+  if (api.pauseMs > 0) return { kind: 'throttled', retryInMs: Math.ceil(api.pauseMs) };
+  try {
+    const path = `${serversPath(namespace, name)}?fieldManager=usher`;
+    const request = { method: 'PATCH', path, body: patch, contentType: 'application/merge-patch+json', ...options };
+    return outcomeOf(await api.request(request), name, api);
+  } catch (error) {
+    const fate = error instanceof TransportError ? error.fate : 'unknown';
+    return fate === 'withdrawn' ? { kind: 'unsent' } : { kind: fate, cause: messageOf(error) };
+  }
+}

@@ -1,0 +1,84 @@
+import { existsSync, readFileSync } from 'node:fs';
+import type { RequestOptions } from 'node:https';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import path from 'node:path';
+import { messageOf } from '../allocation/errors.js';
+
+const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export interface Credentials {
+  readonly headers: Readonly<Record<string, string>>;
+  readonly tls: Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
+}
+
+export interface Connection {
+  readonly server: URL;
+  /** Read afresh on every call, because tokens and certificates rotate. */
+  credentials(): Promise<Credentials>;
+}
+
+export interface ClusterLocation {
+  readonly kubeconfig: string | undefined;
+  readonly serviceHost: string | undefined;
+  readonly servicePort: string | undefined;
+  /** Where the ServiceAccount's token and ca.crt are, if not in the usual place. */
+  readonly serviceAccountDir?: string | undefined;
+}
+
+/** Done by hand: importing @kubernetes/client-node for two files would cost every Pod 68 MiB. */
+function inCluster(host: string, port: string, dir: string): Connection {
+  const read = (name: string) => readFileSync(path.join(dir, name), 'utf8');
+  return {
+    server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`),
+    credentials: () =>
+      Promise.resolve({ headers: { authorization: `Bearer ${read('token').trim()}` }, tls: { ca: read('ca.crt') } }),
+  };
+}
+
+async function fromKubeconfig(files: readonly string[]): Promise<Connection> {
+  const { KubeConfig } = await import('@kubernetes/client-node');
+  const config = new KubeConfig();
+  // As with kubectl, the first file to define a name wins.
+  for (const file of files) {
+    const part = new KubeConfig();
+    part.loadFromFile(file);
+    config.clusters = [...config.getClusters(), ...part.getClusters()];
+    config.users = [...config.getUsers(), ...part.getUsers()];
+    config.contexts = [...config.getContexts(), ...part.getContexts()];
+    config.currentContext ||= part.currentContext;
+  }
+  const cluster = config.currentContext ? config.getCurrentCluster() : undefined;
+  if (!cluster) throw new Error('it has no current context with a cluster');
+  if (cluster.proxyUrl) throw new Error('proxy-url is not supported');
+  return {
+    server: new URL(cluster.server),
+    async credentials() {
+      const options: RequestOptions = {};
+      await config.applyToHTTPSOptions(options);
+      const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
+      const basic = auth && { authorization: `Basic ${Buffer.from(auth).toString('base64')}` };
+      const headers = { ...basic, ...(options.headers as Record<string, string> | undefined) };
+      return { headers, tls: { ca, cert, key, servername, rejectUnauthorized: rejectUnauthorized ?? true } };
+    },
+  };
+}
+
+/** KUBECONFIG, else the Pod's ServiceAccount, else ~/.kube/config. It never guesses an address. */
+export async function locateCluster(location: ClusterLocation): Promise<Connection> {
+  const { kubeconfig, serviceHost, servicePort = '443', serviceAccountDir = SERVICE_ACCOUNT_DIR } = location;
+  if (!kubeconfig && serviceHost) {
+    if (existsSync(path.join(serviceAccountDir, 'token')))
+      return inCluster(serviceHost, servicePort, serviceAccountDir);
+    throw new Error(`there is no ServiceAccount token in ${serviceAccountDir}; mount one, or set KUBECONFIG`);
+  }
+  const files = kubeconfig ?? path.join(homedir(), '.kube', 'config');
+  if (!kubeconfig && !existsSync(files)) {
+    throw new Error('no cluster is configured: set KUBECONFIG, or run in a Pod. "usher dev" needs no cluster');
+  }
+  try {
+    return await fromKubeconfig(files.split(path.delimiter).filter(Boolean));
+  } catch (error) {
+    throw new Error(`KUBECONFIG: cannot use ${files}: ${messageOf(error)}`, { cause: error });
+  }
+}

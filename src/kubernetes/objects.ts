@@ -1,0 +1,34 @@
+import { NOTHING, type StringMap } from '../allocation/game-server.js';
+
+/** Go writes null for an empty map or slice, so every optional part may also be null. */
+export type Maybe<T> = T | null | undefined;
+
+export interface ObjectMeta {
+  readonly name: string;
+  readonly namespace?: string;
+  readonly uid?: string;
+  readonly resourceVersion?: string;
+  readonly generation?: number;
+  readonly creationTimestamp?: Maybe<string>;
+  readonly deletionTimestamp?: Maybe<string>;
+  readonly labels?: Maybe<Record<string, string>>;
+  readonly annotations?: Maybe<Record<string, string>>;
+  readonly ownerReferences?: Maybe<readonly { kind: string; apiVersion: string; name: string; uid: string }[]>;
+}
+
+export interface KubernetesObject {
+  readonly metadata: ObjectMeta;
+}
+
+export function mapOf<V, W>(record: Maybe<Record<string, V>>, convert: (value: V) => W): ReadonlyMap<string, W> {
+  const entries = Object.entries(record ?? {});
+  return entries.length === 0 ? NOTHING : new Map(entries.map(([key, value]) => [key, convert(value)]));
+}
+
+export const stringMapOf = (record: Maybe<Record<string, string>>): StringMap => mapOf(record, String);
+
+/** The path of a collection, or of one object in it. An empty namespace means all. */
+export const pathOf = (prefix: string, resource: string, namespace: string, name?: string): string =>
+  [prefix, ...(namespace ? ['namespaces', encodeURIComponent(namespace)] : []), resource]
+    .concat(name === undefined ? [] : encodeURIComponent(name))
+    .join('/');
