@@ -1,0 +1,117 @@
+import { asUsherError, quote, UsherError } from '../allocation/errors.js';
+import { compareText } from '../allocation/ordering.js';
+import type { AllocationRequest } from '../allocation/request.js';
+import type { Allocation, Allocator } from '../allocator/allocator.js';
+import type { LocalAllocator } from '../allocator/local-allocator.js';
+import type { Field } from '../input/field.js';
+import { readKey, readOptions } from '../input/read-options.js';
+import { readNamespace, readRequest } from '../input/read-request.js';
+import { nameOf, type ClientIdentity } from '../tls/identity.js';
+import type { Exchange } from '../transport/exchange.js';
+import { deadlineOf } from './deadline.js';
+import { allocationReply, shortfallReply } from './replies.js';
+
+/** Decodes the request when called, so that a malformed one is logged and counted like any other failure. */
+export type Input = () => Field | Promise<Field>;
+
+export type Handler = (input: Input, exchange: Exchange) => Promise<object>;
+
+export interface CallRecord {
+  readonly seconds: number;
+  readonly client: string;
+  readonly request: AllocationRequest | undefined;
+  readonly outcome: Allocation | UsherError;
+}
+
+export interface ApiSetup {
+  readonly allocator: Allocator;
+  readonly local: LocalAllocator;
+  /** Other clusters, for the capacity call. */
+  readonly peers: () => readonly { readonly namespace: string }[];
+  readonly mayUse: (client: ClientIdentity | undefined, namespace: string) => boolean;
+  readonly record: (call: CallRecord) => void;
+}
+
+const clientOf = ({ peer }: Exchange): string => (peer.identity ? nameOf(peer.identity) : peer.address);
+
+/** The calls, free of any transport. Each resolves to its reply, or rejects with an UsherError. */
+export class Api {
+  constructor(private readonly setup: ApiSetup) {}
+
+  readonly allocate: Handler = async (input, exchange) => {
+    let request: AllocationRequest | undefined;
+    const record = (outcome: CallRecord['outcome']) => {
+      const seconds = (performance.now() - exchange.receivedAt) / 1000;
+      this.setup.record({ seconds, client: clientOf(exchange), request, outcome });
+    };
+    try {
+      const field = await input();
+      request = readRequest(field);
+      this.authorize(exchange, request.namespace);
+      const call = { request, options: readOptions(exchange.headers), deadline: deadlineOf(exchange) };
+      const allocation = await this.setup.allocator.allocate({ ...call, signal: exchange.signal });
+      if (!exchange.isOpen()) {
+        allocation.giveBack();
+        throw new UsherError('CANCELLED', 'the caller left before the reply');
+      }
+      record(allocation);
+      return allocationReply(allocation.server, allocation.source, field.dialect);
+    } catch (error) {
+      const failure = asUsherError(error);
+      record(failure);
+      throw failure;
+    }
+  };
+
+  readonly dryRun: Handler = async (input, exchange) => {
+    const field = await input();
+    const request = readRequest(field);
+    this.authorize(exchange, request.namespace);
+    if (request.policySelector) throw field.get('multiClusterSetting').invalid('a dry run covers only this cluster');
+    const { match, shortfalls } = this.setup.local.dryRun({ request, options: readOptions(exchange.headers) });
+    return {
+      allocation: match ? allocationReply(match.server, 'local', field.dialect) : null,
+      selector: match?.selector ?? '',
+      shortfalls: shortfalls.map(shortfallReply),
+    };
+  };
+
+  readonly capacity: Handler = async (input, exchange) => {
+    const field = (await input()).only(['namespace']).get('namespace');
+    const wanted = field.string() && this.authorize(exchange, readNamespace(field));
+    const isShown = ({ namespace }: { namespace: string }) =>
+      wanted ? namespace === wanted : this.setup.mayUse(exchange.peer.identity, namespace);
+    const fleets = this.setup.local.capacity(wanted).filter(isShown);
+    fleets.sort((a, b) => compareText(a.namespace, b.namespace) || compareText(a.fleet, b.fleet));
+    return {
+      fleets: fleets.map((fleet) => ({ ...fleet, states: Object.fromEntries(fleet.states) })),
+      peers: this.setup.peers().filter(isShown),
+    };
+  };
+
+  readonly findGrant: Handler = async (input, exchange) => {
+    const { namespace, key } = this.readKeyed(await input(), exchange);
+    return { found: this.setup.local.hasGrant(namespace, key) };
+  };
+
+  readonly giveBack: Handler = async (input, exchange) => {
+    const field = await input();
+    const { namespace, key } = this.readKeyed(field, exchange);
+    return {
+      outcome: await this.setup.local.withdraw(namespace, key, readKey(field.get('callId').string(), 'callId')),
+    };
+  };
+
+  private readKeyed(field: Field, exchange: Exchange): { namespace: string; key: string } {
+    const namespace = this.authorize(exchange, readNamespace(field.get('namespace')));
+    return { namespace, key: readKey(field.get('idempotencyKey').string(), 'idempotencyKey') };
+  }
+
+  private authorize(exchange: Exchange, namespace: string): string {
+    if (this.setup.mayUse(exchange.peer.identity, namespace)) return namespace;
+    throw new UsherError(
+      'PERMISSION_DENIED',
+      `client ${quote(clientOf(exchange))} may not use namespace "${namespace}"`,
+    );
+  }
+}

@@ -1,0 +1,16 @@
+import { invalid, quote } from '../allocation/errors.js';
+import type { Exchange } from '../transport/exchange.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
+const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+
+/** From grpc-timeout, which REST callers may send too. */
+export function deadlineOf({ headers, receivedAt }: Pick<Exchange, 'headers' | 'receivedAt'>): number {
+  const header = headers['grpc-timeout']?.toString();
+  if (header === undefined) return receivedAt + DEFAULT_TIMEOUT_MS;
+  const [, amount, unit = ''] = /^(\d{1,9})([HMSmun])$/.exec(header) ?? [];
+  const scale = UNIT_MS[unit];
+  if (scale === undefined) throw invalid('grpc-timeout', `must be such as 5S or 500m, not ${quote(header)}`);
+  return receivedAt + Math.min(Number(amount) * scale, LONGEST_TIMEOUT_MS);
+}

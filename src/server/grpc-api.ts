@@ -1,0 +1,95 @@
+import { readFileSync } from 'node:fs';
+import { Metadata, type handleUnaryCall, type Server, type StatusObject } from '@grpc/grpc-js';
+import type { PackageDefinition } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { HealthImplementation } from 'grpc-health-check';
+import protobuf from 'protobufjs';
+import { asUsherError, type UsherError } from '../allocation/errors.js';
+import { MAX_REQUEST_BYTES } from '../input/read-request.js';
+import type { GrpcRouter } from '../transport/grpc-router.js';
+import { tooLarge } from '../transport/http-exchange.js';
+import { protoPath, Protos } from '../transport/protos.js';
+import { codesFor } from '../transport/status.js';
+import type { Api, Handler } from './api.js';
+import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
+
+const ALLOCATION = 'allocation.AllocationService';
+const USHER = 'usher.v1.Usher';
+const HEALTH = 'grpc.health.v1.Health';
+// Many clients refuse trailers above 8 KiB, and then report neither code nor message.
+const MAX_MESSAGE_BYTES = 3000;
+const MAX_DETAILS_BYTES = 3000;
+
+export const isEndlessRpc = (path: string): boolean =>
+  path === `/${HEALTH}/Watch` || path.endsWith('.ServerReflection/ServerReflectionInfo');
+
+function shortened(message: string): string {
+  const wellFormed = (text: string) => Buffer.from(text).toString();
+  let kept = wellFormed(message.slice(0, MAX_MESSAGE_BYTES));
+  while (encodeURI(kept).length > MAX_MESSAGE_BYTES) kept = wellFormed(kept.slice(0, kept.length * 0.9));
+  return kept.length < message.length ? `${kept}...` : kept;
+}
+
+function statusOf(error: UsherError, code: number, protos: Protos): StatusObject {
+  const message = shortened(error.message);
+  const metadata = new Metadata();
+  let bytes = 0;
+  const details = errorInfos(error)
+    .map((info) => ({ type_url: ERROR_INFO_TYPE, value: protos.encode('google.rpc.ErrorInfo', info) }))
+    .filter(({ type_url, value }) => (bytes += type_url.length + value.length) + message.length <= MAX_DETAILS_BYTES);
+  if (details.length > 0) {
+    metadata.set('grpc-status-details-bin', protos.encode('google.rpc.Status', { code, message, details }));
+  }
+  return { code, details: message, metadata };
+}
+
+/** Descriptors that proto-loader derives are not good enough for grpcurl, so the build has buf compile real ones. */
+function addReflection(server: Server): void {
+  const reader = protobuf.Reader.create(readFileSync(protoPath('descriptors.binpb')));
+  const fileDescriptorProtos: Uint8Array[] = [];
+  while (reader.pos < reader.len) fileDescriptorProtos.push(reader.skip(1).bytes());
+  const definition = { all: { fileDescriptorProtos } } as unknown as PackageDefinition;
+  new ReflectionService(definition, { services: [ALLOCATION, USHER, HEALTH] }).addToServer(server);
+}
+
+/** Serves the API, health and reflection. Returns a function that sets the health status. */
+export function serveGrpc(router: GrpcRouter, api: Api, unallocatedStatus: number): (isServing: boolean) => void {
+  const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
+  const unary = (service: string, method: string, handler: Handler): handleUnaryCall<Buffer, object> => {
+    const read = protos.requestReader(service, method);
+    return (call, reply) => {
+      const exchange = router.exchangeOf(call);
+      if (!exchange) return;
+      const input = () => {
+        if (call.request.length > MAX_REQUEST_BYTES) throw tooLarge(MAX_REQUEST_BYTES);
+        return read(call.request);
+      };
+      handler(input, exchange).then(
+        (response) => {
+          reply(null, response);
+        },
+        (thrown: unknown) => {
+          const error = asUsherError(thrown);
+          const { grpc } = codesFor(error.code, unallocatedStatus);
+          // With "no capacity" set to 200, Agones clients expect an empty response.
+          if (grpc === 0) reply(null, {});
+          else reply(statusOf(error, grpc, protos));
+        },
+      );
+    };
+  };
+  const add = (service: string, handlers: Record<string, Handler>) => {
+    const methods = Object.entries(handlers).map(([name, handler]) => [name, unary(service, name, handler)] as const);
+    router.server.addService(protos.service(service), Object.fromEntries(methods));
+  };
+  add(ALLOCATION, { Allocate: api.allocate });
+  add(USHER, { GetCapacity: api.capacity, DryRun: api.dryRun, FindGrant: api.findGrant, GiveBack: api.giveBack });
+  addReflection(router.server);
+
+  const services = ['', ALLOCATION, USHER];
+  const health = new HealthImplementation(Object.fromEntries(services.map((name) => [name, 'NOT_SERVING'])));
+  health.addToServer(router.server);
+  return (isServing) => {
+    for (const name of services) health.setStatus(name, isServing ? 'SERVING' : 'NOT_SERVING');
+  };
+}

@@ -1,0 +1,52 @@
+import { asUsherError, quote } from '../allocation/errors.js';
+import { parseJsonBody } from '../input/exact-json.js';
+import { Field, type Dialect } from '../input/field.js';
+import { MAX_REQUEST_BYTES } from '../input/read-request.js';
+import type { ByteBudget } from '../transport/exchange.js';
+import type { HttpExchange } from '../transport/http-exchange.js';
+import { codesFor } from '../transport/status.js';
+import type { Api } from './api.js';
+import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
+
+export interface RestSetup {
+  readonly dialect: Dialect;
+  readonly unallocatedStatus: number;
+  readonly budget: ByteBudget;
+}
+
+export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSetup): (exchange: HttpExchange) => void {
+  const routes = new Map([
+    ['/gameserverallocation', { method: 'POST', handler: api.allocate }],
+    ['/v1/dry-run', { method: 'POST', handler: api.dryRun }],
+    ['/v1/capacity', { method: 'GET', handler: api.capacity }],
+  ]);
+
+  return (exchange) => {
+    const route = routes.get(exchange.path);
+    if (!route) {
+      const message = `there is nothing at ${quote(exchange.path)}; allocate with POST /gameserverallocation`;
+      exchange.sendJson(404, { code: codesFor('NOT_FOUND').grpc, message, details: [] });
+      return;
+    }
+    if (route.method !== exchange.method) {
+      const message = `${exchange.path} takes ${route.method}`;
+      exchange.sendJson(405, { code: codesFor('UNIMPLEMENTED').grpc, message, details: [] }, { allow: route.method });
+      return;
+    }
+    const input = async () => {
+      if (route.method === 'GET') return new Field(Object.fromEntries(exchange.query), dialect);
+      return new Field(parseJsonBody(await exchange.body(MAX_REQUEST_BYTES, budget)), dialect);
+    };
+    route.handler(input, exchange).then(
+      (response) => {
+        exchange.sendJson(200, response);
+      },
+      (thrown: unknown) => {
+        const error = asUsherError(thrown);
+        const { grpc, http } = codesFor(error.code, unallocatedStatus);
+        const details = errorInfos(error).map((info) => ({ '@type': ERROR_INFO_TYPE, ...info }));
+        exchange.sendJson(http, { code: grpc, message: error.message, details });
+      },
+    );
+  };
+}

@@ -1,0 +1,19 @@
+import type { Report } from '../allocator/report.js';
+import type { Log } from './log.js';
+import type { Metrics } from './registry.js';
+
+export type WatchReport = Pick<Report, 'listed' | 'watchFailing'>;
+
+export function watchTelemetry(log: Log, metrics: Metrics): WatchReport {
+  const countList = metrics.counter('lists_total', 'Full lists read from the API server.', 'resource');
+  return {
+    listed(resource) {
+      countList(resource);
+      log.info({ resource }, 'listed');
+    },
+    watchFailing(resource, failure) {
+      if (failure) log.warn({ resource, ...failure }, 'cannot watch');
+      else log.info({ resource }, 'watching again');
+    },
+  };
+}

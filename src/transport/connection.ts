@@ -1,0 +1,104 @@
+import type { X509Certificate } from 'node:crypto';
+import type { ServerResponse } from 'node:http';
+import { constants, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Peer } from './exchange.js';
+
+export interface ConnectionLimits {
+  /** For a handshake, and for receiving one request. */
+  readonly requestTimeoutMs: number;
+  /** Infinity for none. */
+  readonly idleTimeoutMs: number;
+  readonly maxAgeMs: number;
+  /** How long calls may go on once their connection is closing. */
+  readonly graceMs: number;
+}
+
+const AGE_JITTER = 0.1;
+/** Lets the last reply and the GOAWAY reach a client that does not hang up by itself. */
+const LINGER_MS = 1000;
+
+/** One admitted connection's lifetime: it is closed when slow, idle or old, and without cutting a call short. */
+export class Connection {
+  private session: ServerHttp2Session | undefined;
+  private readonly streams = new Map<ServerHttp2Stream, number>();
+  private readonly endlessStreams = new Set<ServerHttp2Stream>();
+  private readonly responses = new Set<ServerResponse>();
+  private readonly retireAt: number;
+  private hasSpoken = false;
+  private activeAt = performance.now();
+  private retiredAt: number | undefined;
+
+  constructor(
+    private readonly socket: Socket,
+    readonly peer: Peer,
+    readonly chain: readonly X509Certificate[],
+    private readonly limits: ConnectionLimits,
+  ) {
+    // Jitter keeps clients that connected together from all coming back together.
+    this.retireAt = this.activeAt + limits.maxAgeMs * (1 + AGE_JITTER * (2 * Math.random() - 1));
+  }
+
+  useSession(session: ServerHttp2Session): void {
+    this.session = session;
+    session.once('remoteSettings', () => (this.hasSpoken = true));
+  }
+
+  trackStream(stream: ServerHttp2Stream, isEndless: boolean): void {
+    if (isEndless) this.endlessStreams.add(stream);
+    else this.streams.set(stream, performance.now());
+    stream.on('close', () => {
+      if (!this.streams.delete(stream)) this.endlessStreams.delete(stream);
+      this.activeAt = performance.now();
+    });
+  }
+
+  trackResponse(response: ServerResponse): void {
+    this.hasSpoken = true;
+    this.responses.add(response);
+    if (performance.now() >= this.retireAt) this.retire();
+    if (this.retiredAt !== undefined) response.shouldKeepAlive = false;
+    response.once('close', () => {
+      this.responses.delete(response);
+      this.activeAt = performance.now();
+    });
+  }
+
+  /** The socket now belongs to another protocol, which ends it when it likes. */
+  upgrade(): void {
+    this.hasSpoken = true;
+    this.activeAt = Infinity;
+  }
+
+  /** Takes no new calls, and closes once those under way are answered. */
+  retire(): void {
+    if (this.retiredAt !== undefined) return;
+    this.retiredAt = performance.now();
+    for (const response of this.responses) response.shouldKeepAlive = false;
+    this.session?.close();
+    for (const stream of this.endlessStreams) stream.close(constants.NGHTTP2_CANCEL);
+    if (!this.session && this.responses.size === 0) this.socket.end();
+  }
+
+  destroy(): void {
+    this.session?.destroy();
+    this.socket.destroy();
+  }
+
+  sweep(now: number): void {
+    const { requestTimeoutMs, idleTimeoutMs, graceMs } = this.limits;
+    const isBusy = this.streams.size + this.responses.size > 0;
+    for (const [stream, openedAt] of this.streams) {
+      if (now - openedAt < requestTimeoutMs) break;
+      if (!stream.state.remoteClose) stream.close(constants.NGHTTP2_CANCEL);
+    }
+    if (this.retiredAt !== undefined) {
+      const isDone = !isBusy && now - Math.max(this.retiredAt, Math.min(now, this.activeAt)) > LINGER_MS;
+      if (isDone || now - this.retiredAt > graceMs) this.destroy();
+    } else if (!this.hasSpoken) {
+      if (now - this.activeAt > requestTimeoutMs) this.destroy();
+    } else if (!isBusy && this.endlessStreams.size === 0 && now - this.activeAt > idleTimeoutMs) this.retire();
+    // HTTP/1.1 has no GOAWAY, so it is retired by a reply's "Connection: close", which cannot cross a request.
+    else if (this.session && now >= this.retireAt) this.retire();
+  }
+}

@@ -1,0 +1,37 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { ClientIdentity } from '../tls/identity.js';
+
+/** The other end of one connection. */
+export interface Peer {
+  readonly address: string;
+  readonly identity: ClientIdentity | undefined;
+}
+
+/** One call, whichever transport carries it. */
+export interface Exchange {
+  readonly headers: IncomingHttpHeaders;
+  readonly peer: Peer;
+  /** On the clock of `performance.now()`. */
+  readonly receivedAt: number;
+  /** Aborted if the caller leaves before the reply. */
+  readonly signal: AbortSignal;
+  /** Whether a reply could still be sent. */
+  isOpen(): boolean;
+}
+
+/** Bounds the request bytes that are held at once, over all connections. */
+export class ByteBudget {
+  private held = 0;
+
+  constructor(private readonly limit: number) {}
+
+  /** The bytes count until they are released, also when this returns false. */
+  hold(bytes: number): boolean {
+    this.held += bytes;
+    return this.held <= this.limit;
+  }
+
+  release(bytes: number): void {
+    this.held -= bytes;
+  }
+}

@@ -1,0 +1,58 @@
+import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { Server, type Metadata } from '@grpc/grpc-js';
+import type { ByteBudget, Exchange, Peer } from './exchange.js';
+
+const EXCHANGE_ID = 'usher-exchange';
+
+interface StreamHandling {
+  _streamHandler(interceptors: never[], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+}
+
+/**
+ * Hands single HTTP/2 streams to grpc-js. Its public API takes only whole connections, which would shut out REST on a
+ * connection that a proxy shares between both. This is the one use of a private method, and why its version is pinned.
+ */
+export class GrpcRouter {
+  readonly server = new Server({ 'grpc.enable_channelz': 0 });
+  private readonly exchanges = new Map<string, Exchange>();
+  private lastId = 0;
+
+  constructor(private readonly budget: ByteBudget) {}
+
+  /** Undefined if the stream has closed. */
+  exchangeOf(call: { readonly metadata: Metadata }): Exchange | undefined {
+    return this.exchanges.get(String(call.metadata.get(EXCHANGE_ID)[0]));
+  }
+
+  /** The bytes of an endless stream are not held, so they are not counted. */
+  route(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer, isEndless: boolean): void {
+    const id = String(++this.lastId);
+    const left = new AbortController();
+    const isOpen = () => !stream.closed && !stream.destroyed;
+    this.exchanges.set(id, { headers, peer, receivedAt: performance.now(), signal: left.signal, isOpen });
+
+    let bytes = 0;
+    if (!isEndless) {
+      stream.on('data', (chunk: Buffer) => {
+        bytes += chunk.length;
+        // Clients read this code as UNAVAILABLE, and know that the call did not run.
+        if (!this.budget.hold(chunk.length)) stream.close(constants.NGHTTP2_REFUSED_STREAM);
+      });
+    }
+    stream.on('close', () => {
+      this.exchanges.delete(id);
+      this.budget.release(bytes);
+      if (isEndless || !stream.headersSent) left.abort();
+    });
+
+    // Only what grpc-js needs: it would print any header that it dislikes, and run a second deadline timer.
+    const encoding = headers['grpc-encoding'];
+    const needed = {
+      ':path': headers[':path'],
+      'content-type': headers['content-type'],
+      [EXCHANGE_ID]: id,
+      ...(encoding && { 'grpc-encoding': String(encoding).replace(/[^\w-]/g, '') }),
+    };
+    (this.server as unknown as StreamHandling)._streamHandler([], stream, needed);
+  }
+}

@@ -1,0 +1,195 @@
+import http, { type IncomingMessage } from 'node:http';
+import http2, { type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import net, { type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import tls, { TLSSocket } from 'node:tls';
+import type { Gate } from '../tls/gate.js';
+import { chainOf, identityOf } from '../tls/identity.js';
+import { bind, type Binding } from './bind.js';
+import { Connection, type ConnectionLimits } from './connection.js';
+import type { Peer } from './exchange.js';
+import type { GrpcRouter } from './grpc-router.js';
+import { HttpExchange } from './http-exchange.js';
+
+const SWEEP_MS = 250;
+const HTTP2_PREFACE = 'PRI * HTTP/2';
+const MAX_STREAMS_PER_CONNECTION = 20_000;
+// A matchmaker that cancels many calls at once is no attack, and must not lose its connection for it.
+const SESSION_OPTIONS = {
+  settings: { maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION },
+  maxSessionMemory: 128,
+  streamResetBurst: MAX_STREAMS_PER_CONNECTION,
+  streamResetRate: 1000,
+};
+
+export interface ListenerSetup {
+  readonly limits: ConnectionLimits;
+  /** Absent for plaintext. */
+  readonly gate?: Gate | undefined;
+  readonly grpc?: GrpcRouter | undefined;
+  readonly rest?: ((exchange: HttpExchange) => void) | undefined;
+  readonly upgrade?: (request: IncomingMessage, socket: Socket, head: Buffer, peer: Peer) => void;
+  /** Whether calls to this path are streams that last as long as the caller likes. */
+  readonly isEndless: (path: string) => boolean;
+  /** Told of each connection before its first call. Returning false refuses it. */
+  readonly admit?: (peer: Peer, socket: Socket) => boolean;
+  readonly refused: (address: string, reason: string) => void;
+}
+
+const addressOf = (socket: Socket): string => (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '');
+
+/** Calls back with whether the first bytes begin HTTP/2, and leaves them to be read again. */
+function sniff(socket: Socket, decided: (isHttp2: boolean) => void, seen = Buffer.alloc(0)): void {
+  socket.once('data', (chunk: Buffer) => {
+    const bytes = Buffer.concat([seen, chunk]);
+    const start = bytes.toString('latin1', 0, HTTP2_PREFACE.length);
+    if (start !== HTTP2_PREFACE && HTTP2_PREFACE.startsWith(start)) sniff(socket, decided, bytes);
+    else {
+      socket.pause().unshift(bytes);
+      decided(start === HTTP2_PREFACE);
+    }
+  });
+}
+
+/** One port, with or without TLS, that serves gRPC, REST or both. HTTP/2 is routed stream by stream. */
+export class Listener {
+  private readonly server: net.Server;
+  private readonly http1: http.Server;
+  private readonly connections = new Map<Socket, Connection>();
+  private readonly sweeper: NodeJS.Timeout;
+
+  constructor(private readonly setup: ListenerSetup) {
+    const { gate, limits } = setup;
+    this.server = gate ? this.secureServer(gate) : net.createServer({ noDelay: true }, this.accept);
+    this.http1 = this.http1Server(limits);
+    this.sweeper = setInterval(() => {
+      const now = performance.now();
+      for (const connection of this.connections.values()) connection.sweep(now);
+    }, SWEEP_MS).unref();
+  }
+
+  get connectionCount(): number {
+    return this.connections.size;
+  }
+
+  listen(binding: Binding): Promise<number> {
+    return bind(this.server, binding);
+  }
+
+  /** Stops accepting, and resolves once every call under way has been answered or has used up its grace. */
+  async drain(): Promise<void> {
+    this.server.close();
+    for (const connection of this.connections.values()) connection.retire();
+    while (this.connections.size > 0) await sleep(20);
+  }
+
+  close(): void {
+    clearInterval(this.sweeper);
+    this.server.close();
+    this.http1.close();
+    for (const connection of this.connections.values()) connection.destroy();
+  }
+
+  private secureServer(gate: Gate): tls.Server {
+    const { limits, refused } = this.setup;
+    const server = tls.createServer({
+      ...gate.context,
+      requestCert: gate.wantsClientCertificate,
+      // The gate verifies instead, before a single byte of a request is read.
+      rejectUnauthorized: false,
+      ALPNProtocols: ['h2', 'http/1.1'],
+      handshakeTimeout: limits.requestTimeoutMs,
+      noDelay: true,
+    });
+    server.on('secureConnection', this.accept);
+    server.on('tlsClientError', (error: Error & { code?: string; reason?: string }, socket) => {
+      // A bare connect and close is a load balancer's health check.
+      if (error.code !== 'ECONNRESET') refused(addressOf(socket), error.reason ?? error.message);
+      socket.destroy();
+    });
+    gate.listeners.add(() => {
+      server.setSecureContext(gate.context);
+      for (const connection of this.connections.values()) {
+        const refusal = gate.refusalOf(connection.chain);
+        if (!refusal) continue;
+        refused(connection.peer.address, `an open connection was ended, because now ${refusal}`);
+        connection.destroy();
+      }
+    });
+    return server;
+  }
+
+  private http1Server({ requestTimeoutMs }: ConnectionLimits): http.Server {
+    const timeouts = { headersTimeout: requestTimeoutMs, requestTimeout: requestTimeoutMs, keepAliveTimeout: 0 };
+    const server = http.createServer(
+      { ...timeouts, connectionsCheckingInterval: 4 * SWEEP_MS },
+      (request, response) => {
+        const connection = this.connections.get(request.socket);
+        connection?.trackResponse(response);
+        if (connection) this.serveRest(new HttpExchange(request, response, connection.peer));
+      },
+    );
+    const { upgrade } = this.setup;
+    if (upgrade) {
+      server.on('upgrade', (request: IncomingMessage, _socket, head: Buffer) => {
+        const connection = this.connections.get(request.socket);
+        connection?.upgrade();
+        if (connection) upgrade(request, request.socket, head, connection.peer);
+      });
+    }
+    // It never listens itself, and enforces its timeouts only after this event.
+    server.emit('listening');
+    return server;
+  }
+
+  private readonly accept = (socket: Socket): void => {
+    const { gate, limits, admit, refused } = this.setup;
+    socket.on('error', () => undefined);
+    const chain = socket instanceof TLSSocket && gate?.wantsClientCertificate ? chainOf(socket) : [];
+    const refusal = gate?.refusalOf(chain);
+    if (refusal) refused(addressOf(socket), refusal);
+    const peer = refusal ? undefined : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]) };
+    if (!peer || !this.server.listening || admit?.(peer, socket) === false) {
+      socket.destroy();
+      return;
+    }
+    // Renegotiation could swap the certificate that was just checked.
+    if (socket instanceof TLSSocket) socket.disableRenegotiation();
+
+    const connection = new Connection(socket, peer, chain, limits);
+    this.connections.set(socket, connection);
+    socket.once('close', () => this.connections.delete(socket));
+    const serve = (isHttp2: boolean) => {
+      if (isHttp2) this.serveHttp2(socket, connection);
+      else {
+        this.http1.emit('connection', socket);
+        socket.resume();
+      }
+    };
+    if (socket instanceof TLSSocket && socket.alpnProtocol) serve(socket.alpnProtocol === 'h2');
+    else sniff(socket, serve);
+  };
+
+  private serveHttp2(socket: Socket, connection: Connection): void {
+    const session = http2.performServerHandshake(socket, SESSION_OPTIONS);
+    connection.useSession(session);
+    session.on('error', () => undefined);
+    session.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
+      const { grpc, isEndless } = this.setup;
+      const endless = isEndless(headers[':path'] ?? '');
+      stream.on('error', () => undefined);
+      connection.trackStream(stream, endless);
+      if (grpc && headers['content-type']?.startsWith('application/grpc')) {
+        grpc.route(stream, headers, connection.peer, endless);
+      } else {
+        const request = new http2.Http2ServerRequest(stream, headers, {}, []);
+        this.serveRest(new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.peer));
+      }
+    });
+  }
+
+  private serveRest(exchange: HttpExchange): void {
+    if (this.setup.rest) this.setup.rest(exchange);
+    else exchange.sendJson(404, { code: 12, message: 'this port serves only gRPC', details: [] });
+  }
+}
