@@ -1,0 +1,128 @@
+import type { SecureContext } from 'node:tls';
+import { Metadata, status, type ClientReadableStream, type ServiceError } from '@grpc/grpc-js';
+import { Channel, type Route } from './channel.js';
+import { UsherError } from './errors.js';
+import { formatTarget } from './targets.js';
+import { METHODS } from './wire.js';
+
+const USHER_SERVICE = 'usher.v1.Usher';
+const CONNECT_TIMEOUT_MS = 5000;
+const PING_EVERY_MS = 1000;
+const PING_TIMEOUT_MS = 2000;
+const FIRST_RECONNECT_MS = 100;
+const LONGEST_RECONNECT_MS = 2000;
+
+/** "unready" answers, but is draining or has not synced. */
+export type BackendState = 'connecting' | 'serving' | 'unready' | 'down';
+
+/** One allocator Pod. It watches the Pod's gRPC health, and pings it to notice one that died without a word. */
+export class Backend {
+  state: BackendState = 'connecting';
+  /** Why it is down. */
+  cause = '';
+  /** Only Usher honours idempotency keys. */
+  isUsher = false;
+  channel: Channel;
+  private watch: ClientReadableStream<object> | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private failures = 0;
+
+  constructor(
+    private readonly route: Route,
+    private readonly context: () => SecureContext | undefined,
+    private readonly changed: () => void,
+  ) {
+    this.channel = new Channel(route, context());
+    this.watchHealth(USHER_SERVICE);
+  }
+
+  get address(): string {
+    return formatTarget({ ...this.route.target, host: this.route.ip });
+  }
+
+  /** Calls under way finish on the old connection. */
+  reconnect(): void {
+    this.retire();
+    this.channel = new Channel(this.route, this.context());
+    this.watchHealth(USHER_SERVICE);
+  }
+
+  retire(): void {
+    this.stopWatching();
+    this.channel.retire();
+  }
+
+  private stopWatching(): void {
+    const { watch } = this;
+    this.watch = undefined;
+    clearTimeout(this.timer);
+    watch?.cancel();
+  }
+
+  private watchHealth(service: string): void {
+    this.stopWatching();
+    const watch = (this.watch = this.channel.stream(METHODS.watchHealth, { service }));
+    let hasAnswered = false;
+    this.after(CONNECT_TIMEOUT_MS, this.fail.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
+
+    watch.on('data', (reply: { status: string }) => {
+      if (this.watch !== watch) return;
+      hasAnswered = true;
+      this.isUsher = service === USHER_SERVICE && reply.status !== 'SERVICE_UNKNOWN';
+      const wasServing = this.state === 'serving';
+      if (service && !this.isUsher) this.watchHealth('');
+      else if (reply.status === 'SERVING') this.become('serving');
+      else {
+        this.become('unready');
+        // Behind a load balancer, a new connection reaches another Pod.
+        if (wasServing) this.reconnect();
+      }
+    });
+    const ended = (error?: ServiceError) => {
+      if (this.watch !== watch) return;
+      // A stream that worked ends whenever its connection is aged out.
+      if (hasAnswered) this.watchHealth(service);
+      else if (error?.code === status.UNIMPLEMENTED || error?.code === status.NOT_FOUND) this.become('serving');
+      else this.fail(error?.details ?? 'the health check ended');
+    };
+    watch.on('error', ended).on('end', ended);
+  }
+
+  private become(state: 'serving' | 'unready'): void {
+    this.state = state;
+    this.cause = '';
+    this.failures = 0;
+    this.after(PING_EVERY_MS, this.ping);
+    this.changed();
+  }
+
+  // An RPC, because Agones ends the connection of a client that sends HTTP/2 pings this often.
+  private readonly ping = (): void => {
+    const { watch } = this;
+    const sending = { metadata: new Metadata(), deadline: Date.now() + PING_TIMEOUT_MS };
+    const done = (result: unknown) => {
+      if (this.watch !== watch) return;
+      if (!(result instanceof UsherError && result.code === 'DEADLINE_EXCEEDED')) this.after(PING_EVERY_MS, this.ping);
+      else {
+        // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
+        if (this.isUsher) this.channel.cancelCalls();
+        this.fail(`no answer to a health check within ${PING_TIMEOUT_MS / 1000} s`);
+      }
+    };
+    this.channel.unary(METHODS.checkHealth, {}, sending).then(done, done);
+  };
+
+  private fail(cause: string): void {
+    this.retire();
+    this.state = 'down';
+    this.cause = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
+    const delayMs = Math.min(LONGEST_RECONNECT_MS, FIRST_RECONNECT_MS * 2 ** this.failures++);
+    this.after(delayMs * (1 - Math.random() / 4), this.reconnect.bind(this));
+    this.changed();
+  }
+
+  private after(ms: number, action: () => void): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(action, ms);
+  }
+}

@@ -1,0 +1,138 @@
+import { Backend } from './backend.js';
+import { invalid, messageOf } from './errors.js';
+import { formatTarget, parseTarget, resolverFor, type Target } from './targets.js';
+import { TlsSource } from './tls.js';
+import type { ClientOptions } from './types.js';
+
+const DEFAULT_REFRESH_MS = 3000;
+const SOONEST_REFRESH_MS = 250;
+
+interface Lookup {
+  readonly target: Target;
+  readonly backends: Map<string, Backend>;
+  state: 'unresolved' | 'resolved' | { readonly cause: string };
+  isRunning: boolean;
+}
+
+export interface ClientStatus {
+  /** "up" while any address is serving. */
+  readonly state: 'connecting' | 'up' | 'down';
+  /** Why it is down. */
+  readonly cause: string;
+  /** Whether the serving addresses are Usher, which honours idempotency keys, and not Agones. */
+  readonly isUsher: boolean;
+}
+
+/** Keeps a Backend for every address that the targets resolve to, and hands them out in turn. */
+export class Balancer {
+  readonly listeners = new Set<() => void>();
+  isClosed = false;
+  private readonly lookups: Lookup[];
+  private readonly tls: TlsSource | undefined;
+  private readonly resolve: (host: string) => Promise<string[]>;
+  private readonly timer: NodeJS.Timeout;
+  private backends: Backend[] = [];
+  private turn = Math.floor(Math.random() * 1024);
+  private refreshedAt = 0;
+
+  constructor(private readonly options: ClientOptions) {
+    const targets = [options.address].flat().map(parseTarget);
+    if (targets.length === 0) throw invalid('address', 'is required');
+    if ((options.tls as unknown) === undefined) throw invalid('tls', 'is required; pass false for plaintext');
+    this.lookups = targets.map((target) => ({ target, backends: new Map(), state: 'unresolved', isRunning: false }));
+    this.tls = options.tls ? new TlsSource(options.tls) : undefined;
+    this.resolve = resolverFor(options.dnsServers);
+    this.timer = setInterval(this.refresh.bind(this), options.refreshMs ?? DEFAULT_REFRESH_MS);
+    this.refresh();
+  }
+
+  get status(): ClientStatus {
+    const serving = this.backends.filter(({ state }) => state === 'serving');
+    if (serving.length > 0) return { state: 'up', cause: '', isUsher: serving.every(({ isUsher }) => isUsher) };
+    const isConnecting =
+      this.lookups.some(({ state }) => state === 'unresolved') ||
+      this.backends.some(({ state }) => state === 'connecting');
+    const causes = [
+      ...this.lookups.flatMap(({ state }) => (typeof state === 'string' ? [] : [state.cause])),
+      ...this.backends.map(({ address, cause }) => `${address}: ${cause || 'not ready'}`),
+    ];
+    return {
+      state: isConnecting ? 'connecting' : 'down',
+      cause: isConnecting ? '' : causes.join('; '),
+      isUsher: false,
+    };
+  }
+
+  /** The next serving backend, preferably one not yet tried. An unready one is a last resort: a draining Pod still serves. */
+  pick(tried: ReadonlySet<Backend>, isEligible: (backend: Backend) => boolean): Backend | undefined {
+    for (const wanted of ['serving', 'unready']) {
+      if (wanted === 'unready' && this.status.state === 'connecting') return undefined;
+      const usable = this.backends.filter((backend) => backend.state === wanted && isEligible(backend));
+      const fresh = tried.size > 0 ? usable.filter((backend) => !tried.has(backend)) : usable;
+      const choices = fresh.length > 0 ? fresh : usable;
+      if (choices.length > 0) return choices[this.turn++ % choices.length];
+    }
+    return undefined;
+  }
+
+  hasServingBesides(tried: ReadonlySet<Backend>): boolean {
+    return this.backends.some((backend) => backend.state === 'serving' && !tried.has(backend));
+  }
+
+  close(): void {
+    this.isClosed = true;
+    clearInterval(this.timer);
+    for (const backend of this.backends) backend.retire();
+    this.backends = [];
+    this.notify();
+  }
+
+  private refresh(): void {
+    this.refreshedAt = performance.now();
+    if (this.tls?.refresh()) for (const backend of this.backends) backend.reconnect();
+    for (const lookup of this.lookups) if (!lookup.isRunning) void this.lookUp(lookup);
+  }
+
+  private async lookUp(lookup: Lookup): Promise<void> {
+    lookup.isRunning = true;
+    try {
+      const ips = await this.resolve(lookup.target.host);
+      if (!this.isClosed) this.adopt(lookup, ips);
+      lookup.state = 'resolved';
+    } catch (error) {
+      // A DNS outage must not take away Pods that still answer.
+      lookup.state = { cause: `cannot resolve ${formatTarget(lookup.target)}: ${messageOf(error)}` };
+    }
+    lookup.isRunning = false;
+    this.notify();
+  }
+
+  private adopt({ target, backends }: Lookup, ips: readonly string[]): void {
+    for (const [ip, backend] of backends) {
+      if (ips.includes(ip)) continue;
+      backend.retire();
+      backends.delete(ip);
+    }
+    const serverName = (this.options.tls ? this.options.tls.serverName : undefined) ?? target.host.replace(/\.$/, '');
+    for (const ip of ips) {
+      if (backends.has(ip)) continue;
+      backends.set(ip, new Backend({ target, ip, serverName }, () => this.tls?.context, this.backendChanged));
+    }
+    this.backends = this.lookups.flatMap((lookup) => [...lookup.backends.values()]);
+  }
+
+  /** A Pod that leaves is usually being replaced, so look for its successor now. */
+  private readonly backendChanged = (): void => {
+    const hasLoss = this.backends.some(({ state }) => state === 'down' || state === 'unready');
+    if (hasLoss && performance.now() - this.refreshedAt > SOONEST_REFRESH_MS) queueMicrotask(this.refreshIfOpen);
+    this.notify();
+  };
+
+  private readonly refreshIfOpen = (): void => {
+    if (!this.isClosed) this.refresh();
+  };
+
+  private notify(): void {
+    for (const listener of [...this.listeners]) listener();
+  }
+}

@@ -1,0 +1,91 @@
+import { isIP, isIPv6 } from 'node:net';
+import { checkServerIdentity, type SecureContext } from 'node:tls';
+import {
+  Client,
+  credentials,
+  type ClientReadableStream,
+  type ClientUnaryCall,
+  type Metadata,
+  type ServiceError,
+} from '@grpc/grpc-js';
+import { UsherError } from './errors.js';
+import { formatTarget, type Target } from './targets.js';
+import { decodeError, type Method } from './wire.js';
+
+export interface Route {
+  /** What was asked for, which may be a name. */
+  readonly target: Target;
+  readonly ip: string;
+  readonly serverName: string;
+}
+
+export interface Sending {
+  readonly metadata: Metadata;
+  /** In milliseconds since the epoch. */
+  readonly deadline: number;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** One gRPC connection to one IP address. */
+export class Channel {
+  private readonly client: Client;
+  private readonly calls = new Set<ClientUnaryCall>();
+  private isRetired = false;
+
+  constructor({ target, ip, serverName }: Route, context: SecureContext | undefined) {
+    const security = context
+      ? credentials.createFromSecureContext(context, {
+          checkServerIdentity: (_host, certificate) => checkServerIdentity(serverName, certificate),
+        })
+      : credentials.createInsecure();
+    this.client = new Client(`${isIPv6(ip) ? 'ipv6' : 'ipv4'}:${formatTarget({ ...target, host: ip })}`, security, {
+      'grpc.default_authority': formatTarget(target),
+      // This becomes the SNI, which may not be an IP address. The certificate is checked above.
+      'grpc.ssl_target_name_override': isIP(serverName) ? 'usher.invalid' : serverName,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.enable_channelz': 0,
+      'grpc.enable_http_proxy': 0,
+    });
+  }
+
+  /** Rejects with an UsherError. */
+  unary(method: Method, request: object, { metadata, deadline, signal }: Sending): Promise<unknown> {
+    const { path, requestSerialize, responseDeserialize } = method;
+    return new Promise((resolve, reject) => {
+      if (this.isRetired) throw new UsherError('UNAVAILABLE', 'the connection was being replaced');
+      const done = (error: ServiceError | null, response: unknown) => {
+        signal?.removeEventListener('abort', cancel);
+        this.calls.delete(call);
+        if (this.isRetired) this.retire();
+        if (error) reject(decodeError(error));
+        else resolve(response);
+      };
+      const call = this.client.makeUnaryRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        request,
+        metadata,
+        { deadline },
+        done,
+      );
+      const cancel = call.cancel.bind(call);
+      signal?.addEventListener('abort', cancel);
+      this.calls.add(call);
+    });
+  }
+
+  stream({ path, requestSerialize, responseDeserialize }: Method, request: object): ClientReadableStream<object> {
+    return this.client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request);
+  }
+
+  /** Closes once its calls are answered. */
+  retire(): void {
+    this.isRetired = true;
+    if (this.calls.size === 0) this.client.close();
+  }
+
+  cancelCalls(): void {
+    for (const call of this.calls) call.cancel();
+  }
+}

@@ -1,0 +1,33 @@
+import { status } from '@grpc/grpc-js';
+import type { Shortfall } from './types.js';
+
+/** A gRPC status name. "No capacity" is always NO_CAPACITY, whatever code the server is set to send for it. */
+export type ErrorCode = Exclude<keyof typeof status, 'OK'> | 'NO_CAPACITY';
+
+export class UsherError extends Error {
+  override readonly name = 'UsherError';
+  /** With NO_CAPACITY: why each selector had no match. Agones sends none. */
+  readonly shortfalls: readonly Shortfall[];
+  /** The call may have been granted although no answer came. Repeat it with the same key to find out. */
+  outcomeUnknown: boolean;
+  /** The key that the call carried. */
+  idempotencyKey: string | undefined;
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    details: { shortfalls?: readonly Shortfall[]; outcomeUnknown?: boolean } = {},
+  ) {
+    super(message);
+    this.shortfalls = details.shortfalls ?? [];
+    this.outcomeUnknown = details.outcomeUnknown ?? false;
+  }
+}
+
+export const isNoCapacity = (error: unknown): error is UsherError =>
+  error instanceof UsherError && error.code === 'NO_CAPACITY';
+
+export const invalid = (field: string, problem: string): UsherError =>
+  new UsherError('INVALID_ARGUMENT', `${field}: ${problem}`);
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

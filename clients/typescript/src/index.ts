@@ -1,0 +1,5 @@
+export type { ClientStatus } from './balancer.js';
+export { UsherClient } from './client.js';
+export { isNoCapacity, UsherError, type ErrorCode } from './errors.js';
+export { formatTarget, parseTarget } from './targets.js';
+export type * from './types.js';

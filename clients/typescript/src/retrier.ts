@@ -1,0 +1,104 @@
+import { Metadata } from '@grpc/grpc-js';
+import type { Backend } from './backend.js';
+import type { Balancer } from './balancer.js';
+import { invalid, UsherError } from './errors.js';
+import { RetryBudget } from './retry-budget.js';
+import type { CallOptions, ClientOptions } from './types.js';
+import type { Method } from './wire.js';
+
+export const DEFAULT_TIMEOUT_MS = 30_000;
+const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
+const DEFAULT_ATTEMPTS = 5;
+const DEFAULT_RETRY_RATIO = 0.2;
+const FIRST_BACKOFF_MS = 100;
+const LONGEST_BACKOFF_MS = 2000;
+
+interface Plan extends CallOptions {
+  readonly method: Method;
+  readonly request: object;
+  /** `mayHaveRun` says that an earlier attempt's outcome is unknown. */
+  readonly metadata?: (mayHaveRun: boolean) => Metadata;
+}
+
+interface Progress {
+  readonly deadline: number;
+  readonly signal: AbortSignal | undefined;
+  readonly tried: Set<Backend>;
+  mayHaveRun: boolean;
+}
+
+/** How a lost connection shows, depending on when it was lost. */
+const isTransient = ({ code, message }: UsherError): boolean =>
+  code === 'UNAVAILABLE' || code === 'CANCELLED' || (code === 'INTERNAL' && /RST_STREAM|Write error/.test(message));
+
+/** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
+export class Retrier {
+  private readonly budget: RetryBudget;
+
+  constructor(
+    private readonly balancer: Balancer,
+    private readonly options: ClientOptions,
+  ) {
+    this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO);
+  }
+
+  async call({ method, request, metadata, signal, ...plan }: Plan): Promise<unknown> {
+    const timeoutMs = plan.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
+    const deadline = Date.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS);
+    const progress: Progress = { deadline, signal, tried: new Set(), mayHaveRun: false };
+    this.budget.earn();
+
+    for (let attempt = 1; ; attempt++) {
+      let backend: Backend | undefined;
+      try {
+        backend = await this.choose(progress);
+        const sending = { metadata: metadata?.(progress.mayHaveRun) ?? new Metadata(), deadline, signal };
+        progress.tried.add(backend);
+        return await backend.channel.unary(method, request, sending);
+      } catch (error) {
+        if (!(error instanceof UsherError)) throw error;
+        progress.mayHaveRun ||= error.outcomeUnknown;
+        // Agones ignores the key, so a call that may have run there must not be repeated.
+        const isSafe = !error.outcomeUnknown || backend?.isUsher === true;
+        const isAllowed = attempt < (this.options.maxAttempts ?? DEFAULT_ATTEMPTS) && !signal?.aborted;
+        if (!isTransient(error) || !isSafe || !isAllowed || this.balancer.isClosed || !this.budget.spend()) {
+          // A key's grant would have been found in place of "no capacity".
+          error.outcomeUnknown = progress.mayHaveRun && error.code !== 'NO_CAPACITY';
+          throw error;
+        }
+      }
+      if (!this.balancer.hasServingBesides(progress.tried)) {
+        const ms = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (attempt - 1)) * (0.75 + Math.random() / 2);
+        await this.pause(Math.min(ms, (deadline - Date.now()) / 2), signal, false);
+      }
+    }
+  }
+
+  private async choose({ deadline, signal, tried, mayHaveRun }: Progress): Promise<Backend> {
+    for (;;) {
+      if (signal?.aborted) throw new UsherError('CANCELLED', 'the call was aborted');
+      if (this.balancer.isClosed) throw new UsherError('CANCELLED', 'the client is closed');
+      const backend = this.balancer.pick(tried, ({ isUsher }) => isUsher || !mayHaveRun);
+      if (backend) return backend;
+      const { state, cause } = this.balancer.status;
+      if (state !== 'connecting') throw new UsherError('UNAVAILABLE', cause || 'no Usher replica is serving');
+      if (Date.now() >= deadline) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
+      await this.pause(deadline - Date.now(), signal, true);
+    }
+  }
+
+  private pause(ms: number, signal: AbortSignal | undefined, untilStatusChanges: boolean): Promise<void> {
+    return new Promise((resolve) => {
+      const done = () => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', done);
+        this.balancer.listeners.delete(done);
+        resolve();
+      };
+      const timer = setTimeout(done, Math.max(0, ms));
+      signal?.addEventListener('abort', done);
+      if (untilStatusChanges) this.balancer.listeners.add(done);
+    });
+  }
+}

@@ -1,0 +1,123 @@
+/** A 64-bit integer. Use a bigint or a string above 2^53. */
+export type Int64 = number | bigint | string;
+
+export interface Selector {
+  matchLabels?: Record<string, string>;
+  matchExpressions?: { key: string; operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist'; values?: string[] }[];
+  gameServerState?: 'READY' | 'ALLOCATED';
+  /** A maximum of 0 means none. */
+  counters?: Record<string, { minCount?: Int64; maxCount?: Int64; minAvailable?: Int64; maxAvailable?: Int64 }>;
+  lists?: Record<string, { containsValue?: string; minAvailable?: Int64; maxAvailable?: Int64 }>;
+}
+
+export interface Metadata {
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+export interface AllocationRequest {
+  namespace: string;
+  /** The first with any match wins. With none, any Ready server matches. */
+  gameServerSelectors?: Selector[];
+  scheduling?: 'Packed' | 'Distributed';
+  priorities?: { type?: 'Counter' | 'List'; key: string; order?: 'Ascending' | 'Descending' }[];
+  metadata?: Metadata;
+  counters?: Record<string, { action?: 'Increment' | 'Decrement'; amount?: Int64; capacity?: Int64 }>;
+  lists?: Record<string, { addValues?: string[]; deleteValues?: string[]; capacity?: Int64 }>;
+  multiClusterSetting?: { enabled?: boolean; policySelector?: { matchLabels?: Record<string, string> } };
+  /** @deprecated Use gameServerSelectors. */
+  requiredGameServerSelector?: Selector;
+  /** @deprecated Use gameServerSelectors. */
+  preferredGameServerSelectors?: Selector[];
+  /** @deprecated Use metadata. */
+  metaPatch?: Metadata;
+}
+
+/** The server as the call left it. */
+export interface Allocation {
+  gameServerName: string;
+  address: string;
+  addresses: { type: string; address: string }[];
+  ports: { name: string; port: number }[];
+  nodeName: string;
+  /** "local", or the endpoint of the cluster that answered. */
+  source: string;
+  metadata: Required<Metadata>;
+  counters: Record<string, { count: bigint; capacity: bigint }>;
+  lists: Record<string, { values: string[]; capacity: bigint }>;
+}
+
+/** Why one selector had no match. */
+export interface Shortfall {
+  selector: string;
+  /** 0 suggests a misspelt label; otherwise the fleet exists. */
+  matchedLabels: number;
+  ruledOut: Record<string, number>;
+}
+
+export interface DryRun {
+  /** Undefined if nothing matches. */
+  allocation: Allocation | undefined;
+  selector: string;
+  shortfalls: Shortfall[];
+}
+
+export interface Capacity {
+  fleets: { namespace: string; fleet: string; states: Record<string, number> }[];
+  peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
+}
+
+export interface CallOptions {
+  /** For the whole call, retries included. */
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface MatchOptions extends CallOptions {
+  /** Skip servers on which an action would be clipped or skipped. */
+  strict?: boolean | undefined;
+  /** A Kubernetes label selector on the server's Node. */
+  nodeSelector?: string | undefined;
+}
+
+export interface AllocateOptions extends MatchOptions {
+  /** Random if unset. Pass the match's id to make your own retries safe too. */
+  idempotencyKey?: string | undefined;
+  /** How long to wait for a match before "no capacity". */
+  waitMs?: number | undefined;
+  /** Says that an earlier call with this key may have been granted. Multi-cluster allocation needs to know. */
+  isRetry?: boolean | undefined;
+  /** Lets `giveBack` withdraw this call later. */
+  callId?: string | undefined;
+}
+
+/** PEM text, or the path of a file that is read again when it changes. */
+export type Pem = string | Buffer | { file: string };
+
+export interface TlsOptions {
+  /** A folder with ca.crt, tls.crt and tls.key, such as the chart's client Secret. The options below override it. */
+  dir?: string | undefined;
+  /** The system's roots if unset. */
+  ca?: Pem | undefined;
+  cert?: Pem | undefined;
+  key?: Pem | undefined;
+  /** The name that the server's certificate must have, if not the one that is dialled. */
+  serverName?: string | undefined;
+}
+
+export interface ClientOptions {
+  /** host:port, or several. Calls go in turn to every address that they resolve to. The port defaults to 443. */
+  address: string | readonly string[];
+  /** False for plaintext. */
+  tls: TlsOptions | false;
+  /** Of a call, on top of its waitMs. The default is 30 s. */
+  timeoutMs?: number | undefined;
+  /** Attempts per call. The default is 5; 1 turns retries off. */
+  maxAttempts?: number | undefined;
+  /** Retries earned by each call, on top of a reserve of 100. The default is 0.2. */
+  retryRatio?: number | undefined;
+  /** How often names are resolved and TLS files are read. The default is 3 s. */
+  refreshMs?: number | undefined;
+  /** Asked in place of the system's resolver, as ip or ip:port. */
+  dnsServers?: readonly string[] | undefined;
+}

@@ -1,0 +1,43 @@
+import type { Capacity } from '#client';
+import type { Command } from 'commander';
+import { addConnectionFlags, printJson, withAllocator, type ConnectionFlags } from './connect-allocator.js';
+import { formatTable } from './table.js';
+
+function formatCapacity({ fleets, peers }: Capacity): string {
+  const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
+  const fleetTable = formatTable([
+    ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase())],
+    ...fleets.map((each) => [
+      each.namespace,
+      each.fleet || '(none)',
+      ...states.map((state) => each.states[state] ?? 0),
+    ]),
+  ]);
+  const peerTable = formatTable([
+    ['NAMESPACE', 'POLICY', 'CLUSTER', 'ENDPOINT', 'STATE', 'CAUSE'],
+    ...peers.map(({ namespace, policy, cluster, endpoint, state, cause }) => [
+      namespace,
+      policy,
+      cluster,
+      endpoint,
+      state,
+      cause,
+    ]),
+  ]);
+  return [fleets.length > 0 ? fleetTable : 'There are no GameServers.', ...(peers.length > 0 ? [peerTable] : [])].join(
+    '\n\n',
+  );
+}
+
+export function capacityCommand(command: Command): void {
+  command.description('Show servers by fleet and state, and the other clusters');
+  command.option('-n, --namespace <name>', 'only this namespace');
+  addConnectionFlags(command);
+  command.action((flags: ConnectionFlags & { readonly namespace?: string }) =>
+    withAllocator(flags, async (client) => {
+      const capacity = await client.capacity(flags.namespace);
+      if (flags.json) printJson(capacity);
+      else console.log(formatCapacity(capacity));
+    }),
+  );
+}

@@ -1,0 +1,24 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { messageOf } from '../allocation/errors.js';
+import { allocateCommand } from './allocate.js';
+import { capacityCommand } from './capacity.js';
+import { certsCommand } from './certs.js';
+import { devCommand } from './dev.js';
+import { serveCommand } from './serve.js';
+import { VERSION } from './version.js';
+
+// Each command imports what it needs only when it runs, so that none pays for another's libraries.
+const program = new Command('usher').description('A game-server allocator for Kubernetes').version(VERSION);
+serveCommand(program.command('serve'));
+devCommand(program.command('dev'));
+allocateCommand(program.command('allocate'));
+capacityCommand(program.command('capacity'));
+certsCommand(program.command('certs'));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`usher: ${messageOf(error)}`);
+  process.exit(1);
+}

@@ -1,0 +1,28 @@
+import type { Command } from 'commander';
+import { SERVE_SETTINGS, UNUSED_SETTINGS } from './server-settings.js';
+import { addSettings } from './settings.js';
+import { stopOnSignal } from './signals.js';
+import { VERSION } from './version.js';
+
+export function serveCommand(command: Command): void {
+  const readSettings = addSettings(command.description('Run the allocator on a Kubernetes cluster'), SERVE_SETTINGS);
+  command.action(async () => {
+    const settings = readSettings();
+    const { connectCluster } = await import('./connect-cluster.js');
+    const { KubernetesStore } = await import('../kubernetes/kubernetes-store.js');
+    const { createLog } = await import('../telemetry/log.js');
+    const { startServer } = await import('./start-server.js');
+
+    const log = createLog(settings.LOG_LEVEL);
+    const api = await connectCluster(settings);
+    const namespaces = settings.NAMESPACES ?? [];
+    const server = await startServer({ settings, store: new KubernetesStore(api), namespaces, log });
+    stopOnSignal(() => server.stop());
+
+    const { POD_NAME: pod, POD_NAMESPACE: podNamespace } = settings;
+    log.info({ version: VERSION, pod, podNamespace, ports: server.ports, namespaces }, 'listening');
+    const given = Object.entries(settings).flatMap(([name, value]) => (name in UNUSED_SETTINGS && value ? [name] : []));
+    const unused = new Set([...given, ...Object.keys(process.env).filter((name) => name.startsWith('STACKDRIVER_'))]);
+    if (unused.size > 0) log.info({ settings: [...unused] }, 'these Agones settings are accepted and unused');
+  });
+}

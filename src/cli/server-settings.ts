@@ -1,0 +1,103 @@
+import {
+  boolean,
+  duration,
+  integer,
+  ipAddress,
+  limit,
+  logLevel,
+  namespaces,
+  oneOf,
+  port,
+  positiveDuration,
+  text,
+  type SettingsOf,
+} from './settings.js';
+
+export const DEFAULT_PORT = 8443;
+const MANY = 1_000_000;
+
+/** Shared by every long-running command that has a metrics port. */
+export const PROCESS_SETTINGS = {
+  BIND_ADDRESS: { kind: ipAddress, help: 'the address to listen on; every interface if unset' },
+  METRICS_PORT: { kind: port, default: '8080', help: 'port of /metrics, /live and /ready; -1 for none' },
+  LOG_LEVEL: { kind: logLevel, default: 'info', help: 'trace, debug, info, warn, error or fatal' },
+};
+
+export const CLUSTER_SETTINGS = {
+  KUBECONFIG: { kind: text('file'), help: "used in place of the Pod's ServiceAccount" },
+  SERVICE_ACCOUNT_DIR: { kind: text('dir'), help: "where the Pod's token and ca.crt are, if not in the usual place" },
+};
+
+/** Shared by `serve` and `dev`. */
+export const API_SETTINGS = {
+  ...PROCESS_SETTINGS,
+  GRPC_PORT: { kind: port, help: `port of gRPC; -1 for none. With neither port set, both are ${DEFAULT_PORT}` },
+  HTTP_PORT: { kind: port, help: 'port of REST; -1 for none. With only one port set, the other API is off' },
+  DISABLE_MTLS: { kind: boolean, default: 'false', help: 'admit clients without a certificate' },
+  DISABLE_TLS: { kind: boolean, default: 'false', help: 'serve plaintext, for use inside a mesh' },
+  CLIENT_POLICY_FILE: { kind: text('file'), help: 'limits each client to namespaces' },
+  HTTP_UNALLOCATED_STATUS_CODE: { kind: integer(200, 599, 'status'), default: '429', help: 'status of "no capacity"' },
+  REST_UNKNOWN_FIELDS: {
+    kind: oneOf('reject', 'ignore'),
+    default: 'reject',
+    help: 'what to do with unknown JSON fields',
+  },
+  READINESS_SHUTDOWN_DURATION: { kind: duration, default: '0s', help: 'how long to serve, not ready, after SIGTERM' },
+  MAX_CONNECTION_AGE: { kind: limit, default: '5m', help: 'connections are renewed after this, ±10%; 0 for never' },
+  MAX_CONNECTION_AGE_GRACE: {
+    kind: positiveDuration,
+    default: '35s',
+    help: 'time left to calls on a closing connection',
+  },
+  IDLE_TIMEOUT: { kind: limit, default: '75s', help: 'a connection without calls is closed after this; 0 for never' },
+  REQUEST_TIMEOUT: {
+    kind: positiveDuration,
+    default: '10s',
+    help: 'time allowed for a handshake, or to send a request',
+  },
+  PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
+  POD_NAME: { kind: text('name'), help: "this replica's name in ledgers; the host name if unset" },
+  MAX_CONCURRENT_WRITES: { kind: integer(1, 10_000), default: '64', help: 'writes in flight to the API server' },
+  API_SERVER_QPS: { kind: integer(-1, MANY), help: 'most writes a second; no limit if unset, 0 or -1' },
+  API_SERVER_QPS_BURST: {
+    kind: integer(-1, MANY),
+    help: 'most writes at once within that limit; API_SERVER_QPS if unset',
+  },
+};
+
+const unused = { kind: text('value'), help: 'accepted from Agones, and unused' };
+export const UNUSED_SETTINGS = {
+  ALLOCATION_BATCH_WAIT_TIME: unused,
+  FEATURE_GATES: unused,
+  STACKDRIVER_EXPORTER: unused,
+  STACKDRIVER_LABELS: unused,
+  GCP_PROJECT_ID: unused,
+};
+
+export const SERVE_SETTINGS = {
+  ...API_SETTINGS,
+  ...CLUSTER_SETTINGS,
+  TLS_DIR: { kind: text('dir'), default: '/home/allocator/tls', help: 'holds tls.crt and tls.key' },
+  CLIENT_CA_DIR: { kind: text('dir'), default: '/home/allocator/client-ca', help: 'trusted *.crt and *.pem files' },
+  NAMESPACES: { kind: namespaces, help: 'the only namespaces to watch and serve; all if unset' },
+  REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },
+  TOTAL_REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '30s', help: 'most time for all other clusters' },
+  POD_NAMESPACE: { kind: text('name'), help: 'shown in the first log line' },
+  ...UNUSED_SETTINGS,
+};
+
+export type ApiSettings = SettingsOf<typeof API_SETTINGS>;
+
+/** Undefined for an API that is off. */
+export function apiPorts({ GRPC_PORT, HTTP_PORT }: ApiSettings): {
+  grpc: number | undefined;
+  http: number | undefined;
+} {
+  const resolve = (own: number | undefined, other: number | undefined) => {
+    const chosen = own ?? (other === undefined || other === -1 ? DEFAULT_PORT : -1);
+    return chosen === -1 ? undefined : chosen;
+  };
+  const ports = { grpc: resolve(GRPC_PORT, HTTP_PORT), http: resolve(HTTP_PORT, GRPC_PORT) };
+  if (ports.grpc === undefined && ports.http === undefined) throw new Error('GRPC_PORT and HTTP_PORT are both -1');
+  return ports;
+}

@@ -1,0 +1,112 @@
+import { isIP } from 'node:net';
+import { Option, type Command } from 'commander';
+import { quote } from '../allocation/errors.js';
+import { isNamespace } from '../allocation/labels.js';
+import { parseBoolean } from '../input/boolean.js';
+import { DURATION_HINT, parseDuration } from '../input/duration.js';
+
+/** How a setting's text is read. */
+export interface Kind<T> {
+  readonly placeholder: string;
+  readonly hint: string;
+  parse(text: string): T | undefined;
+}
+
+export interface Setting<T> {
+  readonly kind: Kind<T>;
+  readonly help: string;
+  readonly default?: string;
+}
+
+/** Keyed by environment variable. */
+export type SettingsTable = Record<string, Setting<unknown>>;
+
+export type SettingsOf<Table extends SettingsTable> = {
+  readonly [Name in keyof Table]: Table[Name] extends Setting<infer T>
+    ? Table[Name] extends { default: string }
+      ? T
+      : T | undefined
+    : never;
+};
+
+export const text = (placeholder: string): Kind<string> => ({ placeholder, hint: 'text', parse: (value) => value });
+
+export const integer = (min: number, max: number, placeholder = 'number'): Kind<number> => ({
+  placeholder,
+  hint: `a whole number from ${min} to ${max}`,
+  parse: (value) => (/^-?\d+$/.test(value) && Number(value) >= min && Number(value) <= max ? Number(value) : undefined),
+});
+
+export const oneOf = <const T extends string>(...choices: T[]): Kind<T> => ({
+  placeholder: choices.join('|'),
+  hint: choices.join(' or '),
+  parse: (value) => choices.find((choice) => choice === value.toLowerCase()),
+});
+
+export const port = integer(-1, 65535, 'port');
+export const boolean: Kind<boolean> = { placeholder: 'true|false', hint: 'true or false', parse: parseBoolean };
+export const duration: Kind<number> = { placeholder: 'duration', hint: DURATION_HINT, parse: parseDuration };
+
+export const positiveDuration: Kind<number> = {
+  ...duration,
+  hint: `${DURATION_HINT}, above 0`,
+  parse: (value) => ((parseDuration(value) ?? 0) > 0 ? parseDuration(value) : undefined),
+};
+
+/** 0 turns a limit off. */
+export const limit: Kind<number> = {
+  ...duration,
+  parse: (value) => (parseDuration(value) === 0 ? Infinity : parseDuration(value)),
+};
+
+export const ipAddress: Kind<string> = {
+  placeholder: 'ip',
+  hint: 'an IP address',
+  parse: (value) => (isIP(value) ? value : undefined),
+};
+
+export const namespaces: Kind<string[]> = {
+  placeholder: 'a,b',
+  hint: 'namespace names with commas between them',
+  parse(value) {
+    const names = value
+      .split(',')
+      .map((name) => name.trim())
+      .filter(Boolean);
+    return names.length > 0 && names.every(isNamespace) ? [...new Set(names)] : undefined;
+  },
+};
+
+const LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const;
+export const logLevel: Kind<(typeof LEVELS)[number]> = {
+  ...oneOf(...LEVELS),
+  placeholder: 'level',
+  parse: (value) => oneOf(...LEVELS).parse(value.replace(/^warning$/i, 'warn').replace(/^panic$/i, 'fatal')),
+};
+
+export const flagOf = (name: string): string => `--${name.toLowerCase().replaceAll('_', '-')}`;
+
+function optionFor(name: string, { kind, help, default: fallback }: Setting<unknown>): Option {
+  const value = kind === boolean ? `[${kind.placeholder}]` : `<${kind.placeholder}>`;
+  return new Option(`${flagOf(name)} ${value}`, fallback ? `${help} (default: ${fallback})` : help);
+}
+
+/** Gives the command a flag for each setting. Returns a function that reads them: flag, then variable, then default. */
+export function addSettings<Table extends SettingsTable>(command: Command, table: Table): () => SettingsOf<Table> {
+  const options = Object.entries(table).map(([name, setting]) => ({ name, setting, option: optionFor(name, setting) }));
+  for (const { option } of options) command.addOption(option);
+  command.addHelpText('after', '\nEach setting is also an environment variable: --log-level is LOG_LEVEL.');
+
+  return () => {
+    const values = options.map(({ name, setting, option }) => {
+      const flag = command.getOptionValue(option.attributeName()) as string | true | undefined;
+      const given = [flag?.toString(), process.env[name], setting.default].map((each) => each?.trim()).find(Boolean);
+      const value = given === undefined ? undefined : setting.kind.parse(given);
+      if (given !== undefined && value === undefined) {
+        throw new Error(`${name} (${flagOf(name)}) must be ${setting.kind.hint}, not ${quote(given)}`);
+      }
+      return [name, value];
+    });
+    return Object.fromEntries(values) as SettingsOf<Table>;
+  };
+}

@@ -1,0 +1,140 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LocalAllocator } from '../allocator/local-allocator.js';
+import type { Store } from '../allocator/store.js';
+import { Api } from '../server/api.js';
+import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
+import { restApi } from '../server/rest-api.js';
+import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
+import type { Log } from '../telemetry/log.js';
+import type { ClientPolicy } from '../tls/client-policy.js';
+import { Gate } from '../tls/gate.js';
+import type { ClientIdentity } from '../tls/identity.js';
+import { Reloading, type ReloadReport } from '../tls/reloading.js';
+import { bind } from '../transport/bind.js';
+import { ByteBudget } from '../transport/exchange.js';
+import { GrpcRouter } from '../transport/grpc-router.js';
+import { Listener } from '../transport/listener.js';
+import { probeServer } from '../transport/probes.js';
+import { apiPorts, type ApiSettings } from './server-settings.js';
+
+const MAX_WAITING_BYTES = 64 * 1024 * 1024;
+const HEALTH_POLL_MS = 50;
+const GIVE_BACK_AT_STOP_MS = 10_000;
+
+export interface ServerParts {
+  readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
+  readonly store: Store;
+  readonly namespaces: readonly string[];
+  readonly log: Log;
+}
+
+export interface RunningServer {
+  readonly ports: { readonly grpc?: number; readonly http?: number; readonly metrics?: number };
+  stop(): Promise<void>;
+}
+
+async function accessCheck({ CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: ApiSettings, report: ReloadReport) {
+  if (CLIENT_POLICY_FILE === undefined) return () => true;
+  if (DISABLE_MTLS || DISABLE_TLS) throw new Error('CLIENT_POLICY_FILE needs mTLS, to tell one client from another');
+  const { allows, clientPolicyIn } = await import('../tls/client-policy.js');
+  const policy = new Reloading<ClientPolicy>(clientPolicyIn(CLIENT_POLICY_FILE), report);
+  return (client: ClientIdentity | undefined, namespace: string) => allows(policy.current, client, namespace);
+}
+
+function writeLimits({
+  MAX_CONCURRENT_WRITES,
+  API_SERVER_QPS: perSecond = 0,
+  API_SERVER_QPS_BURST: burst = 0,
+}: ApiSettings) {
+  const rate = perSecond > 0 ? { perSecond, burst: burst > 0 ? burst : perSecond } : undefined;
+  return { maxConcurrent: MAX_CONCURRENT_WRITES, rate };
+}
+
+/** Wires the allocator to its ports. Parts start in order and stop in reverse. */
+export async function startServer({ settings, store, namespaces, log }: ServerParts): Promise<RunningServer> {
+  const wanted = apiPorts(settings);
+  const { metrics, report, record, refused, gaugeAllocator } = allocatorTelemetry(log);
+  const mayUse = await accessCheck(settings, report);
+  const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
+  const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
+
+  const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
+  const local = new LocalAllocator(store, {
+    replica,
+    namespaces,
+    limits: writeLimits(settings),
+    report,
+    random: Math.random,
+  });
+  const api = new Api({ allocator: local, local, peers: () => [], mayUse, record });
+
+  let isStopping = false;
+  const unreadiness = () => (isStopping ? 'shutting down' : local.unreadiness);
+  const budget = new ByteBudget(MAX_WAITING_BYTES);
+  const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
+  const grpc = new GrpcRouter(budget);
+  const setServing = serveGrpc(grpc, api, unallocatedStatus);
+  const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
+  const rest = restApi(api, { dialect, unallocatedStatus, budget });
+
+  let wasServing = false;
+  const updateHealth = () => {
+    const reason = unreadiness();
+    if (wasServing === (reason === undefined)) return;
+    wasServing = !wasServing;
+    setServing(wasServing);
+    log.info({ reason }, wasServing ? 'ready' : 'not ready');
+  };
+  const healthTimer = setInterval(updateHealth, HEALTH_POLL_MS);
+
+  const limits = {
+    requestTimeoutMs: Math.ceil(settings.REQUEST_TIMEOUT),
+    idleTimeoutMs: settings.IDLE_TIMEOUT,
+    maxAgeMs: settings.MAX_CONNECTION_AGE,
+    graceMs: settings.MAX_CONNECTION_AGE_GRACE,
+  };
+  const host = settings.BIND_ADDRESS;
+  const listeners: Listener[] = [];
+  const ports: { grpc?: number; http?: number; metrics?: number } = {};
+  for (const port of new Set([wanted.grpc, wanted.http])) {
+    if (port === undefined) continue;
+    const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
+    const listener = new Listener({ ...routes, gate, limits, isEndless: isEndlessRpc, refused });
+    listeners.push(listener);
+    const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
+    if (routes.grpc) ports.grpc = bound;
+    if (routes.rest) ports.http = bound;
+  }
+
+  gaugeAllocator(local);
+  metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
+  metrics.gauge('connections', 'Open client connections.', () =>
+    listeners.reduce((sum, each) => sum + each.connectionCount, 0),
+  );
+  metrics.gauge(
+    'certificate_expiry_timestamp_seconds',
+    'When the first certificate in each file expires.',
+    () => (gate?.expiries() ?? []).map(({ seconds, ...labels }) => [labels, seconds]),
+    ['role', 'file'],
+  );
+  const probes = probeServer({ unreadiness, registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined });
+  if (settings.METRICS_PORT >= 0) {
+    ports.metrics = await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
+  }
+
+  async function stop(): Promise<void> {
+    isStopping = true;
+    updateHealth();
+    await sleep(settings.READINESS_SHUTDOWN_DURATION);
+    const dismissing = setInterval(local.dismissWaiters.bind(local), HEALTH_POLL_MS);
+    await Promise.all(listeners.map((listener) => listener.drain()));
+    await Promise.race([local.finish(), sleep(GIVE_BACK_AT_STOP_MS, undefined, { ref: false })]);
+    const { calls, giveBacks } = local.gauges;
+    log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
+    for (const timer of [dismissing, healthTimer]) clearInterval(timer);
+    for (const part of [probes, ...listeners, local, gate]) part?.close();
+  }
+  return { ports, stop };
+}

@@ -1,0 +1,5 @@
+import { readFileSync } from 'node:fs';
+
+const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
+
+export const VERSION = (JSON.parse(manifest) as { version: string }).version;
