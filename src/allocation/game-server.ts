@@ -37,6 +37,8 @@ export interface GameServer {
   readonly uid: string;
   readonly version: string;
   readonly state: string;
+  /** The store knows that the last change of state was not an allocator write of Usher's. */
+  readonly stateSetElsewhere: boolean;
   readonly deleting: boolean;
   readonly labels: StringMap;
   /** Without Usher's own. */

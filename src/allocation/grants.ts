@@ -73,6 +73,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
     server: {
       ...server,
       state: 'Allocated',
+      stateSetElsewhere: server.stateSetElsewhere && !fromReady,
       labels: merged(server.labels, request.metadata.labels),
       annotations: new Map(merged(server.annotations, request.metadata.annotations)).set(LAST_ALLOCATED, write.stamp),
       counters,
@@ -81,6 +82,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
         ...ledger,
         serial,
         stamp: write.stamp,
+        opened: ledger.opened || fromReady,
         soleGrants: fromReady ? 1 : ledger.soleGrants && ledger.soleGrants + 1,
         keyed,
         touched: touch(ledger, request.actions, serial),

@@ -68,6 +68,7 @@ export function decodeLedger(annotation: string | undefined): Ledger | undefined
       writers: rows(stored.writers).map(([replica, write]) => [text(replica), whole(write)]),
       serial: whole(stored.serial),
       ended: whole(stored.ended),
+      opened: stored.opened === true,
       overtaken: whole(stored.overtaken),
       doubted: whole(stored.doubted),
       stamp: text(stored.stamp),

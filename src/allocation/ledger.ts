@@ -26,6 +26,8 @@ export interface Ledger {
   readonly serial: number;
   /** Grants up to this serial ended when the server left Allocated. */
   readonly ended: number;
+  /** Usher took the server from Ready, and it has not been seen to leave Allocated since. */
+  readonly opened: boolean;
   /** Someone else allocated the server after the grants up to this serial. */
   readonly overtaken: number;
   /** Grants up to this serial may belong to an earlier match, so they are never reversed. */
@@ -52,6 +54,7 @@ export const ledgerOf = (server: GameServer, write: WriteId): Ledger =>
     writers: [],
     serial: 0,
     ended: 0,
+    opened: false,
     overtaken: 0,
     doubted: 0,
     stamp: '',
@@ -75,6 +78,7 @@ export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
     : {
         ...ledger,
         ended: serial,
+        opened: false,
         soleGrants: 0,
         keyed: ledger.keyed.filter((grant) => grant.serial > serial),
         touched: ledger.touched.filter(([, toucher]) => toucher > serial),
@@ -89,7 +93,8 @@ export function interpret(server: GameServer, previous: GameServer | undefined, 
   if (!ledger) return server;
 
   const known = previous?.ledger?.origin === ledger.origin ? previous.ledger : undefined;
-  ledger = endGrantsThrough(ledger, server.state === 'Allocated' ? (known?.ended ?? 0) : ledger.serial);
+  const hasLeftAllocated = server.state !== 'Allocated' || (ledger.opened && server.stateSetElsewhere);
+  ledger = endGrantsThrough(ledger, hasLeftAllocated ? ledger.serial : (known?.ended ?? 0));
   if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) {
     ledger = { ...ledger, overtaken: ledger.serial, soleGrants: 0 };
   }

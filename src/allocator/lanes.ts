@@ -5,10 +5,19 @@ import type { Found } from '../inventory/view.js';
 const ACTIVE_FOR_MS = 2000;
 /** A burst after a short lull should not have to find its peers again by colliding with them. */
 const REMEMBERED_FOR_MS = 5000;
+const WORKING_FOR_MS = 1000;
+const NODES_REMEMBERED = 10_000;
 const CROWDED_CLAIMS = 4;
 const CROWDED_LOSSES = 3;
-const NODES_CONSIDERED_PER_LANE = 8;
+const GROUPS_CONSIDERED_PER_LANE = 8;
 const PART_USED_NODES_PER_LANE = 2;
+
+function* take<T>(items: Iterable<T>, count: number): Iterable<T> {
+  for (const item of items) {
+    yield item;
+    if (--count === 0) return;
+  }
+}
 
 /**
  * Keeps replicas from reaching for the same server, with no coordination: each sees the others' names in its watch,
@@ -16,6 +25,7 @@ const PART_USED_NODES_PER_LANE = 2;
  */
 export class Lanes {
   private readonly peers = new Map<string, { readonly seed: number; seenAt: number }>();
+  private readonly workers = new Map<string, { readonly replica: string; readonly seenAt: number }>();
   private readonly seed: number;
   private losses: number[] = [];
 
@@ -28,11 +38,12 @@ export class Lanes {
     return 1 + this.peersWithin(ACTIVE_FOR_MS).length;
   }
 
-  sawWriteBy(replica: string): void {
+  sawWriteBy(replica: string, node: string): void {
     if (replica === this.replica) return;
     const peer = this.peers.get(replica) ?? { seed: quickHash(replica), seenAt: 0 };
     peer.seenAt = performance.now();
     this.peers.set(replica, peer);
+    this.noteWorker(node, replica);
   }
 
   lostRace(): void {
@@ -40,10 +51,10 @@ export class Lanes {
   }
 
   /** `claims` is how many of this replica's grants are not yet written. */
-  choose({ best, runnersUp }: Found, byNode: boolean, claims: number): Listing {
-    const losing = performance.now() - (this.losses[CROWDED_LOSSES - 1] ?? -Infinity) < ACTIVE_FOR_MS;
-    const crowded = claims >= CROWDED_CLAIMS || losing;
-    const peers = this.peersWithin(crowded ? REMEMBERED_FOR_MS : ACTIVE_FOR_MS);
+  choose({ best, runnersUp }: Found, isPacked: boolean, claims: number): Listing {
+    const isLosing = performance.now() - (this.losses[CROWDED_LOSSES - 1] ?? -Infinity) < ACTIVE_FOR_MS;
+    const isCrowded = claims >= CROWDED_CLAIMS || isLosing;
+    const peers = this.peersWithin(isCrowded ? REMEMBERED_FOR_MS : ACTIVE_FOR_MS);
     if (peers.length === 0 || !runnersUp) return best;
 
     const owns = (name: string) => {
@@ -51,23 +62,47 @@ export class Lanes {
       return peers.every((seed) => quickHash(name, seed) <= mine);
     };
     const lanes = peers.length + 1;
-    const passed: (readonly Listing[])[] = [];
-    let partUsed = 0;
-    for (const group of runnersUp()) {
-      const [head] = group;
-      if (head && !byNode && owns(head.server.name)) return head;
-      if (head && byNode && crowded && owns(head.load.name)) {
-        // A node to itself means no conflicts at all, but no empty node is opened while many stand part-used.
-        if (head.load.allocated > 0 || partUsed <= PART_USED_NODES_PER_LANE * lanes) return head;
-        break;
-      }
-      if (head && head.load.allocated > 0) partUsed++;
-      if (passed.push(group) >= (crowded ? NODES_CONSIDERED_PER_LANE * lanes : 1)) break;
+    if (!isPacked) {
+      const ahead = take(runnersUp(), isCrowded ? GROUPS_CONSIDERED_PER_LANE * lanes : 1);
+      for (const [head] of ahead) if (head && owns(head.server.name)) return head;
+      return best;
     }
+    const own = isCrowded ? this.nodeToItself(runnersUp(), owns, lanes) : undefined;
+    if (own) {
+      this.noteWorker(own.load.name, this.replica);
+      return own;
+    }
+    // Whoever has the node works from its first server, so guests work from the last, and keep to their own share.
+    const [shared = []] = runnersUp();
+    return shared.findLast(({ server }) => owns(server.name)) ?? (isCrowded ? shared.at(-1) : undefined) ?? best;
+  }
 
-    // The node's owner works from its first server, so guests work from the last, and keep to their own share.
-    const guest = passed.find((group) => group.length > 0) ?? [];
-    return guest.findLast(({ server }) => owns(server.name)) ?? (crowded ? guest.at(-1) : undefined) ?? best;
+  /** The first server of a node on which no other replica is working. Then there are no conflicts at all. */
+  private nodeToItself(groups: Iterable<readonly Listing[]>, owns: (name: string) => boolean, lanes: number) {
+    let partUsed = 0;
+    let spare: Listing | undefined;
+    for (const [head] of take(groups, GROUPS_CONSIDERED_PER_LANE * lanes)) {
+      if (!head) continue;
+      const { name, allocated } = head.load;
+      // No empty node is opened while many stand part-used.
+      if (allocated === 0 && partUsed > PART_USED_NODES_PER_LANE * lanes) break;
+      const worker = this.workerOn(name);
+      if (worker === undefined ? owns(name) : worker === this.replica) return head;
+      // Of the nodes in others' lanes, the one that its owner will reach last.
+      if (worker === undefined && (allocated > 0 || !spare?.load.allocated)) spare = head;
+      if (allocated > 0) partUsed++;
+    }
+    return spare;
+  }
+
+  private noteWorker(node: string, replica: string): void {
+    if (this.workers.size > NODES_REMEMBERED) this.workers.clear();
+    this.workers.set(node, { replica, seenAt: performance.now() });
+  }
+
+  private workerOn(node: string): string | undefined {
+    const worker = this.workers.get(node);
+    return worker && performance.now() - worker.seenAt < WORKING_FOR_MS ? worker.replica : undefined;
   }
 
   private peersWithin(ms: number): number[] {

@@ -14,7 +14,7 @@ export function parseDocuments(bytes: Buffer): unknown[] {
     .map((document): unknown => {
       const [error] = document.errors;
       if (error) throw new Error(error.message.replace(/:?\n[^]*/, ''));
-      return document.toJS({ reviver: narrow });
+      return document.toJS({ reviver: narrow }) as unknown;
     })
     .filter((document) => document !== null);
 }

@@ -27,11 +27,11 @@ export async function conditionalWrite(
   api: ApiClient,
   { namespace, name }: GameServer,
   patch: string,
-  options: WriteOptions,
+  { manager, ...options }: WriteOptions & { readonly manager: string },
 ): Promise<WriteOutcome<GameServerJson>> {
   if (api.pauseMs > 0) return { kind: 'throttled', retryInMs: Math.ceil(api.pauseMs) };
   try {
-    const path = `${serversPath(namespace, name)}?fieldManager=usher`;
+    const path = `${serversPath(namespace, name)}?fieldManager=${manager}`;
     const request = { method: 'PATCH', path, body: patch, contentType: 'application/merge-patch+json', ...options };
     return outcomeOf(await api.request(request), name, api);
   } catch (error) {

@@ -8,8 +8,10 @@ import {
   type Port,
 } from '../allocation/game-server.js';
 import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from '../allocation/ledger-format.js';
-import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe } from './objects.js';
+import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe, type ObjectMeta } from './objects.js';
 
+/** The allocator's name in managedFields. Stored ledgers rely on it. */
+export const ALLOCATOR_MANAGER = 'usher';
 const DEFAULT_CAPACITY = 1000;
 
 /** A number too large for a double arrives as a string; see parseExactJson. */
@@ -31,6 +33,12 @@ export interface GameServerJson extends KubernetesObject {
 export const serversPath = (namespace: string, name?: string): string =>
   pathOf('/apis/agones.dev/v1', 'gameservers', namespace, name);
 
+/** The API server hands a field to whoever changes its value, which reveals a return to Ready that nobody watched. */
+function isStateSetElsewhere({ managedFields }: ObjectMeta): boolean {
+  const owners = managedFields?.filter(({ fieldsV1 }) => 'f:state' in (fieldsV1?.['f:status'] ?? {})) ?? [];
+  return owners.length > 0 && owners.every(({ manager }) => manager !== ALLOCATOR_MANAGER);
+}
+
 export function decodeGameServer({ metadata, spec, status }: GameServerJson): GameServer {
   const annotations = new Map<string, string>();
   for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
@@ -42,6 +50,7 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
     uid: metadata.uid ?? '',
     version: metadata.resourceVersion ?? '',
     state: status?.state ?? '',
+    stateSetElsewhere: isStateSetElsewhere(metadata),
     deleting: Boolean(metadata.deletionTimestamp),
     labels: stringMapOf(metadata.labels),
     annotations,

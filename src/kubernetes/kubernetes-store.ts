@@ -3,7 +3,7 @@ import type { ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '..
 import type { ApiClient } from './api-client.js';
 import { conditionalWrite } from './conditional-write.js';
 import { EventRecorder } from './events.js';
-import { decodeGameServer, encodePatch, serversPath } from './game-server-json.js';
+import { ALLOCATOR_MANAGER, decodeGameServer, encodePatch, serversPath } from './game-server-json.js';
 import { decodeNode, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
@@ -28,7 +28,7 @@ export class KubernetesStore implements Store {
   }
 
   async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
-    const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), options);
+    const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), { ...options, manager: ALLOCATOR_MANAGER });
     // If the API server is out of reach, a new watch finds that out for every waiting call at once.
     if ((outcome.kind === 'unknown' || outcome.kind === 'unsent') && outcome.cause) this.reconnectWatches();
     return outcome.kind === 'written' ? { kind: 'written', stored: decodeGameServer(outcome.stored) } : outcome;

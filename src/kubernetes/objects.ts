@@ -13,6 +13,7 @@ export interface ObjectMeta {
   readonly deletionTimestamp?: Maybe<string>;
   readonly labels?: Maybe<Record<string, string>>;
   readonly annotations?: Maybe<Record<string, string>>;
+  readonly managedFields?: Maybe<readonly { manager?: string; fieldsV1?: Record<string, object | undefined> }[]>;
   readonly ownerReferences?: Maybe<readonly { kind: string; apiVersion: string; name: string; uid: string }[]>;
 }
 

@@ -95,6 +95,7 @@ function readTemplate(identity: Field, body: Field): Template {
       uid: '',
       version: '',
       state: status.get('state').value === '' ? 'Ready' : status.get('state').enum(STATES),
+      stateSetElsewhere: true,
       deleting: !metadata.get('deletionTimestamp').isAbsent,
       labels: readLabels(metadata.get('labels')),
       annotations: new Map([...annotations].filter(([key]) => !key.startsWith(RESERVED_PREFIX))),

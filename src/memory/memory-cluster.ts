@@ -29,20 +29,17 @@ export class MemoryCluster {
     return String(this.revision);
   }
 
-  /** Creates or replaces a server, whatever its version. */
+  /** Creates or replaces a server, whatever its version, as a writer other than the allocator. */
   put(server: GameServer): GameServer {
-    // A ledger goes through its stored form, as it would on an API server.
-    const ledger = server.ledger && decodeLedger(encodeLedger(server.ledger));
-    const item = { ...server, ledger, version: String(++this.revision) };
-    this.servers.record(idOf(item), { type: 'changed', item });
-    return item;
+    const current = this.servers.items.get(idOf(server));
+    return this.store({ ...server, stateSetElsewhere: current?.state !== server.state || current.stateSetElsewhere });
   }
 
   write(before: GameServer, after: GameServer): WriteOutcome {
     const current = this.servers.items.get(idOf(before));
     if (!current) return { kind: 'gone' };
     if (current.version !== before.version) return { kind: 'conflict' };
-    return { kind: 'written', stored: this.put(after) };
+    return { kind: 'written', stored: this.store(after) };
   }
 
   delete(id: string): void {
@@ -52,5 +49,13 @@ export class MemoryCluster {
 
   putNode(node: ClusterNode): void {
     this.nodes.record(node.name, { type: 'changed', item: node });
+  }
+
+  private store(server: GameServer): GameServer {
+    // A ledger goes through its stored form, as it would on an API server.
+    const ledger = server.ledger && decodeLedger(encodeLedger(server.ledger));
+    const item = { ...server, ledger, version: String(++this.revision) };
+    this.servers.record(idOf(item), { type: 'changed', item });
+    return item;
   }
 }

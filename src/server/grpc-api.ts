@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { Metadata, type handleUnaryCall, type Server, type StatusObject } from '@grpc/grpc-js';
+import { Metadata, type handleUnaryCall, type Server } from '@grpc/grpc-js';
 import type { PackageDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
 import { HealthImplementation } from 'grpc-health-check';
@@ -30,7 +30,7 @@ function shortened(message: string): string {
   return kept.length < message.length ? `${kept}...` : kept;
 }
 
-function statusOf(error: UsherError, code: number, protos: Protos): StatusObject {
+function statusOf(error: UsherError, code: number, protos: Protos): object {
   const message = shortened(error.message);
   const metadata = new Metadata();
   let bytes = 0;

@@ -38,7 +38,7 @@ export interface Extensions {
 const parse = (bytes: string): Asn1 => asn1.fromDer(bytes, { decodeBitStrings: false } as never);
 const partsOf = (node: Asn1 | undefined): Asn1[] => (Array.isArray(node?.value) ? node.value : []);
 const bytesOf = (node: Asn1 | undefined): string => (typeof node?.value === 'string' ? node.value : '');
-const oidOf = (node: Asn1 | undefined): string => asn1.derToOid(bytesOf(node) as never);
+const oidOf = (node: Asn1 | undefined): string => asn1.derToOid(bytesOf(node));
 const tagOf = (node: Asn1 | undefined): number => Number(node?.type);
 const tagged = (nodes: Asn1[], tag: number): Asn1 | undefined =>
   nodes.find((node) => node.tagClass === asn1.Class.CONTEXT_SPECIFIC && tagOf(node) === tag);

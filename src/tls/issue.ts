@@ -65,7 +65,7 @@ export function issue(order: Order): KeyPair {
   const issuer = order.issuer ? pki.certificateFromPem(order.issuer.cert) : certificate;
   // node-forge parses UTF-8 names as raw bytes, and would encode them a second time.
   const decoded = (attribute: forge.pki.CertificateField) =>
-    order.issuer && Number(attribute.valueTagClass) === Number(forge.asn1.Type.UTF8)
+    order.issuer && (attribute.valueTagClass as unknown) === forge.asn1.Type.UTF8
       ? { ...attribute, value: forge.util.decodeUtf8(attribute.value as string) }
       : attribute;
   certificate.setIssuer(issuer.subject.attributes.map(decoded));

@@ -1,0 +1,43 @@
+// The real programs that the tests and the benchmark run, and where each is found.
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+
+export const TOOLS_DIR = path.join(import.meta.dirname, '..', '.tools');
+
+const prints = (pattern, ...args) => (file) => pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
+
+/** `packages` are conda-forge's. `accepts` tells whether a program on PATH will do. */
+export const TOOLS = {
+  etcd: { packages: ['etcd'] },
+  'kube-apiserver': { packages: ['kubernetes-server>=1.32'] },
+  helm: { packages: ['kubernetes-helm>=4'], accepts: prints(/^v4/, 'version', '--short') },
+  helm3: { program: 'helm', packages: ['kubernetes-helm=3'], accepts: prints(/^v3/, 'version', '--short') },
+  grpcurl: { packages: ['grpcurl'] },
+  curl: { packages: ['curl'], accepts: prints(/HTTP2/, '--version') },
+  openssl: { packages: ['openssl>=3'], accepts: prints(/^OpenSSL [3-9]/, 'version') },
+  promtool: { packages: ['prometheus'] },
+  python: {
+    program: 'python3',
+    packages: ['grpcio', 'grpcio-tools'],
+    accepts: prints(/ok/, '-c', 'import grpc_tools.protoc; print("ok")'),
+  },
+  // The Dockerfile's version.
+  'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
+};
+
+export const onPath = (program) =>
+  (process.env.PATH ?? '')
+    .split(path.delimiter)
+    .map((dir) => path.join(dir, program))
+    .filter(existsSync);
+
+const found = new Map();
+
+/** The tool's path, or undefined if it is neither on PATH nor installed. */
+export function findTool(name) {
+  const { program = name, accepts = () => true } = TOOLS[name];
+  const installed = path.join(TOOLS_DIR, name, 'bin', program);
+  found.set(name, found.get(name) ?? onPath(program).find(accepts) ?? (existsSync(installed) ? installed : undefined));
+  return found.get(name);
+}

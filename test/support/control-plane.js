@@ -1,0 +1,186 @@
+// A real etcd and kube-apiserver on loopback, with a CA of their own.
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import https from 'node:https';
+import path from 'node:path';
+import { parseAllDocuments } from 'yaml';
+import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { findTool } from '../../scripts/tools.js';
+import { serverObject } from './fleet.js';
+import { send } from './http.js';
+import { createPki } from './pki.js';
+import { freePort, inTurn, launch, ROOT, tempDir, times, until, untilRunning, writeFiles } from './processes.js';
+
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+const READ = ['get', 'list', 'watch'];
+export const OWN_CRDS = ['gameserver', 'policy'].map((name) => path.join(ROOT, `charts/usher/files/${name}-crd.yaml`));
+
+/** What the Agones chart lets its allocator do. */
+export const AGONES_RIGHTS = [
+  { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
+  { apiGroups: [''], resources: ['nodes', 'secrets'], verbs: READ },
+  { apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: [...READ, 'update', 'patch'] },
+  { apiGroups: ['multicluster.agones.dev'], resources: ['gameserverallocationpolicies'], verbs: READ },
+];
+
+class ControlPlane {
+  pki = createPki();
+  adminToken = randomUUID();
+  #agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
+  #namespaces = new Map([['default', Promise.resolve()]]);
+  #accounts = 0;
+
+  async start(crdFiles) {
+    const [client, peer] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
+    this.etcdUrl = client;
+    this.port = await freePort();
+    const files = { crt: this.pki.server.cert, key: this.pki.server.key, tokens: `${this.adminToken},admin,1,system:masters\n` };
+    this.dir = writeFiles(files, tempDir(fs.existsSync('/dev/shm') ? '/dev/shm' : undefined));
+    this.etcd = launch(findTool('etcd'), [
+      `--data-dir=${this.dir}/etcd`,
+      `--listen-client-urls=${client}`,
+      `--advertise-client-urls=${client}`,
+      `--listen-peer-urls=${peer}`,
+      `--initial-advertise-peer-urls=${peer}`,
+      `--initial-cluster=default=${peer}`,
+      '--quota-backend-bytes=8000000000',
+    ]);
+    await this.startApiServer();
+    const documents = crdFiles.flatMap((file) => parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()));
+    for (const crd of documents.filter((each) => each?.kind === 'CustomResourceDefinition')) await this.addCrd(crd);
+    return this;
+  }
+
+  async startApiServer() {
+    this.apiServer = launch(findTool('kube-apiserver'), [
+      `--etcd-servers=${this.etcdUrl}`,
+      '--bind-address=127.0.0.1',
+      '--advertise-address=127.0.0.1',
+      `--secure-port=${this.port}`,
+      '--endpoint-reconciler-type=none',
+      `--tls-cert-file=${this.dir}/crt`,
+      `--tls-private-key-file=${this.dir}/key`,
+      `--token-auth-file=${this.dir}/tokens`,
+      '--authorization-mode=RBAC',
+      '--service-account-issuer=https://127.0.0.1',
+      `--service-account-key-file=${this.dir}/crt`,
+      `--service-account-signing-key-file=${this.dir}/key`,
+      '--service-cluster-ip-range=192.0.2.0/24',
+      // No controller runs here to create each namespace's default ServiceAccount.
+      '--disable-admission-plugins=ServiceAccount',
+    ]);
+    await untilRunning(this.apiServer, 'kube-apiserver', async () => (await this.api('GET', '/readyz')).status === 200);
+  }
+
+  async stop() {
+    this.#agent.destroy();
+    await Promise.all([this.apiServer.stop(), this.etcd.stop()]);
+  }
+
+  api(method, apiPath, body) {
+    const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
+    const headers = { authorization: `Bearer ${this.adminToken}`, 'content-type': type };
+    return send(`https://127.0.0.1:${this.port}${apiPath}`, { method, body, headers, agent: this.#agent });
+  }
+
+  /** Like `api`, for a request that must succeed. Resolves to the object. */
+  async must(method, apiPath, body) {
+    const reply = await this.api(method, apiPath, body);
+    if (reply.status < 200 || reply.status > 299) throw new Error(`${method} ${apiPath}: ${reply.status} ${reply.text}`);
+    return reply.json;
+  }
+
+  async addCrd(crd) {
+    await this.must('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crd);
+    const { group, versions, names } = crd.spec;
+    await until(crd.metadata.name, async () => (await this.api('GET', `/apis/${group}/${versions[0].name}/${names.plural}`)).status === 200);
+  }
+
+  namespace(name) {
+    if (!this.#namespaces.has(name)) this.#namespaces.set(name, this.must('POST', '/api/v1/namespaces', { metadata: { name } }));
+    return this.#namespaces.get(name);
+  }
+
+  /** A number too large for JavaScript may be written as "int64:DIGITS". */
+  async addServer({ deleting, ...description }) {
+    const object = serverObject(description);
+    const { namespace, name } = object.metadata;
+    await this.namespace(namespace);
+    if (deleting) object.metadata.finalizers = ['example.com/hold'];
+    const created = await this.must('POST', serversPath(namespace), JSON.stringify(object).replace(/"int64:(\d+)"/g, '$1'));
+    return deleting ? this.must('DELETE', serversPath(namespace, name)) : created;
+  }
+
+  addFleet(namespace, count, extra = {}) {
+    const fleet = times(count, (index) => ({ name: `gs-${index}`, namespace, node: `${namespace}-${index % 5}`, ...extra }));
+    return inTurn(count, 8, (index) => this.addServer(fleet[index]));
+  }
+
+  addNode({ name, labels, annotations, unschedulable, ready = 'True', addresses }) {
+    const status = { conditions: [{ type: 'Ready', status: ready }], addresses };
+    return this.must('POST', '/api/v1/nodes', { metadata: { name, labels, annotations }, spec: { unschedulable }, status });
+  }
+
+  server(namespace, name) {
+    return this.must('GET', serversPath(namespace, name));
+  }
+
+  patchServer(namespace, name, patch) {
+    return this.must('PATCH', serversPath(namespace, name), patch);
+  }
+
+  async servers(namespace, state) {
+    const { items } = await this.must('GET', serversPath(namespace));
+    return items.filter(({ status }) => !state || status.state === state);
+  }
+
+  async allocatedNames(namespace) {
+    return (await this.servers(namespace, 'Allocated')).map(({ metadata }) => metadata.name).sort();
+  }
+
+  async metrics() {
+    return (await this.api('GET', '/metrics')).text;
+  }
+
+  async tokenFor(namespace, account, spec = {}) {
+    const tokenPath = `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`;
+    return (await this.must('POST', tokenPath, { spec: { expirationSeconds: 7200, ...spec } })).status.token;
+  }
+
+  /** The token of a new ServiceAccount with these rights, cluster-wide or only in some namespaces. */
+  async account(rules = AGONES_RIGHTS, namespaces = ['']) {
+    const name = `account-${++this.#accounts}`;
+    const metadata = { name };
+    await this.must('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata });
+    for (const namespace of namespaces) {
+      const [prefix, kind] = namespace ? [`${RBAC}/namespaces/${namespace}/`, 'Role'] : [`${RBAC}/cluster`, 'ClusterRole'];
+      const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
+      await this.must('POST', `${prefix}roles`, { metadata, rules });
+      await this.must('POST', `${prefix}rolebindings`, { metadata, subjects, roleRef: { kind, name } });
+    }
+    return this.tokenFor('default', name);
+  }
+
+  /** What a Pod with this token would be given. */
+  podEnvironment(token, port = this.port) {
+    const SERVICE_ACCOUNT_DIR = writeFiles({ token, 'ca.crt': this.pki.ca.cert, namespace: 'default' });
+    return { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: port, SERVICE_ACCOUNT_DIR };
+  }
+
+  kubeconfig(token = this.adminToken) {
+    const cluster = { server: `https://127.0.0.1:${this.port}`, 'certificate-authority': 'ca.crt' };
+    const config = {
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'test',
+      clusters: [{ name: 'test', cluster }],
+      users: [{ name: 'test', user: { token } }],
+      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+    };
+    const file = path.join(writeFiles({ config: JSON.stringify(config), 'ca.crt': this.pki.ca.cert }), 'config');
+    fs.chmodSync(file, 0o600);
+    return file;
+  }
+}
+
+export const startControlPlane = (crdFiles = OWN_CRDS) => new ControlPlane().start(crdFiles);

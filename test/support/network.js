@@ -1,0 +1,72 @@
+// Stand-ins for the network, all on loopback.
+import dgram from 'node:dgram';
+import { once } from 'node:events';
+import net from 'node:net';
+import dnsPacket from 'dns-packet';
+import { onTestFinished } from 'vitest';
+
+async function listen(onSocket) {
+  const sockets = new Set();
+  const server = net.createServer({ noDelay: true }, (socket) => {
+    sockets.add(socket.on('error', () => {}));
+    onSocket(socket);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return server.address().port;
+}
+
+/** A port that accepts connections and never says anything. */
+export const silentPort = () => listen(() => {});
+
+/** A TCP hop to `port` whose connections can be cut or held up. */
+export async function faultyLink(port) {
+  const links = new Set();
+  let held = [];
+  const flow = (link) => {
+    for (const [direction, from, to] of [
+      ['requests', link.near, link.far],
+      ['replies', link.far, link.near],
+    ]) {
+      from.unpipe(to);
+      if (!held.includes(direction) && !link.isSilent) from.pipe(to);
+    }
+  };
+  const hold = (...directions) => ((held = directions), links.forEach(flow));
+  const state = { connections: 0 };
+  const own = await listen((near) => {
+    const link = { near, far: net.connect({ port, host: '127.0.0.1', noDelay: true }).on('error', () => {}) };
+    links.add(link);
+    state.connections++;
+    for (const end of [near, link.far]) end.on('close', () => (links.delete(link), near.destroy(), link.far.destroy()));
+    flow(link);
+  });
+  return Object.assign(state, {
+    port: own,
+    cut: () => links.forEach(({ near }) => near.resetAndDestroy()),
+    stall: () => hold('requests', 'replies'),
+    holdReplies: () => hold('replies'),
+    resume: () => hold(),
+    /** Open connections go quiet for good; new ones work. */
+    silence: () => links.forEach((link) => flow(Object.assign(link, { isSilent: true }))),
+  });
+}
+
+/** A DNS server for one name. Change `ips` to change its answers. */
+export async function startDns(name, ips) {
+  const socket = dgram.createSocket('udp4');
+  const dns = { ips };
+  socket.on('message', (message, { port, address }) => {
+    const { id, questions } = dnsPacket.decode(message);
+    const isKnown = questions[0].name.toLowerCase() === name;
+    const answers = isKnown && questions[0].type === 'A' ? dns.ips.map((data) => ({ ...questions[0], ttl: 1, data })) : [];
+    const flags = dnsPacket.AUTHORITATIVE_ANSWER | dnsPacket.RECURSION_AVAILABLE | (isKnown ? 0 : 3);
+    socket.send(dnsPacket.encode({ type: 'response', id, flags, questions, answers }), port, address);
+  });
+  await once(socket.bind(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => socket.close());
+  return Object.assign(dns, { address: `127.0.0.1:${socket.address().port}` });
+}

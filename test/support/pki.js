@@ -1,0 +1,26 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { issue } from '../../dist/tls/issue.js';
+import { writeFiles } from './processes.js';
+
+/** A new CA, with one server and one client certificate. */
+export function createPki(serverNames = []) {
+  const ca = issue({ role: 'ca', commonName: 'test CA', days: 2 });
+  const server = (names) => issue({ role: 'server', commonName: 'server', names, days: 2, issuer: ca });
+  const client = (commonName, names) => ({ ca: ca.cert, ...issue({ role: 'client', commonName, names, days: 2, issuer: ca }) });
+  return { ca, issueServer: server, issueClient: client, server: server(['127.0.0.1', ...serverNames]), client: client('matchmaker') };
+}
+
+export const tlsFiles = ({ cert, key, ca }) => ({ 'tls.crt': cert, 'tls.key': key, ...(ca && { 'ca.crt': ca }) });
+
+/** Lays files out as the kubelet does for a Secret volume, and swaps them in the same way on later calls. */
+export function mountSecret(files, volume = writeFiles({})) {
+  const inVolume = (name) => path.join(volume, name);
+  const generation = writeFiles(files, fs.mkdtempSync(inVolume('..gen')));
+  fs.symlinkSync(path.basename(generation), inVolume('..next'));
+  fs.renameSync(inVolume('..next'), inVolume('..data'));
+  const visible = new Set(fs.readdirSync(volume).filter((name) => !name.startsWith('..')));
+  for (const name of Object.keys(files)) if (!visible.delete(name)) fs.symlinkSync(`..data/${name}`, inVolume(name));
+  for (const name of visible) fs.unlinkSync(inVolume(name));
+  return volume;
+}

@@ -1,0 +1,76 @@
+// Real `usher` processes.
+import fs from 'node:fs';
+import { UsherClient } from '#client';
+import { send, sumMetric } from './http.js';
+import { mountSecret, tlsFiles } from './pki.js';
+import { freePort, launch, run, tempDir, untilRunning, USHER } from './processes.js';
+
+export const usher = (args, options) => run(process.execPath, [USHER, ...args], options);
+
+export const logLines = (child) =>
+  child
+    .output()
+    .split('\n')
+    .filter((line) => line.startsWith('{') && line.endsWith('}'))
+    .map((line) => JSON.parse(line));
+
+/** Starts a long-running command, and waits until /ready says so. */
+export async function startUsher(args, env, { node = process.execPath, main = USHER, ready = true, ...options } = {}) {
+  const { BIND_ADDRESS: host = '127.0.0.1', METRICS_PORT = await freePort() } = env;
+  const child = launch(node, [main, ...args], { env: { PATH: process.env.PATH, ...env, BIND_ADDRESS: host, METRICS_PORT }, ...options });
+  const probe = (path) => send(`http://${host}:${METRICS_PORT}${path}`);
+  await untilRunning(child, `usher ${args[0]}`, async () => (await probe(ready ? '/ready' : '/live')).status === 200);
+  return {
+    child,
+    host,
+    probe,
+    stop: child.stop,
+    logs: () => logLines(child),
+    metric: async (name, ...labels) => sumMetric((await probe('/metrics')).text, name, ...labels),
+  };
+}
+
+function withClients(running, port, tls) {
+  const address = `${running.host}:${port}`;
+  const clients = [];
+  const connect = (options) => clients[clients.push(new UsherClient({ address, tls, maxAttempts: 1, ...options })) - 1];
+  let client;
+  running.child.exited.then(() => clients.forEach((each) => each.close()));
+  return {
+    ...running,
+    port,
+    address,
+    tls,
+    connect,
+    get client() {
+      return (client ??= connect());
+    },
+    /** Unlike the client, this sends no idempotency key unless asked to. */
+    rest: (body, headers, options) => send(`https://${address}/gameserverallocation`, { ...tls, body, headers, ...options }),
+  };
+}
+
+/** `usher serve` as its Pod would run, with the Agones allocator's rights unless `token` says otherwise. */
+export async function startReplica(cluster, { env = {}, token, apiPort, pki = cluster.pki, ...options } = {}) {
+  const port = env.GRPC_PORT ?? (await freePort());
+  const dirs = { TLS_DIR: mountSecret(tlsFiles(pki.server)), CLIENT_CA_DIR: mountSecret({ 'ca.crt': pki.ca.cert }) };
+  const pod = cluster.podEnvironment(token ?? (await (cluster.sharedToken ??= cluster.account())), apiPort);
+  const running = await startUsher(['serve'], { ...pod, ...dirs, GRPC_PORT: port, HTTP_PORT: port, ...env }, options);
+  return withClients({ ...running, ...dirs }, port, pki.client);
+}
+
+/** `usher dev`, with certificates in a folder of its own. */
+export async function startDev(args = [], env = {}, options = {}) {
+  const { XDG_STATE_HOME = tempDir(), GRPC_PORT = await freePort(), HTTP_PORT = GRPC_PORT } = env;
+  const running = await startUsher(['dev', ...args], { ...env, XDG_STATE_HOME, GRPC_PORT, HTTP_PORT }, options);
+  await untilRunning(running.child, 'the banner', () => running.child.output().includes('Allocate a server'));
+  const certsDir = `${XDG_STATE_HOME}/usher/dev`;
+  const clientDir = `${certsDir}/clients/dev`;
+  const pem = (name) => fs.readFileSync(`${clientDir}/${name}`, 'utf8');
+  const tls = { ca: pem('ca.crt'), cert: pem('tls.crt'), key: pem('tls.key') };
+  return withClients({ ...running, certsDir, clientDir, stateHome: XDG_STATE_HOME }, GRPC_PORT, tls);
+}
+
+/** Resolves to the allocation, or to the error. */
+export const settle = (promise) => promise.catch((error) => error);
+export const codeOf = (outcome) => outcome.code ?? 'OK';

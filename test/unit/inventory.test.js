@@ -1,0 +1,120 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { appliesInFull } from '../../dist/allocation/actions.js';
+import { idOf } from '../../dist/allocation/game-server.js';
+import { matchesLabels } from '../../dist/allocation/labels.js';
+import { matchesSelector } from '../../dist/allocation/matching.js';
+import { compareServers } from '../../dist/allocation/ordering.js';
+import { parseLabelSelector } from '../../dist/input/label-selector.js';
+import { Inventory } from '../../dist/inventory/inventory.js';
+import { Query } from '../../dist/inventory/query.js';
+import { request, seats, seeded, server } from '../support/fleet.js';
+import { countBy, times } from '../support/processes.js';
+import { anyRequest, anyServer, holds } from '../support/properties.js';
+
+/** The obvious way: filter everything, then sort. Returns every acceptable answer. */
+function plainly(servers, nodes, query) {
+  const mostAreDown = [...nodes.values()].filter(({ ready }) => !ready).length * 2 > nodes.size;
+  const tier = ({ nodeName }) => (nodes.get(nodeName)?.ready === false ? 2 : Number(nodes.get(nodeName)?.cordoned ?? 0));
+  const onNode = ({ nodeName }, state) => servers.filter((each) => each.nodeName === nodeName && each.state === state).length;
+  const matches = servers.filter(
+    (each) =>
+      each.namespace === 'default' &&
+      each.address &&
+      matchesSelector(each, query.selector) &&
+      (tier(each) < 2 || mostAreDown) &&
+      (!query.nodeSelector || (nodes.has(each.nodeName) && matchesLabels(query.nodeSelector, nodes.get(each.nodeName).labels))) &&
+      (!query.strictActions || appliesInFull(each, query.strictActions)),
+  );
+  const byLoad = (a, b) => onNode(b, 'Allocated') - onNode(a, 'Allocated') || onNode(b, 'Ready') - onNode(a, 'Ready');
+  const isPacked = query.scheduling === 'Packed';
+  matches.sort((a, b) => tier(a) - tier(b) || (isPacked && byLoad(a, b)) || compareServers(query.priorities, a, b));
+  const isRandom = !isPacked && query.priorities.length === 0;
+  return matches.filter((each, index) => (isRandom ? tier(each) === tier(matches[0]) : index === 0)).map(({ name }) => name);
+}
+
+const anyNode = fc.record({
+  name: fc.constantFrom('n0', 'n1', 'n2'),
+  ready: fc.constantFrom(true, true, false),
+  cordoned: fc.constantFrom(false, false, true),
+  labels: fc.constantFrom('linux', 'windows').map((os) => new Map([['os', os]])),
+});
+const anyOptions = fc.record({ strict: fc.constantFrom(false, false, true), nodeSelector: fc.constantFrom(undefined, undefined, parseLabelSelector('os=linux', '')) });
+const anyStep = fc.oneof(
+  { weight: 6, arbitrary: fc.record({ put: anyServer }) },
+  fc.record({ drop: anyServer }),
+  fc.record({ node: anyNode, isGone: fc.constantFrom(false, false, true) }),
+);
+
+describe('the inventory', () => {
+  // The limits decide which of its paths a search takes.
+  it.each([
+    { smallPool: 16, patience: 128 },
+    { smallPool: 0, patience: 0 },
+    { smallPool: 0, patience: 2 },
+    { smallPool: 1000, patience: 0 },
+  ])('agrees with filter-then-sort through any changes, with limits %j', (limits) => {
+    let found = 0;
+    const calls = fc.array(fc.tuple(anyRequest, anyOptions), { minLength: 2, maxLength: 3 });
+    holds(fc.array(anyStep, { minLength: 20, maxLength: 60 }), calls, (steps, asked) => {
+      const inventory = new Inventory(limits);
+      const [servers, nodes] = [new Map(), new Map()];
+      const queries = asked.flatMap(([json, options]) => Query.allOf(request(json), options));
+      for (const [index, { put, drop, node, isGone }] of steps.entries()) {
+        const next = !node && server(put ?? drop);
+        const entry = next && inventory.get(idOf(next));
+        if (node) (inventory.setNode(node.name, isGone ? undefined : node), isGone ? nodes.delete(node.name) : nodes.set(node.name, node));
+        else if (put) (entry ? inventory.list(entry, next) : inventory.add(next), servers.set(idOf(next), next));
+        else if (entry) (inventory.remove(entry), servers.delete(idOf(next)));
+
+        for (const query of index % 3 === 0 ? queries : []) {
+          const acceptable = plainly([...servers.values()], nodes, query);
+          const chosen = inventory.find('default', query, { random: seeded(index) })?.best.server.name;
+          if (!(acceptable.length > 0 ? acceptable.includes(chosen) : chosen === undefined)) expect(acceptable).toEqual([chosen]);
+          if (chosen) found++;
+          else {
+            const [{ matchedLabels, ruledOut }] = inventory.explain('default', [query]);
+            const labelled = [...servers.values()].filter((each) => each.namespace === 'default' && matchesLabels(query.selector.labels, each.labels));
+            expect([matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)]).toEqual([labelled.length, labelled.length]);
+          }
+        }
+      }
+    });
+    expect(found).toBeGreaterThan(1000);
+  });
+
+  it('draws uniformly under Distributed, whatever the nodes hold', () => {
+    const inventory = new Inventory();
+    for (const index of times(40, Number)) inventory.add(server({ name: `gs-${index}`, node: index < 30 ? 'big' : 'small', ...seats(index % 2) }));
+    const [query] = Query.allOf(request({ scheduling: 'Distributed', gameServerSelectors: [{ counters: { players: { minAvailable: 1 } } }] }), {});
+    const random = seeded(1);
+    const draws = Object.values(countBy(times(20_000, () => inventory.find('default', query, { random }).best.server.name)));
+    expect(draws).toHaveLength(20);
+    for (const count of draws) expect(Math.abs(count - 1000)).toBeLessThan(120);
+  });
+
+  it.each([
+    ['a rare label', { gameServerSelectors: [{ matchLabels: { rare: 'yes' } }] }],
+    ['a label that matches nothing', { gameServerSelectors: [{ matchLabels: { rare: 'no' } }] }],
+    ['two common labels that never meet', { gameServerSelectors: [{ matchLabels: { even: 'true', odd: 'true' } }] }],
+    ['counter bounds', { gameServerSelectors: [{ counters: { players: { minAvailable: 99 } } }] }],
+    ['priorities', { scheduling: 'Distributed', priorities: [{ key: 'players' }] }],
+    ['Distributed', { scheduling: 'Distributed' }],
+  ])('looks at only a few of 5,000 servers for %s', (_name, json) => {
+    const inventory = new Inventory();
+    const looked = new Set();
+    for (const index of times(5000, Number)) {
+      const labels = { even: String(index % 2 === 0), odd: String(index % 2 === 1), ...(index % 1000 === 0 && { rare: 'yes' }) };
+      const plain = server({ name: `gs-${index}`, node: `n${index % 100}`, labels, ...seats(100, index % 100) });
+      inventory.add(new Proxy(plain, { get: (target, key) => (looked.add(index), target[key]) }));
+    }
+    const ask = () => {
+      const queries = Query.allOf(request(json), {});
+      return inventory.find('default', queries[0], { random: seeded(1) }) ?? inventory.explain('default', queries);
+    };
+    times(2, ask);
+    looked.clear();
+    ask();
+    expect(looked.size).toBeLessThan(150);
+  });
+});
