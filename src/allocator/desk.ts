@@ -27,6 +27,8 @@ export interface Office {
   readonly inventory: Inventory;
   newWrite(): Write;
   write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
+  /** How long to leave the server to other replicas first. */
+  msUntilTurn(server: GameServer): number;
   /** Has `send` called as soon as the write limits allow. */
   schedule(desk: Desk): void;
   reconnect(): void;
@@ -67,7 +69,7 @@ export class Desk {
     return new Promise((resolve) => {
       this.queue.push({ change, resolve: resolve as Pending['resolve'] });
       if (this.trouble) change.delayed?.(this.trouble, Infinity);
-      if (!this.flight) this.office.schedule(this);
+      if (!this.flight && this.queue.length === 1) this.awaitTurn();
     });
   }
 
@@ -134,7 +136,7 @@ export class Desk {
         return;
       case 'throttled':
         this.tell(unavailable('the API server asked Usher to slow down'), performance.now() + outcome.retryInMs);
-        this.resend(outcome.retryInMs);
+        this.sendIn(outcome.retryInMs);
         return;
       case 'rejected':
         this.failed(flight, outcome.error, true);
@@ -142,7 +144,7 @@ export class Desk {
       case 'unsent':
       case 'unknown':
         if (outcome.kind === 'unknown') flight.inDoubtSince = performance.now();
-        if (outcome.cause === undefined) this.resend(0);
+        if (outcome.cause === undefined) this.sendIn(0);
         else this.failed(flight, unavailable(`the API server did not take the write: ${outcome.cause}`), false);
     }
   }
@@ -159,14 +161,14 @@ export class Desk {
       this.tell(this.trouble, Infinity);
       this.office.progressed(this);
     }
-    this.resend(delayMs);
+    this.sendIn(delayMs);
   }
 
   private watchIsLate(flight: Flight): void {
     this.office.reconnect();
     if (flight.inDoubtSince !== undefined) {
       // The newer version may be this flight's own, so its callers must not move on.
-      this.resend(WATCH_PATIENCE_MS);
+      this.sendIn(WATCH_PATIENCE_MS);
       return;
     }
     this.outdated = true;
@@ -185,7 +187,7 @@ export class Desk {
     this.trouble = undefined;
     for (const pending of flight?.batch ?? []) pending.resolve(resultOf(pending));
     this.reproject(this.entry.observed);
-    if (this.queue.length > 0) this.office.schedule(this);
+    if (this.queue.length > 0) this.awaitTurn();
     if (this.outdated) {
       this.after(OUTDATED_FOR_MS, () => {
         this.outdated = false;
@@ -218,7 +220,11 @@ export class Desk {
     return [...(this.flight?.batch ?? []), ...this.queue];
   }
 
-  private resend(delayMs: number): void {
+  private awaitTurn(): void {
+    this.sendIn(this.outdated ? 0 : this.office.msUntilTurn(this.entry.observed));
+  }
+
+  private sendIn(delayMs: number): void {
     if (delayMs === 0) this.office.schedule(this);
     else {
       this.after(delayMs, () => {

@@ -6,6 +6,7 @@ import type { Inventory } from '../inventory/inventory.js';
 import type { Query } from '../inventory/query.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 import { Desk, type Office } from './desk.js';
+import type { Lanes } from './lanes.js';
 import type { Report } from './report.js';
 import type { Store, WriteOptions, WriteOutcome } from './store.js';
 import { TokenBucket } from './token-bucket.js';
@@ -17,6 +18,7 @@ export interface WriteLimits {
 
 /** With this many writes stuck in doubt, new calls would only tie up more servers. */
 const TROUBLED_DESKS_TOLERATED = 16;
+const LONGEST_TURN_WAIT_MS = 100;
 
 /** Every server that this replica is changing, and the limits on writing to them. */
 export class Desks implements Office {
@@ -29,10 +31,12 @@ export class Desks implements Office {
   private writing = 0;
   private writes = 0;
   private isPumpSet = false;
+  private usualWriteMs = 0;
 
   constructor(
     readonly inventory: Inventory,
     private readonly store: Store,
+    private readonly lanes: Lanes,
     private readonly setup: { replica: string; limits: WriteLimits; report: Report; random: () => number },
   ) {
     const { rate } = setup.limits;
@@ -103,9 +107,15 @@ export class Desks implements Office {
     this.writing++;
     const outcome = await this.store.write(before, after, options);
     this.writing--;
-    this.setup.report.wrote(outcome.kind, (performance.now() - begun) / 1000);
+    const ms = performance.now() - begun;
+    if (outcome.kind === 'written') this.usualWriteMs += (ms - this.usualWriteMs) / 8;
+    this.setup.report.wrote(outcome.kind, ms / 1000);
     this.setPump();
     return outcome;
+  }
+
+  msUntilTurn(server: GameServer): number {
+    return Math.min(LONGEST_TURN_WAIT_MS, this.lanes.turnsAhead(server) * this.usualWriteMs);
   }
 
   schedule(desk: Desk): void {

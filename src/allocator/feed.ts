@@ -134,7 +134,8 @@ export class Feed implements Watcher<GameServer> {
 
     const [writer, number] = server.ledger?.writers[0] ?? [];
     const [lastWriter, lastNumber] = previous.ledger?.writers[0] ?? [];
-    if (writer !== undefined && (writer !== lastWriter || number !== lastNumber)) this.lanes.sawWriteBy(writer, server.nodeName);
+    if (writer !== undefined && (writer !== lastWriter || number !== lastNumber))
+      this.lanes.sawWriteBy(writer, server.nodeName);
 
     // Someone else has reused the server. Record that its old keys have ended, for replicas that did not see it.
     if (server.state === 'Allocated' && server.ledger?.keyed.length !== stored.ledger?.keyed.length) {

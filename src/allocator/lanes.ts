@@ -1,3 +1,4 @@
+import type { GameServer } from '../allocation/game-server.js';
 import { quickHash } from '../allocation/hash.js';
 import type { Listing } from '../inventory/listing.js';
 import type { Found } from '../inventory/view.js';
@@ -6,6 +7,7 @@ const ACTIVE_FOR_MS = 2000;
 /** A burst after a short lull should not have to find its peers again by colliding with them. */
 const REMEMBERED_FOR_MS = 5000;
 const WORKING_FOR_MS = 1000;
+const TURN_KEPT_MS = 250;
 const NODES_REMEMBERED = 10_000;
 const CROWDED_CLAIMS = 4;
 const CROWDED_LOSSES = 3;
@@ -52,8 +54,7 @@ export class Lanes {
 
   /** `claims` is how many of this replica's grants are not yet written. */
   choose({ best, runnersUp }: Found, isPacked: boolean, claims: number): Listing {
-    const isLosing = performance.now() - (this.losses[CROWDED_LOSSES - 1] ?? -Infinity) < ACTIVE_FOR_MS;
-    const isCrowded = claims >= CROWDED_CLAIMS || isLosing;
+    const isCrowded = claims >= CROWDED_CLAIMS || this.isLosing;
     const peers = this.peersWithin(isCrowded ? REMEMBERED_FOR_MS : ACTIVE_FOR_MS);
     if (peers.length === 0 || !runnersUp) return best;
 
@@ -75,6 +76,22 @@ export class Lanes {
     // Whoever has the node works from its first server, so guests work from the last, and keep to their own share.
     const [shared = []] = runnersUp();
     return shared.findLast(({ server }) => owns(server.name)) ?? (isCrowded ? shared.at(-1) : undefined) ?? best;
+  }
+
+  /**
+   * Lanes cannot part replicas that all want the one open server, so there they take turns: whoever wrote it longest
+   * ago goes first. Returns how many are ahead of this one. Nobody waits for a turn until races are being lost.
+   */
+  turnsAhead({ state, ledger }: GameServer): number {
+    if (state !== 'Allocated' || !ledger || !this.isLosing) return 0;
+    const own = ledger.writers.findIndex(([replica]) => replica === this.replica);
+    const isActive = (replica: string) =>
+      performance.now() - (this.peers.get(replica)?.seenAt ?? -Infinity) < TURN_KEPT_MS;
+    return own < 0 ? 0 : ledger.writers.slice(own + 1).filter(([replica]) => isActive(replica)).length;
+  }
+
+  private get isLosing(): boolean {
+    return performance.now() - (this.losses[CROWDED_LOSSES - 1] ?? -Infinity) < ACTIVE_FOR_MS;
   }
 
   /** The first server of a node on which no other replica is working. Then there are no conflicts at all. */

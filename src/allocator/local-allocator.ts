@@ -54,8 +54,8 @@ export class LocalAllocator implements Allocator {
     private readonly setup: AllocatorSetup,
   ) {
     const { namespaces, report } = setup;
-    this.desks = new Desks(this.inventory, store, setup);
     this.lanes = new Lanes(setup.replica);
+    this.desks = new Desks(this.inventory, store, this.lanes, setup);
     this.placer = new Placer(this.desks, this.lanes, setup.random);
     this.giveBacks = new GiveBacks(this.desks, report);
     this.keyedCalls = new KeyedCalls(this.desks, this.placer, this.giveBacks, setup);

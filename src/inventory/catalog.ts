@@ -79,10 +79,9 @@ export class Catalog {
         const accept = (listing: Listing) => query.matches(listing) && (search.accept?.(listing) ?? true);
         const found = this.keptView(query.broadened()).search({ ...search, accept, patience: this.limits.patience });
         if (found !== GAVE_UP) return found;
-        // A query that holds a player's id never comes again, and must not push out the views of those that do.
-        if (this.wasAskedBefore(query)) view = this.keptView(query);
       }
-      view ??= filled(newView(query), pool);
+      // A query that holds a player's id never comes again, and must not push out the views of those that do.
+      view = this.wasAskedBefore(query) ? this.keptView(query) : filled(newView(query), pool);
     }
     const found = view.search(search);
     return found === GAVE_UP ? undefined : found;

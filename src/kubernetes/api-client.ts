@@ -147,7 +147,10 @@ export class ApiClient {
     }
   }
 
-  private async send(request: ApiRequest, pooled: boolean): Promise<{ response: IncomingMessage; stopTimer: () => void }> {
+  private async send(
+    request: ApiRequest,
+    pooled: boolean,
+  ): Promise<{ response: IncomingMessage; stopTimer: () => void }> {
     const session =
       this.session && performance.now() < this.session.expiresAt
         ? this.session

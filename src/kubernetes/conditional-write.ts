@@ -31,7 +31,8 @@ export async function conditionalWrite(
 ): Promise<WriteOutcome<GameServerJson>> {
   if (api.pauseMs > 0) return { kind: 'throttled', retryInMs: Math.ceil(api.pauseMs) };
   try {
-    const path = `${serversPath(namespace, name)}?fieldManager=${manager}`;
+    // The patch has no unknown fields, and checking for them makes the API server decode it twice.
+    const path = `${serversPath(namespace, name)}?fieldManager=${manager}&fieldValidation=Ignore`;
     const request = { method: 'PATCH', path, body: patch, contentType: 'application/merge-patch+json', ...options };
     return outcomeOf(await api.request(request), name, api);
   } catch (error) {

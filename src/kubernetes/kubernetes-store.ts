@@ -7,11 +7,15 @@ import { ALLOCATOR_MANAGER, decodeGameServer, encodePatch, serversPath } from '.
 import { decodeNode, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
+/** With this many writes in flight, routine Events give way to allocations. */
+const BUSY_WRITES = 4;
+
 /** The Store on a real API server. */
 export class KubernetesStore implements Store {
   private readonly serverWatches: Reflector<GameServer>[] = [];
   private readonly nodeWatches: Reflector<ClusterNode>[] = [];
   private readonly events: EventRecorder;
+  private writing = 0;
 
   constructor(private readonly api: ApiClient) {
     this.events = new EventRecorder(api, 'usher-allocator');
@@ -28,14 +32,19 @@ export class KubernetesStore implements Store {
   }
 
   async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
-    const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), { ...options, manager: ALLOCATOR_MANAGER });
+    this.writing++;
+    const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), {
+      ...options,
+      manager: ALLOCATOR_MANAGER,
+    });
+    this.writing--;
     // If the API server is out of reach, a new watch finds that out for every waiting call at once.
     if ((outcome.kind === 'unknown' || outcome.kind === 'unsent') && outcome.cause) this.reconnectWatches();
     return outcome.kind === 'written' ? { kind: 'written', stored: decodeGameServer(outcome.stored) } : outcome;
   }
 
   recordEvent(server: GameServer, event: ServerEvent): void {
-    this.events.record(server, event);
+    if (event.type === 'Warning' || this.writing < BUSY_WRITES) this.events.record(server, event);
   }
 
   reconnect(): void {

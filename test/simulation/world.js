@@ -37,7 +37,9 @@ export class World {
     for (const kind of ['whole', 'shared']) {
       for (const index of times(plan.servers, Number)) {
         const lists = { names: { values: [], capacity: 100 } };
-        this.cluster.put(server({ name: `${kind}-${index}`, node: `n${index % 3}`, labels: { kind }, ...seats(SEATS), lists }));
+        this.cluster.put(
+          server({ name: `${kind}-${index}`, node: `n${index % 3}`, labels: { kind }, ...seats(SEATS), lists }),
+        );
       }
     }
     this.replicas = times(3, () => this.#startReplica());
@@ -118,9 +120,15 @@ export class World {
   async #attempt(id, json, isKeyed) {
     const leaving = new AbortController();
     if (this.random() < 0.1) setTimeout(() => leaving.abort(), this.random() * 25);
-    const options = { timeoutMs: this.#pick([15, 60, 600, 5000, 5000]), signal: leaving.signal, waitMs: this.#pick([0, 0, 300]) };
+    const options = {
+      timeoutMs: this.#pick([15, 60, 600, 5000, 5000]),
+      signal: leaving.signal,
+      waitMs: this.#pick([0, 0, 300]),
+    };
     try {
-      const allocation = await this.#pick(this.replicas).allocate(callOf(json, { ...options, idempotencyKey: isKeyed ? id : undefined }));
+      const allocation = await this.#pick(this.replicas).allocate(
+        callOf(json, { ...options, idempotencyKey: isKeyed ? id : undefined }),
+      );
       if (this.random() < 0.05) return (allocation.giveBack(), false);
       const match = this.#byStamp.get(allocation.server.annotations.get(LAST_ALLOCATED));
       if (!match) return this.errors.push(`${id} was answered with a write that never landed`);
@@ -138,7 +146,10 @@ export class World {
   #sdkWrites() {
     const target = this.#pick([...this.cluster.servers.items.values()]);
     if (!target) return;
-    this.cluster.put({ ...target, labels: new Map(target.labels).set('agones.dev/sdk-tick', String(this.cluster.version)) });
+    this.cluster.put({
+      ...target,
+      labels: new Map(target.labels).set('agones.dev/sdk-tick', String(this.cluster.version)),
+    });
   }
 
   /** It knows nothing of the ledger, and leaves it as it is. */
@@ -146,7 +157,8 @@ export class World {
     // A documented limit: a match that Usher did not open can end and be followed by another unnoticed, if nobody watched.
     const isUntraceable = (ledger) => this.plan.mayLeak && ledger && !ledger.opened;
     const isFree = ({ state, labels, counters, ledger }) =>
-      (state === 'Ready' && !isUntraceable(ledger)) || (state === 'Allocated' && labels.get('kind') === 'shared' && counters.get('players').count < SEATS);
+      (state === 'Ready' && !isUntraceable(ledger)) ||
+      (state === 'Allocated' && labels.get('kind') === 'shared' && counters.get('players').count < SEATS);
     const free = [...this.cluster.servers.items.values()].filter(isFree);
     const used = free.filter(({ ledger }) => ledger);
     const target = this.#pick(used.length > 0 ? used : free);
@@ -155,7 +167,12 @@ export class World {
       counters: new Map([['players', { count: target.counters.get('players').count + 1n, capacity: BigInt(SEATS) }]]),
       lists: new Map([['names', { values: [...target.lists.get('names').values, id], capacity: 100 }]]),
     };
-    const stored = this.cluster.put({ ...target, ...seated, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, id]]) });
+    const stored = this.cluster.put({
+      ...target,
+      ...seated,
+      state: 'Allocated',
+      annotations: new Map([[LAST_ALLOCATED, id]]),
+    });
     this.#current.get(target.name).holders.set(id, stored);
   }
 

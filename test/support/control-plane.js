@@ -34,7 +34,11 @@ class ControlPlane {
     const [client, peer] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
     this.etcdUrl = client;
     this.port = await freePort();
-    const files = { crt: this.pki.server.cert, key: this.pki.server.key, tokens: `${this.adminToken},admin,1,system:masters\n` };
+    const files = {
+      crt: this.pki.server.cert,
+      key: this.pki.server.key,
+      tokens: `${this.adminToken},admin,1,system:masters\n`,
+    };
     this.dir = writeFiles(files, tempDir(fs.existsSync('/dev/shm') ? '/dev/shm' : undefined));
     this.etcd = launch(findTool('etcd'), [
       `--data-dir=${this.dir}/etcd`,
@@ -46,7 +50,9 @@ class ControlPlane {
       '--quota-backend-bytes=8000000000',
     ]);
     await this.startApiServer();
-    const documents = crdFiles.flatMap((file) => parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()));
+    const documents = crdFiles.flatMap((file) =>
+      parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()),
+    );
     for (const crd of documents.filter((each) => each?.kind === 'CustomResourceDefinition')) await this.addCrd(crd);
     return this;
   }
@@ -86,18 +92,23 @@ class ControlPlane {
   /** Like `api`, for a request that must succeed. Resolves to the object. */
   async must(method, apiPath, body) {
     const reply = await this.api(method, apiPath, body);
-    if (reply.status < 200 || reply.status > 299) throw new Error(`${method} ${apiPath}: ${reply.status} ${reply.text}`);
+    if (reply.status < 200 || reply.status > 299)
+      throw new Error(`${method} ${apiPath}: ${reply.status} ${reply.text}`);
     return reply.json;
   }
 
   async addCrd(crd) {
     await this.must('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crd);
     const { group, versions, names } = crd.spec;
-    await until(crd.metadata.name, async () => (await this.api('GET', `/apis/${group}/${versions[0].name}/${names.plural}`)).status === 200);
+    await until(
+      crd.metadata.name,
+      async () => (await this.api('GET', `/apis/${group}/${versions[0].name}/${names.plural}`)).status === 200,
+    );
   }
 
   namespace(name) {
-    if (!this.#namespaces.has(name)) this.#namespaces.set(name, this.must('POST', '/api/v1/namespaces', { metadata: { name } }));
+    if (!this.#namespaces.has(name))
+      this.#namespaces.set(name, this.must('POST', '/api/v1/namespaces', { metadata: { name } }));
     return this.#namespaces.get(name);
   }
 
@@ -107,18 +118,31 @@ class ControlPlane {
     const { namespace, name } = object.metadata;
     await this.namespace(namespace);
     if (deleting) object.metadata.finalizers = ['example.com/hold'];
-    const created = await this.must('POST', serversPath(namespace), JSON.stringify(object).replace(/"int64:(\d+)"/g, '$1'));
+    const created = await this.must(
+      'POST',
+      serversPath(namespace),
+      JSON.stringify(object).replace(/"int64:(\d+)"/g, '$1'),
+    );
     return deleting ? this.must('DELETE', serversPath(namespace, name)) : created;
   }
 
   addFleet(namespace, count, extra = {}) {
-    const fleet = times(count, (index) => ({ name: `gs-${index}`, namespace, node: `${namespace}-${index % 5}`, ...extra }));
+    const fleet = times(count, (index) => ({
+      name: `gs-${index}`,
+      namespace,
+      node: `${namespace}-${index % 5}`,
+      ...extra,
+    }));
     return inTurn(count, 8, (index) => this.addServer(fleet[index]));
   }
 
   addNode({ name, labels, annotations, unschedulable, ready = 'True', addresses }) {
     const status = { conditions: [{ type: 'Ready', status: ready }], addresses };
-    return this.must('POST', '/api/v1/nodes', { metadata: { name, labels, annotations }, spec: { unschedulable }, status });
+    return this.must('POST', '/api/v1/nodes', {
+      metadata: { name, labels, annotations },
+      spec: { unschedulable },
+      status,
+    });
   }
 
   server(namespace, name) {
@@ -153,7 +177,9 @@ class ControlPlane {
     const metadata = { name };
     await this.must('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata });
     for (const namespace of namespaces) {
-      const [prefix, kind] = namespace ? [`${RBAC}/namespaces/${namespace}/`, 'Role'] : [`${RBAC}/cluster`, 'ClusterRole'];
+      const [prefix, kind] = namespace
+        ? [`${RBAC}/namespaces/${namespace}/`, 'Role']
+        : [`${RBAC}/cluster`, 'ClusterRole'];
       const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
       await this.must('POST', `${prefix}roles`, { metadata, rules });
       await this.must('POST', `${prefix}rolebindings`, { metadata, subjects, roleRef: { kind, name } });

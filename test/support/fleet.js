@@ -3,16 +3,31 @@ import { Field } from '../../dist/input/field.js';
 import { readRequest } from '../../dist/input/read-request.js';
 
 /** A GameServer object, as a Fleet leaves it, from a short description. */
-export function serverObject({ name, namespace = 'default', node = 'node-0', labels, annotations, portless, spec, ...status }) {
+export function serverObject({
+  name,
+  namespace = 'default',
+  node = 'node-0',
+  labels,
+  annotations,
+  portless,
+  spec,
+  ...status
+}) {
   const resources = { cpu: '500m', memory: '512Mi' };
-  const container = { name: 'game', image: 'example.com/game:1', resources: { requests: resources, limits: resources } };
+  const container = {
+    name: 'game',
+    image: 'example.com/game:1',
+    resources: { requests: resources, limits: resources },
+  };
   return {
     apiVersion: 'agones.dev/v1',
     kind: 'GameServer',
     metadata: { name, namespace, labels: { 'agones.dev/fleet': 'arena', ...labels }, annotations },
     spec: {
       container: 'game',
-      ports: portless ? [] : [{ name: 'default', portPolicy: 'Dynamic', containerPort: 7654, hostPort: 7001, protocol: 'UDP' }],
+      ports: portless
+        ? []
+        : [{ name: 'default', portPolicy: 'Dynamic', containerPort: 7654, hostPort: 7001, protocol: 'UDP' }],
       health: { periodSeconds: 5, failureThreshold: 3, initialDelaySeconds: 5 },
       template: { spec: { containers: [container] } },
       ...spec,

@@ -9,7 +9,14 @@ export function send(url, { body, ...options } = {}) {
     const answered = (reply) =>
       reply.toArray().then((chunks) => {
         const text = Buffer.concat(chunks).toString();
-        resolve({ status: reply.statusCode, headers: reply.headers, text, get json() { return JSON.parse(text); } });
+        resolve({
+          status: reply.statusCode,
+          headers: reply.headers,
+          text,
+          get json() {
+            return JSON.parse(text);
+          },
+        });
       }, failed);
     (url.startsWith('https') ? https : http)
       .request(url, { method, agent: false, ...options }, answered)

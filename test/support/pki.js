@@ -7,8 +7,17 @@ import { writeFiles } from './processes.js';
 export function createPki(serverNames = []) {
   const ca = issue({ role: 'ca', commonName: 'test CA', days: 2 });
   const server = (names) => issue({ role: 'server', commonName: 'server', names, days: 2, issuer: ca });
-  const client = (commonName, names) => ({ ca: ca.cert, ...issue({ role: 'client', commonName, names, days: 2, issuer: ca }) });
-  return { ca, issueServer: server, issueClient: client, server: server(['127.0.0.1', ...serverNames]), client: client('matchmaker') };
+  const client = (commonName, names) => ({
+    ca: ca.cert,
+    ...issue({ role: 'client', commonName, names, days: 2, issuer: ca }),
+  });
+  return {
+    ca,
+    issueServer: server,
+    issueClient: client,
+    server: server(['127.0.0.1', ...serverNames]),
+    client: client('matchmaker'),
+  };
 }
 
 export const tlsFiles = ({ cert, key, ca }) => ({ 'tls.crt': cert, 'tls.key': key, ...(ca && { 'ca.crt': ca }) });

@@ -71,7 +71,8 @@ export async function run(command, args, { input, ...options } = {}) {
 /** Runs a program that must succeed, and returns what it printed. */
 export async function succeed(command, args, options) {
   const { code, stdout, stderr } = await run(command, args, options);
-  if (code !== 0) throw new Error(`${path.basename(command)} ${args.join(' ')} exited with ${code}:\n${stderr}${stdout}`);
+  if (code !== 0)
+    throw new Error(`${path.basename(command)} ${args.join(' ')} exited with ${code}:\n${stderr}${stdout}`);
   return stdout;
 }
 
@@ -89,7 +90,8 @@ export const untilRunning = (child, what, check, seconds = 60) =>
   until(
     what,
     () => {
-      if (child.exitCode !== null) throw new Error(`${what}: exit code ${child.exitCode}\n${child.output().slice(-2000)}`);
+      if (child.exitCode !== null)
+        throw new Error(`${what}: exit code ${child.exitCode}\n${child.output().slice(-2000)}`);
       return check();
     },
     seconds,

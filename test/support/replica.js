@@ -17,7 +17,10 @@ export const logLines = (child) =>
 /** Starts a long-running command, and waits until /ready says so. */
 export async function startUsher(args, env, { node = process.execPath, main = USHER, ready = true, ...options } = {}) {
   const { BIND_ADDRESS: host = '127.0.0.1', METRICS_PORT = await freePort() } = env;
-  const child = launch(node, [main, ...args], { env: { PATH: process.env.PATH, ...env, BIND_ADDRESS: host, METRICS_PORT }, ...options });
+  const child = launch(node, [main, ...args], {
+    env: { PATH: process.env.PATH, ...env, BIND_ADDRESS: host, METRICS_PORT },
+    ...options,
+  });
   const probe = (path) => send(`http://${host}:${METRICS_PORT}${path}`);
   await untilRunning(child, `usher ${args[0]}`, async () => (await probe(ready ? '/ready' : '/live')).status === 200);
   return {
@@ -46,7 +49,8 @@ function withClients(running, port, tls) {
       return (client ??= connect());
     },
     /** Unlike the client, this sends no idempotency key unless asked to. */
-    rest: (body, headers, options) => send(`https://${address}/gameserverallocation`, { ...tls, body, headers, ...options }),
+    rest: (body, headers, options) =>
+      send(`https://${address}/gameserverallocation`, { ...tls, body, headers, ...options }),
   };
 }
 

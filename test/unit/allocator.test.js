@@ -32,7 +32,11 @@ class ScriptedStore extends MemoryStore {
 async function stage(servers, setup, cluster = memoryCluster(servers)) {
   const store = new ScriptedStore(cluster);
   const allocator = await startAllocator(cluster, setup, store);
-  const allocate = (json, options) => allocator.allocate(callOf(json, options)).then(({ server }) => server, (error) => error);
+  const allocate = (json, options) =>
+    allocator.allocate(callOf(json, options)).then(
+      ({ server }) => server,
+      (error) => error,
+    );
   return { cluster, store, allocator, allocate };
 }
 
@@ -51,7 +55,9 @@ describe('sharing writes', () => {
     const first = allocate(seatRequest());
     await tick(1);
     const granted = await finished([first, ...times(20, () => allocate(seatRequest()))]);
-    expect(granted.map(({ name, counters }) => `${name} ${counters.get('players').count}`)).toEqual(times(21, (index) => `gs-0 ${index + 1}`));
+    expect(granted.map(({ name, counters }) => `${name} ${counters.get('players').count}`)).toEqual(
+      times(21, (index) => `gs-0 ${index + 1}`),
+    );
     expect(store.writes).toHaveLength(2);
   });
 
@@ -63,7 +69,10 @@ describe('sharing writes', () => {
 
   it('admits one call through a label used as a lock', async () => {
     const { allocate } = await stage(fleet(1, { state: 'Allocated', labels: { open: 'yes' } }));
-    const json = { gameServerSelectors: [{ gameServerState: 'ALLOCATED', matchLabels: { open: 'yes' } }], metadata: { labels: { open: 'no' } } };
+    const json = {
+      gameServerSelectors: [{ gameServerState: 'ALLOCATED', matchLabels: { open: 'yes' } }],
+      metadata: { labels: { open: 'no' } },
+    };
     expect(await outcomes(times(3, () => allocate(json)))).toEqual(['gs-0', 'NO_CAPACITY', 'NO_CAPACITY']);
   });
 
@@ -121,7 +130,10 @@ describe('write outcomes', () => {
 
   it('moves past a server that the store will not update, or that is gone', async () => {
     const { store, allocate } = await stage(fleet(3));
-    store.script = [() => ({ kind: 'rejected', error: new UsherError('INVALID_ARGUMENT', 'broken') }), () => ({ kind: 'gone' })];
+    store.script = [
+      () => ({ kind: 'rejected', error: new UsherError('INVALID_ARGUMENT', 'broken') }),
+      () => ({ kind: 'gone' }),
+    ];
     expect(await outcomes([allocate()])).toEqual(['gs-2']);
   });
 
@@ -136,7 +148,9 @@ describe('write outcomes', () => {
   });
 
   it('keeps to the write limits', async () => {
-    const { store, allocate } = await stage(fleet(50), { limits: { maxConcurrent: 3, rate: { perSecond: 10, burst: 5 } } });
+    const { store, allocate } = await stage(fleet(50), {
+      limits: { maxConcurrent: 3, rate: { perSecond: 10, burst: 5 } },
+    });
     times(50, () => allocate());
     await tick(1);
     expect(store.writes).toHaveLength(3);
@@ -153,7 +167,11 @@ describe('write outcomes', () => {
   it('refuses annotations that would not fit beside those of the server', async () => {
     const { store, allocate } = await stage(fleet(1, { annotations: { old: 'x'.repeat(200 * 1024) } }));
     const [error] = await finished([allocate({ metadata: { annotations: { more: 'x'.repeat(60 * 1024) } } })]);
-    expect([error.code, error.details.field, store.writes.length]).toEqual(['INVALID_ARGUMENT', 'metadata.annotations', 0]);
+    expect([error.code, error.details.field, store.writes.length]).toEqual([
+      'INVALID_ARGUMENT',
+      'metadata.annotations',
+      0,
+    ]);
   });
 });
 
@@ -187,7 +205,11 @@ describe('a view that is not current', () => {
     const { store, allocator, allocate } = await stage(fleet(1));
     store.watcher.failing({ kind: 'error', cause: 'etcd is down' });
     const [granted, refused] = await finished([allocate(), allocate()]);
-    expect([granted.name, refused.code, allocator.unreadiness]).toEqual(['gs-0', 'UNAVAILABLE', expect.stringContaining('etcd is down')]);
+    expect([granted.name, refused.code, allocator.unreadiness]).toEqual([
+      'gs-0',
+      'UNAVAILABLE',
+      expect.stringContaining('etcd is down'),
+    ]);
     store.watcher.failing(undefined);
     expect([await outcomes([allocate()]), allocator.unreadiness]).toEqual([['NO_CAPACITY'], undefined]);
   });
@@ -205,7 +227,11 @@ describe('a view that is not current', () => {
 
 describe('"no capacity"', () => {
   it('tells a misspelt fleet from a sold-out one', async () => {
-    const { allocate } = await stage([...fleet(3, { state: 'Allocated' }), { name: 'full', ...seats(1, 1) }, { name: 'lost', address: '' }]);
+    const { allocate } = await stage([
+      ...fleet(3, { state: 'Allocated' }),
+      { name: 'full', ...seats(1, 1) },
+      { name: 'lost', address: '' },
+    ]);
     const from = (name) => ({ matchLabels: { 'agones.dev/fleet': name }, counters: { players: { minAvailable: 1 } } });
     expect((await allocate({ gameServerSelectors: [from('arnea'), from('arena')] })).message).toBe(
       'there is no available GameServer to allocate: ' +
@@ -222,7 +248,9 @@ describe('three replicas', () => {
     ['all on one', [1, 0, 0], 64],
     ['one call at a time', [1, 1, 1], 1],
   ])('pack tightly and rarely collide with traffic %s', async (_name, shares, callers) => {
-    const cluster = memoryCluster(times(2000, (index) => ({ name: `gs-${(index * 7919) % 2003}`, node: `node-${Math.floor(index / 50)}` })));
+    const cluster = memoryCluster(
+      times(2000, (index) => ({ name: `gs-${(index * 7919) % 2003}`, node: `node-${Math.floor(index / 50)}` })),
+    );
     const replicas = await Promise.all(times(3, () => stage([], {}, cluster)));
     const targets = shares.flatMap((share, index) => times(share, () => replicas[index]));
     const random = seeded(3);

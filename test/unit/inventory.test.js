@@ -15,22 +15,27 @@ import { anyRequest, anyServer, holds } from '../support/properties.js';
 /** The obvious way: filter everything, then sort. Returns every acceptable answer. */
 function plainly(servers, nodes, query) {
   const mostAreDown = [...nodes.values()].filter(({ ready }) => !ready).length * 2 > nodes.size;
-  const tier = ({ nodeName }) => (nodes.get(nodeName)?.ready === false ? 2 : Number(nodes.get(nodeName)?.cordoned ?? 0));
-  const onNode = ({ nodeName }, state) => servers.filter((each) => each.nodeName === nodeName && each.state === state).length;
+  const tier = ({ nodeName }) =>
+    nodes.get(nodeName)?.ready === false ? 2 : Number(nodes.get(nodeName)?.cordoned ?? 0);
+  const onNode = ({ nodeName }, state) =>
+    servers.filter((each) => each.nodeName === nodeName && each.state === state).length;
   const matches = servers.filter(
     (each) =>
       each.namespace === 'default' &&
       each.address &&
       matchesSelector(each, query.selector) &&
       (tier(each) < 2 || mostAreDown) &&
-      (!query.nodeSelector || (nodes.has(each.nodeName) && matchesLabels(query.nodeSelector, nodes.get(each.nodeName).labels))) &&
+      (!query.nodeSelector ||
+        (nodes.has(each.nodeName) && matchesLabels(query.nodeSelector, nodes.get(each.nodeName).labels))) &&
       (!query.strictActions || appliesInFull(each, query.strictActions)),
   );
   const byLoad = (a, b) => onNode(b, 'Allocated') - onNode(a, 'Allocated') || onNode(b, 'Ready') - onNode(a, 'Ready');
   const isPacked = query.scheduling === 'Packed';
   matches.sort((a, b) => tier(a) - tier(b) || (isPacked && byLoad(a, b)) || compareServers(query.priorities, a, b));
   const isRandom = !isPacked && query.priorities.length === 0;
-  return matches.filter((each, index) => (isRandom ? tier(each) === tier(matches[0]) : index === 0)).map(({ name }) => name);
+  return matches
+    .filter((each, index) => (isRandom ? tier(each) === tier(matches[0]) : index === 0))
+    .map(({ name }) => name);
 }
 
 const anyNode = fc.record({
@@ -39,7 +44,10 @@ const anyNode = fc.record({
   cordoned: fc.constantFrom(false, false, true),
   labels: fc.constantFrom('linux', 'windows').map((os) => new Map([['os', os]])),
 });
-const anyOptions = fc.record({ strict: fc.constantFrom(false, false, true), nodeSelector: fc.constantFrom(undefined, undefined, parseLabelSelector('os=linux', '')) });
+const anyOptions = fc.record({
+  strict: fc.constantFrom(false, false, true),
+  nodeSelector: fc.constantFrom(undefined, undefined, parseLabelSelector('os=linux', '')),
+});
 const anyStep = fc.oneof(
   { weight: 6, arbitrary: fc.record({ put: anyServer }) },
   fc.record({ drop: anyServer }),
@@ -63,19 +71,27 @@ describe('the inventory', () => {
       for (const [index, { put, drop, node, isGone }] of steps.entries()) {
         const next = !node && server(put ?? drop);
         const entry = next && inventory.get(idOf(next));
-        if (node) (inventory.setNode(node.name, isGone ? undefined : node), isGone ? nodes.delete(node.name) : nodes.set(node.name, node));
+        if (node)
+          (inventory.setNode(node.name, isGone ? undefined : node),
+            isGone ? nodes.delete(node.name) : nodes.set(node.name, node));
         else if (put) (entry ? inventory.list(entry, next) : inventory.add(next), servers.set(idOf(next), next));
         else if (entry) (inventory.remove(entry), servers.delete(idOf(next)));
 
         for (const query of index % 3 === 0 ? queries : []) {
           const acceptable = plainly([...servers.values()], nodes, query);
           const chosen = inventory.find('default', query, { random: seeded(index) })?.best.server.name;
-          if (!(acceptable.length > 0 ? acceptable.includes(chosen) : chosen === undefined)) expect(acceptable).toEqual([chosen]);
+          if (!(acceptable.length > 0 ? acceptable.includes(chosen) : chosen === undefined))
+            expect(acceptable).toEqual([chosen]);
           if (chosen) found++;
           else {
             const [{ matchedLabels, ruledOut }] = inventory.explain('default', [query]);
-            const labelled = [...servers.values()].filter((each) => each.namespace === 'default' && matchesLabels(query.selector.labels, each.labels));
-            expect([matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)]).toEqual([labelled.length, labelled.length]);
+            const labelled = [...servers.values()].filter(
+              (each) => each.namespace === 'default' && matchesLabels(query.selector.labels, each.labels),
+            );
+            expect([matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)]).toEqual([
+              labelled.length,
+              labelled.length,
+            ]);
           }
         }
       }
@@ -85,10 +101,16 @@ describe('the inventory', () => {
 
   it('draws uniformly under Distributed, whatever the nodes hold', () => {
     const inventory = new Inventory();
-    for (const index of times(40, Number)) inventory.add(server({ name: `gs-${index}`, node: index < 30 ? 'big' : 'small', ...seats(index % 2) }));
-    const [query] = Query.allOf(request({ scheduling: 'Distributed', gameServerSelectors: [{ counters: { players: { minAvailable: 1 } } }] }), {});
+    for (const index of times(40, Number))
+      inventory.add(server({ name: `gs-${index}`, node: index < 30 ? 'big' : 'small', ...seats(index % 2) }));
+    const [query] = Query.allOf(
+      request({ scheduling: 'Distributed', gameServerSelectors: [{ counters: { players: { minAvailable: 1 } } }] }),
+      {},
+    );
     const random = seeded(1);
-    const draws = Object.values(countBy(times(20_000, () => inventory.find('default', query, { random }).best.server.name)));
+    const draws = Object.values(
+      countBy(times(20_000, () => inventory.find('default', query, { random }).best.server.name)),
+    );
     expect(draws).toHaveLength(20);
     for (const count of draws) expect(Math.abs(count - 1000)).toBeLessThan(120);
   });
@@ -104,7 +126,11 @@ describe('the inventory', () => {
     const inventory = new Inventory();
     const looked = new Set();
     for (const index of times(5000, Number)) {
-      const labels = { even: String(index % 2 === 0), odd: String(index % 2 === 1), ...(index % 1000 === 0 && { rare: 'yes' }) };
+      const labels = {
+        even: String(index % 2 === 0),
+        odd: String(index % 2 === 1),
+        ...(index % 1000 === 0 && { rare: 'yes' }),
+      };
       const plain = server({ name: `gs-${index}`, node: `n${index % 100}`, labels, ...seats(100, index % 100) });
       inventory.add(new Proxy(plain, { get: (target, key) => (looked.add(index), target[key]) }));
     }

@@ -12,13 +12,27 @@ import { anyRequest, anyServer, holds } from '../support/properties.js';
 let writes = 0;
 const take = (before, json, holder) => {
   const write = { replica: 'usher-0.abcdef', number: ++writes, stamp: `stamp-${writes}` };
-  const granted = grant(before, request(json), write, holder && { keyHash: hashKey(holder), requestHash: 'request1', holder });
+  const granted = grant(
+    before,
+    request(json),
+    write,
+    holder && { keyHash: hashKey(holder), requestHash: 'request1', holder },
+  );
   return { ...granted, server: signed(granted.server, write) };
 };
-const lobby = (state, count = 0, values = []) => server({ name: 'a', state, ...seats(10, count), lists: { names: { values, capacity: 10 } } });
-const join = (amount, ...addValues) => ({ counters: { players: { action: 'Increment', amount } }, lists: { names: { addValues } } });
-const summary = ({ state, counters, lists }) => [state, Number(counters.get('players').count), lists.get('names').values];
-const byOutsider = (before, afterGap = false) => interpret({ ...before, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, 'theirs']]) }, before, afterGap);
+const lobby = (state, count = 0, values = []) =>
+  server({ name: 'a', state, ...seats(10, count), lists: { names: { values, capacity: 10 } } });
+const join = (amount, ...addValues) => ({
+  counters: { players: { action: 'Increment', amount } },
+  lists: { names: { addValues } },
+});
+const summary = ({ state, counters, lists }) => [
+  state,
+  Number(counters.get('players').count),
+  lists.get('names').values,
+];
+const byOutsider = (before, afterGap = false) =>
+  interpret({ ...before, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, 'theirs']]) }, before, afterGap);
 
 describe('giving a grant back', () => {
   it('shuts a server down only when its last grant since Ready goes', () => {
@@ -30,8 +44,14 @@ describe('giving a grant back', () => {
   });
 
   it('reverses only what really changed, and keeps metadata and capacities', () => {
-    const json = { counters: { players: { action: 'Increment', amount: 5, capacity: 11 } }, lists: { names: { addValues: ['ann', 'bo'], deleteValues: ['cy', 'di'] } } };
-    const { server: after, hold } = take(lobby('Allocated', 9, ['ann', 'cy']), { ...json, metadata: { labels: { map: 'x' } } });
+    const json = {
+      counters: { players: { action: 'Increment', amount: 5, capacity: 11 } },
+      lists: { names: { addValues: ['ann', 'bo'], deleteValues: ['cy', 'di'] } },
+    };
+    const { server: after, hold } = take(lobby('Allocated', 9, ['ann', 'cy']), {
+      ...json,
+      metadata: { labels: { map: 'x' } },
+    });
     const undone = giveBack(after, hold);
     expect(summary(undone)).toEqual(['Allocated', 9, ['ann', 'cy']]);
     expect([undone.labels.get('map'), undone.counters.get('players').capacity]).toEqual(['x', 11n]);
@@ -66,7 +86,11 @@ describe('giving a grant back', () => {
     const { server: granted, hold } = take(lobby('Ready'), join(1), 'owner');
     const repeat = { ...hold, holder: 'repeat' };
     const withoutOwner = giveBack(pin(granted, repeat), hold);
-    expect([withoutOwner.state, giveBack(withoutOwner, hold), giveBack(withoutOwner, repeat).state]).toEqual(['Allocated', undefined, 'Shutdown']);
+    expect([withoutOwner.state, giveBack(withoutOwner, hold), giveBack(withoutOwner, repeat).state]).toEqual([
+      'Allocated',
+      undefined,
+      'Shutdown',
+    ]);
   });
 });
 
@@ -77,13 +101,24 @@ describe('the stored ledger', () => {
     '"keyed":[[2,"keyhash","reqhash",["abcdef1"],[["players","1"],["names",["ann"],[]]]]]}';
 
   it('opens format 1 whole', () => {
-    expect(decodeLedger(FORMAT_1).keyed[0].effects).toEqual({ counts: [['players', 1n]], lists: [['names', ['ann'], []]] });
+    expect(decodeLedger(FORMAT_1).keyed[0].effects).toEqual({
+      counts: [['players', 1n]],
+      lists: [['names', ['ann'], []]],
+    });
     expect(JSON.parse(encodeLedger(decodeLedger(FORMAT_1)))).toEqual(JSON.parse(FORMAT_1));
   });
 
   it("keeps format 1's hashes", () => {
-    const json = seatRequest({ priorities: [{ key: 'players' }], metadata: { labels: { a: 'b' } }, lists: { l: { addValues: ['x'] } } }, { mode: 'ctf' });
-    const hashes = [hashKey('match-1'), hashCallId('call-1'), hashRequest(request(json), { strict: true }), take(lobby('Ready'), join(1, 'ann')).server.ledger.touched];
+    const json = seatRequest(
+      { priorities: [{ key: 'players' }], metadata: { labels: { a: 'b' } }, lists: { l: { addValues: ['x'] } } },
+      { mode: 'ctf' },
+    );
+    const hashes = [
+      hashKey('match-1'),
+      hashCallId('call-1'),
+      hashRequest(request(json), { strict: true }),
+      take(lobby('Ready'), join(1, 'ann')).server.ledger.touched,
+    ];
     expect(hashes).toMatchInlineSnapshot(`
       [
         "XltDonnwmsoBnS_u",
@@ -100,25 +135,44 @@ describe('the stored ledger', () => {
   });
 
   it('survives being stored, whatever was granted', () => {
-    holds(anyServer, fc.array(fc.tuple(anyRequest, fc.option(fc.string({ minLength: 1 }), { nil: undefined })), { minLength: 1 }), (description, calls) => {
-      const { ledger } = calls.reduce((before, [json, holder]) => take(before, json, holder).server, server(description));
-      expect(decodeLedger(encodeLedger(ledger))).toEqual(ledger);
-    });
+    holds(
+      anyServer,
+      fc.array(fc.tuple(anyRequest, fc.option(fc.string({ minLength: 1 }), { nil: undefined })), { minLength: 1 }),
+      (description, calls) => {
+        const { ledger } = calls.reduce(
+          (before, [json, holder]) => take(before, json, holder).server,
+          server(description),
+        );
+        expect(decodeLedger(encodeLedger(ledger))).toEqual(ledger);
+      },
+    );
   });
 
   it('treats any damage as either a valid ledger or none', () => {
-    holds(fc.nat(FORMAT_1.length), fc.nat(12), fc.constantFrom('', 'null', '"x"', '-1', '{}', '[]'), (at, cut, insert) => {
-      const ledger = decodeLedger(FORMAT_1.slice(0, at) + insert + FORMAT_1.slice(at + cut));
-      expect(ledger && decodeLedger(encodeLedger(ledger))).toEqual(ledger);
-    });
+    holds(
+      fc.nat(FORMAT_1.length),
+      fc.nat(12),
+      fc.constantFrom('', 'null', '"x"', '-1', '{}', '[]'),
+      (at, cut, insert) => {
+        const ledger = decodeLedger(FORMAT_1.slice(0, at) + insert + FORMAT_1.slice(at + cut));
+        expect(ledger && decodeLedger(encodeLedger(ledger))).toEqual(ledger);
+      },
+    );
     expect(decodeLedger(FORMAT_1.replace('"v":1', '"v":2'))).toBeUndefined();
   });
 
   it('remembers the newest 256 keys, within its size limit', () => {
     let current = server({ name: 'a', lists: { names: { values: [], capacity: 1000 } } });
     for (const index of times(400, Number)) {
-      const granted = take(current, { lists: { names: { addValues: [String(index).padEnd(180, 'x')] } } }, `holder-${index}`.padEnd(19, '-'));
-      current = times(9, (copy) => `${copy}`.padEnd(19, '-')).reduce((before, holder) => pin(before, { ...granted.hold, holder }), granted.server);
+      const granted = take(
+        current,
+        { lists: { names: { addValues: [String(index).padEnd(180, 'x')] } } },
+        `holder-${index}`.padEnd(19, '-'),
+      );
+      current = times(9, (copy) => `${copy}`.padEnd(19, '-')).reduce(
+        (before, holder) => pin(before, { ...granted.hold, holder }),
+        granted.server,
+      );
       current = signed(current, { replica: String(index).padEnd(70, 'r'), number: 1e9 });
     }
     expect(current.ledger.keyed.map(({ serial }) => serial)).toEqual(times(256, (index) => 145 + index));

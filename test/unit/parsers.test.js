@@ -37,8 +37,15 @@ describe('durations', () => {
     });
   });
 
-  it.each([['0', 0], ['1.5s', 1500], ['.5m', 30_000], ['1000us', 1]])('reads %s', (text, ms) => expect(parseDuration(text)).toBe(ms));
-  it.each(['', '5', '-1s', '1d', '5 s', 's', '1s5', '9999h'])('refuses %j', (text) => expect(parseDuration(text)).toBeUndefined());
+  it.each([
+    ['0', 0],
+    ['1.5s', 1500],
+    ['.5m', 30_000],
+    ['1000us', 1],
+  ])('reads %s', (text, ms) => expect(parseDuration(text)).toBe(ms));
+  it.each(['', '5', '-1s', '1d', '5 s', 's', '1s5', '9999h'])('refuses %j', (text) =>
+    expect(parseDuration(text)).toBeUndefined(),
+  );
 
   it('reads grpc-timeout', () => {
     holds(fc.nat(80_000), fc.constantFrom(['S', 1000], ['m', 1]), (amount, [unit, ms]) => {
@@ -58,9 +65,12 @@ describe('JSON', () => {
   });
 
   it('otherwise agrees with JSON.parse', () => {
-    holds(fc.dictionary(awkwardText, fc.oneof(awkwardText, fc.integer(), fc.dictionary(awkwardText, fc.boolean()))), (value) => {
-      expect(parseJsonBody(Buffer.from(JSON.stringify(value)))).toEqual(value);
-    });
+    holds(
+      fc.dictionary(awkwardText, fc.oneof(awkwardText, fc.integer(), fc.dictionary(awkwardText, fc.boolean()))),
+      (value) => {
+        expect(parseJsonBody(Buffer.from(JSON.stringify(value)))).toEqual(value);
+      },
+    );
   });
 
   it('reads or refuses any bytes', () => readsOrRefuses(fc.uint8Array(), parseJsonBody));
@@ -69,7 +79,12 @@ describe('JSON', () => {
     expect(() => parseJsonBody(Buffer.from('{"a":{"b":1},"\\u0061":2}'))).toThrow('"a" twice');
   });
 
-  it.each([['1e18', 10n ** 18n], ['9.007199254740993e15', 9007199254740993n], ['5.0', 5n], ['"7"', 7n]])('reads %s as an int64', (text, value) => {
+  it.each([
+    ['1e18', 10n ** 18n],
+    ['9.007199254740993e15', 9007199254740993n],
+    ['5.0', 5n],
+    ['"7"', 7n],
+  ])('reads %s as an int64', (text, value) => {
     expect(new Field(parseExactJson(`[${text}]`)[0], 'json').int64()).toBe(value);
   });
 
@@ -80,12 +95,19 @@ describe('JSON', () => {
 
 describe('files', () => {
   const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
-  const encodings = [Buffer.from, (text) => Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`), utf16, (text) => utf16(text).swap16()];
+  const encodings = [
+    Buffer.from,
+    (text) => Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`),
+    utf16,
+    (text) => utf16(text).swap16(),
+  ];
 
   it('reads the same documents in every encoding', () => {
     holds(fc.array(fc.record({ text: awkwardText, n: int64 })), fc.constantFrom(...encodings), (values, encode) => {
       const text = values.map(({ text, n }) => `---\n{\n\t"text": ${JSON.stringify(text)},\n\t"n": ${n}\n}\n`).join('');
-      expect(parseDocuments(encode(text)).map(({ text, n }) => ({ text, n: BigInt(n) }))).toEqual(values.map((each) => ({ ...each })));
+      expect(parseDocuments(encode(text)).map(({ text, n }) => ({ text, n: BigInt(n) }))).toEqual(
+        values.map((each) => ({ ...each })),
+      );
     });
   });
 
@@ -97,12 +119,21 @@ describe('files', () => {
 
 describe('label selectors', () => {
   const word = fc.stringMatching(/^[a-z]([a-z0-9._-]{0,5}[a-z0-9])?$/);
-  const key = fc.oneof(word, word.map((name) => `example.com/${name}`));
-  const anyRequirement = fc.oneof(
-    fc.tuple(key, fc.constantFrom('In', 'NotIn'), fc.array(fc.oneof(word, fc.constant('')), { minLength: 1 })),
-    fc.tuple(key, fc.constantFrom('Exists', 'DoesNotExist')),
-    fc.tuple(key, fc.constantFrom('Gt', 'Lt'), fc.nat().map((bound) => [String(bound)])),
-  ).map((parts) => requirement(...parts));
+  const key = fc.oneof(
+    word,
+    word.map((name) => `example.com/${name}`),
+  );
+  const anyRequirement = fc
+    .oneof(
+      fc.tuple(key, fc.constantFrom('In', 'NotIn'), fc.array(fc.oneof(word, fc.constant('')), { minLength: 1 })),
+      fc.tuple(key, fc.constantFrom('Exists', 'DoesNotExist')),
+      fc.tuple(
+        key,
+        fc.constantFrom('Gt', 'Lt'),
+        fc.nat().map((bound) => [String(bound)]),
+      ),
+    )
+    .map((parts) => requirement(...parts));
 
   it('reads back what it prints, with or without spaces', () => {
     holds(fc.array(anyRequirement), fc.boolean(), (requirements, spaced) => {
@@ -112,7 +143,9 @@ describe('label selectors', () => {
   });
 
   it('reads or refuses anything', () => {
-    readsOrRefuses(fc.string({ unit: fc.constantFrom(...'ab!=<>(), $', ' in ', ' notin ') }), (text) => parseLabelSelector(text, 'f'));
+    readsOrRefuses(fc.string({ unit: fc.constantFrom(...'ab!=<>(), $', ' in ', ' notin ') }), (text) =>
+      parseLabelSelector(text, 'f'),
+    );
   });
 
   it.each(['os in (', 'a=b,', 'a===b', '=b', 'a b', 'a>x', 'a=$'])('refuses %j', (text) => {
@@ -127,7 +160,13 @@ describe('label selectors', () => {
 
 describe('headers', () => {
   it('are read or refused by name', () => {
-    const names = fc.constantFrom('idempotency-key', 'usher-wait', 'usher-strict', 'usher-node-selector', 'usher-retry');
+    const names = fc.constantFrom(
+      'idempotency-key',
+      'usher-wait',
+      'usher-strict',
+      'usher-node-selector',
+      'usher-retry',
+    );
     holds(names, fc.string({ maxLength: 300, size: 'max' }), (name, text) => {
       try {
         readOptions({ [name]: text });

@@ -31,7 +31,18 @@ describe('reading a request', () => {
   });
 
   it('reads or refuses any JSON', () => {
-    const keys = ['gameServerSelectors', 'counters', 'lists', 'metadata', 'labels', 'priorities', 'key', 'amount', 'action', 'matchLabels'];
+    const keys = [
+      'gameServerSelectors',
+      'counters',
+      'lists',
+      'metadata',
+      'labels',
+      'priorities',
+      'key',
+      'amount',
+      'action',
+      'matchLabels',
+    ];
     readsOrRefuses(fc.dictionary(fc.constantFrom(...keys), jsonWith(keys, ['Increment'])), request);
   });
 
@@ -55,12 +66,18 @@ describe('reading a request', () => {
 
   it.each([
     [{ requiredGameServerSelector: { matchLabels: { a: '$' } } }, 'requiredGameServerSelector.matchLabels["a"]'],
-    [{ preferredGameServerSelectors: [{}, { lists: { l: { minAvailable: 3, maxAvailable: 2 } } }] }, 'preferredGameServerSelectors[1].lists["l"].maxAvailable'],
+    [
+      { preferredGameServerSelectors: [{}, { lists: { l: { minAvailable: 3, maxAvailable: 2 } } }] },
+      'preferredGameServerSelectors[1].lists["l"].maxAvailable',
+    ],
     [{ metaPatch: { labels: { 'usher.dev/x': '' } } }, 'metaPatch.labels'],
     [{ metadata: { labels: JSON.parse('{"__proto__": "x"}') } }, '__proto__'],
     [{ metadata: { labels: { a: 1 } } }, 'must be a string'],
     [{ metadata: { annotations: { a: 'x'.repeat(256 * 1024) } } }, '256 KiB'],
-    [{ gameServerSelectors: [{ matchExpressions: [{ key: 'a', operator: 'Exists', values: ['b'] }] }] }, 'matchExpressions[0].values'],
+    [
+      { gameServerSelectors: [{ matchExpressions: [{ key: 'a', operator: 'Exists', values: ['b'] }] }] },
+      'matchExpressions[0].values',
+    ],
     [{ gameServerSelectors: times(1001, () => ({})) }, 'the limit is 1000'],
     [{ game_server_selectors: [] }, 'did you mean "gameServerSelectors"'],
     [{ counters: { p: { action: 'Increment' } } }, 'counters["p"].amount'],
@@ -81,12 +98,25 @@ describe("the client's encoding", () => {
     [{ counters: { p: { amount: 2 ** 53 } } }, 'bigint'],
     [{ gameServerSelector: [] }, 'gameServerSelector'],
     [{ metadata: { labels: new Map([['a', 'b']]) } }, 'plain object'],
-  ])('refuses what protobuf would silently change, case %#', (json, mention) => expect(() => encodeRequest(json)).toThrow(mention));
+  ])('refuses what protobuf would silently change, case %#', (json, mention) =>
+    expect(() => encodeRequest(json)).toThrow(mention),
+  );
 });
 
 describe('reading manifests', () => {
   it('reads or refuses any document', () => {
-    const keys = ['spec', 'template', 'status', 'items', 'ports', 'counters', 'lists', 'replicas', 'capacity', 'values'];
+    const keys = [
+      'spec',
+      'template',
+      'status',
+      'items',
+      'ports',
+      'counters',
+      'lists',
+      'replicas',
+      'capacity',
+      'values',
+    ];
     const body = fc.dictionary(fc.constantFrom(...keys), jsonWith(keys, ['Ready']));
     readsOrRefuses(fc.tuple(fc.constantFrom('Fleet', 'GameServer', 'List'), body), ([kind, rest]) =>
       readManifests([{ kind, metadata: { name: 'a' }, ...rest }], 1),
