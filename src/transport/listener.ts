@@ -22,6 +22,12 @@ const SESSION_OPTIONS = {
   streamResetRate: 1000,
 };
 
+const NO_GRPC_HERE = {
+  'content-type': 'application/grpc',
+  'grpc-status': 12,
+  'grpc-message': 'this port serves only REST',
+};
+
 export interface ListenerSetup {
   readonly limits: ConnectionLimits;
   /** Absent for plaintext. */
@@ -179,8 +185,9 @@ export class Listener {
       const endless = isEndless(headers[':path'] ?? '');
       stream.on('error', () => undefined);
       connection.trackStream(stream, endless);
-      if (grpc && headers['content-type']?.startsWith('application/grpc')) {
-        grpc.route(stream, headers, connection.peer, endless);
+      if (headers['content-type']?.startsWith('application/grpc')) {
+        if (grpc) grpc.route(stream, headers, connection.peer, endless);
+        else stream.resume().respond(NO_GRPC_HERE, { endStream: true });
       } else {
         const request = new http2.Http2ServerRequest(stream, headers, {}, []);
         this.serveRest(new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.peer));

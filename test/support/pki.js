@@ -15,7 +15,7 @@ export function createPki(serverNames = []) {
     ca,
     issueServer: server,
     issueClient: client,
-    server: server(['127.0.0.1', ...serverNames]),
+    server: server(['127.0.0.1', 'usher.test', ...serverNames]),
     client: client('matchmaker'),
   };
 }

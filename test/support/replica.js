@@ -5,6 +5,8 @@ import { send, sumMetric } from './http.js';
 import { mountSecret, tlsFiles } from './pki.js';
 import { freePort, launch, run, tempDir, untilRunning, USHER } from './processes.js';
 
+import { stockClient } from './stock-grpc.js';
+
 export const usher = (args, options) => run(process.execPath, [USHER, ...args], options);
 
 export const logLines = (child) =>
@@ -15,9 +17,13 @@ export const logLines = (child) =>
     .map((line) => JSON.parse(line));
 
 /** Starts a long-running command, and waits until /ready says so. */
-export async function startUsher(args, env, { node = process.execPath, main = USHER, ready = true, ...options } = {}) {
+export async function startUsher(
+  args,
+  env,
+  { main = USHER, command = [process.execPath, main, ...args], ready = true, ...options } = {},
+) {
   const { BIND_ADDRESS: host = '127.0.0.1', METRICS_PORT = await freePort() } = env;
-  const child = launch(node, [main, ...args], {
+  const child = launch(command[0], command.slice(1), {
     env: { PATH: process.env.PATH, ...env, BIND_ADDRESS: host, METRICS_PORT },
     ...options,
   });
@@ -37,7 +43,7 @@ function withClients(running, port, tls) {
   const address = `${running.host}:${port}`;
   const clients = [];
   const connect = (options) => clients[clients.push(new UsherClient({ address, tls, maxAttempts: 1, ...options })) - 1];
-  let client;
+  let client, stock;
   running.child.exited.then(() => clients.forEach((each) => each.close()));
   return {
     ...running,
@@ -48,7 +54,8 @@ function withClients(running, port, tls) {
     get client() {
       return (client ??= connect());
     },
-    /** Unlike the client, this sends no idempotency key unless asked to. */
+    /** Unlike `client`, these two send no idempotency key unless asked to. */
+    grpc: (...args) => (stock ??= clients[clients.push(stockClient(address, tls)) - 1]).allocate(...args),
     rest: (body, headers, options) =>
       send(`https://${address}/gameserverallocation`, { ...tls, body, headers, ...options }),
   };

@@ -1,0 +1,26 @@
+# For `usher dev --fleet examples/fleet.yaml`.
+apiVersion: agones.dev/v1
+kind: Fleet
+metadata:
+  name: arena
+spec:
+  replicas: 5
+  template:
+    metadata:
+      labels:
+        mode: ctf
+    spec:
+      ports:
+        - name: game
+          containerPort: 7654
+      counters:
+        players:
+          capacity: 8
+      lists:
+        parties:
+          capacity: 8
+      template:
+        spec:
+          containers:
+            - name: game
+              image: example.com/arena:1

@@ -1,0 +1,48 @@
+import fs from 'node:fs';
+import { expect, it } from 'vitest';
+import { findTool } from '../../scripts/tools.js';
+import { describeWith } from '../support/needs.js';
+import { succeed, tempDir } from '../support/processes.js';
+import { usher } from '../support/replica.js';
+
+describeWith(['openssl'], 'usher certs', () => {
+  const cwd = tempDir();
+  const certs = (...args) => usher(['certs', '--dir', '.', ...args], { cwd });
+  const verify = (...args) =>
+    succeed(findTool('openssl'), ['verify', '-x509_strict', '-CAfile', 'ca.crt', ...args], { cwd });
+  const read = (file) => fs.readFileSync(`${cwd}/${file}`, 'utf8');
+
+  it('issues certificates that OpenSSL accepts, with private keys', async () => {
+    expect((await certs('--server', 'Usher.example.com,192.0.2.1', '--client', 'Zoë')).code).toBe(0);
+    await verify(
+      '-purpose',
+      'sslserver',
+      '-verify_hostname',
+      'usher.example.com',
+      '-verify_ip',
+      '192.0.2.1',
+      'server/tls.crt',
+    );
+    await verify('-purpose', 'sslclient', 'clients/Zoë/tls.crt');
+    const keys = ['ca.key', 'server/tls.key', 'clients/Zoë/tls.key'];
+    expect(keys.map((file) => fs.statSync(`${cwd}/${file}`).mode & 0o777)).toEqual([0o600, 0o600, 0o600]);
+  });
+
+  it("replaces a key only when forced, and never the CA's", async () => {
+    const [ca, key] = [read('ca.key'), read('server/tls.key')];
+    expect(await certs('--server', 'b.test', '--client', 'new')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('--force'),
+    });
+    expect([read('server/tls.key'), fs.existsSync(`${cwd}/clients/new`)]).toEqual([key, false]);
+    expect((await certs('--server', 'b.test', '--force')).stdout).toContain('Replaced');
+    expect([read('ca.key') === ca, read('server/tls.key') === key]).toEqual([true, false]);
+  });
+
+  it.each([
+    ['--client', '../escape'],
+    ['--server', 'https://a.test'],
+  ])('refuses %s %s', async (flag, name) => {
+    expect(await certs(flag, name)).toMatchObject({ code: 1, stderr: expect.stringContaining(flag) });
+  });
+});

@@ -1,0 +1,80 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { stringify } from 'yaml';
+import { findTool } from '../../scripts/tools.js';
+import { serverObject } from '../support/fleet.js';
+import { describeWith } from '../support/needs.js';
+import { ROOT, succeed, until, writeFiles } from '../support/processes.js';
+import { codeOf, settle, startDev, usher } from '../support/replica.js';
+
+const request = { namespace: 'default' };
+
+describeWith(['curl', 'grpcurl'], 'the lines that usher dev prints', () => {
+  it.each([
+    ['mTLS', {}],
+    ['TLS only', { DISABLE_MTLS: 'true' }],
+    ['plaintext', { DISABLE_TLS: 'true' }],
+  ])('work when pasted, with %s', async (_mode, env) => {
+    const dev = await startDev([], { ...env, XDG_STATE_HOME: path.join(writeFiles({}), "it's a folder") });
+    const lines = dev.child
+      .output()
+      .split('any of these:')[1]
+      .split('\n')
+      .filter((line) => line.startsWith('  '));
+    const PATH = [...['curl', 'grpcurl'].map((tool) => path.dirname(findTool(tool))), process.env.PATH].join(':');
+    const servers = [];
+    for (const line of lines) servers.push(/demo-\w+/.exec(await succeed('sh', ['-c', line], { env: { PATH } }))[0]);
+    expect(new Set(servers).size).toBe(3);
+  });
+});
+
+describe('usher dev', () => {
+  it('keeps its certificates across runs', async () => {
+    const first = await startDev();
+    expect(await first.stop('SIGINT')).toBe(0);
+    const second = await startDev([], { XDG_STATE_HOME: first.stateHome });
+    expect(second.tls).toEqual(first.tls);
+    expect((await second.rest(request)).status).toBe(200);
+  });
+
+  it('refills its fleet, unless told not to', async () => {
+    const refilled = await startDev(['--servers', '1', '--refill', '50ms']);
+    const names = [
+      await refilled.client.allocate(request),
+      await refilled.client.allocate(request, { waitMs: 20_000 }),
+    ];
+    expect(new Set(names.map(({ gameServerName }) => gameServerName)).size).toBe(2);
+
+    const fixed = await startDev(['--servers', '1', '--refill', 'off', '--match-length', '100ms']);
+    await fixed.client.allocate(request);
+    await until('the match to end', async () => (await fixed.client.capacity()).fleets.length === 0);
+    expect(codeOf(await settle(fixed.client.allocate(request)))).toBe('NO_CAPACITY');
+  });
+
+  it('loads Fleets and kubectl lists, as Windows saves them', async () => {
+    const list = { apiVersion: 'v1', kind: 'List', items: [serverObject({ name: 'lone', namespace: 'games' })] };
+    const text = `\uFEFF${fs.readFileSync(path.join(ROOT, 'examples/fleet.yaml'), 'utf8')}---\n${stringify(list)}`;
+    const dir = writeFiles({ 'fleet.yaml': text.replaceAll('\n', '\r\n') });
+    const { client } = await startDev(['--fleet', path.join(dir, 'fleet.yaml')]);
+    expect(await client.allocate({ namespace: 'games' })).toMatchObject({
+      gameServerName: 'lone',
+      address: '203.0.113.7',
+    });
+    expect(
+      await client.allocate({ ...request, gameServerSelectors: [{ matchLabels: { mode: 'ctf' } }] }),
+    ).toMatchObject({
+      metadata: { labels: { 'agones.dev/fleet': 'arena' } },
+      counters: { players: { count: 0n, capacity: 8n } },
+    });
+  });
+
+  it('names the file and the field of a bad manifest', async () => {
+    const dir = writeFiles({ 'bad.yaml': 'kind: Fleet\nmetadata: {name: a}\nspec: {template: {spec: {counter: {}}}}' });
+    const { code, stderr } = await usher(['dev', '--fleet', 'bad.yaml'], { cwd: dir });
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(/bad\.yaml.*spec\.template\.spec.*did you mean "counters"/),
+    ]);
+  });
+});

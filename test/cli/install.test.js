@@ -1,0 +1,58 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { freshCheckout, outsideEnvironment } from '../support/checkout.js';
+import { ROOT, succeed, tempDir, writeFiles } from '../support/processes.js';
+import { startDev } from '../support/replica.js';
+
+const env = outsideEnvironment();
+
+async function install(source, files) {
+  const cwd = writeFiles({ 'package.json': '{"private":true,"type":"module"}', ...files });
+  await succeed('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source], { cwd, env });
+  return cwd;
+}
+
+async function pack(dir) {
+  const cwd = tempDir();
+  await succeed('npm', ['pack', '--ignore-scripts', dir], { cwd, env });
+  return path.join(cwd, fs.readdirSync(cwd)[0]);
+}
+
+async function gitUrl() {
+  const cwd = freshCheckout();
+  const git = (...args) =>
+    succeed('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], { cwd });
+  await git('init', '--quiet');
+  await git('add', '.');
+  await git('commit', '--quiet', '--message', 'test');
+  return `git+file://${cwd}`;
+}
+
+describe('installed outside the checkout', { timeout: 400_000 }, () => {
+  it.each([
+    ['npm pack', () => pack(ROOT)],
+    ['a git URL', gitUrl],
+  ])('from %s, usher allocates', async (_name, source) => {
+    const main = path.join(await install(await source()), 'node_modules/.bin/usher');
+    const dev = await startDev([], {}, { main });
+    const output = await succeed(main, ['allocate', '--address', dev.address], {
+      env: { ...env, XDG_STATE_HOME: dev.stateHome },
+    });
+    expect(output).toMatch(/Server +demo-/);
+  });
+
+  it("the client works without the server's dependencies, and lets its process end", async () => {
+    const dev = await startDev();
+    const program = `
+      import { UsherClient } from 'usher-client';
+      const client = new UsherClient({ address: process.argv[2], tls: { dir: process.argv[3] } });
+      console.log((await client.allocate({ namespace: 'default' })).gameServerName);
+      client.close();`;
+    const cwd = await install(await pack(path.join(ROOT, 'clients/typescript')), { 'main.js': program });
+    expect(await succeed(process.execPath, ['main.js', dev.address, dev.clientDir], { cwd })).toMatch(/^demo-/);
+    expect(
+      fs.readdirSync(`${cwd}/node_modules`).filter((name) => /kubernetes|forge|pino|prom-client/.test(name)),
+    ).toEqual([]);
+  });
+});

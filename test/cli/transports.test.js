@@ -1,0 +1,148 @@
+import { once } from 'node:events';
+import http2 from 'node:http2';
+import tls from 'node:tls';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { findTool } from '../../scripts/tools.js';
+import { send } from '../support/http.js';
+import { describeWith } from '../support/needs.js';
+import { freePort, run, succeed } from '../support/processes.js';
+import { codeOf, settle, startDev } from '../support/replica.js';
+
+const BODY = '{"namespace":"default"}';
+const REST = { ':method': 'POST', ':path': '/gameserverallocation' };
+const GRPC = {
+  ':method': 'POST',
+  ':path': '/allocation.AllocationService/Allocate',
+  'content-type': 'application/grpc',
+};
+const FRAME = Buffer.from('\0\0\0\0\x09\x0a\x07default', 'latin1');
+
+function session({ address, tls: identity }, options) {
+  const opened = http2.connect(`https://${address}`, { ...identity, ...options }).on('error', () => {});
+  onTestFinished(() => opened.destroy());
+  return opened;
+}
+const ask = async (opened, headers, body) =>
+  Buffer.concat(await opened.request(headers).end(body).toArray()).toString('latin1');
+
+describeWith(['curl', 'grpcurl'], 'outside clients', () => {
+  let dev;
+  const files = (...flags) =>
+    flags.flatMap((flag, index) => [flag, `${dev.clientDir}/${['ca.crt', 'tls.crt', 'tls.key'][index]}`]);
+  const grpcurl = (flags, ...words) =>
+    run(findTool('grpcurl'), [...files('-cacert', '-cert', '-key'), ...flags, dev.address, ...words]);
+  const curl = (...args) => succeed(findTool('curl'), ['-sS', '-w', '%{http_version} %{http_code}', ...args]);
+  beforeAll(async () => (dev = await startDev(['--servers', '50'])));
+
+  it.each([
+    ['--http1.1', '1.1'],
+    ['--http2', '2'],
+    ['--no-alpn', '1.1'],
+  ])('curl %s allocates over mTLS', async (flag, version) => {
+    const url = `https://${dev.address}/gameserverallocation`;
+    const [reply, status] = (await curl(flag, ...files('--cacert', '--cert', '--key'), '-d', BODY, url)).split('\n');
+    expect(status).toBe(`${version} 200`);
+    expect(JSON.parse(reply)).toMatchObject({
+      counters: { players: { count: '0', capacity: '10' } },
+      lists: { names: { values: [] } },
+    });
+  });
+
+  it('curl allocates in plaintext, over both versions of HTTP', async () => {
+    const url = `http://${(await startDev([], { DISABLE_TLS: 'true' })).address}/gameserverallocation`;
+    expect(await curl('--http1.1', '-d', BODY, url)).toMatch(/1\.1 200$/);
+    expect(await curl('--http2-prior-knowledge', '-d', BODY, url)).toMatch(/2 200$/);
+  });
+
+  it('grpcurl finds and calls every service through reflection', async () => {
+    expect((await grpcurl([], 'list')).stdout.trim().split('\n')).toEqual([
+      'allocation.AllocationService',
+      'grpc.health.v1.Health',
+      'usher.v1.Usher',
+    ]);
+    expect((await grpcurl([], 'grpc.health.v1.Health/Check')).stdout).toContain('"SERVING"');
+    expect((await grpcurl([], 'usher.v1.Usher/GetCapacity')).stdout).toContain('"fleet": "demo"');
+    const body = '{"namespace":"default","counters":{"players":{"action":"Increment","amount":3}}}';
+    expect(
+      JSON.parse((await grpcurl(['-d', body], 'allocation.AllocationService/Allocate')).stdout).counters.players.count,
+    ).toBe('3');
+  });
+
+  it('grpcurl shows the details of "no capacity"', async () => {
+    const { stderr } = await grpcurl(['-d', '{"namespace":"empty"}'], 'allocation.AllocationService/Allocate');
+    expect(stderr).toMatch(/ResourceExhausted[^]*google\.rpc\.ErrorInfo[^]*LABELS_MATCH_NOTHING/);
+  });
+});
+
+describe('ports and connections', () => {
+  it.each([[['h2']], [['http/1.1', 'h2']]])(
+    'a proxy that offers %j gets gRPC and REST on one connection',
+    async (ALPNProtocols) => {
+      const dev = await startDev();
+      const opened = session(dev, {
+        createConnection: () => tls.connect({ ...dev.tls, host: dev.host, port: dev.port, ALPNProtocols }),
+      });
+      expect(await ask(opened, REST, BODY)).toContain('"gameServerName":"demo-');
+      expect(await ask(opened, GRPC, FRAME)).toContain('demo-');
+    },
+  );
+
+  it('two ports each serve their own API', async () => {
+    const HTTP_PORT = await freePort();
+    const dev = await startDev([], { HTTP_PORT });
+    const request = { namespace: 'default' };
+    expect((await send(`https://127.0.0.1:${HTTP_PORT}/gameserverallocation`, { ...dev.tls, body: BODY })).status).toBe(
+      200,
+    );
+    expect((await dev.rest(BODY)).status).toBe(404);
+    expect(codeOf(await settle(dev.client.allocate(request)))).toBe('OK');
+    expect(codeOf(await settle(dev.connect({ address: `127.0.0.1:${HTTP_PORT}` }).allocate(request)))).toBe(
+      'UNIMPLEMENTED',
+    );
+  });
+
+  it.each([
+    ['503', 14],
+    ['200', 0],
+  ])('the status of "no capacity" can be %s, and the client still knows it', async (status, code) => {
+    const dev = await startDev(['--servers', '0'], { HTTP_UNALLOCATED_STATUS_CODE: status });
+    expect(await dev.rest(BODY)).toMatchObject({ status: Number(status), json: { code } });
+    expect(codeOf(await settle(dev.client.allocate({ namespace: 'default' })))).toBe('NO_CAPACITY');
+  });
+
+  it('slow, silent and idle connections are closed, but a waiting call is not', async () => {
+    const dev = await startDev(['--servers', '0'], { REQUEST_TIMEOUT: '1s', IDLE_TIMEOUT: '1s' });
+    const closesAfter = (text) => {
+      const socket = tls.connect({ ...dev.tls, host: dev.host, port: dev.port }, () => socket.write(text));
+      return new Promise((resolve) =>
+        socket
+          .on('error', () => {})
+          .on('close', resolve)
+          .resume(),
+      );
+    };
+    const slowStream = session(dev)
+      .request(GRPC)
+      .on('error', () => {});
+    slowStream.write(FRAME.subarray(0, 6));
+    const [waited] = await Promise.all([
+      dev.rest(BODY, { 'usher-wait': '4s' }),
+      closesAfter(''),
+      closesAfter('POST /gameserverallocation HTTP/1.1\r\nHost'),
+      closesAfter('POST /gameserverallocation HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n{'),
+      closesAfter('GET /v1/capacity HTTP/1.1\r\nHost: a\r\n\r\n'),
+      new Promise((resolve) => slowStream.on('close', resolve).resume()),
+      once(session(dev), 'close'),
+    ]);
+    expect(waited.status).toBe(429);
+    await expect.poll(() => dev.metric('usher_connections'), { timeout: 10_000 }).toBe(0);
+  });
+
+  it('an old connection is told to go, and its call under way is still answered', async () => {
+    const opened = session(await startDev(['--servers', '0'], { MAX_CONNECTION_AGE: '500ms' }));
+    const events = [];
+    opened.once('goaway', () => events.push('goaway'));
+    events.push(JSON.parse(await ask(opened, { ...REST, 'usher-wait': '3s' }, BODY)).code);
+    expect(events).toEqual(['goaway', 8]);
+  });
+});
