@@ -21,6 +21,8 @@ if (missing.length > 0) {
   const why = installer ? 'conda-forge did not supply them' : 'micromamba, mamba and conda are not on PATH';
   const isCi = process.env.CI === 'true';
   console.error(`\n${'!'.repeat(100)}\nMISSING: ${missing.join(', ')} (${why}).`);
-  console.error(`${isCi ? 'With CI=true, that is a failure.' : 'Whatever needs them is SKIPPED.'}\n${'!'.repeat(100)}\n`);
+  console.error(
+    `${isCi ? 'With CI=true, that is a failure.' : 'Whatever needs them is SKIPPED.'}\n${'!'.repeat(100)}\n`,
+  );
   if (isCi) process.exit(1);
 }

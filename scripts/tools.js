@@ -5,7 +5,10 @@ import path from 'node:path';
 
 export const TOOLS_DIR = path.join(import.meta.dirname, '..', '.tools');
 
-const prints = (pattern, ...args) => (file) => pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
+const prints =
+  (pattern, ...args) =>
+  (file) =>
+    pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
 
 /** `packages` are conda-forge's. `accepts` tells whether a program on PATH will do. */
 export const TOOLS = {
@@ -16,7 +19,7 @@ export const TOOLS = {
   grpcurl: { packages: ['grpcurl'] },
   curl: { packages: ['curl'], accepts: prints(/HTTP2/, '--version') },
   openssl: { packages: ['openssl>=3'], accepts: prints(/^OpenSSL [3-9]/, 'version') },
-  promtool: { packages: ['prometheus'] },
+  prometheus: { packages: ['prometheus'] },
   python: {
     program: 'python3',
     packages: ['grpcio', 'grpcio-tools'],

@@ -85,8 +85,7 @@ export function decodeError(error: ServiceError): UsherError {
     return new UsherError('NO_CAPACITY', message, { shortfalls: shortfallsOf(error) });
   }
   const number: number = error.code;
-  const name =
-    number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
+  const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
   const code = name ?? 'UNKNOWN';
   const wasNeverSent = /^No connection established|Waiting for LB pick|REFUSED_STREAM|Stream refused/.test(message);
   const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);

@@ -1,0 +1,26 @@
+FROM node:26-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts --no-audit --no-fund
+COPY LICENSE tsconfig.json tsconfig.base.json ./
+COPY scripts/build.js scripts/
+COPY proto proto
+COPY clients/typescript clients/typescript
+COPY src src
+RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+
+FROM node:26-slim AS runtime
+WORKDIR /app
+COPY --from=build /app/package.json /app/LICENSE ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/proto proto
+COPY --from=build /app/clients clients
+COPY --from=build /app/dist dist
+ENV PATH=/app/dist:$PATH NODE_ENV=production
+# A number, because Kubernetes cannot check runAsNonRoot against a name.
+USER 1000
+
+FROM runtime AS usher
+EXPOSE 8443 8080
+ENTRYPOINT ["usher"]
+CMD ["serve"]

@@ -1,0 +1,52 @@
+# The chart replaces SCOPE by the release's job and namespace. docs/operations.md says what to do for each alert.
+groups:
+  - name: usher
+    rules:
+      - alert: UsherNoReadyReplica
+        expr: absent(usher_ready{SCOPE} == 1)
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: No Usher replica is ready. }
+      - alert: UsherWatchStale
+        expr: usher_watch_stale_seconds{SCOPE} > 30
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.pod }} cannot watch GameServers.' }
+      - alert: UsherCallsFailing
+        expr: >-
+          sum(rate(usher_calls_total{SCOPE,code=~"UNAVAILABLE|ABORTED|DEADLINE_EXCEEDED|INTERNAL"}[5m]))
+          / sum(rate(usher_calls_total{SCOPE}[5m])) > 0.02
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: Over 2% of allocations fail for reasons other than capacity. }
+      - alert: UsherNoCapacity
+        expr: >-
+          sum(rate(usher_calls_total{SCOPE,code="NO_CAPACITY"}[5m]))
+          / sum(rate(usher_calls_total{SCOPE}[5m])) > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: Over 5% of allocations find no server. }
+      - alert: UsherWritesSlow
+        expr: histogram_quantile(0.9, sum by (le) (rate(usher_write_duration_seconds_bucket{SCOPE}[5m]))) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: The API server takes over 500 ms for a tenth of writes. }
+      - alert: UsherGiveBackFailing
+        expr: >-
+          min_over_time(usher_give_backs_pending{SCOPE}[5m]) > 0
+          or increase(usher_give_backs_total{SCOPE,outcome="failed"}[15m]) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.pod }} cannot give back unanswered grants.' }
+      - alert: UsherCertificateExpiring
+        expr: min by (role, file) (usher_certificate_expiry_timestamp_seconds{SCOPE}) - time() < 14 * 86400
+        labels: { severity: warning }
+        annotations: { summary: 'The {{ $labels.role }} certificate {{ $labels.file }} expires within 14 days.' }
+      - alert: UsherBadReload
+        expr: increase(usher_reload_failures_total{SCOPE}[30m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.pod }} refused an update of {{ $labels.setting }}.' }
+      - alert: UsherPeerDown
+        expr: max by (policy, endpoint) (usher_peer_up{SCOPE}) == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: 'No replica can use policy {{ $labels.policy }} at {{ $labels.endpoint }}.' }

@@ -1,0 +1,70 @@
+{{/*
+Where the certificates come from, as JSON:
+  server: none, generated, inline, existing or certManager
+  serverSecret: the Secret to mount
+  issuesClient: whether the chart issues a client certificate itself
+  clientCAs: the sources of the projected volume of trusted certificates
+*/}}
+{{- define "usher.tls" -}}
+{{- $a := .Values.allocator -}}
+{{- $name := include "usher.allocator" . -}}
+{{- $tls := dict "server" "none" "serverSecret" (printf "%s-tls" $name) "issuesClient" false -}}
+{{- if and $a.tls.certManager.enabled $a.tls.existingSecret -}}
+{{- fail "allocator.tls.certManager.enabled and allocator.tls.existingSecret both supply the server certificate. Choose one." -}}
+{{- end -}}
+{{- if $a.disableTLS -}}
+{{- else if $a.tls.certManager.enabled -}}
+{{- $_ := set $tls "server" "certManager" -}}
+{{- else if or $a.tls.existingSecret $a.disableSecretCreation -}}
+{{- $_ := set (set $tls "server" "existing") "serverSecret" ($a.tls.existingSecret | default "allocator-tls") -}}
+{{- else if $a.generateTLS -}}
+{{- if or $a.tlsCert $a.tlsKey }}{{ fail "allocator.tlsCert and tlsKey are set, so allocator.generateTLS must be false." }}{{ end -}}
+{{- $_ := set $tls "server" "generated" -}}
+{{- else if and $a.tlsCert $a.tlsKey -}}
+{{- $_ := set $tls "server" "inline" -}}
+{{- else -}}
+{{- fail "allocator.generateTLS is false, so set allocator.tlsCert and tlsKey, allocator.tls.existingSecret or allocator.tls.certManager.enabled." -}}
+{{- end -}}
+
+{{- $sources := list -}}
+{{- if not (or $a.disableTLS $a.disableMTLS) -}}
+{{- $_ := set $tls "issuesClient" (and $a.generateClientTLS (has $tls.server (list "generated" "inline"))) -}}
+{{- if or $tls.issuesClient (and $a.generateClientTLS (eq $tls.server "certManager")) -}}
+{{- /* Only the certificate: the CA's key never reaches a Pod. */ -}}
+{{- $sources = append $sources (dict "secret" (dict "name" (printf "%s-ca" $name) "items" (list (dict "key" "tls.crt" "path" "usher-chart-ca.crt")))) -}}
+{{- end -}}
+{{- if $a.clientCAs -}}
+{{- $sources = append $sources (dict "configMap" (dict "name" (printf "%s-client-cas" $name))) -}}
+{{- end -}}
+{{- $agonesDefault := and $a.disableSecretCreation (empty $sources) | ternary "allocator-client-ca" "" -}}
+{{- with $a.tls.existingClientCASecret | default $agonesDefault -}}
+{{- $sources = append $sources (dict "secret" (dict "name" .)) -}}
+{{- end -}}
+{{- if not $sources -}}
+{{- fail "No client would be trusted. Set allocator.tls.existingClientCASecret or allocator.clientCAs, or turn mTLS off with allocator.disableMTLS." -}}
+{{- end -}}
+{{- else if $a.clientPolicy.enabled -}}
+{{- fail "allocator.clientPolicy.enabled needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
+{{- end -}}
+{{ set $tls "clientCAs" $sources | toJson }}
+{{- end -}}
+
+{{/* What the server certificate covers, as JSON with dns and ips. */}}
+{{- define "usher.serverNames" -}}
+{{- $a := .Values.allocator -}}
+{{- $service := include "usher.serviceName" . -}}
+{{- $short := printf "%s.%s" $service .Release.Namespace -}}
+{{- $own := list $service $short (printf "%s.svc" $short) (include "usher.serviceHost" .) (include "usher.clustersetHost" .) -}}
+{{- $ips := without (list $a.service.loadBalancerIP $a.service.clusterIP | compact) "None" -}}
+{{ dict "dns" (concat $own $a.tls.extraDNSNames | uniq) "ips" (concat $ips $a.tls.extraIPs | uniq) | toJson }}
+{{- end -}}
+
+{{/* Takes root, name, data (already in base64), and optionally namespace and annotations. */}}
+{{- define "usher.tlsSecret" }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+{{ include "usher.metadata" . }}
+data: {{- toYaml .data | nindent 2 }}
+{{- end -}}

@@ -1,0 +1,61 @@
+{{- if and .Values.allocator.install (eq (include "usher.tls" . | fromJson).server "certManager") }}
+{{- $a := .Values.allocator }}
+{{- $name := include "usher.allocator" . }}
+{{- $names := include "usher.serverNames" . | fromJson }}
+{{- $wantsClient := and $a.generateClientTLS (not $a.disableMTLS) }}
+{{- $privateCa := dict "name" (printf "%s-ca" $name) "kind" "Issuer" }}
+{{- if or $wantsClient (not $a.tls.certManager.issuerRef) }}
+{{- /* Clients get a CA of their own: a shared issuer would admit everyone it has ever signed for. */}}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+{{ include "usher.metadata" (dict "root" . "name" (printf "%s-self-signed" $name)) }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "usher.metadata" (dict "root" . "name" $privateCa.name) }}
+spec:
+  isCA: true
+  commonName: {{ $name }} CA
+  secretName: {{ $privateCa.name }}
+  duration: 87600h
+  privateKey:
+    rotationPolicy: Never
+  issuerRef:
+    name: {{ $name }}-self-signed
+    kind: Issuer
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+{{ include "usher.metadata" (dict "root" . "name" $privateCa.name) }}
+spec:
+  ca:
+    secretName: {{ $privateCa.name }}
+{{- end }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "usher.metadata" (dict "root" . "name" (printf "%s-tls" $name)) }}
+spec:
+  secretName: {{ $name }}-tls
+  duration: {{ $a.tls.certManager.duration }}
+  dnsNames: {{- toYaml $names.dns | nindent 4 }}
+  {{- with $names.ips }}
+  ipAddresses: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  usages: [digital signature, key encipherment, server auth]
+  issuerRef: {{- $a.tls.certManager.issuerRef | default $privateCa | toYaml | nindent 4 }}
+{{- if $wantsClient }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "usher.metadata" (dict "root" . "name" (printf "%s-client" $name)) }}
+spec:
+  secretName: {{ $name }}-client
+  duration: {{ $a.tls.certManager.duration }}
+  commonName: matchmaker
+  usages: [digital signature, key encipherment, client auth]
+  issuerRef: {{- toYaml $privateCa | nindent 4 }}
+{{- end }}
+{{- end }}

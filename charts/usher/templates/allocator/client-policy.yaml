@@ -1,0 +1,7 @@
+{{- if and .Values.allocator.install .Values.allocator.clientPolicy.enabled }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "usher.metadata" (dict "root" . "name" (printf "%s-client-policy" (include "usher.allocator" .))) }}
+data:
+  policy.json: {{ dict "clients" .Values.allocator.clientPolicy.clients | toJson | toJson }}
+{{- end }}

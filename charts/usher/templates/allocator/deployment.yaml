@@ -1,0 +1,112 @@
+{{- if .Values.allocator.install }}
+{{- $a := .Values.allocator }}
+{{- $name := include "usher.allocator" . }}
+{{- $selector := include "usher.selector" (list . "allocator") | fromYaml }}
+{{- $tls := include "usher.tls" . | fromJson }}
+{{- $http := $a.service.http.enabled | ternary (int $a.service.http.targetPort) -1 }}
+{{- $grpc := $a.service.grpc.enabled | ternary (int $a.service.grpc.targetPort) -1 }}
+{{- $settings := dict
+  "GRPC_PORT" $grpc
+  "HTTP_PORT" $http
+  "METRICS_PORT" (int $a.serviceMetrics.http.targetPort)
+  "HTTP_UNALLOCATED_STATUS_CODE" (int $a.service.http.unallocatedStatusCode)
+  "DISABLE_TLS" $a.disableTLS
+  "DISABLE_MTLS" $a.disableMTLS
+  "DISABLE_MULTI_CLUSTER" (not $a.multiCluster.enabled)
+  "REMOTE_ALLOCATION_TIMEOUT" $a.remoteAllocationTimeout
+  "TOTAL_REMOTE_ALLOCATION_TIMEOUT" $a.totalRemoteAllocationTimeout
+  "API_SERVER_QPS" (int $a.apiServerQPS)
+  "API_SERVER_QPS_BURST" (int $a.apiServerQPSBurst)
+  "MAX_CONNECTION_AGE" $a.maxConnectionAge
+  "READINESS_SHUTDOWN_DURATION" (printf "%ds" (int $a.drainSeconds))
+  "LOG_LEVEL" $a.logLevel
+  "POD_NAME" (dict "fieldPath" "metadata.name")
+  "POD_NAMESPACE" (dict "fieldPath" "metadata.namespace") }}
+{{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
+
+{{- /* Each volume is mounted at /home/allocator/<its name>. */}}
+{{- $volumes := list }}
+{{- if ne $tls.server "none" }}
+{{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" $tls.serverSecret)) }}
+{{- end }}
+{{- with $tls.clientCAs }}
+{{- $volumes = append $volumes (dict "name" "client-ca" "projected" (dict "sources" .)) }}
+{{- end }}
+{{- if $a.clientPolicy.enabled }}
+{{- $volumes = append $volumes (dict "name" "client-policy" "configMap" (dict "name" (printf "%s-client-policy" $name))) }}
+{{- $_ := set $settings "CLIENT_POLICY_FILE" "/home/allocator/client-policy/policy.json" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "usher.metadata" (dict "root" . "name" $name) }}
+spec:
+  {{- if not $a.autoscaling.enabled }}
+  replicas: {{ int $a.replicas }}
+  {{- end }}
+  strategy: {{- $a.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" 0 "maxSurge" 1)) | toYaml | nindent 4 }}
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "usher.labels" (list . "allocator") | fromYaml) $a.labels | toYaml | nindent 8 }}
+      {{- with $a.annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "usher.serviceAccountName" . | quote }}
+      # A Service named "grpc" or "metrics" would otherwise inject a GRPC_PORT or METRICS_PORT.
+      enableServiceLinks: false
+      # The drain, then 35 s for calls under way and 10 s for give-backs.
+      terminationGracePeriodSeconds: {{ add $a.drainSeconds 50 }}
+      securityContext: {{- toYaml $a.podSecurityContext | nindent 8 }}
+      {{- range $key := list "nodeSelector" "affinity" "tolerations" "priorityClassName" "topologySpreadConstraints" }}
+      {{- with get $a $key }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if not $a.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- toYaml $selector | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: allocator
+          image: {{ include "usher.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve]
+          env: {{- include "usher.env" (list $settings $a.env) | nindent 12 }}
+          ports:
+            {{- if gt $grpc 0 }}
+            - { name: grpc, containerPort: {{ $grpc }} }
+            {{- end }}
+            {{- if and (gt $http 0) (ne $http $grpc) }}
+            - { name: rest, containerPort: {{ $http }} }
+            {{- end }}
+            - { name: metrics, containerPort: {{ $settings.METRICS_PORT }} }
+          livenessProbe:
+            httpGet: { path: /live, port: metrics }
+            {{- toYaml $a.healthCheck | nindent 12 }}
+          readinessProbe:
+            httpGet: { path: /ready, port: metrics }
+            {{- toYaml $a.readiness | nindent 12 }}
+          resources: {{- toYaml $a.resources | nindent 12 }}
+          securityContext: {{- include "usher.containerSecurity" . | nindent 12 }}
+      {{- with $volumes }}
+          volumeMounts:
+            {{- range . }}
+            - { name: {{ .name }}, mountPath: /home/allocator/{{ .name }}, readOnly: true }
+            {{- end }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- if and .Values.allocator.install .Values.allocator.pdb.enabled }}
+{{- $pdb := .Values.allocator.pdb }}
+{{- if and $pdb.minAvailable $pdb.maxUnavailable }}
+{{- fail (printf "allocator.pdb.minAvailable=%v and allocator.pdb.maxUnavailable=%v exclude each other. Set one to null." $pdb.minAvailable $pdb.maxUnavailable) }}
+{{- end }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "usher.metadata" (dict "root" . "name" (include "usher.allocator" .)) }}
+spec:
+  {{- if $pdb.minAvailable }}
+  minAvailable: {{ toJson $pdb.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ kindIs "invalid" $pdb.maxUnavailable | ternary 1 $pdb.maxUnavailable | toJson }}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "usher.selector" (list . "allocator") | nindent 6 }}
+{{- end }}

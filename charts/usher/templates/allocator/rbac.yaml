@@ -1,0 +1,23 @@
+{{- if and .Values.allocator.install .Values.rbac.create }}
+{{- $a := .Values.allocator }}
+{{- $grant := dict "root" . "name" (include "usher.allocator" .) "account" (include "usher.serviceAccountName" .) }}
+{{- $rules := list
+  (include "usher.rule" (list "agones.dev" "gameservers" "list" "watch" "patch") | fromJson)
+  (include "usher.rule" (list "" "events" "create") | fromJson) }}
+{{- if $a.multiCluster.enabled }}
+{{- $secrets := include "usher.rule" (list "" "secrets" "list" "watch") | fromJson }}
+{{- with $a.multiCluster.secretNames }}{{ $_ := set $secrets "resourceNames" . }}{{ end }}
+{{- $rules = concat $rules (list $secrets (include "usher.rule" (list "multicluster.agones.dev" "gameserverallocationpolicies" "list" "watch") | fromJson)) }}
+{{- end }}
+
+{{- $clusterRules := empty $a.namespaces | ternary $rules list }}
+{{- if or $a.readNodes (and (not (kindIs "bool" $a.readNodes)) (empty $a.namespaces)) }}
+{{- $clusterRules = append $clusterRules (include "usher.rule" (list "" "nodes" "list" "watch") | fromJson) }}
+{{- end }}
+{{- with $clusterRules }}
+{{- include "usher.grant" (merge (dict "rules" .) $grant) }}
+{{- end }}
+{{- range $a.namespaces }}
+{{- include "usher.grant" (merge (dict "rules" $rules "namespace" .) $grant) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,50 @@
+{{- /* These share one file because they must share one CA, which is random on the first install. */ -}}
+{{- if .Values.allocator.install }}
+{{- $a := .Values.allocator }}
+{{- $name := include "usher.allocator" . }}
+{{- $tls := include "usher.tls" . | fromJson }}
+{{- $days := 3650 }}
+{{- $ca := dict }}
+{{- $caCert := "" }}
+
+{{- if or (eq $tls.server "generated") $tls.issuesClient }}
+{{- with (lookup "v1" "Secret" .Release.Namespace (printf "%s-ca" $name)).data }}
+{{- $ca = buildCustomCert (get . "tls.crt") (get . "tls.key") }}
+{{- else }}
+{{- $ca = genCA (printf "%s CA" $name) $days }}
+{{- end }}
+{{- $caCert = b64enc $ca.Cert }}
+{{- include "usher.tlsSecret" (dict "root" . "name" (printf "%s-ca" $name) "data" (dict "tls.crt" $caCert "tls.key" (b64enc $ca.Key))) }}
+{{- end }}
+{{- $issuedBy := sha256sum $caCert }}
+
+{{- if eq $tls.server "inline" }}
+{{- include "usher.tlsSecret" (dict "root" . "name" $tls.serverSecret "data" (dict "tls.crt" (b64enc $a.tlsCert) "tls.key" (b64enc $a.tlsKey))) }}
+{{- else if eq $tls.server "generated" }}
+{{- /* Issued again only when its names or its CA change. */}}
+{{- $names := include "usher.serverNames" . | fromJson }}
+{{- $order := sha256sum (print $issuedBy (toJson $names)) }}
+{{- $old := lookup "v1" "Secret" .Release.Namespace $tls.serverSecret }}
+{{- $data := $old.data }}
+{{- if ne (dig "metadata" "annotations" "usher.dev/issued-for" "" $old) $order }}
+{{- $new := genSignedCert (include "usher.serviceName" .) $names.ips $names.dns $days $ca }}
+{{- $data = dict "tls.crt" (b64enc $new.Cert) "tls.key" (b64enc $new.Key) "ca.crt" $caCert }}
+{{- end }}
+{{- include "usher.tlsSecret" (dict "root" . "name" $tls.serverSecret "data" $data "annotations" (dict "usher.dev/issued-for" $order)) }}
+{{- end }}
+
+{{- if $tls.issuesClient }}
+{{- $secret := printf "%s-client" $name }}
+{{- $old := lookup "v1" "Secret" .Release.Namespace $secret }}
+{{- $data := pick ($old.data | default dict) "tls.crt" "tls.key" }}
+{{- if ne (dig "metadata" "annotations" "usher.dev/issued-for" "" $old) $issuedBy }}
+{{- $new := genSignedCert "matchmaker" nil nil $days $ca }}
+{{- $data = dict "tls.crt" (b64enc $new.Cert) "tls.key" (b64enc $new.Key) }}
+{{- end }}
+{{- /* ca.crt is what verifies the server. */}}
+{{- $_ := set $data "ca.crt" (eq $tls.server "inline" | ternary (b64enc $a.tlsCert) $caCert) }}
+{{- range prepend $a.tls.clientSecretNamespaces .Release.Namespace | uniq }}
+{{- include "usher.tlsSecret" (dict "root" $ "name" $secret "namespace" . "data" $data "annotations" (dict "usher.dev/issued-for" $issuedBy)) }}
+{{- end }}
+{{- end }}
+{{- end }}

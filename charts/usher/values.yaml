@@ -1,0 +1,198 @@
+nameOverride: ''
+fullnameOverride: ''
+clusterDomain: cluster.local
+
+# No image is published: build the Dockerfile, push it, and name it here.
+image:
+  repository: usher
+  # The chart's appVersion if empty.
+  tag: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crds:
+  # Minimal GameServer and GameServerAllocationPolicy CRDs, for clusters without Agones. They outlive an uninstall.
+  install: false
+
+rbac:
+  create: true
+
+# Keys that Agones has under agones.allocator mean the same here.
+allocator:
+  install: true
+  replicas: 3
+  # The only namespaces to serve, with a Role in each. Empty means all, with a ClusterRole.
+  namespaces: []
+  # Reading Nodes needs a ClusterRole. If null, it is granted only when `namespaces` is empty.
+  readNodes: null
+  serviceAccount:
+    create: true
+    name: ''
+    annotations: {}
+
+  service:
+    # <release>-usher-allocator if empty.
+    name: ''
+    # ClusterIP, NodePort or LoadBalancer. If empty: LoadBalancer, or ClusterIP when headless.
+    serviceType: ''
+    # None makes the Service headless. Its clients must then dial targetPort, not port.
+    clusterIP: ''
+    loadBalancerIP: ''
+    loadBalancerSourceRanges: []
+    externalTrafficPolicy: ''
+    internalTrafficPolicy: ''
+    ipFamilyPolicy: ''
+    ipFamilies: []
+    annotations: {}
+    http:
+      enabled: true
+      port: 443
+      portName: https
+      targetPort: 8443
+      # 0 lets Kubernetes choose.
+      nodePort: 0
+      appProtocol: ''
+      unallocatedStatusCode: 429
+    grpc:
+      enabled: true
+      port: 443
+      portName: grpc
+      targetPort: 8443
+      nodePort: 0
+      appProtocol: ''
+
+  serviceExport:
+    enabled: false
+    # multicluster.x-k8s.io or net.gke.io
+    apiGroup: multicluster.x-k8s.io
+    # v1alpha1 for the first and v1 for the second, if empty.
+    version: ''
+
+  serviceMetrics:
+    name: ''
+    annotations: {}
+    http:
+      enabled: true
+      port: 8080
+      portName: http
+      targetPort: 8080
+
+  disableTLS: false
+  disableMTLS: false
+  # The chart issues a CA, the server certificate and one client certificate, and keeps them across upgrades.
+  generateTLS: true
+  generateClientTLS: true
+  # The server's PEM certificate and key, with generateTLS off.
+  tlsCert: ''
+  tlsKey: ''
+  # More certificates to trust, as name.crt: PEM.
+  clientCAs: {}
+  # Use the Secrets allocator-tls and allocator-client-ca, as Agones names them, unless `tls` names others.
+  disableSecretCreation: false
+  tls:
+    # With an existing Secret or cert-manager, the chart generates nothing, and every render is the same.
+    existingSecret: ''
+    existingClientCASecret: ''
+    # Added to the Service's own names and addresses.
+    extraDNSNames: []
+    extraIPs: []
+    # Further namespaces that get a copy of the client Secret.
+    clientSecretNamespaces: []
+    certManager:
+      enabled: false
+      # The issuer of the server certificate. If empty, the same private CA that issues client certificates.
+      issuerRef: {}
+      duration: 2160h
+
+  # Limits each client to namespaces, for example: {commonName: matchmaker, namespaces: [games]}.
+  clientPolicy:
+    enabled: false
+    clients: []
+
+  multiCluster:
+    # Grants the rights to read allocation policies and the Secrets that they name.
+    enabled: false
+    # If not empty, the only Secrets that Usher may read.
+    secretNames: []
+  remoteAllocationTimeout: 10s
+  totalRemoteAllocationTimeout: 30s
+
+  logLevel: info
+  # 0 means no limit.
+  apiServerQPS: 0
+  apiServerQPSBurst: 0
+  # Stock round_robin clients find new Pods when their connections are renewed.
+  maxConnectionAge: 1m
+  # How long a stopping Pod keeps serving while clients and load balancers leave it.
+  drainSeconds: 10
+  env: []
+
+  labels: {}
+  annotations: {}
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  # If empty, Pods are spread over nodes and zones where possible.
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  updateStrategy: {}
+  resources:
+    requests:
+      cpu: 250m
+      memory: 256Mi
+    limits:
+      memory: 1Gi
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    seccompProfile:
+      type: RuntimeDefault
+  healthCheck:
+    initialDelaySeconds: 5
+    periodSeconds: 5
+    failureThreshold: 4
+    timeoutSeconds: 3
+  readiness:
+    initialDelaySeconds: 1
+    periodSeconds: 2
+    failureThreshold: 3
+    timeoutSeconds: 2
+
+  pdb:
+    enabled: true
+    # Set one of the two at most. With neither, one Pod may be unavailable.
+    minAvailable: null
+    maxUnavailable: null
+  autoscaling:
+    enabled: false
+    minReplicas: 3
+    maxReplicas: 10
+    targetCPUUtilizationPercentage: 200
+  networkPolicy:
+    enabled: false
+    # NetworkPolicy peers that may call the API. Empty means anyone, and mTLS still applies.
+    from: []
+
+  # Accepted from an Agones block, and unused.
+  allocationBatchWaitTime: ''
+  processor: {}
+
+monitoring:
+  # NetworkPolicy peers that may read metrics.
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: '1'

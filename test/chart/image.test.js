@@ -1,0 +1,34 @@
+import fs from 'node:fs';
+import { beforeAll, expect, it } from 'vitest';
+import { AS_USER, buildStages, handOver } from '../support/dockerfile.js';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { tlsFiles } from '../support/pki.js';
+import { succeed, writeFiles } from '../support/processes.js';
+import { useControlPlane } from '../support/scene.js';
+
+describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
+  const stage = useControlPlane();
+  let images;
+  beforeAll(async () => (images = await buildStages()), 600_000);
+  const container = ({ entrypoint, cmd = [], cwd }) => ({ command: [...entrypoint, ...cmd], cwd, ...AS_USER });
+
+  it('give an allocator that serves and stops gracefully, with no command given', async () => {
+    const image = images.default;
+    const version = await succeed('node', ['--version'], { env: image.env, ...AS_USER });
+    expect([image.image, image.user]).toEqual([`node:${/\d+/.exec(version)}-slim`, '1000']);
+    expect(fs.existsSync(`${image.cwd}/node_modules/typescript`)).toBe(false);
+
+    const { cluster } = stage;
+    const { request } = await stage.fleet(2);
+    const pod = cluster.podEnvironment(await cluster.account());
+    const TLS_DIR = await handOver(writeFiles(tlsFiles(cluster.pki.server)));
+    const env = { ...image.env, ...pod, TLS_DIR, CLIENT_CA_DIR: await handOver(pod.SERVICE_ACCOUNT_DIR) };
+    const replica = await stage.replica({ env, ...container(image) });
+    expect([(await replica.grpc(request)).code, (await replica.rest(request)).status]).toEqual([0, 200]);
+
+    const waiting = replica.grpc(request, { 'usher-wait': '20s' });
+    await expect.poll(() => replica.metric('usher_calls_in_progress')).toBe(1);
+    expect(await replica.stop('SIGTERM')).toBe(0);
+    expect((await waiting).message).toContain('shutting down');
+  });
+});

@@ -1,0 +1,141 @@
+import { X509Certificate } from 'node:crypto';
+import { UsherClient } from '#client';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { startDns } from '../support/network.js';
+import { freePort, until, writeFiles } from '../support/processes.js';
+import { codeOf, settle, startUsher } from '../support/replica.js';
+import { useControlPlane } from '../support/scene.js';
+
+const SPLIT = {
+  http: { port: 80, targetPort: 8081 },
+  grpc: { port: 9000, targetPort: 9443, appProtocol: 'kubernetes.io/h2c' },
+};
+const MODES = {
+  ClusterIP: () => [
+    { serviceType: 'ClusterIP', internalTrafficPolicy: 'Local' },
+    { type: 'ClusterIP', internalTrafficPolicy: 'Local' },
+  ],
+  'a fixed IP': (n) => [{ clusterIP: `192.0.2.${n + 2}` }, { type: 'LoadBalancer', clusterIP: `192.0.2.${n + 2}` }],
+  headless: () => [
+    { clusterIP: 'None', externalTrafficPolicy: 'Cluster' },
+    { type: 'ClusterIP', clusterIP: 'None' },
+  ],
+  NodePort: (n) => [
+    { serviceType: 'NodePort', grpc: { nodePort: 30001 + n } },
+    { type: 'NodePort', ports: expect.arrayContaining([expect.objectContaining({ nodePort: 30001 + n })]) },
+  ],
+  LoadBalancer() {
+    const fields = {
+      loadBalancerIP: '203.0.113.9',
+      loadBalancerSourceRanges: ['203.0.113.0/24'],
+      externalTrafficPolicy: 'Local',
+      ipFamilyPolicy: 'SingleStack',
+      ipFamilies: ['IPv4'],
+    };
+    return [fields, { type: 'LoadBalancer', ...fields }];
+  },
+};
+
+for (const tool of ['helm', 'helm3']) {
+  describeWith([...CONTROL_PLANE, tool], `the chart, installed by ${tool}`, () => {
+    const stage = useControlPlane([]);
+    let helm;
+    let releases = 0;
+    const get = (prefix, namespace, resource) =>
+      stage.cluster.must('GET', `${prefix}/namespaces/${namespace}/${resource}/usher-allocator`);
+    beforeAll(async () => {
+      helm = helmOn(stage.cluster, tool);
+      await helm.install('crds', { crds: { install: true }, allocator: { install: false } });
+      await until(
+        'the CRD',
+        async () => (await stage.cluster.api('GET', '/apis/agones.dev/v1/gameservers')).status === 200,
+      );
+    });
+
+    const cases = Object.keys(MODES).flatMap((mode) => [
+      [mode, 'shared'],
+      [mode, 'split'],
+    ]);
+    it.each(cases)('lints, installs and upgrades %s with %s ports', async (mode, ports) => {
+      const namespace = `release-${++releases}`;
+      const [given, wanted] = MODES[mode](releases);
+      const service = ports === 'split' ? { ...given, ...SPLIT, grpc: { ...SPLIT.grpc, ...given.grpc } } : given;
+      await helm.lint({ allocator: { service } });
+      const notes = await helm.install(namespace, { allocator: { service } });
+      await helm.upgrade(namespace, { allocator: { service, replicas: 4 } });
+
+      const { spec } = await get('/api/v1', namespace, 'services');
+      expect(spec).toMatchObject(wanted);
+      expect(spec.ports.map(({ port, targetPort }) => `${port}>${targetPort}`)).toEqual(
+        ports === 'split' ? ['80>8081', '9000>9443'] : ['443>8443'],
+      );
+      expect(notes).toContain(
+        `gRPC  usher-allocator.${namespace}.svc.cluster.local:${spec.ports.at(-1)[mode === 'headless' ? 'targetPort' : 'port']}\n`,
+      );
+      expect((await get('/apis/apps/v1', namespace, 'deployments')).spec.replicas).toBe(4);
+    });
+
+    it("runs from the Deployment's own settings, and the chart's client outlives an upgrade", async () => {
+      const [games, other] = [await stage.fleet(2), await stage.fleet(1)];
+      const [targetPort, metricsPort] = [await freePort(), await freePort()];
+      const allocator = {
+        service: { clusterIP: 'None', http: { targetPort }, grpc: { targetPort } },
+        serviceMetrics: { http: { targetPort: metricsPort } },
+        clientPolicy: { enabled: true, clients: [{ commonName: 'matchmaker', namespaces: [games.namespace] }] },
+      };
+      const startPod = async () => {
+        const { args, env } = await podOf(stage.cluster, await get('/apis/apps/v1', 'live', 'deployments'));
+        return startUsher(args, env);
+      };
+      await helm.install('live', { allocator });
+      const first = await startPod();
+      const name = 'usher-allocator.live.svc.cluster.local';
+      const dns = await startDns(name, ['127.0.0.1']);
+      const secret = await readSecret(stage.cluster, 'live', 'usher-allocator-client');
+      const client = new UsherClient({
+        address: `${name}:${targetPort}`,
+        tls: { dir: writeFiles(secret) },
+        dnsServers: [dns.address],
+        maxAttempts: 10,
+      });
+      onTestFinished(() => client.close());
+      expect(codeOf(await settle(client.allocate(games.request)))).toBe('OK');
+      expect(codeOf(await settle(client.allocate(other.request)))).toBe('PERMISSION_DENIED');
+      expect(first.logs().filter(({ severity }) => severity !== 'info')).toEqual([]);
+
+      const serverSecret = () => readSecret(stage.cluster, 'live', 'usher-allocator-tls');
+      const before = await serverSecret();
+      await helm.upgrade('live', { allocator: { ...allocator, logLevel: 'debug' } });
+      expect(await serverSecret()).toEqual(before);
+
+      await helm.upgrade('live', {
+        allocator: { ...allocator, namespaces: [games.namespace], tls: { extraDNSNames: ['usher.example.com'] } },
+      });
+      const { subjectAltName } = new X509Certificate((await serverSecret())['tls.crt']);
+      for (const covered of ['usher.example.com', 'usher-allocator.live.svc.clusterset.local'])
+        expect(subjectAltName).toContain(covered);
+      expect(await readSecret(stage.cluster, 'live', 'usher-allocator-client')).toEqual(secret);
+      await first.stop();
+      await startPod();
+      expect(codeOf(await settle(client.allocate(games.request)))).toBe('OK');
+    });
+
+    it('installs its optional objects, explains an impossible upgrade, and keeps its CRDs', async () => {
+      const on = { enabled: true };
+      const values = {
+        allocator: { autoscaling: on, networkPolicy: on, multiCluster: on },
+        monitoring: { dashboard: on },
+      };
+      await helm.install('extras', values);
+      expect((await get('/apis/autoscaling/v2', 'extras', 'horizontalpodautoscalers')).spec.minReplicas).toBe(3);
+      expect((await get('/apis/networking.k8s.io/v1', 'extras', 'networkpolicies')).spec.ingress).toHaveLength(2);
+      await expect(helm.upgrade('extras', values, '--set', 'allocator.service.clusterIP=None')).rejects.toThrow(
+        'delete the Service first',
+      );
+      await helm.uninstall('crds');
+      expect((await stage.cluster.api('GET', '/apis/agones.dev/v1/gameservers')).status).toBe(200);
+    });
+  });
+}

@@ -1,0 +1,62 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, it } from 'vitest';
+import { findTool } from '../../scripts/tools.js';
+import { helmOn } from '../support/helm.js';
+import { send } from '../support/http.js';
+import { describeWith } from '../support/needs.js';
+import { freePort, launch, ROOT, until, untilRunning, writeFiles } from '../support/processes.js';
+import { startDev } from '../support/replica.js';
+
+describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
+  it('use metrics that exist, run in Prometheus, and have a runbook', async () => {
+    const on = { enabled: true };
+    const objects = await helmOn().objects({ monitoring: { alerts: on, dashboard: on, serviceMonitor: on } });
+    const find = (wanted) => objects.find(({ kind }) => kind === wanted);
+    const { rules } = find('PrometheusRule').spec.groups[0];
+    const queries = JSON.parse(find('ConfigMap').data['usher.json']).panels.flatMap(({ targets }) =>
+      targets.map(({ expr }) => expr),
+    );
+    const scraped = objects.find(({ kind, metadata }) => kind === 'Service' && metadata.labels['usher.dev/metrics']);
+    expect(scraped.metadata.labels).toMatchObject(find('ServiceMonitor').spec.selector.matchLabels);
+
+    const [METRICS_PORT, port] = [await freePort(), await freePort()];
+    const dev = await startDev([], { METRICS_PORT });
+    const page = (await dev.probe('/metrics')).text;
+    const used = [...rules.map(({ expr }) => expr), ...queries].join(' ').match(/\b(?:usher|agones)_\w+/g);
+    expect(used.filter((name) => !page.includes(`# TYPE ${name.replace(/_(?:bucket|count|sum)$/, '')} `))).toEqual([]);
+    const runbook = fs.readFileSync(path.join(ROOT, 'docs/operations.md'), 'utf8');
+    expect(rules.filter(({ alert }) => !runbook.includes(alert))).toEqual([]);
+
+    const target = { targets: [`127.0.0.1:${METRICS_PORT}`], labels: { namespace: 'usher' } };
+    const config = {
+      global: { scrape_interval: '200ms', evaluation_interval: '200ms' },
+      rule_files: ['rules.yaml'],
+      scrape_configs: [{ job_name: scraped.metadata.name, static_configs: [target] }],
+    };
+    const cwd = writeFiles({
+      'prometheus.yml': JSON.stringify(config),
+      'rules.yaml': JSON.stringify(find('PrometheusRule').spec),
+    });
+    const prometheus = launch(
+      findTool('prometheus'),
+      [`--web.listen-address=127.0.0.1:${port}`, '--config.file=prometheus.yml'],
+      { cwd },
+    );
+    const api = (route) => send(`http://127.0.0.1:${port}/api/v1/${route}`);
+    const query = (expr) =>
+      api(`query?query=${encodeURIComponent(expr.replace(/\$__rate_interval/g, '1m').replace(/\$\w+/g, '.*'))}`);
+    await untilRunning(prometheus, 'a scrape', async () => (await query('usher_ready')).text.includes('"value"'));
+    for (const expr of queries) expect((await query(expr)).status, expr).toBe(200);
+
+    const active = async () => {
+      const states = (await api('rules')).json.data.groups[0].rules;
+      return states.filter(({ health, state }) => health !== 'ok' || state !== 'inactive').map(({ name }) => name);
+    };
+    await expect.poll(active, { timeout: 20_000 }).toEqual([]);
+    fs.writeFileSync(`${dev.certsDir}/server/tls.crt`, 'damaged');
+    await until('an alert', async () => (await active()).includes('UsherBadReload'));
+    await dev.stop();
+    await until('an alert', async () => (await active()).includes('UsherNoReadyReplica'));
+  });
+});

@@ -1,0 +1,169 @@
+import { expect, it } from 'vitest';
+import { helmOn } from '../support/helm.js';
+import { describeWith } from '../support/needs.js';
+import { createPki } from '../support/pki.js';
+
+const probe = { initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3 };
+const tolerations = [{ key: 'agones.dev/agones-system', operator: 'Equal', value: 'true', effect: 'NoExecute' }];
+const port = { enabled: true, appProtocol: '', port: 443, targetPort: 8443, nodePort: 0 };
+
+/** The keys and defaults of `agones.allocator` in Agones 1.60. */
+const AGONES_DEFAULTS = {
+  install: true,
+  replicas: 3,
+  pdb: { enabled: false, minAvailable: 1 },
+  updateStrategy: {},
+  logLevel: 'info',
+  apiServerQPS: 400,
+  apiServerQPSBurst: 500,
+  annotations: {},
+  resources: {},
+  env: [],
+  tolerations,
+  topologySpreadConstraints: [],
+  healthCheck: { ...probe, timeoutSeconds: 1 },
+  readiness: probe,
+  service: {
+    name: 'agones-allocator',
+    serviceType: 'LoadBalancer',
+    externalTrafficPolicy: 'Cluster',
+    clusterIP: '',
+    loadBalancerIP: '',
+    loadBalancerSourceRanges: [],
+    annotations: {},
+    ipFamilyPolicy: '',
+    ipFamilies: [],
+    http: { ...port, portName: 'https', unallocatedStatusCode: 429 },
+    grpc: { ...port, portName: 'grpc' },
+  },
+  serviceMetrics: {
+    name: 'agones-allocator-metrics-service',
+    annotations: {},
+    http: { enabled: true, port: 8080, portName: 'http' },
+  },
+  disableSecretCreation: false,
+  generateTLS: true,
+  tlsCert: '',
+  tlsKey: '',
+  generateClientTLS: true,
+  clientCAs: {},
+  disableMTLS: false,
+  disableTLS: false,
+  remoteAllocationTimeout: '10s',
+  totalRemoteAllocationTimeout: '30s',
+  allocationBatchWaitTime: '500ms',
+  processor: {
+    replicas: 2,
+    maxBatchSize: 100,
+    pullInterval: '200ms',
+    tolerations,
+    grpc: { port: 9090 },
+    pdb: { minAvailable: 1 },
+  },
+};
+
+const EXISTING = { tls: { existingSecret: 'mine', existingClientCASecret: 'theirs' } };
+const ofKind = (objects, wanted) => objects.filter(({ kind }) => kind === wanted);
+
+for (const tool of ['helm', 'helm3']) {
+  describeWith([tool], `the chart, rendered by ${tool}`, () => {
+    const helm = helmOn(undefined, tool);
+    const render = (allocator, ...flags) => helm.objects({ allocator }, ...flags);
+    const serviceOf = async (...args) =>
+      ofKind(await render(...args), 'Service').find(({ metadata }) => !metadata.name.includes('metrics'));
+
+    it("takes Agones' default block, and the keys that users add to it", async () => {
+      const added = {
+        labels: { team: 'a' },
+        nodeSelector: { pool: 'system' },
+        affinity: { nodeAffinity: {} },
+        pdb: { enabled: true, maxUnavailable: '50%' },
+      };
+      expect((await serviceOf(AGONES_DEFAULTS)).metadata.name).toBe('agones-allocator');
+      const objects = await render({ ...AGONES_DEFAULTS, ...added });
+      expect(ofKind(objects, 'PodDisruptionBudget')[0].spec.maxUnavailable).toBe('50%');
+      expect(ofKind(objects, 'Deployment')[0].spec.template).toMatchObject({
+        metadata: { labels: { team: 'a' } },
+        spec: { nodeSelector: { pool: 'system', 'kubernetes.io/os': 'linux' }, affinity: added.affinity, tolerations },
+      });
+    });
+
+    it('names nothing as Agones does, and runs three locked-down replicas', async () => {
+      const objects = await render({});
+      expect(objects.filter(({ metadata }) => !metadata.name.startsWith('usher-'))).toEqual([]);
+      expect(ofKind(objects, 'Deployment')[0].spec).toMatchObject({
+        replicas: 3,
+        template: {
+          spec: {
+            securityContext: { runAsNonRoot: true },
+            containers: [{ securityContext: { readOnlyRootFilesystem: true } }],
+          },
+        },
+      });
+    });
+
+    it('goes headless on one value, and leaves out what no longer applies', async () => {
+      const service = { externalTrafficPolicy: 'Local', loadBalancerIP: '192.0.2.9', http: { nodePort: 30443 } };
+      const { spec } = await serviceOf({ ...EXISTING, service }, '--set', 'allocator.service.clusterIP=None');
+      expect(spec).toEqual({
+        type: 'ClusterIP',
+        clusterIP: 'None',
+        selector: expect.anything(),
+        ports: [{ name: 'https', protocol: 'TCP', port: 443, targetPort: 8443 }],
+      });
+    });
+
+    it.each([
+      [{ service: { clusterIP: 'None', serviceType: 'LoadBalancer' } }, /clusterIP=None.*serviceType=LoadBalancer/],
+      [{ service: { clusterIp: 'None' } }, /clusterIp/],
+      [{ replica: 2 }, /replica/],
+      [{ service: { grpc: { targetPort: 9443 } } }, /http\.targetPort=8443 and grpc\.targetPort=9443/],
+      [{ service: { http: { enabled: false }, grpc: { enabled: false } } }, /both false/],
+      [{ generateTLS: false }, /generateTLS is false/],
+      [{ tls: { existingSecret: 'mine' } }, /No client would be trusted/],
+      [{ disableMTLS: true, clientPolicy: { enabled: true } }, /needs mTLS/],
+    ])('refuses %j', async (allocator, message) => expect(await helm.refusal({ allocator })).toMatch(message));
+
+    it.each([
+      ['existing Secrets', EXISTING],
+      ['cert-manager', { tls: { certManager: { enabled: true } } }],
+    ])('renders the same every time with %s', async (_source, allocator) => {
+      expect(await helm.template({ allocator })).toBe(await helm.template({ allocator }));
+      expect(ofKind(await render(allocator), 'Secret')).toEqual([]);
+    });
+
+    it.each([
+      ['multicluster.x-k8s.io', 'v1alpha1'],
+      ['net.gke.io', 'v1'],
+    ])('exports the Service through %s', async (apiGroup, version) => {
+      const [exported] = ofKind(
+        await render({ ...EXISTING, serviceExport: { enabled: true, apiGroup } }),
+        'ServiceExport',
+      );
+      expect(exported).toMatchObject({ apiVersion: `${apiGroup}/${version}`, metadata: { name: 'usher-allocator' } });
+    });
+
+    it('grants Secrets only for multi-cluster, and no ClusterRole with namespaces', async () => {
+      const rights = async (allocator) =>
+        (await render({ ...EXISTING, ...allocator })).flatMap(({ kind, rules = [] }) =>
+          rules.map(({ resources }) => `${kind} ${resources}`),
+        );
+      expect(await rights({})).toEqual(['ClusterRole gameservers', 'ClusterRole events', 'ClusterRole nodes']);
+      expect(await rights({ namespaces: ['a'] })).toEqual(['Role gameservers', 'Role events']);
+      expect(await rights({ multiCluster: { enabled: true } })).toContain('ClusterRole secrets');
+    });
+
+    it("keeps users' text as text", async () => {
+      const text = '{{ fail "x" }}\n---\na: "b" # c';
+      const objects = await render({
+        ...EXISTING,
+        annotations: { text },
+        env: [{ name: 'X', value: text }],
+        clientCAs: { a: createPki().ca.cert + text },
+      });
+      const { metadata, spec } = ofKind(objects, 'Deployment')[0].spec.template;
+      expect([metadata.annotations.text, spec.containers[0].env.at(-1).value]).toEqual([text, text]);
+      expect(ofKind(objects, 'ConfigMap')[0].data['a.crt']).toContain(text);
+    });
+  });
+}

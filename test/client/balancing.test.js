@@ -1,0 +1,151 @@
+// Replicas on their own loopback addresses behind one DNS name, as a headless Service presents them.
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UsherClient } from '#client';
+import { expect, it, onTestFinished } from 'vitest';
+import { findTool } from '../../scripts/tools.js';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { startDns } from '../support/network.js';
+import { tlsFiles } from '../support/pki.js';
+import {
+  countBy,
+  freePort,
+  inTurn,
+  launch,
+  ROOT,
+  run,
+  times,
+  until,
+  untilRunning,
+  writeFiles,
+} from '../support/processes.js';
+import { codeOf, settle } from '../support/replica.js';
+import { useControlPlane } from '../support/scene.js';
+
+const NAME = 'usher.test';
+const grants = (replica) => replica.metric('usher_calls_total', '"OK"');
+
+async function headless(stage, env = {}) {
+  const port = await freePort();
+  const dns = await startDns(NAME, []);
+  let pods = 0;
+  const add = async () => {
+    const replica = await stage.replica({
+      env: { ...env, BIND_ADDRESS: `127.0.1.${++pods}`, GRPC_PORT: port, HTTP_PORT: port },
+    });
+    dns.ips = [...dns.ips, replica.host];
+    return replica;
+  };
+  const unlist = ({ host }) => (dns.ips = dns.ips.filter((ip) => ip !== host));
+  return { address: `${NAME}:${port}`, dns, add, unlist, replicas: await Promise.all(times(3, add)) };
+}
+
+describeWith(CONTROL_PLANE, 'the TypeScript client behind a headless name', () => {
+  const stage = useControlPlane();
+
+  async function connect({ address, dns, replicas }) {
+    const client = new UsherClient({ address, tls: stage.cluster.pki.client, dnsServers: [dns.address] });
+    onTestFinished(() => client.close());
+    await until('connections', async () =>
+      (await Promise.all(replicas.map((each) => each.metric('usher_connections')))).every(Boolean),
+    );
+    return client;
+  }
+
+  /** Keeps calls in flight while `disturb` runs, then checks that the cluster holds exactly what was answered. */
+  async function underLoad(env, disturb) {
+    const { request, allocated } = await stage.fleet(1200);
+    const service = await headless(stage, env);
+    const client = await connect(service);
+    const outcomes = [];
+    let isOver = false;
+    const load = inTurn(
+      1000,
+      12,
+      async () => isOver || (outcomes.push(await settle(client.allocate(request))), sleep(Math.random() * 300)),
+    );
+    await until('traffic', () => outcomes.length > 20);
+    await disturb(service, (count) =>
+      inTurn(count, count, async () => outcomes.push(await settle(client.allocate(request)))),
+    );
+    isOver = true;
+    await load;
+    expect(countBy(outcomes, (each) => each.message ?? codeOf(each))).toEqual({ OK: outcomes.length });
+    await expect
+      .poll(allocated, { timeout: 15_000, interval: 500 })
+      .toEqual(outcomes.map(({ gameServerName }) => gameServerName).sort());
+  }
+
+  it('spreads 300 calls evenly, and finds a fourth replica', async () => {
+    const { request } = await stage.fleet(300);
+    const service = await headless(stage);
+    const client = await connect(service);
+    await inTurn(300, 8, () => client.allocate(request));
+    for (const replica of service.replicas) expect(Math.abs((await grants(replica)) - 100)).toBeLessThanOrEqual(10);
+
+    const fourth = await service.add();
+    await until(
+      'a call to reach it',
+      async () => (await settle(client.allocate(request)), fourth.metric('usher_calls_total')),
+    );
+  });
+
+  it('fails no call while every replica is replaced in turn', () =>
+    underLoad({ READINESS_SHUTDOWN_DURATION: '500ms' }, async ({ replicas, add, unlist }, burst) => {
+      for (const old of replicas) {
+        await add();
+        unlist(old);
+        expect((await Promise.all([burst(20), old.stop('SIGTERM')]))[1]).toBe(0);
+      }
+    }));
+
+  it('fails no call and leaks no server when replicas are killed with calls in flight', () =>
+    underLoad({}, async ({ replicas }, burst) => {
+      for (const victim of replicas.slice(0, 2)) {
+        const calls = burst(90);
+        await until('calls in flight', () => victim.metric('usher_calls_in_progress'));
+        await Promise.all([victim.stop(), calls]);
+      }
+    }));
+
+  it('leaves a replica that freezes without closing its connection', () =>
+    underLoad({}, async ({ replicas: [victim] }, burst) => {
+      victim.child.kill('SIGSTOP');
+      await burst(30);
+    }));
+});
+
+describeWith([...CONTROL_PLANE, 'python'], 'the Python example, with stock grpcio', () => {
+  const stage = useControlPlane();
+
+  it('goes round the replicas, finds a new one as connections age out, and reports no capacity', async () => {
+    const { namespace, allocated } = await stage.fleet(600);
+    const { address, dns, replicas, add } = await headless(stage, { MAX_CONNECTION_AGE: '2s' });
+    const dir = writeFiles(tlsFiles(stage.cluster.pki.client));
+    const args = [
+      path.join(ROOT, 'clients/python/allocate.py'),
+      `dns://${dns.address}/${address}`,
+      '--tls-dir',
+      dir,
+      '--namespace',
+      namespace,
+    ];
+    const options = { env: { PYTHONDONTWRITEBYTECODE: '1', GRPC_DNS_RESOLVER: 'ares' } };
+
+    const python = launch(
+      findTool('python'),
+      [...args, '--fleet', 'arena', '--count', '600', '--pause', '0.03'],
+      options,
+    );
+    for (const replica of replicas)
+      await untilRunning(python, 'calls on each replica', async () => (await grants(replica)) >= 5);
+    const fourth = await add();
+    await untilRunning(python, 'a call on the fourth', () => grants(fourth));
+    await python.stop();
+    expect(await allocated()).toEqual(expect.arrayContaining(python.output().match(/^gs-\d+/gm)));
+    expect(await run(findTool('python'), [...args, '--fleet', 'none'], options)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('no available GameServer'),
+    });
+  });
+});

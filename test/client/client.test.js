@@ -1,0 +1,82 @@
+import { isNoCapacity, UsherClient } from '#client';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
+import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
+import { inTurn, until } from '../support/processes.js';
+import { codeOf, settle, startDev } from '../support/replica.js';
+
+const request = { namespace: 'default' };
+const USHER = { claimsUsher: true };
+
+async function clientOf(servers, options) {
+  const client = new UsherClient({ address: servers.map(({ address }) => address), tls: false, ...options });
+  onTestFinished(() => client.close());
+  await until('a connection', () => client.status.state === 'up');
+  return client;
+}
+
+describe('the TypeScript client', () => {
+  it('retries on another address with the same key, marked as a retry', async () => {
+    const [failing, working] = [await fakeAllocator(refusing(14), USHER), await fakeAllocator(granting('a'), USHER)];
+    const client = await clientOf([failing, working]);
+    await until('a retry', async () => (await client.allocate(request)) && failing.calls.length > 0);
+    expect(working.calls.at(-1).headers).toMatchObject({
+      'idempotency-key': failing.calls[0].headers['idempotency-key'],
+      'usher-retry': 'true',
+    });
+  });
+
+  it('never repeats a call that may have run on Agones, which ignores keys', async () => {
+    const agones = await fakeAllocator(refusing(14));
+    expect(await settle((await clientOf([agones])).allocate(request))).toMatchObject({
+      code: 'UNAVAILABLE',
+      outcomeUnknown: true,
+    });
+    expect(agones.calls).toHaveLength(1);
+  });
+
+  it('keeps its retries within a budget', async () => {
+    const server = await fakeAllocator(refusing(14), USHER);
+    const client = await clientOf([server]);
+    await inTurn(500, 100, () => settle(client.allocate(request)));
+    expect(server.calls.length).toBeGreaterThan(600);
+    expect(server.calls.length).toBeLessThanOrEqual(500 + 100 + 0.2 * 500);
+  });
+
+  it('ends a call on its deadline or its signal, and the server stops working on it', async () => {
+    const dev = await startDev(['--servers', '0']);
+    const controller = new AbortController();
+    const aborted = settle(dev.client.allocate(request, { waitMs: 60_000, signal: controller.signal }));
+    await until('the call to wait', () => dev.metric('usher_calls_in_progress'));
+    controller.abort();
+    expect(codeOf(await aborted)).toBe('CANCELLED');
+    await expect.poll(() => dev.metric('usher_calls_in_progress')).toBe(0);
+
+    const mute = await clientOf([await fakeAllocator(() => {}, USHER)]);
+    expect(await settle(mute.allocate(request, { timeoutMs: 200 }))).toMatchObject({
+      code: 'DEADLINE_EXCEEDED',
+      outcomeUnknown: true,
+      idempotencyKey: expect.any(String),
+    });
+  });
+
+  it('has a typed error for no capacity, with its causes', async () => {
+    const { client } = await startDev(['--servers', '1', '--refill', 'off']);
+    await client.allocate(request);
+    const error = await settle(client.allocate(request));
+    expect([isNoCapacity(error), error.shortfalls]).toEqual([
+      true,
+      [{ selector: 'any Ready server', matchedLabels: 1, ruledOut: { Allocated: 1 } }],
+    ]);
+  });
+
+  it('follows its certificate files when they are rotated', async () => {
+    const dev = await startDev();
+    const dir = mountSecret(tlsFiles({ ...createPki().client, ca: dev.tls.ca }));
+    const client = dev.connect({ tls: { dir }, refreshMs: 100 });
+    expect(codeOf(await settle(client.allocate(request)))).toBe('UNAVAILABLE');
+    mountSecret(tlsFiles(dev.tls), dir);
+    await until('a connection', () => client.status.state === 'up');
+    expect(codeOf(await settle(client.allocate(request)))).toBe('OK');
+  });
+});

@@ -1,0 +1,43 @@
+import path from 'node:path';
+import { loadPackageDefinition, Server, ServerCredentials } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { HealthImplementation } from 'grpc-health-check';
+import { onTestFinished } from 'vitest';
+import { ROOT } from './processes.js';
+
+const definition = loadSync('allocation/allocation.proto', {
+  includeDirs: [path.join(ROOT, 'proto')],
+  keepCase: true,
+  longs: String,
+});
+
+/**
+ * A stock gRPC server whose answers a test scripts. Like Agones, it has no usher.v1, unless `claimsUsher`.
+ * `answer(call, reply)` is its Allocate handler; `calls` holds what it was sent.
+ */
+export async function fakeAllocator(answer, { pki, claimsUsher = false } = {}) {
+  const server = new Server();
+  const calls = [];
+  server.addService(loadPackageDefinition(definition).allocation.AllocationService.service, {
+    Allocate(call, reply) {
+      calls.push({ request: call.request, headers: call.metadata.getMap() });
+      answer(call, reply);
+    },
+  });
+  new HealthImplementation({ '': 'SERVING', ...(claimsUsher && { 'usher.v1.Usher': 'SERVING' }) }).addToServer(server);
+  const pair = pki && { cert_chain: Buffer.from(pki.server.cert), private_key: Buffer.from(pki.server.key) };
+  const security = pki
+    ? ServerCredentials.createSsl(Buffer.from(pki.ca.cert), [pair], true)
+    : ServerCredentials.createInsecure();
+  const port = await new Promise((resolve) =>
+    server.bindAsync('127.0.0.1:0', security, (_error, bound) => resolve(bound)),
+  );
+  onTestFinished(() => server.forceShutdown());
+  return { address: `127.0.0.1:${port}`, calls };
+}
+
+export const refusing =
+  (code, details = 'scripted') =>
+  (_call, reply) =>
+    reply({ code, details });
+export const granting = (gameServerName) => (_call, reply) => reply(null, { gameServerName, address: '203.0.113.7' });

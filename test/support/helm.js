@@ -1,0 +1,66 @@
+import path from 'node:path';
+import { parseAllDocuments } from 'yaml';
+import { findTool } from '../../scripts/tools.js';
+import { mountSecret } from './pki.js';
+import { ROOT, run, succeed, tempDir, writeFiles } from './processes.js';
+
+export const CHART = path.join(ROOT, 'charts/usher');
+
+/** Helm, on one control plane or on none. `values` is an object; further words are flags. */
+export function helmOn(cluster, tool = 'helm') {
+  const options = { env: { HOME: tempDir(), KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent' } };
+  const withValues = (values) => [
+    CHART,
+    '--values',
+    path.join(writeFiles({ 'values.json': JSON.stringify(values) }), 'values.json'),
+  ];
+  const must = (...args) => succeed(findTool(tool), args, options);
+  const template = (values, ...flags) =>
+    must('template', 'usher', ...withValues(values), '--namespace', 'usher', ...flags);
+  const deploy =
+    (...verb) =>
+    (namespace, values, ...flags) =>
+      must(...verb, 'usher', ...withValues(values), '--namespace', namespace, ...flags);
+  return {
+    template,
+    lint: (values) => must('lint', '--strict', ...withValues(values)),
+    install: deploy('install', '--create-namespace'),
+    upgrade: deploy('upgrade'),
+    uninstall: (namespace) => must('uninstall', 'usher', '--namespace', namespace),
+    objects: async (...args) => parseAllDocuments(await template(...args)).flatMap((each) => each.toJS() ?? []),
+    refusal: async (values) => (await run(findTool(tool), ['template', ...withValues(values)], options)).stderr,
+  };
+}
+
+export async function readSecret(cluster, namespace, name) {
+  const { data } = await cluster.must('GET', `/api/v1/namespaces/${namespace}/secrets/${name}`);
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+}
+
+/** Does the kubelet's part for an installed workload: its variables, its volumes and its ServiceAccount's token. */
+export async function podOf(cluster, { metadata: { namespace }, spec: { template } }, fields = {}) {
+  const { containers, volumes = [], serviceAccountName } = template.spec;
+  const [{ args, env: variables, volumeMounts = [] }] = containers;
+  const filesOf = async ({ secret, configMap, projected }) => {
+    if (projected) return Object.assign({}, ...(await Promise.all(projected.sources.map(filesOf))));
+    if (configMap)
+      return (await cluster.must('GET', `/api/v1/namespaces/${namespace}/configmaps/${configMap.name}`)).data;
+    const files = await readSecret(cluster, namespace, secret.secretName ?? secret.name);
+    return secret.items ? Object.fromEntries(secret.items.map((item) => [item.path, files[item.key]])) : files;
+  };
+  const root = tempDir();
+  for (const { name, mountPath } of volumeMounts) {
+    mountSecret(await filesOf(volumes.find((each) => each.name === name)), writeFiles({}, root + mountPath));
+  }
+  const known = { 'metadata.name': 'pod', 'metadata.namespace': namespace, ...fields };
+  const env = {
+    TLS_DIR: '/home/allocator/tls',
+    CLIENT_CA_DIR: '/home/allocator/client-ca',
+    ...Object.fromEntries(
+      variables.map(({ name, value, valueFrom }) => [name, value ?? known[valueFrom.fieldRef.fieldPath]]),
+    ),
+  };
+  // There is no container here, so its paths are moved below one folder.
+  for (const [name, value] of Object.entries(env)) if (value.startsWith('/home/')) env[name] = root + value;
+  return { args, env: { ...env, ...cluster.podEnvironment(await cluster.tokenFor(namespace, serviceAccountName)) } };
+}
