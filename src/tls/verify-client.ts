@@ -20,7 +20,9 @@ function ownProblem(certificate: X509Certificate, now: number): string | undefin
 function issuerProblem(issuer: X509Certificate, below: readonly X509Certificate[], isTrusted: boolean, now: number) {
   const extensions = extensionsOf(issuer);
   const issued = below.map(extensionsOf);
-  if (!issuer.ca && !(isTrusted && extensions.isVersion1)) return 'is not a CA';
+  // A version 1 certificate cannot say whether it is a CA. Only an old root is taken for one.
+  const isOldRoot = isTrusted && extensions.isVersion1 && issuer.subject === issuer.issuer;
+  if (!issuer.ca && !isOldRoot) return 'is not a CA';
   if (below.length - 1 > extensions.maxPathLength) return 'does not allow so long a chain';
   if (issued.at(-1)?.hasWeakSignature) return 'signed with MD5 or SHA-1';
   if (!issued.every(({ altNames }) => permitsNames(extensions, altNames))) return 'may not vouch for these names';
