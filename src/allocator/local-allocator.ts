@@ -17,9 +17,12 @@ import { Ticket } from './ticket.js';
 
 export const MAX_CALLS = 10_000;
 /** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
-const RETRY_GRACE_MS = 2000;
+export const RETRY_GRACE_MS = 2000;
 const READY_WHILE_FAILING_MS = 3000;
 const READY_WHILE_LISTING_MS = 30_000;
+
+export const OVERLOADED = unavailable(`overloaded: ${MAX_CALLS} calls are already waiting`);
+export const SHUTTING_DOWN = unavailable('this replica is shutting down');
 
 export interface AllocatorSetup {
   /** Unique to this process, also in its last six characters. */
@@ -89,7 +92,7 @@ export class LocalAllocator implements Allocator {
 
   async allocate(call: Call): Promise<Allocation> {
     const feed = this.admit(call);
-    if (this.work.size >= MAX_CALLS) throw unavailable(`overloaded: ${MAX_CALLS} calls are already waiting`);
+    if (this.work.size >= MAX_CALLS) throw OVERLOADED;
     if (this.desks.trouble) throw this.desks.trouble;
     const ticket = new Ticket(call, ++this.arrivals);
     this.work.set(ticket, this.serve(ticket, feed));
@@ -124,6 +127,11 @@ export class LocalAllocator implements Allocator {
     return this.fleets().filter((fleet) => !namespace || fleet.namespace === namespace);
   }
 
+  /** Throws for a namespace that this allocator is not set up for. */
+  checkServes(namespace: string): void {
+    this.feedFor(namespace);
+  }
+
   hasGrant(namespace: string, idempotencyKey: string): boolean {
     return this.keyedCalls.has(this.currentFeed(namespace), namespace, idempotencyKey);
   }
@@ -134,7 +142,7 @@ export class LocalAllocator implements Allocator {
 
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
-    for (const ticket of this.work.keys()) ticket.stopWaiting(unavailable('this replica is shutting down'));
+    for (const ticket of this.work.keys()) ticket.stopWaiting(SHUTTING_DOWN);
   }
 
   /** Resolves when every write is settled and every unanswered grant is given back. */

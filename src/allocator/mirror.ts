@@ -9,6 +9,8 @@ export interface MirrorTarget<T> {
   readonly idOf: (item: T) => string;
   /** Undefined if the object is gone. */
   readonly set: (id: string, item: T | undefined) => void;
+  /** Called after any change, also to `hasSettled` or `refusal`. */
+  readonly changed?: () => void;
   readonly report: Pick<Report, 'listed' | 'watchFailing'>;
 }
 
@@ -41,16 +43,19 @@ export class Mirror<T> implements Watcher<T> {
     this.hasSettled = true;
     this.target.report.listed(this.target.resource);
     this.failing(undefined);
+    this.target.changed?.();
   }
 
   changed(item: T): void {
     const id = this.target.idOf(item);
     this.ids.add(id);
     this.target.set(id, item);
+    this.target.changed?.();
   }
 
   deleted(item: T): void {
     this.drop(this.target.idOf(item));
+    this.target.changed?.();
   }
 
   rewound(): void {
@@ -61,13 +66,16 @@ export class Mirror<T> implements Watcher<T> {
     if (failure?.cause !== this.failure?.cause) this.target.report.watchFailing(this.target.resource, failure);
     this.failure = failure;
     if (!failure) {
+      const wasRefused = this.refusal !== undefined;
       this.refusals = 0;
       this.refusal = undefined;
+      if (wasRefused) this.target.changed?.();
     } else if (failure.kind === 'forbidden' || failure.kind === 'missing') {
       if (this.hasSettled && ++this.refusals <= REFUSALS_TOLERATED && !this.refusal) return;
       this.hasSettled = true;
       this.refusal = failure;
       for (const id of this.ids) this.drop(id);
+      this.target.changed?.();
     }
   }
 

@@ -69,7 +69,8 @@ export function devCommand(command: Command): void {
     const { clientDir, ...dirs } = await ensureDevCertificates(flags.certsDir ?? defaultDevCertsDir(), names);
     const settings = { ...given, ...dirs };
     const log = createLog(settings.LOG_LEVEL);
-    const server = await startServer({ settings, store: new MemoryStore(cluster), namespaces: [], log });
+    const multiCluster = '"usher dev" has no allocation policies';
+    const server = await startServer({ settings, store: new MemoryStore(cluster), namespaces: [], multiCluster, log });
     stopOnSignal(() => server.stop());
     console.log(devBanner({ settings, host, ports: server.ports, clientDir, manifests }));
   });

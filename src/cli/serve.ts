@@ -26,7 +26,11 @@ export function serveCommand(command: Command): void {
     const log = createLog(settings.LOG_LEVEL);
     const api = await connectCluster(settings);
     const namespaces = settings.NAMESPACES ?? [];
-    const server = await startServer({ settings, store: new KubernetesStore(api), namespaces, log });
+    const timeouts = { eachMs: settings.REMOTE_ALLOCATION_TIMEOUT, totalMs: settings.TOTAL_REMOTE_ALLOCATION_TIMEOUT };
+    const multiCluster = settings.DISABLE_MULTI_CLUSTER
+      ? 'DISABLE_MULTI_CLUSTER is set (in the chart, allocator.multiCluster.enabled turns it on)'
+      : { api, timeouts, dnsServers: settings.PEER_DNS_SERVERS };
+    const server = await startServer({ settings, store: new KubernetesStore(api), namespaces, multiCluster, log });
     stopOnSignal(() => server.stop());
 
     const { POD_NAME: pod, POD_NAMESPACE: podNamespace } = settings;

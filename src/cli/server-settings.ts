@@ -1,5 +1,6 @@
 import {
   boolean,
+  dnsServers,
   duration,
   integer,
   ipAddress,
@@ -80,6 +81,8 @@ export const SERVE_SETTINGS = {
   TLS_DIR: { kind: text('dir'), default: '/home/allocator/tls', help: 'holds tls.crt and tls.key' },
   CLIENT_CA_DIR: { kind: text('dir'), default: '/home/allocator/client-ca', help: 'trusted *.crt and *.pem files' },
   NAMESPACES: { kind: namespaces, help: 'the only namespaces to watch and serve; all if unset' },
+  DISABLE_MULTI_CLUSTER: { kind: boolean, default: 'false', help: 'read no allocation policies and no Secrets' },
+  PEER_DNS_SERVERS: { kind: dnsServers, help: "resolve other clusters' names here, not with the system's resolver" },
   REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },
   TOTAL_REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '30s', help: 'most time for all other clusters' },
   POD_NAMESPACE: { kind: text('name'), help: 'shown in the first log line' },

@@ -65,17 +65,23 @@ export const ipAddress: Kind<string> = {
   parse: (value) => (isIP(value) ? value : undefined),
 };
 
-export const namespaces: Kind<string[]> = {
-  placeholder: 'a,b',
-  hint: 'namespace names with commas between them',
+const listOf = (placeholder: string, what: string, isValid: (item: string) => boolean): Kind<string[]> => ({
+  placeholder,
+  hint: `${what} with commas between them`,
   parse(value) {
-    const names = value
+    const items = value
       .split(',')
-      .map((name) => name.trim())
+      .map((item) => item.trim())
       .filter(Boolean);
-    return names.length > 0 && names.every(isNamespace) ? [...new Set(names)] : undefined;
+    return items.length > 0 && items.every(isValid) ? [...new Set(items)] : undefined;
   },
-};
+});
+
+export const namespaces = listOf('a,b', 'namespace names', isNamespace);
+
+export const dnsServers = listOf('ip:port', 'IP addresses, each with or without a port,', (item) =>
+  [item, item.replace(/^\[?(.*?)\]?:\d{1,5}$/, '$1')].some(isIP),
+);
 
 const LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const;
 export const logLevel: Kind<(typeof LEVELS)[number]> = {

@@ -1,13 +1,8 @@
-import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LocalAllocator } from '../allocator/local-allocator.js';
-import type { Store } from '../allocator/store.js';
 import { Api } from '../server/api.js';
 import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
 import { restApi } from '../server/rest-api.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
-import type { Log } from '../telemetry/log.js';
 import type { ClientPolicy } from '../tls/client-policy.js';
 import { Gate } from '../tls/gate.js';
 import type { ClientIdentity } from '../tls/identity.js';
@@ -18,16 +13,14 @@ import { GrpcRouter } from '../transport/grpc-router.js';
 import { Listener } from '../transport/listener.js';
 import { probeServer } from '../transport/probes.js';
 import { apiPorts, type ApiSettings } from './server-settings.js';
+import { startAllocator, type AllocatorParts } from './start-allocator.js';
 
 const MAX_WAITING_BYTES = 64 * 1024 * 1024;
 const HEALTH_POLL_MS = 50;
 const GIVE_BACK_AT_STOP_MS = 10_000;
 
-export interface ServerParts {
+export interface ServerParts extends AllocatorParts {
   readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
-  readonly store: Store;
-  readonly namespaces: readonly string[];
-  readonly log: Log;
 }
 
 export interface RunningServer {
@@ -43,35 +36,20 @@ async function accessCheck({ CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: Ap
   return (client: ClientIdentity | undefined, namespace: string) => allows(policy.current, client, namespace);
 }
 
-function writeLimits({
-  MAX_CONCURRENT_WRITES,
-  API_SERVER_QPS: perSecond = 0,
-  API_SERVER_QPS_BURST: burst = 0,
-}: ApiSettings) {
-  const rate = perSecond > 0 ? { perSecond, burst: burst > 0 ? burst : perSecond } : undefined;
-  return { maxConcurrent: MAX_CONCURRENT_WRITES, rate };
-}
-
 /** Wires the allocator to its ports. Parts start in order and stop in reverse. */
-export async function startServer({ settings, store, namespaces, log }: ServerParts): Promise<RunningServer> {
+export async function startServer(parts: ServerParts): Promise<RunningServer> {
+  const { settings, log } = parts;
   const wanted = apiPorts(settings);
   const { metrics, report, record, refused, gaugeAllocator } = allocatorTelemetry(log);
   const mayUse = await accessCheck(settings, report);
   const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
   const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
 
-  const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
-  const local = new LocalAllocator(store, {
-    replica,
-    namespaces,
-    limits: writeLimits(settings),
-    report,
-    random: Math.random,
-  });
-  const api = new Api({ allocator: local, local, peers: () => [], mayUse, record });
+  const running = startAllocator(parts, metrics, report);
+  const api = new Api({ ...running, mayUse, record });
 
   let isStopping = false;
-  const unreadiness = () => (isStopping ? 'shutting down' : local.unreadiness);
+  const unreadiness = () => (isStopping ? 'shutting down' : running.unreadiness());
   const budget = new ByteBudget(MAX_WAITING_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(budget);
@@ -108,7 +86,7 @@ export async function startServer({ settings, store, namespaces, log }: ServerPa
     if (routes.rest) ports.http = bound;
   }
 
-  gaugeAllocator(local);
+  gaugeAllocator(running.local, running.gauges);
   metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
   metrics.gauge('connections', 'Open client connections.', () =>
     listeners.reduce((sum, each) => sum + each.connectionCount, 0),
@@ -128,13 +106,13 @@ export async function startServer({ settings, store, namespaces, log }: ServerPa
     isStopping = true;
     updateHealth();
     await sleep(settings.READINESS_SHUTDOWN_DURATION);
-    const dismissing = setInterval(local.dismissWaiters.bind(local), HEALTH_POLL_MS);
+    const dismissing = setInterval(running.allocator.dismissWaiters.bind(running.allocator), HEALTH_POLL_MS);
     await Promise.all(listeners.map((listener) => listener.drain()));
-    await Promise.race([local.finish(), sleep(GIVE_BACK_AT_STOP_MS, undefined, { ref: false })]);
-    const { calls, giveBacks } = local.gauges;
+    await Promise.race([running.finish(), sleep(GIVE_BACK_AT_STOP_MS, undefined, { ref: false })]);
+    const { calls, giveBacks } = running.gauges();
     log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
     for (const timer of [dismissing, healthTimer]) clearInterval(timer);
-    for (const part of [probes, ...listeners, local, gate]) part?.close();
+    for (const part of [probes, ...listeners, running, gate]) part?.close();
   }
   return { ports, stop };
 }

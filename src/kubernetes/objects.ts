@@ -26,6 +26,9 @@ export function mapOf<V, W>(record: Maybe<Record<string, V>>, convert: (value: V
   return entries.length === 0 ? NOTHING : new Map(entries.map(([key, value]) => [key, convert(value)]));
 }
 
+export const recordOf = <V, W>(map: ReadonlyMap<string, V>, convert: (value: V) => W): Record<string, W> =>
+  Object.fromEntries(Array.from(map, ([key, value]) => [key, convert(value)]));
+
 export const stringMapOf = (record: Maybe<Record<string, string>>): StringMap => mapOf(record, String);
 
 /** The path of a collection, or of one object in it. An empty namespace means all. */

@@ -1,10 +1,7 @@
 import type { Shortfall, UsherError } from '../allocation/errors.js';
 import type { AllocatedServer } from '../allocator/allocator.js';
 import type { Dialect } from '../input/field.js';
-
-export function recordOf<V, W>(map: ReadonlyMap<string, V>, convert: (value: V) => W): Record<string, W> {
-  return Object.fromEntries(Array.from(map, ([key, value]) => [key, convert(value)]));
-}
+import { recordOf } from '../kubernetes/objects.js';
 
 /** An allocation.AllocationResponse with every field set. */
 export function allocationReply(server: AllocatedServer, source: string, dialect: Dialect): object {

@@ -103,7 +103,7 @@ export function allocatorTelemetry(log: Log) {
     warnOfRefusal({ address, reason });
   }
 
-  function gaugeAllocator(local: LocalAllocator): void {
+  function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
     const servers = () =>
       local
         .fleets()
@@ -111,13 +111,13 @@ export function allocatorTelemetry(log: Log) {
           Array.from(states, ([state, count]): Sample => [{ namespace, fleet, state }, count]),
         );
     metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, ['namespace', 'fleet', 'state']);
-    metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => local.gauges.calls);
-    metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => local.gauges.lanes);
-    metrics.gauge('give_backs_pending', 'Unanswered grants not yet given back.', () => local.gauges.giveBacks);
+    metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
+    metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);
+    metrics.gauge('give_backs_pending', 'Unanswered grants not yet given back.', () => gauges().giveBacks);
     metrics.gauge(
       'watch_stale_seconds',
       'How long the view of GameServers has been stale.',
-      () => local.gauges.staleSeconds,
+      () => gauges().staleSeconds,
     );
   }
 

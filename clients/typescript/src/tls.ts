@@ -57,7 +57,8 @@ function contextOf(pems: Record<'ca' | 'cert' | 'key', string | undefined>): Sec
   if ((pems.cert === undefined) !== (pems.key === undefined))
     throw new Error('a client certificate and its key go together');
   try {
-    return createSecureContext(pems);
+    // As with Go clients, `ca` may hold an intermediate or the server's own certificate.
+    return createSecureContext({ ...pems, allowPartialTrustChain: true });
   } catch (error) {
     const isMismatch = messageOf(error).includes('mismatch');
     throw isMismatch ? new Error('the key does not belong to the client certificate', { cause: error }) : error;

@@ -1,0 +1,41 @@
+import { UsherClient, type TlsOptions } from '#client';
+
+/** Enough to get past one lost Pod. Any more would hold up the move to the next cluster. */
+const ATTEMPTS = 2;
+
+export interface Lease {
+  readonly id: string;
+  readonly client: UsherClient;
+  readonly openedAt: number;
+  release(): void;
+}
+
+export const leaseId = (address: string, tls: TlsOptions): string => JSON.stringify([address, tls]);
+
+/** Clients of other clusters. Policies with the same endpoint and certificates share one. */
+export class Connections {
+  private readonly open = new Map<string, { readonly client: UsherClient; readonly openedAt: number; users: number }>();
+
+  constructor(private readonly dnsServers: readonly string[] | undefined) {}
+
+  /** Throws if the address or the certificates cannot be used. */
+  lease(address: string, tls: TlsOptions, onStatus: () => void): Lease {
+    const id = leaseId(address, tls);
+    const shared = this.open.get(id) ?? {
+      client: new UsherClient({ address, tls, maxAttempts: ATTEMPTS, dnsServers: this.dnsServers }),
+      openedAt: performance.now(),
+      users: 0,
+    };
+    this.open.set(id, shared);
+    shared.users++;
+    const { client, openedAt } = shared;
+    const unsubscribe = client.onStatus(onStatus);
+    const release = () => {
+      unsubscribe();
+      if (--shared.users > 0) return;
+      this.open.delete(id);
+      client.close();
+    };
+    return { id, client, openedAt, release };
+  }
+}

@@ -1,0 +1,106 @@
+import { asUsherError, quote, unavailable, UsherError } from '../allocation/errors.js';
+import { formatRequirements, matchesLabels } from '../allocation/labels.js';
+import type { Allocation, Call } from '../allocator/allocator.js';
+import { expiryOf } from '../allocator/ticket.js';
+import { allFailed, describeFailure, type Failure } from './failures.js';
+import type { Destination, Hop } from './hop.js';
+import { orderClusters } from './order.js';
+import type { Policy } from './policy.js';
+
+const LONGEST_KEY_SEARCH_MS = 2000;
+
+export interface RemoteTimeouts {
+  readonly eachMs: number;
+  readonly totalMs: number;
+}
+
+interface Stop {
+  readonly policy: Policy;
+  readonly hop: Hop;
+}
+
+/** One call's way through the clusters, once each, as the policies stand now. */
+export class Tour {
+  private readonly failures: Failure[];
+  private stops: Stop[];
+  private readonly expiresAt: number;
+  private readonly remoteUntil: number;
+
+  constructor(
+    private readonly call: Call,
+    destinations: readonly Destination[],
+    seed: string,
+    private readonly timeouts: RemoteTimeouts,
+  ) {
+    const { namespace, policySelector = [] } = call.request;
+    const selected = destinations.filter(({ policy }) => matchesLabels(policySelector, policy.labels));
+    this.failures = selected.flatMap(({ policy, problem }) =>
+      problem !== undefined && policy.weight > 0
+        ? [{ policy, endpoint: '', error: new UsherError('FAILED_PRECONDITION', `policy ${policy.name}: ${problem}`) }]
+        : [],
+    );
+    const working = selected.filter(({ problem }) => problem === undefined);
+    this.stops = orderClusters(working, seed).flatMap(({ policy, hops }) => hops.map((hop) => ({ policy, hop })));
+    if (this.stops.length + this.failures.length === 0) {
+      const labels =
+        policySelector.length > 0 ? ` and the labels ${quote(formatRequirements(policySelector), 120)}` : '';
+      const message = `namespace "${namespace}" has no GameServerAllocationPolicy with a weight above 0${labels}`;
+      throw new UsherError('FAILED_PRECONDITION', message);
+    }
+    const now = performance.now();
+    this.expiresAt = expiryOf(call.deadline, now);
+    this.remoteUntil = Math.min(this.expiresAt, now + timeouts.totalMs);
+  }
+
+  /** The grant of an earlier call with this key, if a reachable cluster holds one. */
+  async recover(idempotencyKey: string): Promise<Allocation | undefined> {
+    const timeoutMs = Math.min(LONGEST_KEY_SEARCH_MS, (this.remoteUntil - performance.now()) / 4);
+    const found = await Promise.all(this.stops.map(({ hop }) => hop.holdsGrant(idempotencyKey, timeoutMs)));
+    // If two clusters hold one, a call moved on from the first, and is withdrawing that grant.
+    const cluster = this.stops.findLast((_stop, index) => found[index])?.policy.cluster;
+    const holders = this.stops.filter(({ policy }, index) => found[index] && policy.cluster === cluster);
+    if (holders.length === 0) return undefined;
+
+    const allocation = await this.visit(holders);
+    const failure = this.failures.at(-1);
+    if (!allocation && failure && failure.error.code !== 'NO_CAPACITY') {
+      throw unavailable(`the idempotency-key has a grant that cannot be fetched from ${describeFailure(failure)}`);
+    }
+    this.stops = this.stops.filter((stop) => !holders.includes(stop));
+    return allocation;
+  }
+
+  /** Resolves to the error if every cluster fails. Rejects only if trying again would be pointless. */
+  async run(): Promise<Allocation | UsherError> {
+    return (await this.visit(this.stops)) ?? allFailed(this.failures);
+  }
+
+  private async visit(stops: readonly Stop[]): Promise<Allocation | undefined> {
+    const { call } = this;
+    const options = { ...call.options, waitMs: undefined };
+    for (const [index, { policy, hop }] of stops.entries()) {
+      if (call.signal.aborted) throw new UsherError('CANCELLED', 'the caller left before a server was granted');
+      const isLast = !stops.some((later, at) => at > index && later.hop.isUsable);
+      try {
+        const allocation = await hop.allocate({ ...call, options, deadline: this.deadlineFor(hop, isLast) }, isLast);
+        return { ...allocation, cluster: policy.cluster };
+      } catch (thrown) {
+        const failure = { policy, endpoint: hop.endpoint, error: asUsherError(thrown) };
+        const { code, details } = failure.error;
+        if (code === 'INVALID_ARGUMENT') throw new UsherError(code, describeFailure(failure), details);
+        this.failures.push(failure);
+      }
+    }
+    return undefined;
+  }
+
+  /** Half of what is left, so that the preferred cluster gets the most, and a silent one never gets it all. */
+  private deadlineFor({ endpoint }: Hop, isLast: boolean): number {
+    const now = performance.now();
+    const shareOf = (end: number) => (isLast ? end : (now + end) / 2);
+    // The local allocator keeps its own margin before a deadline.
+    return endpoint === ''
+      ? shareOf(this.call.deadline)
+      : Math.min(shareOf(this.remoteUntil), now + this.timeouts.eachMs);
+  }
+}
