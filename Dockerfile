@@ -20,6 +20,13 @@ ENV PATH=/app/dist:$PATH NODE_ENV=production
 # A number, because Kubernetes cannot check runAsNonRoot against a name.
 USER 1000
 
+# In place of the Agones sidecar, which gets no command and no settings: docker build --target relay
+FROM runtime AS relay
+ARG AGENT_HOST=usher-agent.usher.svc
+ENV AGENT_HOST=$AGENT_HOST
+ENTRYPOINT ["usher", "relay"]
+CMD []
+
 FROM runtime AS usher
 EXPOSE 8443 8080
 ENTRYPOINT ["usher"]

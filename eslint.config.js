@@ -15,6 +15,7 @@ const LAYERS = [
   'multicluster',
   'server',
   'agent',
+  'relay',
   'telemetry',
   'cli',
 ];

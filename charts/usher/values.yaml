@@ -179,6 +179,57 @@ allocator:
   allocationBatchWaitTime: ''
   processor: {}
 
+# Serves the game-server SDK from one Pod on each node. See docs/agent.md.
+agent:
+  enabled: false
+  # For clusters without the Agones controller.
+  standalone: false
+  service:
+    # <release>-usher-agent if empty.
+    name: ''
+    annotations: {}
+  # For networks where Pods cannot reach Services.
+  hostPort:
+    enabled: false
+    grpc: 9357
+    http: 9358
+  networkPolicy:
+    enabled: true
+    # NetworkPolicy peers beyond Pods labelled agones.dev/role=gameserver.
+    extraFrom: []
+  # For each game-server Pod.
+  callsPerSecond: 50
+  callsBurst: 200
+  logLevel: info
+  env: []
+  maxUnavailable: 10%
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  affinity: {}
+  # Wherever a game can run, its agent must.
+  tolerations:
+    - operator: Exists
+  priorityClassName: ''
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 512Mi
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    seccompProfile:
+      type: RuntimeDefault
+  # A second DaemonSet for Windows nodes, with an image that you build.
+  windows:
+    enabled: false
+    image:
+      repository: ''
+      tag: ''
+
 monitoring:
   # NetworkPolicy peers that may read metrics.
   from:

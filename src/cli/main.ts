@@ -1,10 +1,12 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { messageOf } from '../allocation/errors.js';
+import { agentCommand } from './agent.js';
 import { allocateCommand } from './allocate.js';
 import { capacityCommand } from './capacity.js';
 import { certsCommand } from './certs.js';
 import { devCommand } from './dev.js';
+import { relayCommand } from './relay.js';
 import { serveCommand } from './serve.js';
 import { VERSION } from './version.js';
 
@@ -15,6 +17,8 @@ devCommand(program.command('dev'));
 allocateCommand(program.command('allocate'));
 capacityCommand(program.command('capacity'));
 certsCommand(program.command('certs'));
+agentCommand(program.command('agent'));
+relayCommand(program.command('relay'));
 
 try {
   await program.parseAsync();

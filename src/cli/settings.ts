@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { Option, type Command } from 'commander';
 import { quote } from '../allocation/errors.js';
-import { isNamespace } from '../allocation/labels.js';
+import { isNamespace, isSubdomain } from '../allocation/labels.js';
 import { parseBoolean } from '../input/boolean.js';
 import { DURATION_HINT, parseDuration } from '../input/duration.js';
 
@@ -63,6 +63,12 @@ export const ipAddress: Kind<string> = {
   placeholder: 'ip',
   hint: 'an IP address',
   parse: (value) => (isIP(value) ? value : undefined),
+};
+
+export const hostName: Kind<string> = {
+  placeholder: 'name',
+  hint: 'a DNS name or an IP address',
+  parse: (value) => (isIP(value) || isSubdomain(value.replace(/\.$/, '')) ? value : undefined),
 };
 
 const listOf = (placeholder: string, what: string, isValid: (item: string) => boolean): Kind<string[]> => ({

@@ -52,7 +52,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const unreadiness = () => (isStopping ? 'shutting down' : running.unreadiness());
   const budget = new ByteBudget(MAX_WAITING_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
-  const grpc = new GrpcRouter(budget);
+  const grpc = new GrpcRouter(() => budget);
   const setServing = serveGrpc(grpc, api, unallocatedStatus);
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const rest = restApi(api, { dialect, unallocatedStatus, budget });

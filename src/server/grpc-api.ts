@@ -1,14 +1,11 @@
-import { readFileSync } from 'node:fs';
-import { Metadata, type handleUnaryCall, type Server } from '@grpc/grpc-js';
-import type { PackageDefinition } from '@grpc/proto-loader';
-import { ReflectionService } from '@grpc/reflection';
+import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import protobuf from 'protobufjs';
 import { asUsherError, type UsherError } from '../allocation/errors.js';
 import { MAX_REQUEST_BYTES } from '../input/read-request.js';
 import type { GrpcRouter } from '../transport/grpc-router.js';
 import { tooLarge } from '../transport/http-exchange.js';
-import { protoPath, Protos } from '../transport/protos.js';
+import { Protos } from '../transport/protos.js';
+import { addReflection } from '../transport/reflection.js';
 import { codesFor } from '../transport/status.js';
 import type { Api, Handler } from './api.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
@@ -43,15 +40,6 @@ function statusOf(error: UsherError, code: number, protos: Protos): object {
   return { code, details: message, metadata };
 }
 
-/** Descriptors that proto-loader derives are not good enough for grpcurl, so the build has buf compile real ones. */
-function addReflection(server: Server): void {
-  const reader = protobuf.Reader.create(readFileSync(protoPath('descriptors.binpb')));
-  const fileDescriptorProtos: Uint8Array[] = [];
-  while (reader.pos < reader.len) fileDescriptorProtos.push(reader.skip(1).bytes());
-  const definition = { all: { fileDescriptorProtos } } as unknown as PackageDefinition;
-  new ReflectionService(definition, { services: [ALLOCATION, USHER, HEALTH] }).addToServer(server);
-}
-
 /** Serves the API, health and reflection. Returns a function that sets the health status. */
 export function serveGrpc(router: GrpcRouter, api: Api, unallocatedStatus: number): (isServing: boolean) => void {
   const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
@@ -84,7 +72,7 @@ export function serveGrpc(router: GrpcRouter, api: Api, unallocatedStatus: numbe
   };
   add(ALLOCATION, { Allocate: api.allocate });
   add(USHER, { GetCapacity: api.capacity, DryRun: api.dryRun, FindGrant: api.findGrant, GiveBack: api.giveBack });
-  addReflection(router.server);
+  addReflection(router.server, [ALLOCATION, USHER, HEALTH]);
 
   const services = ['', ALLOCATION, USHER];
   const health = new HealthImplementation(Object.fromEntries(services.map((name) => [name, 'NOT_SERVING'])));

@@ -17,7 +17,7 @@ export class GrpcRouter {
   private readonly exchanges = new Map<string, Exchange>();
   private lastId = 0;
 
-  constructor(private readonly budget: ByteBudget) {}
+  constructor(private readonly budgetOf: (peer: Peer) => ByteBudget) {}
 
   /** Undefined if the stream has closed. */
   exchangeOf(call: { readonly metadata: Metadata }): Exchange | undefined {
@@ -31,17 +31,18 @@ export class GrpcRouter {
     const isOpen = () => !stream.closed && !stream.destroyed;
     this.exchanges.set(id, { headers, peer, receivedAt: performance.now(), signal: left.signal, isOpen });
 
+    const budget = this.budgetOf(peer);
     let bytes = 0;
     if (!isEndless) {
       stream.on('data', (chunk: Buffer) => {
         bytes += chunk.length;
         // Clients read this code as UNAVAILABLE, and know that the call did not run.
-        if (!this.budget.hold(chunk.length)) stream.close(constants.NGHTTP2_REFUSED_STREAM);
+        if (!budget.hold(chunk.length)) stream.close(constants.NGHTTP2_REFUSED_STREAM);
       });
     }
     stream.on('close', () => {
       this.exchanges.delete(id);
-      this.budget.release(bytes);
+      budget.release(bytes);
       if (isEndless || !stream.headersSent) left.abort();
     });
 

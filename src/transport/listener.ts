@@ -39,7 +39,8 @@ export interface ListenerSetup {
   readonly isEndless: (path: string) => boolean;
   /** Told of each connection before its first call. Returning false refuses it. */
   readonly admit?: (peer: Peer, socket: Socket) => boolean;
-  readonly refused: (address: string, reason: string) => void;
+  /** Told why TLS refused a connection. */
+  readonly refused?: (address: string, reason: string) => void;
 }
 
 const addressOf = (socket: Socket): string => (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '');
@@ -110,7 +111,7 @@ export class Listener {
     server.on('secureConnection', this.accept);
     server.on('tlsClientError', (error: Error & { code?: string; reason?: string }, socket) => {
       // A bare connect and close is a load balancer's health check.
-      if (error.code !== 'ECONNRESET') refused(addressOf(socket), error.reason ?? error.message);
+      if (error.code !== 'ECONNRESET') refused?.(addressOf(socket), error.reason ?? error.message);
       socket.destroy();
     });
     gate.listeners.add(() => {
@@ -118,7 +119,7 @@ export class Listener {
       for (const connection of this.connections.values()) {
         const refusal = gate.refusalOf(connection.chain);
         if (!refusal) continue;
-        refused(connection.peer.address, `an open connection was ended, because now ${refusal}`);
+        refused?.(connection.peer.address, `an open connection was ended, because now ${refusal}`);
         connection.destroy();
       }
     });
@@ -153,7 +154,7 @@ export class Listener {
     socket.on('error', () => undefined);
     const chain = socket instanceof TLSSocket && gate?.wantsClientCertificate ? chainOf(socket) : [];
     const refusal = gate?.refusalOf(chain);
-    if (refusal) refused(addressOf(socket), refusal);
+    if (refusal) refused?.(addressOf(socket), refusal);
     const peer = refusal ? undefined : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]) };
     if (!peer || !this.server.listening || admit?.(peer, socket) === false) {
       socket.destroy();

@@ -5,6 +5,7 @@ import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { tlsFiles } from '../support/pki.js';
 import { succeed, writeFiles } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
+import { startSdkGame } from '../support/sdk-game.js';
 
 describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
   const stage = useControlPlane();
@@ -30,5 +31,16 @@ describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
     await expect.poll(() => replica.metric('usher_calls_in_progress')).toBe(1);
     expect(await replica.stop('SIGTERM')).toBe(0);
     expect((await waiting).message).toContain('shutting down');
+  });
+
+  it('give a relay that needs only the flags that the Agones controller passes', async () => {
+    const { env, ...image } = images.relay;
+    expect([image.user, env.AGENT_HOST]).toEqual(['1000', 'usher-agent.usher.svc']);
+    const scene = await stage.node();
+    const game = await scene.addGame('a');
+    await scene.startAgent();
+    const relay = await scene.startRelay(game.ip, env, container(image));
+    expect(await (await startSdkGame(relay)).call('ready')).toEqual({});
+    expect([await game.state(), (await relay.probe('/gshealthz')).status]).toEqual(['Ready', 200]);
   });
 });

@@ -4,6 +4,7 @@ import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
+import { UNSCHEDULED } from '../support/node-scene.js';
 import { freePort, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startUsher } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
@@ -120,6 +121,36 @@ for (const tool of ['helm', 'helm3']) {
       await first.stop();
       await startPod();
       expect(codeOf(await settle(client.allocate(games.request)))).toBe('OK');
+    });
+
+    it('installs an agent for Linux and Windows, whose own rights are enough', async () => {
+      const windows = { enabled: true, image: { repository: 'example.com/usher-windows', tag: 1 } };
+      const values = {
+        allocator: { install: false },
+        agent: { enabled: true, standalone: true, hostPort: { enabled: true }, windows },
+      };
+      await helm.lint(values);
+      await helm.install('agents', values);
+      const list = async (prefix, resource) =>
+        (await stage.cluster.must('GET', `${prefix}/namespaces/agents/${resource}`)).items;
+      const [linux, onWindows] = await list('/apis/apps/v1', 'daemonsets');
+      expect(onWindows.spec.template.spec).toMatchObject({
+        nodeSelector: { 'kubernetes.io/os': 'windows' },
+        containers: [{ image: 'example.com/usher-windows:1', ports: [{ hostPort: 9357 }, { hostPort: 9358 }, {}] }],
+      });
+      expect((await list('/api/v1', 'services'))[0].spec).toMatchObject({
+        internalTrafficPolicy: 'Local',
+        clusterIP: expect.stringMatching(/^192/),
+      });
+      const [{ from }] = (await list('/apis/networking.k8s.io/v1', 'networkpolicies'))[0].spec.ingress;
+      expect(from).toEqual([
+        { namespaceSelector: {}, podSelector: { matchLabels: { 'agones.dev/role': 'gameserver' } } },
+      ]);
+
+      const scene = await stage.node();
+      const game = await scene.addGame('a', UNSCHEDULED);
+      await scene.startAgent((await podOf(stage.cluster, linux, { 'spec.nodeName': scene.nodeName })).env);
+      expect([(await game.rest('POST', '/ready', {})).status, await game.state()]).toEqual([200, 'Ready']);
     });
 
     it('installs its optional objects, explains an impossible upgrade, and keeps its CRDs', async () => {

@@ -51,7 +51,7 @@ describeWith(CONTROL_PLANE, 'usher serve', () => {
   it('stays unready and says why while it may not list, then picks up a new token', async () => {
     const { request } = await stage.fleet(1);
     const env = stage.cluster.podEnvironment('expired');
-    const replica = await stage.replica({ env, ready: false });
+    const replica = await stage.replica({ env, readyPath: '/live' });
     await until('the cause', async () => (await replica.probe('/ready')).text.includes('Unauthorized'));
     expect(await replica.grpc(request)).toMatchObject({ code: 14 });
     fs.writeFileSync(`${env.SERVICE_ACCOUNT_DIR}/token`, await stage.cluster.account());

@@ -57,9 +57,12 @@ export async function buildStages() {
     } else if (instruction === 'RUN') await succeed('sh', ['-c', rest], { cwd: stage.cwd, env: stage.env, ...AS_USER });
     else if (instruction === 'ENV') {
       for (const [name, value] of words.map((word) => word.split('='))) {
-        stage.env[name] = value.replace(/^\//, `${stage.root}/`).replace('$PATH', stage.env.PATH);
+        stage.env[name] = value
+          .replace(/^\//, `${stage.root}/`)
+          .replace(/\$(\w+)/g, (_all, used) => stage.args?.[used] ?? stage.env[used]);
       }
-    } else if (instruction === 'USER') stage.user = rest;
+    } else if (instruction === 'ARG') stage.args = Object.fromEntries([rest.split('=')]);
+    else if (instruction === 'USER') stage.user = rest;
     else if (instruction === 'ENTRYPOINT' || instruction === 'CMD') stage[instruction.toLowerCase()] = JSON.parse(rest);
     else if (instruction !== 'EXPOSE') throw new Error(`the test does not know ${instruction}`);
   }

@@ -50,10 +50,10 @@ function track(child) {
 }
 
 /** Starts a process that ends with this one at the latest. Its output goes to a file. */
-export function launch(command, args, options = {}) {
+export function launch(command, args, { ipc, ...options } = {}) {
   const file = path.join(tempDir(), 'log');
   const log = fs.openSync(file, 'a');
-  const child = track(spawn(command, args, { stdio: ['ignore', log, log], ...options }));
+  const child = track(spawn(command, args, { stdio: ['ignore', log, log, ...(ipc ? ['ipc'] : [])], ...options }));
   fs.closeSync(log);
   child.output = () => fs.readFileSync(file, 'utf8');
   return child;

@@ -20,7 +20,7 @@ export const logLines = (child) =>
 export async function startUsher(
   args,
   env,
-  { main = USHER, command = [process.execPath, main, ...args], ready = true, ...options } = {},
+  { main = USHER, command = [process.execPath, main, ...args], readyPath = '/ready', ...options } = {},
 ) {
   const { BIND_ADDRESS: host = '127.0.0.1', METRICS_PORT = await freePort() } = env;
   const child = launch(command[0], command.slice(1), {
@@ -28,7 +28,7 @@ export async function startUsher(
     ...options,
   });
   const probe = (path) => send(`http://${host}:${METRICS_PORT}${path}`);
-  await untilRunning(child, `usher ${args[0]}`, async () => (await probe(ready ? '/ready' : '/live')).status === 200);
+  await untilRunning(child, `usher ${args[0]}`, async () => (await probe(readyPath)).status === 200);
   return {
     child,
     host,

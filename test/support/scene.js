@@ -1,6 +1,15 @@
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { startControlPlane } from './control-plane.js';
+import { nodeScene } from './node-scene.js';
 import { startReplica } from './replica.js';
+
+const endingWithTest =
+  (start) =>
+  async (...args) => {
+    const running = await start(...args);
+    onTestFinished(() => running.stop());
+    return running;
+  };
 
 /** One control plane for a suite. Each test gets a namespace of its own, and replicas that end with it. */
 export function useControlPlane(crdFiles) {
@@ -9,10 +18,10 @@ export function useControlPlane(crdFiles) {
   beforeAll(async () => (stage.cluster = await startControlPlane(crdFiles)));
   afterAll(() => stage.cluster.stop());
 
-  stage.replica = async (options) => {
-    const replica = await startReplica(stage.cluster, options);
-    onTestFinished(() => replica.stop());
-    return replica;
+  stage.replica = endingWithTest((options) => startReplica(stage.cluster, options));
+  stage.node = async (node) => {
+    const scene = await nodeScene(stage.cluster, node);
+    return { ...scene, startAgent: endingWithTest(scene.startAgent), startRelay: endingWithTest(scene.startRelay) };
   };
   stage.fleet = async (count, extra) => {
     const namespace = `scene-${++scenes}`;

@@ -74,12 +74,7 @@ spec:
             matchLabels: {{- toYaml $selector | nindent 14 }}
         {{- end }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
+      {{- include "usher.pullSecrets" . | nindent 6 }}
       containers:
         - name: allocator
           image: {{ include "usher.image" . | quote }}

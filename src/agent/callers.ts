@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UsherError } from '../allocation/errors.js';
+import type { Exchange, Peer } from '../transport/exchange.js';
+import type { Pod } from './pod.js';
+import type { Pods } from './pods.js';
+import type { Sources } from './sources.js';
+import { unauthenticated, type Tokens } from './tokens.js';
+
+const RECHECK_MS = 50;
+const WATCH_LAG_MS = 1000;
+/** A game can start, and call, before the kubelet has reported its Pod's address. */
+const KUBELET_LAG_MS = 10_000;
+const USE_A_TOKEN = 'present a Pod-bound ServiceAccount token as "authorization: Bearer TOKEN"';
+
+export const TOO_MANY_CALLS = new UsherError('RESOURCE_EXHAUSTED', 'this Pod is making too many calls');
+
+export type Caller = Pick<Exchange, 'peer' | 'headers'>;
+
+/** What is known of one connection. */
+interface Binding {
+  /** Set once, so that a connection never passes from one Pod to the next at its address. */
+  podUid: string | undefined;
+  /** Shared by the calls that wait for it, which keeps them in order. */
+  confirming: Promise<Pod> | undefined;
+}
+
+/** Tells which Pod is calling, and refuses whenever that is in doubt. */
+export class Callers {
+  private readonly bindings = new WeakMap<Peer, Binding>();
+
+  constructor(
+    private readonly pods: Pods,
+    private readonly tokens: Tokens,
+    private readonly sources: Sources,
+  ) {}
+
+  /** A health ping is `isHarmless`: it goes by the watch alone, so that it costs no read and outlasts an outage. */
+  async identify({ peer, headers }: Caller, isHarmless = false): Promise<Pod> {
+    const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+    if (token !== undefined) return this.byToken(peer, token);
+
+    const binding = this.bindings.get(peer) ?? { podUid: undefined, confirming: undefined };
+    this.bindings.set(peer, binding);
+    const [pod, rival] = this.pods.at(peer.address);
+    const isAlone = pod && !rival && !pod.usesHostNetwork;
+    if (isAlone && (binding.podUid === undefined ? isHarmless : binding.podUid === pod.uid)) return pod;
+    this.chargeStranger(peer);
+    return (binding.confirming ??= this.byAddress(peer, binding).finally(() => (binding.confirming = undefined)));
+  }
+
+  private async byToken(peer: Peer, token: string): Promise<Pod> {
+    const pod = await this.tokens.podOf(token, this.chargeStranger.bind(this, peer));
+    const holders = this.pods.at(peer.address).filter(({ usesHostNetwork }) => !usesHostNetwork);
+    if (holders.length === 0 || holders.includes(pod)) return pod;
+    throw unauthenticated(`the token is not that of the Pod at ${peer.address}`);
+  }
+
+  private async byAddress({ address }: Peer, binding: Binding): Promise<Pod> {
+    const begun = performance.now();
+    for (;;) {
+      await Promise.all(this.pods.at(address).flatMap((pod) => (pod.usesHostNetwork ? [] : [this.pods.confirm(pod)])));
+      const found = this.pods.at(address);
+      const [pod, rival] = found;
+      if (found.some(({ usesHostNetwork }) => usesHostNetwork))
+        throw unauthenticated(`${address} is the node's address; ${USE_A_TOKEN}`);
+      if (binding.podUid !== undefined && !found.some(({ uid }) => uid === binding.podUid)) {
+        throw unauthenticated('the Pod that opened this connection is gone');
+      }
+      // A terminating Pod may have lost its address already, to one whose address is not reported yet.
+      const doubt = !pod
+        ? `no live Pod on this node has the address ${address}`
+        : rival || (pod.isTerminating && this.pods.hasUnaddressed)
+          ? `more than one Pod may have the address ${address}`
+          : undefined;
+      if (pod && doubt === undefined) {
+        binding.podUid = pod.uid;
+        return pod;
+      }
+      const patienceMs = this.pods.hasUnaddressed ? KUBELET_LAG_MS : WATCH_LAG_MS;
+      if (performance.now() - begun > patienceMs) throw unauthenticated(`${doubt ?? ''}; ${USE_A_TOKEN}`);
+      await sleep(RECHECK_MS);
+    }
+  }
+
+  private chargeStranger(peer: Peer): void {
+    if (!this.sources.of(peer).strangers.take()) throw TOO_MANY_CALLS;
+  }
+}

@@ -1,0 +1,18 @@
+import type { UsherError } from '../allocation/errors.js';
+import type { Report } from '../allocator/report.js';
+
+export interface SdkCallRecord {
+  readonly method: string;
+  readonly address: string;
+  /** Undefined if the caller was not identified. */
+  readonly server: string | undefined;
+  readonly error: UsherError | undefined;
+}
+
+/** What the agent tells logs and metrics. */
+export interface AgentReport extends Pick<Report, 'listed' | 'watchFailing'> {
+  readonly called: (call: SdkCallRecord) => void;
+  readonly wrote: (outcome: string) => void;
+  readonly markedUnhealthy: (server: string) => void;
+  readonly choreFailed: (server: string, cause: string) => void;
+}

@@ -1,0 +1,96 @@
+import { asUsherError, type UsherError } from '../allocation/errors.js';
+import { idOf } from '../allocation/game-server.js';
+import type { Agent } from './agent.js';
+import type { Caller } from './callers.js';
+import type { Game } from './game.js';
+import { publicAddress } from './host-node.js';
+import { serverReply } from './replies.js';
+import type { AgentReport } from './report.js';
+import type { ServedServer } from './served-server.js';
+
+/** The open end of a stream, whichever transport carries it. */
+export interface Outlet {
+  /** Aborted when the stream has closed. */
+  readonly signal: AbortSignal;
+  readonly cut: (reason: UsherError) => void;
+}
+
+/** Resolves when the next message may be sent. */
+export type Send = (message: object) => Promise<void>;
+
+const MOST_UNSENT = 64;
+
+function onClosed({ signal }: Outlet, action: () => void): void {
+  if (signal.aborted) action();
+  else signal.addEventListener('abort', action);
+}
+
+/** The SDK's calls, free of any transport. Each rejects with an UsherError. */
+export class Sdk {
+  constructor(
+    private readonly agent: Agent,
+    private readonly report: AgentReport,
+  ) {}
+
+  async call<T>(
+    method: string,
+    caller: Caller,
+    run: (game: Game) => T | Promise<T>,
+    kind: 'call' | 'ping' = 'call',
+  ): Promise<T> {
+    let game: Game | undefined;
+    let error: UsherError | undefined;
+    try {
+      game = await this.agent.admit(caller, kind);
+      return await run(game);
+    } catch (thrown) {
+      throw (error = asUsherError(thrown));
+    } finally {
+      this.report.called({ method, address: caller.peer.address, server: game && idOf(game.record.owner), error });
+    }
+  }
+
+  /** Resolves to a function that records a ping. */
+  health(caller: Caller, outlet?: Outlet): Promise<() => void> {
+    const open = (game: Game) => {
+      if (outlet) onClosed(outlet, game.openStream(outlet.cut));
+      return () => {
+        game.vitals.pinged(performance.now());
+      };
+    };
+    return this.call('Health', caller, open, 'ping');
+  }
+
+  /** The answer to the kubelet's probe of the game. */
+  isHealthy(caller: Caller): Promise<boolean> {
+    return this.call('Probe', caller, ({ record }) => record.current?.state !== 'Unhealthy', 'ping');
+  }
+
+  node(caller: Caller): Promise<object> {
+    return this.call('GetNode', caller, () => {
+      const node = this.agent.node();
+      return { name: node.name, address: publicAddress(node), addresses: node.addresses, zone: node.zone, os: node.os };
+    });
+  }
+
+  /** `open` is called once the caller is admitted. A game that reads too slowly misses versions, but never the newest. */
+  watch(caller: Caller, outlet: Outlet, open: () => Send | Promise<Send>): Promise<void> {
+    return this.call('WatchGameServer', caller, async (game) => {
+      const { record } = game;
+      onClosed(outlet, game.openStream(outlet.cut));
+      const first = await record.view();
+      const send = await open();
+      const unsent: ServedServer[] = [];
+      const flush = async () => {
+        for (let next; (next = unsent[0]) && !outlet.signal.aborted; unsent.shift()) await send(serverReply(next));
+      };
+      const listener = (server: ServedServer) => {
+        if (unsent.length >= MOST_UNSENT) unsent.pop();
+        if (unsent.push(server) === 1) void flush();
+      };
+      record.listeners.add(listener);
+      onClosed(outlet, () => record.listeners.delete(listener));
+      listener(record.current ?? first);
+    });
+  }
+}

@@ -1,0 +1,59 @@
+import type { Socket } from 'node:net';
+import { TokenBucket } from '../allocator/token-bucket.js';
+import { ByteBudget, type Peer } from '../transport/exchange.js';
+import type { Pods } from './pods.js';
+
+const CONNECTIONS_PER_POD = 64;
+const BYTES_HELD = 4 * 1024 * 1024;
+const REMEMBERED_FOR_MS = 10_000;
+
+export interface Rate {
+  readonly perSecond: number;
+  readonly burst: number;
+}
+
+interface Source {
+  connections: number;
+  idleSince: number;
+  readonly budget: ByteBudget;
+  /** For calls whose Pod is not known yet. */
+  readonly strangers: TokenBucket;
+}
+
+/** Limits for each source address, so that one Pod cannot use up what the node's other games need. */
+export class Sources {
+  private readonly byAddress = new Map<string, Source>();
+
+  constructor(
+    private readonly pods: Pods,
+    private readonly rate: Rate,
+  ) {}
+
+  of({ address }: Peer): Source {
+    const source = this.byAddress.get(address) ?? {
+      connections: 0,
+      idleSince: performance.now(),
+      budget: new ByteBudget(BYTES_HELD),
+      strangers: new TokenBucket(this.rate.perSecond, this.rate.burst),
+    };
+    this.byAddress.set(address, source);
+    return source;
+  }
+
+  admit(peer: Peer, socket: Socket): boolean {
+    const source = this.of(peer);
+    if (source.connections >= CONNECTIONS_PER_POD * Math.max(1, this.pods.at(peer.address).length)) return false;
+    source.connections++;
+    socket.once('close', () => {
+      source.connections--;
+      source.idleSince = performance.now();
+    });
+    return true;
+  }
+
+  sweep(): void {
+    for (const [address, { connections, idleSince }] of this.byAddress) {
+      if (connections === 0 && performance.now() - idleSince > REMEMBERED_FOR_MS) this.byAddress.delete(address);
+    }
+  }
+}

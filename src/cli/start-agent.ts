@@ -1,0 +1,77 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent } from '../agent/agent.js';
+import { Sdk } from '../agent/sdk.js';
+import { isEndlessSdkPath, serveSdkGrpc } from '../agent/sdk-grpc.js';
+import { SdkRest } from '../agent/sdk-rest.js';
+import { agentTelemetry } from '../telemetry/agent-telemetry.js';
+import { createLog } from '../telemetry/log.js';
+import { Metrics } from '../telemetry/registry.js';
+import { bind } from '../transport/bind.js';
+import type { Peer } from '../transport/exchange.js';
+import { GrpcRouter } from '../transport/grpc-router.js';
+import { Listener } from '../transport/listener.js';
+import { probeServer } from '../transport/probes.js';
+import { connectCluster } from './connect-cluster.js';
+import type { AGENT_SETTINGS } from './sdk-settings.js';
+import type { SettingsOf } from './settings.js';
+import { VERSION } from './version.js';
+
+// A game keeps its connection for as long as it lives.
+const LIMITS = { requestTimeoutMs: 10_000, idleTimeoutMs: Infinity, maxAgeMs: Infinity, graceMs: 10_000 };
+
+/** Wires the agent to its ports. Resolves to a function that stops it. */
+export async function startAgent(
+  settings: SettingsOf<typeof AGENT_SETTINGS>,
+  nodeName: string,
+): Promise<() => Promise<void>> {
+  const log = createLog(settings.LOG_LEVEL);
+  const metrics = new Metrics();
+  const report = agentTelemetry(log, metrics);
+  const agent = new Agent({
+    api: await connectCluster(settings),
+    nodeName,
+    isStandalone: settings.STANDALONE,
+    rate: { perSecond: settings.CALLS_PER_SECOND, burst: settings.CALLS_BURST },
+    restartGraceMs: settings.RESTART_GRACE,
+    report,
+  });
+
+  let isListening = false;
+  const host = settings.BIND_ADDRESS;
+  const unreadiness = () => agent.unreadiness ?? (isListening ? undefined : 'not listening');
+  metrics.gauge('sdk_games', 'Games that use this agent.', () => agent.gauges.games);
+  metrics.gauge('sdk_watches_failing', 'Watches that cannot reach the API server.', () => agent.gauges.failingWatches);
+  const probes = probeServer({ unreadiness, registry: metrics.registry });
+  if (settings.METRICS_PORT >= 0) await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
+
+  const sdk = new Sdk(agent, report);
+  const budgetOf = (peer: Peer) => agent.sources.of(peer).budget;
+  const grpc = new GrpcRouter(budgetOf);
+  serveSdkGrpc(grpc, sdk);
+  const { serve: rest, upgrade } = new SdkRest(sdk, budgetOf);
+  const admit = agent.sources.admit.bind(agent.sources);
+  const listeners: Listener[] = [];
+
+  // The ports open only once calls can be served, because clients retry a refused connection but not a failed call.
+  log.info({ version: VERSION, node: nodeName, standalone: settings.STANDALONE }, 'starting');
+  for (let logged; agent.unreadiness !== undefined; await sleep(25)) {
+    if (agent.unreadiness !== logged) log.info({ reason: (logged = agent.unreadiness) }, 'not ready');
+  }
+  for (const [port, setting] of new Map([
+    [settings.HTTP_PORT, 'HTTP_PORT'],
+    [settings.GRPC_PORT, 'GRPC_PORT'],
+  ])) {
+    const listener = new Listener({ limits: LIMITS, grpc, rest, upgrade, admit, isEndless: isEndlessSdkPath });
+    listeners.push(listener);
+    await listener.listen({ setting, host, port });
+  }
+  isListening = true;
+  log.info('ready');
+
+  return async () => {
+    isListening = false;
+    const drained = Promise.all(listeners.map((listener) => listener.drain()));
+    await Promise.race([Promise.all([drained, agent.finish()]), sleep(LIMITS.graceMs)]);
+    for (const part of [probes, ...listeners, agent]) part.close();
+  };
+}

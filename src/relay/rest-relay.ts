@@ -1,0 +1,116 @@
+import http, { type IncomingMessage, type ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../allocation/errors.js';
+import { LineSplitter } from '../kubernetes/line-splitter.js';
+import { acceptWebSocket, isWatchPath, refuseUpgrade } from '../transport/watch-socket.js';
+import { readBody } from './read-body.js';
+import { PATIENCE_MS, RETRY_MS, type Upstream } from './upstream.js';
+
+const JSON_TYPE = { 'content-type': 'application/json' };
+/** The kubelet gives a probe one second. */
+const PROBE_TIMEOUT_MS = 500;
+
+const refusal = (error: unknown) => ({ code: 14, message: messageOf(error), details: [] });
+
+/** Forwards REST. A watch, also as a WebSocket, stays open for the game while the agent restarts. */
+export class RestRelay {
+  private readonly pool = new http.Agent({ keepAlive: true, maxFreeSockets: 2 });
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly port: number,
+  ) {
+    // Nothing has been sent until there is a connection, so waiting for one is safe for every call.
+    this.pool.createConnection = (options, created) => {
+      const { patience } = options as { patience: AbortSignal };
+      const done = created as (error: unknown, socket?: Socket) => void;
+      upstream.connect(port, patience).then(done.bind(null, null), done);
+      return undefined;
+    };
+  }
+
+  async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method = '', url = '' } = request;
+    try {
+      const body = await readBody(request);
+      if (method === 'GET' && isWatchPath(url)) {
+        await this.watch(
+          response,
+          () => {
+            response.writeHead(200, JSON_TYPE);
+            return (line) => response.write(`${line}\n`);
+          },
+          (status, text) => response.writeHead(status, JSON_TYPE).end(text),
+        );
+        return;
+      }
+      const answer = await this.send(method, url, AbortSignal.timeout(PATIENCE_MS), body);
+      const text = await readBody(answer);
+      response.writeHead(answer.statusCode ?? 502, JSON_TYPE).end(text);
+    } catch (error) {
+      response.writeHead(503, JSON_TYPE).end(JSON.stringify(refusal(error)));
+    }
+  }
+
+  async upgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    socket.on('error', () => undefined);
+    const refuse = (status: number, text: string) => {
+      refuseUpgrade(socket, status, text);
+    };
+    if (isWatchPath(request.url)) await this.watch(socket, () => acceptWebSocket(request, socket, head), refuse);
+    else refuse(404, JSON.stringify({ code: 5, message: 'only /watch/gameserver can be upgraded', details: [] }));
+  }
+
+  /** False only on the agent's word. A game must not be killed because its agent is away. */
+  isGameHealthy(): Promise<boolean> {
+    const verdict = this.send('GET', '/gshealthz', AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(
+      async (answer) => (JSON.parse(String(await readBody(answer))) as { healthy?: boolean }).healthy !== false,
+    );
+    return Promise.race([verdict.catch(() => true), sleep(PROBE_TIMEOUT_MS, true)]);
+  }
+
+  private async watch(
+    game: Socket | ServerResponse,
+    open: () => Promise<(line: string) => unknown> | ((line: string) => unknown),
+    refuse: (status: number, text: string) => unknown,
+  ): Promise<void> {
+    const closed = new AbortController();
+    game.once('close', closed.abort.bind(closed));
+    let deliver: ((line: string) => unknown) | undefined;
+    do {
+      const answer = await this.send('GET', '/watch/gameserver', closed.signal).catch(() => undefined);
+      const status = answer?.statusCode ?? 503;
+      if (answer && status === 200) {
+        const lines = new LineSplitter((deliver ??= await open()));
+        await new Promise((resolve) =>
+          answer.on('error', resolve).on('close', resolve).on('data', lines.push.bind(lines)),
+        );
+      } else if (answer && status !== 503 && !deliver) {
+        refuse(status, String(await readBody(answer).catch(() => '')));
+        return;
+      } else answer?.resume();
+    } while (await sleep(RETRY_MS, true, { signal: closed.signal }).catch(() => false));
+  }
+
+  private async send(method: string, path: string, signal: AbortSignal, body?: Buffer): Promise<IncomingMessage> {
+    const headers = this.upstream.credentials();
+    const options = { agent: this.pool, host: 'agent', port: this.port, method, path, headers, patience: signal };
+    const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+      const request = http.request(options, resolve).on('error', reject);
+      request.once('socket', () => {
+        const abandon = () => request.destroy();
+        if (signal.aborted) abandon();
+        signal.addEventListener('abort', abandon);
+        request.once('close', () => {
+          signal.removeEventListener('abort', abandon);
+        });
+      });
+      request.end(body);
+    });
+    answer.on('error', () => undefined);
+    if (answer.statusCode !== 401 || !this.upstream.challenged(headers)) return answer;
+    answer.resume();
+    return this.send(method, path, signal, body);
+  }
+}
