@@ -1,6 +1,7 @@
 import { messageOf, unavailable } from '../allocation/errors.js';
 import { parseExactJson } from '../input/exact-json.js';
-import { describeReply, type ApiClient } from '../kubernetes/api-client.js';
+import type { ApiClient } from '../kubernetes/api-client.js';
+import { describeReply } from '../kubernetes/api-exchange.js';
 
 export const REQUEST_TIMEOUT_MS = 5000;
 

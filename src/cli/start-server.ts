@@ -16,7 +16,7 @@ import { apiPorts, type ApiSettings } from './server-settings.js';
 import { startAllocator, type AllocatorParts } from './start-allocator.js';
 
 const MAX_WAITING_BYTES = 64 * 1024 * 1024;
-const HEALTH_POLL_MS = 50;
+const HEALTH_POLL_MS = 200;
 const GIVE_BACK_AT_STOP_MS = 10_000;
 
 export interface ServerParts extends AllocatorParts {

@@ -2,7 +2,8 @@ import { messageOf, unavailable, UsherError } from '../allocation/errors.js';
 import type { GameServer } from '../allocation/game-server.js';
 import type { WriteOptions, WriteOutcome } from '../allocator/store.js';
 import { parseExactJson } from '../input/exact-json.js';
-import { describeReply, TransportError, type ApiClient, type ApiReply } from './api-client.js';
+import type { ApiClient } from './api-client.js';
+import { describeReply, TransportError, type ApiReply } from './api-exchange.js';
 import { serversPath, type GameServerJson } from './game-server-json.js';
 
 /** A 404 can also come from a missing CRD or a proxy, and then says nothing about the server. */

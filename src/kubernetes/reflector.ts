@@ -1,10 +1,10 @@
-import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../allocation/errors.js';
 import { isNewer } from '../allocation/game-server.js';
 import type { Watcher, WatchFailure } from '../allocator/store.js';
 import { parseExactJson } from '../input/exact-json.js';
-import { describeReply, readText, retryAfterMs, TransportError, type ApiClient } from './api-client.js';
+import type { ApiClient } from './api-client.js';
+import { describeReply, TransportError, type Receiver } from './api-exchange.js';
 import { LineSplitter } from './line-splitter.js';
 import { ListSplitter } from './list-splitter.js';
 import type { KubernetesObject } from './objects.js';
@@ -130,25 +130,35 @@ export class Reflector<T> {
     return setbacks === 0 ? 0 : Math.min(longestMs, FIRST_BACKOFF_MS * 2 ** (setbacks - 1)) * (1 - Math.random() / 4);
   }
 
-  private async open(query: Record<string, string>, timeoutMs: number): Promise<IncomingMessage> {
+  private async read(query: Record<string, string>, timeoutMs: number, receiver: Receiver): Promise<void> {
     const search = new URLSearchParams({ ...this.source.query, ...query }).toString();
-    const response = await this.api.stream(`${this.source.path}?${search}`, timeoutMs, this.exchange.signal);
-    const status = response.statusCode ?? 0;
-    if (status === 200) return response;
-    response.setTimeout(timeoutMs, () => response.destroy(new Error('the reply stalled')));
-    throw new StatusError(status, describeReply({ status, text: await readText(response) }), retryAfterMs(response));
+    const reply = await this.api.stream(`${this.source.path}?${search}`, timeoutMs, this.exchange.signal, receiver);
+    if (reply.status !== 200) throw new StatusError(reply.status, describeReply(reply), reply.retryInMs);
   }
 
   private async list(): Promise<void> {
-    const { version, watcher } = this;
+    const { version, watcher, exchange } = this;
     const notOlder = version && { resourceVersion: version, resourceVersionMatch: 'NotOlderThan' };
-    const response = await this.open(this.mustReadEtcd ? {} : notOlder || { resourceVersion: '0' }, LIST_TIMEOUT_MS);
-    response.setTimeout(LIST_SILENCE_MS, () => response.destroy(new Error('the list stalled')));
-    watcher.listStarted();
     const splitter = new ListSplitter((json) => {
       watcher.listed(this.source.decode(parseExactJson(json) as never));
     });
-    for await (const chunk of response) splitter.push(chunk as Buffer);
+    let silence: NodeJS.Timeout | undefined;
+    try {
+      await this.read(this.mustReadEtcd ? {} : notOlder || { resourceVersion: '0' }, LIST_TIMEOUT_MS, {
+        opened() {
+          silence = setTimeout(exchange.abort.bind(exchange), LIST_SILENCE_MS);
+          watcher.listStarted();
+        },
+        push(chunk) {
+          silence?.refresh();
+          splitter.push(chunk);
+        },
+      });
+    } catch (error) {
+      throw exchange.signal.aborted ? new Error('the list stalled') : error;
+    } finally {
+      clearTimeout(silence);
+    }
     const listed = (splitter.end() as KubernetesObject).metadata.resourceVersion ?? '';
 
     if (version && isNewer(version, listed)) {
@@ -164,47 +174,43 @@ export class Reflector<T> {
   /** Resolves when the stream ends or breaks, since it can then be resumed. */
   private async watch(): Promise<void> {
     const seconds = WATCH_SECONDS + Math.floor(Math.random() * WATCH_SPREAD_SECONDS);
-    const response = await this.open(
-      { watch: 'true', resourceVersion: this.version ?? '', allowWatchBookmarks: 'true', timeoutSeconds: `${seconds}` },
-      WATCH_HEADERS_TIMEOUT_MS,
-    );
-    const openedAt = (this.heardAt = performance.now());
-    const cutOff = setTimeout(
-      () => {
-        this.api.retirePool();
-        response.destroy();
-      },
-      seconds * 1000 + SILENCE_GRACE_MS,
-    );
-    this.isWatching = true;
-    this.watcher.failing(undefined);
+    const query = {
+      watch: 'true',
+      resourceVersion: this.version ?? '',
+      allowWatchBookmarks: 'true',
+      timeoutSeconds: `${seconds}`,
+    };
+    const lines = new LineSplitter((line) => {
+      this.deliver(parseExactJson(line) as WatchEvent);
+    });
+    let openedAt = Infinity;
+    let cutOff: NodeJS.Timeout | undefined;
     try {
-      await this.consume(response);
-      if (performance.now() - openedAt > QUIET_MS) this.setbacks = 0;
+      await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
+        opened: () => {
+          openedAt = this.heardAt = performance.now();
+          cutOff = setTimeout(this.abandonSilentWatch, seconds * 1000 + SILENCE_GRACE_MS);
+          this.isWatching = true;
+          this.watcher.failing(undefined);
+        },
+        push: (chunk) => {
+          this.heardAt = performance.now();
+          lines.push(chunk);
+        },
+      });
+    } catch (error) {
+      if (openedAt === Infinity || !(error instanceof TransportError)) throw error;
     } finally {
       this.isWatching = false;
       clearTimeout(cutOff);
     }
+    if (performance.now() - openedAt > QUIET_MS) this.setbacks = 0;
   }
 
-  private consume(response: IncomingMessage): Promise<void> {
-    const lines = new LineSplitter((line) => {
-      this.deliver(parseExactJson(line) as WatchEvent);
-    });
-    return new Promise((resolve, reject) => {
-      response.on('data', (chunk: Buffer) => {
-        if (response.destroyed) return;
-        this.heardAt = performance.now();
-        try {
-          lines.push(chunk);
-        } catch (error) {
-          reject(error instanceof Error ? error : new Error(String(error)));
-          response.destroy();
-        }
-      });
-      response.on('error', () => undefined).on('close', resolve);
-    });
-  }
+  private readonly abandonSilentWatch = (): void => {
+    this.api.retirePool();
+    this.exchange.abort();
+  };
 
   private deliver({ type, object }: WatchEvent): void {
     if (type === 'ERROR') throw new StatusError(object.code ?? 500, object.message ?? 'the watch failed');

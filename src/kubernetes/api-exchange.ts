@@ -1,0 +1,108 @@
+import type { Dispatcher } from 'undici';
+import { messageOf } from '../allocation/errors.js';
+
+const LONGEST_PAUSE_MS = 60_000;
+
+export interface ApiRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly body?: string;
+  readonly contentType?: string;
+  /** For the whole exchange; on a stream, for the headers. */
+  readonly timeoutMs: number;
+  /** Asked once a connection is ready, just before sending. */
+  readonly isWanted?: () => boolean;
+}
+
+export interface ApiReply {
+  readonly status: number;
+  readonly text: string;
+  /** How long the API server asks to be left alone. */
+  readonly retryInMs: number;
+}
+
+/** Takes a body that is too large or too long-lived to collect. */
+export interface Receiver {
+  opened(): void;
+  push(chunk: Buffer): void;
+}
+
+export class TransportError extends Error {
+  constructor(
+    message: string,
+    /** "unsent" and "withdrawn" promise that the API server never saw the request. */
+    readonly fate: 'unsent' | 'withdrawn' | 'unknown',
+    readonly isTimeout = false,
+  ) {
+    super(message);
+  }
+}
+
+/** The message of a Kubernetes Status, or as much of the reply as is useful. */
+export function describeReply({ status, text }: ApiReply): string {
+  try {
+    const { message } = JSON.parse(text) as { message?: unknown };
+    if (typeof message === 'string') return `${message.slice(0, 500)} (${status})`;
+  } catch {
+    // A proxy in between need not answer in JSON.
+  }
+  return `${text.trim().slice(0, 200)} (${status})`;
+}
+
+function retryAfterMs(status: number, header: string | undefined): number {
+  if (header === undefined) return status === 429 ? 1000 : 0;
+  const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  return Number.isNaN(ms) ? 1000 : Math.max(0, Math.min(ms, LONGEST_PAUSE_MS));
+}
+
+/** One request and its reply. If it fails, the error says whether the request can have reached the API server. */
+export function exchange(
+  dispatcher: Dispatcher,
+  message: Dispatcher.DispatchOptions,
+  { timeoutMs, isWanted }: ApiRequest,
+  receiverFor: (status: number) => Receiver | undefined,
+): Promise<ApiReply> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let [status, retryInMs] = [0, 0];
+    let timer: NodeJS.Timeout | undefined;
+    let receiver: Receiver | undefined;
+    const fail = (controller: Dispatcher.DispatchController, error: Error) => {
+      reject(error);
+      controller.abort(error);
+    };
+
+    dispatcher.dispatch(message, {
+      onRequestStart(controller) {
+        if (isWanted?.() === false) fail(controller, new TransportError('withdrawn', 'withdrawn'));
+        else {
+          timer = setTimeout(() => {
+            fail(controller, new TransportError(`no answer within ${timeoutMs / 1000} s`, 'unknown', true));
+          }, timeoutMs);
+        }
+      },
+      onResponseStart(_controller, statusCode, headers) {
+        status = statusCode;
+        retryInMs = retryAfterMs(status, headers['retry-after']?.toString());
+        receiver = receiverFor(status);
+        if (receiver) clearTimeout(timer);
+        receiver?.opened();
+      },
+      onResponseData(controller, chunk) {
+        try {
+          (receiver ?? chunks).push(chunk);
+        } catch (error) {
+          fail(controller, error as Error);
+        }
+      },
+      onResponseEnd() {
+        clearTimeout(timer);
+        resolve({ status, retryInMs, text: Buffer.concat(chunks).toString() });
+      },
+      onResponseError(_controller, error) {
+        clearTimeout(timer);
+        reject(new TransportError(messageOf(error), timer ? 'unknown' : 'unsent'));
+      },
+    });
+  });
+}
