@@ -5,6 +5,7 @@ import type { Pods } from './pods.js';
 
 const CONNECTIONS_PER_POD = 64;
 const BYTES_HELD = 4 * 1024 * 1024;
+const KEEP_ALIVE_MS = 15_000;
 const REMEMBERED_FOR_MS = 10_000;
 
 export interface Rate {
@@ -43,6 +44,8 @@ export class Sources {
   admit(peer: Peer, socket: Socket): boolean {
     const source = this.of(peer);
     if (source.connections >= CONNECTIONS_PER_POD * Math.max(1, this.pods.at(peer.address).length)) return false;
+    // A Pod can vanish without closing its connections.
+    socket.setKeepAlive(true, KEEP_ALIVE_MS);
     source.connections++;
     socket.once('close', () => {
       source.connections--;

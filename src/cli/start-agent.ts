@@ -54,8 +54,10 @@ export async function startAgent(
 
   // The ports open only once calls can be served, because clients retry a refused connection but not a failed call.
   log.info({ version: VERSION, node: nodeName, standalone: settings.STANDALONE }, 'starting');
-  for (let logged; agent.unreadiness !== undefined; await sleep(25)) {
-    if (agent.unreadiness !== logged) log.info({ reason: (logged = agent.unreadiness) }, 'not ready');
+  let logged: string | undefined;
+  for (let reason; (reason = agent.unreadiness); logged = reason) {
+    if (reason !== logged) log.info({ reason }, 'not ready');
+    await sleep(25);
   }
   for (const [port, setting] of new Map([
     [settings.HTTP_PORT, 'HTTP_PORT'],
