@@ -1,0 +1,128 @@
+// Allocation on a real API server, beside the limit: as many conditional writes sent straight to that API server.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { serversPath } from '../dist/kubernetes/game-server-json.js';
+import { seatRequest } from '../test/support/fleet.js';
+import { sumMetric } from '../test/support/http.js';
+import { countBy, times } from '../test/support/processes.js';
+import { startAllocator } from './allocators.js';
+import { cpuMs, memoryMiB, progress, sum, summarise } from './figures.js';
+import { ARENA, cachedServers, resetFleet, SEATS, SERVERS_PER_NODE } from './fleets.js';
+import { allocationBody, decodeGrant, drive } from './load.js';
+
+export const WHOLE = { gameServerSelectors: [{ matchLabels: ARENA }] };
+export const WARM_UP = { calls: 900, callers: 64 };
+const CHURN_PER_SECOND = 100;
+
+const ALONE = { servers: 2000, shares: [0], callers: 1, calls: 100, pauseMs: 20 };
+const CROWD = { servers: 2000, shares: [0, 1, 2], callers: 64, calls: 1500 };
+
+/** `shares` lists the replica of each call in turn. */
+export const ALLOCATION_WORKLOADS = {
+  idle: ALONE,
+  churn: { ...ALONE, hasChurn: true },
+  burst: { ...CROWD, shares: [0] },
+  replicas: CROWD,
+  keyed: { ...CROWD, isKeyed: true },
+  backfill: { ...CROWD, isBySeat: true },
+  uneven: { ...CROWD, shares: [0, 0, 0, 0, 1, 0, 0, 0, 0, 2] },
+  'one-of-three': { ...CROWD, shares: [0], replicas: 3 },
+  large: { ...CROWD, shares: [0], servers: 20_000 },
+};
+
+async function writeCounts(cluster) {
+  const page = await cluster.metrics();
+  const answered = (code) =>
+    sum(
+      ['PUT', 'PATCH'].map((verb) =>
+        sumMetric(page, 'apiserver_request_total', 'resource="gameservers"', `verb="${verb}"`, `code="${code}"`),
+      ),
+    );
+  return { writes: answered(200), conflicts: answered(409) };
+}
+
+/** Runs `measure` while another writer relabels the warm-up fleet, if the workload asks for that. */
+async function amid(cluster, { hasChurn }, measure) {
+  if (!hasChurn) return measure();
+  const others = await cachedServers(cluster, 'warm-up');
+  const writes = [];
+  const relabel = () =>
+    cluster.patchServer('warm-up', others[writes.length % others.length].metadata.name, {
+      metadata: { labels: { turn: `${writes.length}` } },
+    });
+  const timer = setInterval(() => writes.push(relabel()), 1000 / CHURN_PER_SECOND);
+  return measure().finally(() => (clearInterval(timer), Promise.all(writes)));
+}
+
+async function measureLimit(cluster, workload) {
+  const servers = await cachedServers(cluster, 'default');
+  const take = async ({ status, ...server }) =>
+    (
+      await cluster.api('PUT', serversPath('default', server.metadata.name), {
+        ...server,
+        status: { ...status, state: 'Allocated' },
+      })
+    ).status === 200;
+  return (await amid(cluster, workload, () => drive(workload, (index) => take(servers[index])))).figures;
+}
+
+/** `wrong` counts grants given twice, and any difference between what callers were told and what is stored. */
+async function audit(cluster, { isBySeat }, grants) {
+  const taken = (await cachedServers(cluster, 'default')).filter(({ status }) => status.state === 'Allocated');
+  const stored = isBySeat ? sum(taken.map(({ status }) => status.counters.players.count)) : taken.length;
+  const distinct = new Set(
+    grants.map(({ gameServerName, counters }) => `${gameServerName} ${counters.players.count?.value}`),
+  );
+  const inUse = isBySeat ? taken.length : Object.keys(countBy(taken, ({ status }) => status.nodeName)).length;
+  return {
+    wrong: grants.length - distinct.size + Math.abs(stored - grants.length),
+    spread: inUse / Math.ceil(stored / (isBySeat ? SEATS : SERVERS_PER_NODE)),
+  };
+}
+
+async function measureAllocator(cluster, workload, command) {
+  const { shares, isKeyed, isBySeat, replicas: count = Math.max(...shares) + 1 } = workload;
+  const replicas = await Promise.all(times(count, () => startAllocator(cluster, command)));
+  const callsIn = (namespace) => {
+    const body = allocationBody({ namespace, ...(isBySeat ? seatRequest({}, ARENA) : WHOLE) });
+    return (index) =>
+      replicas[shares[index % shares.length]].allocate(body, isKeyed && { 'idempotency-key': `match-${index}` });
+  };
+  await drive(WARM_UP, callsIn('warm-up'));
+  await sleep(1000);
+
+  const usedCpuMs = () => sum(replicas.map(({ child }) => cpuMs(child)));
+  const before = { ...(await writeCounts(cluster)), cpuMs: usedCpuMs() };
+  const { figures, succeeded } = await amid(cluster, workload, () => drive(workload, callsIn('default')));
+  const cost = {
+    'CPU ms/grant': (usedCpuMs() - before.cpuMs) / succeeded.length,
+    MiB: Math.max(...replicas.map(({ child }) => memoryMiB(child))),
+  };
+  await Promise.all(replicas.map(({ stop }) => stop()));
+  await sleep(500);
+  const { writes, conflicts } = await writeCounts(cluster);
+  return {
+    ...figures,
+    conflicts: conflicts - before.conflicts,
+    writes: writes - before.writes,
+    ...(await audit(cluster, workload, succeeded.map(decodeGrant))),
+    ...cost,
+  };
+}
+
+export async function allocationWorkload(name, { cluster, allocators, rounds, scaled }) {
+  const workload = { ...ALLOCATION_WORKLOADS[name], calls: scaled(ALLOCATION_WORKLOADS[name].calls) };
+  const results = {};
+  for (let round = 1; round <= rounds; round++) {
+    for (const [label, command] of [['limit'], ...allocators]) {
+      progress(`${name}: round ${round} of ${rounds}, ${label}`);
+      await resetFleet(cluster, 'warm-up', 1000);
+      await resetFleet(cluster, 'default', scaled(workload.servers));
+      (results[label] ??= []).push(
+        await (label === 'limit' ? measureLimit(cluster, workload) : measureAllocator(cluster, workload, command)),
+      );
+    }
+  }
+  const headline = workload.pauseMs ? 'p50 ms' : 'per second';
+  const withRatio = (figures) => ({ 'to limit': figures[headline] / summarise(results.limit)[headline], ...figures });
+  return Object.fromEntries(Object.entries(results).map(([label, all]) => [label, withRatio(summarise(all))]));
+}

@@ -1,0 +1,55 @@
+import { randomUUID } from 'node:crypto';
+import { quickHash } from '../dist/allocation/hash.js';
+import { serversPath } from '../dist/kubernetes/game-server-json.js';
+import { seats, serverObject } from '../test/support/fleet.js';
+import { send } from '../test/support/http.js';
+import { base64 } from '../test/support/policies.js';
+import { times, until } from '../test/support/processes.js';
+
+export const SERVERS_PER_NODE = 50;
+export const SEATS = 100;
+export const ARENA = { 'agones.dev/fleet': 'arena' };
+const PUTS_PER_TRANSACTION = 100;
+
+/** Names are unrelated to nodes, as a Fleet's are. */
+export const fleetOf = (namespace, count) =>
+  times(count, (index) => ({
+    name: `arena-${quickHash(`${index}`).toString(36)}-${index}`,
+    namespace,
+    node: `${namespace}-${Math.floor(index / SERVERS_PER_NODE)}`,
+    ...seats(SEATS),
+  }));
+
+/** Stores a Ready fleet over any earlier one. They go straight into etcd, in the form that the API server gives them. */
+export async function resetFleet(cluster, namespace, count) {
+  await cluster.namespace(namespace);
+  const fleet = fleetOf(namespace, count);
+  const model = await cluster.must(
+    'POST',
+    `${serversPath(namespace)}?dryRun=All&fieldManager=controller`,
+    serverObject({ ...fleet[0], name: 'model' }),
+  );
+  const folder = `/registry/agones.dev/gameservers/${namespace}`;
+  const keyOf = ({ name }) => base64(`${folder}/${name}`);
+
+  const uids = fleet.map(() => randomUUID());
+  const stored = ({ name, node }, uid) => ({
+    ...model,
+    metadata: { ...model.metadata, name, uid },
+    status: { ...model.status, nodeName: node },
+  });
+  const puts = fleet.map((server, index) => ({
+    requestPut: { key: keyOf(server), value: base64(JSON.stringify(stored(server, uids[index]))) },
+  }));
+  while (puts.length > 0) {
+    const { status, text } = await send(`${cluster.etcdUrl}/v3/kv/txn`, {
+      body: { success: puts.splice(0, PUTS_PER_TRANSACTION) },
+    });
+    if (status !== 200) throw new Error(`etcd: ${status} ${text}`);
+  }
+  const last = `${serversPath(namespace, fleet.at(-1).name)}?resourceVersion=0`;
+  await until("the API server's cache", async () => (await cluster.api('GET', last)).text.includes(uids.at(-1)), 600);
+}
+
+export const cachedServers = async (cluster, namespace) =>
+  (await cluster.must('GET', `${serversPath(namespace)}?resourceVersion=0`)).items;

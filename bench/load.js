@@ -1,0 +1,77 @@
+// The callers. They use bare HTTP/2, because they share the machine's cores with what is being measured.
+import http2 from 'node:http2';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { encodeRequest } from '../clients/typescript/dist/encode-request.js';
+import { METHODS } from '../clients/typescript/dist/wire.js';
+import { inTurn } from '../test/support/processes.js';
+import { median, quantile } from './figures.js';
+
+export function framed(message = Buffer.alloc(0)) {
+  const frame = Buffer.concat([Buffer.alloc(5), message]);
+  frame.writeUInt32BE(message.length, 1);
+  return frame;
+}
+
+export const grpcHeaders = (path) => ({
+  ':method': 'POST',
+  ':path': path,
+  'content-type': 'application/grpc',
+  te: 'trailers',
+});
+
+/** Resolves to the reply's bytes, or to undefined if the call failed. */
+export const unary = (session, path, body, headers) =>
+  new Promise((resolve) => {
+    const chunks = [];
+    let isOk = false;
+    session
+      .request({ ...grpcHeaders(path), 'grpc-timeout': '30S', ...headers })
+      .on('trailers', (trailers) => (isOk = trailers['grpc-status'] === '0'))
+      .on('data', (chunk) => chunks.push(chunk))
+      .on('error', () => {})
+      .on('close', () => resolve(isOk ? Buffer.concat(chunks).subarray(5) : undefined))
+      .end(body);
+  });
+
+export const allocationBody = (json) => framed(METHODS.allocate.requestSerialize(encodeRequest(json)));
+export const decodeGrant = METHODS.allocate.responseDeserialize;
+
+export function connect(address, tls) {
+  let session;
+  const open = () =>
+    session?.closed === false && !session.destroyed
+      ? session
+      : (session = http2.connect(`https://${address}`, tls).on('error', () => {}));
+  return {
+    allocate: (body, headers) => unary(open(), METHODS.allocate.path, body, headers),
+    isServing: async () => {
+      const reply = await unary(open(), METHODS.checkHealth.path, framed());
+      return reply && METHODS.checkHealth.responseDeserialize(reply).status === 'SERVING';
+    },
+    close: () => session?.destroy(),
+  };
+}
+
+/** `call` resolves to something truthy if it succeeded. With `pauseMs`, callers rest about that long between calls. */
+export async function drive({ calls, callers, pauseMs }, call) {
+  const latencies = [];
+  const begun = performance.now();
+  const results = await inTurn(calls, callers, async (index) => {
+    if (pauseMs) await sleep(pauseMs * (0.5 + Math.random()));
+    const sent = performance.now();
+    const result = await call(index);
+    latencies.push(performance.now() - sent);
+    return result;
+  });
+  const succeeded = results.filter(Boolean);
+  const rate = !pauseMs && { 'per second': (succeeded.length * 1000) / (performance.now() - begun) };
+  return {
+    succeeded,
+    figures: {
+      ...rate,
+      'p50 ms': median(latencies),
+      'p99 ms': quantile(latencies, 0.99),
+      failed: calls - succeeded.length,
+    },
+  };
+}

@@ -1,0 +1,92 @@
+// npm run bench -- --help. docs/performance.md explains the workloads and the figures.
+import os from 'node:os';
+import { Command, InvalidArgumentError } from 'commander';
+import { findTool } from '../scripts/tools.js';
+import { OWN_CRDS, startControlPlane } from '../test/support/control-plane.js';
+import { agentWorkload } from './agent.js';
+import { ALLOCATION_WORKLOADS, allocationWorkload } from './allocation.js';
+import { progress } from './figures.js';
+import { forwardingWorkload } from './forwarding.js';
+import { ceilingWorkload, selectorsWorkload } from './memory.js';
+
+const IN_MEMORY = { ceiling: ceilingWorkload, selectors: selectorsWorkload };
+const WORKLOADS = {
+  ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
+  forwarding: forwardingWorkload,
+  agent: agentWorkload,
+  ...IN_MEMORY,
+};
+
+const checked = (parse, isValid, hint) => (text, earlier) => {
+  if (!isValid(text)) throw new InvalidArgumentError(hint);
+  return parse(text, earlier);
+};
+const workloadNames = checked(
+  (text) => text.split(','),
+  (text) => text.split(',').every((name) => name in WORKLOADS),
+  `Choose from ${Object.keys(WORKLOADS).join(', ')}.`,
+);
+const labelled = checked(
+  (text, earlier = []) => [...earlier, text.split(/:(.*)/s, 2)],
+  (text) => /^(?!limit:|usher:)[^:]+:./.test(text),
+  'It must be label:command.',
+);
+
+const options = new Command('npm run bench --')
+  .option('--only <workloads>', 'with commas between them', workloadNames, Object.keys(WORKLOADS))
+  .option(
+    '--rounds <count>',
+    'figures are the median of these',
+    checked(Number, (text) => /^[1-9]\d*$/.test(text), 'It must be a whole number.'),
+    3,
+  )
+  .option(
+    '--compare <label:command>',
+    "another allocator, run as its Pod would be (repeatable; needs Linux's unshare)",
+    labelled,
+  )
+  .option('--crd <file>', "CRDs in YAML or JSON, in place of the chart's (repeatable)", (file, earlier = []) => [
+    ...earlier,
+    file,
+  ])
+  .option(
+    '--scale <share>',
+    'shrinks fleets and calls, for a quick look',
+    checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
+    1,
+  )
+  .option('--json', 'print JSON in place of tables')
+  .parse()
+  .opts();
+
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
+const needsCluster = options.only.some((name) => !(name in IN_MEMORY));
+if (needsCluster && !(findTool('etcd') && findTool('kube-apiserver'))) {
+  console.error(`etcd and kube-apiserver are missing. Without them, try --only ${Object.keys(IN_MEMORY)}.`);
+  process.exit(1);
+}
+
+progress(`Node ${process.versions.node} on ${os.availableParallelism()} cores of ${os.cpus()[0].model}`);
+const crdFiles = options.crd ?? OWN_CRDS;
+const report = {};
+for (const name of options.only) {
+  // A control plane for each, so that no workload inherits another's servers or heap.
+  const cluster = name in IN_MEMORY ? undefined : await startControlPlane(crdFiles);
+  const scaled = (count) => Math.ceil(count * options.scale);
+  const rows = await WORKLOADS[name](name, {
+    cluster,
+    crdFiles,
+    scaled,
+    rounds: options.rounds,
+    allocators: [['usher'], ...(options.compare ?? [])],
+  });
+  await cluster?.stop();
+  report[name] = JSON.parse(
+    JSON.stringify(rows, (_key, value) => (typeof value === 'number' ? Number(value.toFixed(2)) : value)),
+  );
+  if (options.json) continue;
+  console.log(`\n${name}`);
+  console.table(report[name]);
+}
+if (options.json) console.log(JSON.stringify(report));
+process.exit(0);
