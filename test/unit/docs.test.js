@@ -1,0 +1,39 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/cli/sdk-settings.js';
+import { SERVE_SETTINGS } from '../../dist/cli/server-settings.js';
+import { ROOT } from '../support/processes.js';
+
+const read = (file) => fs.readFileSync(path.resolve(ROOT, file), 'utf8');
+const PAGES = [
+  'README.md',
+  'clients/typescript/README.md',
+  ...fs.readdirSync(path.join(ROOT, 'docs')).map((name) => `docs/${name}`),
+];
+
+describe('the docs', () => {
+  it.each(Object.entries({ serve: SERVE_SETTINGS, agent: AGENT_SETTINGS, relay: RELAY_SETTINGS }))(
+    'give every setting of usher %s, with its default',
+    (command, settings) => {
+      const lines = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0].split('\n');
+      for (const [name, setting] of Object.entries(settings)) {
+        expect(
+          lines.find((line) => line.includes(`\`${name}\``) && line.includes(setting.default ?? '')),
+          name,
+        ).toBeDefined();
+      }
+    },
+  );
+
+  it('link only to files and headings that exist', () => {
+    for (const page of PAGES) {
+      for (const [link, file, anchor] of read(page).matchAll(/\]\(([^):#]*)(?:#([^)]+))?\)/g)) {
+        const target = file ? path.resolve(ROOT, path.dirname(page), file) : path.join(ROOT, page);
+        expect(fs.existsSync(target), `${page} ${link}`).toBe(true);
+        if (anchor)
+          expect(read(target).toLowerCase().replaceAll(' ', '-'), `${page} ${link}`).toContain(`#-${anchor}\n`);
+      }
+    }
+  });
+});
