@@ -106,7 +106,8 @@ allocator:
 
   # Limits each client to namespaces, for example: {commonName: matchmaker, namespaces: [games]}.
   clientPolicy:
-    enabled: false
+    # If null, it is on whenever there are rules.
+    enabled: null
     clients: []
 
   multiCluster:

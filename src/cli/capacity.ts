@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { addConnectionFlags, printJson, withAllocator, type ConnectionFlags } from './connect-allocator.js';
 import { formatTable } from './table.js';
 
-function formatCapacity({ fleets, peers }: Capacity): string {
+function formatCapacity({ fleets, peers }: Capacity, only: string | undefined): string {
   const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
   const fleetTable = formatTable([
     ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase())],
@@ -24,9 +24,10 @@ function formatCapacity({ fleets, peers }: Capacity): string {
       cause,
     ]),
   ]);
-  return [fleets.length > 0 ? fleetTable : 'There are no GameServers.', ...(peers.length > 0 ? [peerTable] : [])].join(
-    '\n\n',
-  );
+  return [
+    fleets.length > 0 ? fleetTable : `There are no GameServers${only ? ` in namespace ${only}` : ''}.`,
+    ...(peers.length > 0 ? [peerTable] : []),
+  ].join('\n\n');
 }
 
 export function capacityCommand(command: Command): void {
@@ -37,7 +38,7 @@ export function capacityCommand(command: Command): void {
     withAllocator(flags, async (client) => {
       const capacity = await client.capacity(flags.namespace);
       if (flags.json) printJson(capacity);
-      else console.log(formatCapacity(capacity));
+      else console.log(formatCapacity(capacity, flags.namespace));
     }),
   );
 }

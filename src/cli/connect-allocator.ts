@@ -38,7 +38,7 @@ export function addConnectionFlags(command: Command): void {
     .option('--server-name <name>', "the name on the server's certificate, if not the one dialled")
     .addOption(new Option('--plaintext', 'no TLS').conflicts(['tlsDir', 'ca', 'cert', 'key', 'serverName']))
     .option('--timeout <duration>', 'the deadline (default: 30s, plus any wait)', as(positiveDuration))
-    .option('--json', 'print JSON, also for an error');
+    .option('--json', 'print JSON, also for a failed call');
 }
 
 function tlsOptions({ address, tlsDir, ca, cert, key, serverName }: ConnectionFlags): TlsOptions {

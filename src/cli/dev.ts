@@ -1,8 +1,10 @@
+import path from 'node:path';
 import type { Command } from 'commander';
+import { messageOf } from '../allocation/errors.js';
 import { LOOPBACK_NAMES } from './certs.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './dev-certificates.js';
 import { as, repeated } from './flags.js';
-import { API_SETTINGS } from './server-settings.js';
+import { API_SETTINGS, DEFAULT_PORT } from './server-settings.js';
 import { addSettings, duration, integer, ipAddress, limit, port, type Kind } from './settings.js';
 import { stopOnSignal } from './signals.js';
 
@@ -26,6 +28,10 @@ interface Flags {
   readonly port?: number;
   readonly certsDir?: string;
 }
+
+/** `npm run dev` starts in the project's root, and says in INIT_CWD where it was typed. */
+const asTyped = (file: string): string =>
+  file !== '-' && process.env.npm_lifecycle_event === 'dev' ? path.resolve(process.env.INIT_CWD ?? '', file) : file;
 
 export function devCommand(command: Command): void {
   command
@@ -58,7 +64,9 @@ export function devCommand(command: Command): void {
     const { devBanner } = await import('./dev-banner.js');
     const { startServer } = await import('./start-server.js');
 
-    const manifests = flags.fleet ? loadManifests(flags.fleet, flags.servers) : builtInManifests(flags.servers);
+    const manifests = flags.fleet
+      ? loadManifests(flags.fleet.map(asTyped), flags.servers)
+      : builtInManifests(flags.servers);
     const cluster = new MemoryCluster();
     new FleetKeeper(cluster, { refillMs: flags.refill ?? 1000, matchMs: flags.matchLength ?? 600_000 }).start(
       manifests,
@@ -70,7 +78,18 @@ export function devCommand(command: Command): void {
     const settings = { ...given, ...dirs };
     const log = createLog(settings.LOG_LEVEL);
     const multiCluster = '"usher dev" has no allocation policies';
-    const server = await startServer({ settings, store: new MemoryStore(cluster), namespaces: [], multiCluster, log });
+    const server = await startServer({
+      settings,
+      store: new MemoryStore(cluster),
+      namespaces: [],
+      multiCluster,
+      log,
+    }).catch((error: unknown) => {
+      const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
+      throw isPortTaken
+        ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
+        : error;
+    });
     stopOnSignal(() => server.stop());
     console.log(devBanner({ settings, host, ports: server.ports, clientDir, manifests }));
   });

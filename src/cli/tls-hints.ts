@@ -29,5 +29,5 @@ export function likelyCause(
   // What is left is a server that hung up straight after the handshake.
   return client.hasCertificate
     ? "the server refused the client certificate: it is expired, or not from a CA in CLIENT_CA_DIR. The server's log says which"
-    : 'the server demands a client certificate. Pass --cert and --key, or --tls-dir';
+    : 'the server demands a client certificate. Pass --cert and --key, or a --tls-dir that holds tls.crt and tls.key';
 }

@@ -29,6 +29,7 @@ const STATES = [
   'Error',
   'Unhealthy',
 ] as const;
+const FLEET_FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
 const SPEC_FIELDS = [
   'ports',
   'counters',
@@ -60,6 +61,7 @@ export interface Manifests {
 function readCounter(field: Field): Counter {
   const count = field.only(['count', 'capacity']).get('count').natural();
   const capacity = field.get('capacity').isAbsent ? DEFAULT_CAPACITY : field.get('capacity').natural();
+  if (count > capacity) throw field.get('count').invalid(`${count} is above the capacity, ${capacity}`);
   return { count, capacity };
 }
 
@@ -85,7 +87,10 @@ function readTemplate(identity: Field, body: Field): Template {
   const status = body.get('status');
   const current = (name: string) => (status.get(name).isAbsent ? spec : status).get(name);
   const annotations = metadata.get('annotations').map((value) => value.string());
-  const portField = status.get('ports').isAbsent ? 'hostPort' : 'port';
+  const declaredPort = (port: Field) =>
+    port.get(port.get('portPolicy').value === 'None' ? 'containerPort' : 'hostPort');
+  const numberOf = (port: Field) =>
+    Number((status.get('ports').isAbsent ? declaredPort(port) : port.get('port')).natural());
   const ports = current('ports').list();
   return {
     nodeSelector: readLabels(spec.get('template').get('spec').get('nodeSelector')),
@@ -106,7 +111,7 @@ function readTemplate(identity: Field, body: Field): Template {
         .list()
         .map((each) => ({ type: each.get('type').string(), address: each.get('address').string() })),
       declaresPorts: ports.length > 0,
-      ports: ports.map((each) => ({ name: each.get('name').string(), port: Number(each.get(portField).natural()) })),
+      ports: ports.map((each) => ({ name: each.get('name').string(), port: numberOf(each) })),
       counters: current('counters').map(readCounter),
       lists: current('lists').map(readList),
       ledger: undefined,
@@ -115,7 +120,7 @@ function readTemplate(identity: Field, body: Field): Template {
 }
 
 function readFleet(fleet: Field, defaultReplicas: number): Manifests['fleets'][number] {
-  const spec = fleet.get('spec');
+  const spec = fleet.get('spec').only(FLEET_FIELDS);
   if (spec.get('template').isAbsent) throw spec.get('template').invalid('is required');
   const replicas = spec.get('replicas').isAbsent ? defaultReplicas : Number(spec.get('replicas').natural());
   if (replicas > MAX_REPLICAS) throw spec.get('replicas').invalid(`must be at most ${MAX_REPLICAS}`);

@@ -84,7 +84,7 @@ for (const tool of ['helm', 'helm3']) {
       const allocator = {
         service: { clusterIP: 'None', http: { targetPort }, grpc: { targetPort } },
         serviceMetrics: { http: { targetPort: metricsPort } },
-        clientPolicy: { enabled: true, clients: [{ commonName: 'matchmaker', namespaces: [games.namespace] }] },
+        clientPolicy: { clients: [{ commonName: 'matchmaker', namespaces: [games.namespace] }] },
       };
       const startPod = async () => {
         const { args, env } = await podOf(stage.cluster, await get('/apis/apps/v1', 'live', 'deployments'));

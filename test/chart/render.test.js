@@ -117,6 +117,11 @@ for (const tool of ['helm', 'helm3']) {
       [{ service: { clusterIP: 'None', serviceType: 'LoadBalancer' } }, /clusterIP=None.*serviceType=LoadBalancer/],
       [{ service: { clusterIp: 'None' } }, /clusterIp/],
       [{ replica: 2 }, /replica/],
+      [{ service: { clusterIP: 'none' } }, /capital N/],
+      [{ tls: { extraIPs: ['a.test'] } }, /extraDNSNames/],
+      [{ clientCAs: { a: 'certs/ca.crt' } }, /clientCAs\.a is not PEM/],
+      [{ generateTLS: false, tlsCert: 'a.crt', tlsKey: 'a.key' }, /tlsCert is not PEM/],
+      [{ tls: { ...EXISTING.tls, clientSecretNamespaces: ['a'] } }, /no client certificate to copy/],
       [{ service: { grpc: { targetPort: 9443 } } }, /http\.targetPort=8443 and grpc\.targetPort=9443/],
       [{ service: { http: { enabled: false }, grpc: { enabled: false } } }, /both false/],
       [{ generateTLS: false }, /generateTLS is false/],
@@ -151,6 +156,18 @@ for (const tool of ['helm', 'helm3']) {
       expect(await rights({})).toEqual(['ClusterRole gameservers', 'ClusterRole events', 'ClusterRole nodes']);
       expect(await rights({ namespaces: ['a'] })).toEqual(['Role gameservers', 'Role events']);
       expect(await rights({ multiCluster: { enabled: true } })).toContain('ClusterRole secrets');
+    });
+
+    it("adds further clients to those of Agones' Secret", async () => {
+      const [deployment] = ofKind(
+        await render({ disableSecretCreation: true, clientCAs: { a: createPki().ca.cert } }),
+        'Deployment',
+      );
+      const { sources } = deployment.spec.template.spec.volumes[1].projected;
+      expect(sources.map(({ secret, configMap }) => (secret ?? configMap).name)).toEqual([
+        'usher-allocator-client-cas',
+        'allocator-client-ca',
+      ]);
     });
 
     it("keeps users' text as text", async () => {

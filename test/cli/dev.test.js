@@ -69,6 +69,13 @@ describe('usher dev', () => {
     });
   });
 
+  it('says what to do if its port is taken', async () => {
+    const { port, stateHome } = await startDev();
+    expect((await usher(['dev', '--port', `${port}`], { env: { XDG_STATE_HOME: stateHome } })).stderr).toContain(
+      'pick another with --port',
+    );
+  });
+
   it('names the file and the field of a bad manifest', async () => {
     const dir = writeFiles({ 'bad.yaml': 'kind: Fleet\nmetadata: {name: a}\nspec: {template: {spec: {counter: {}}}}' });
     const { code, stderr } = await usher(['dev', '--fleet', 'bad.yaml'], { cwd: dir });

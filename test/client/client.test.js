@@ -35,6 +35,17 @@ describe('the TypeScript client', () => {
     expect(agones.calls).toHaveLength(1);
   });
 
+  it.each([{ idempotencykey: 'a' }, { waitMs: '5s' }, { nodeSelector: { a: 'b' } }])(
+    'refuses the options %j',
+    async (options) => {
+      const client = await clientOf([await fakeAllocator(granting('a'))]);
+      expect(await settle(client.allocate(request, options))).toMatchObject({
+        code: 'INVALID_ARGUMENT',
+        message: expect.stringContaining(Object.keys(options)[0]),
+      });
+    },
+  );
+
   it('keeps its retries within a budget', async () => {
     const server = await fakeAllocator(refusing(14), USHER);
     const client = await clientOf([server]);

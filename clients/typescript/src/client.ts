@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Balancer, type ClientStatus } from './balancer.js';
+import { ALLOCATE_OPTIONS, CALL_OPTIONS, checkOptions, MATCH_OPTIONS } from './check-options.js';
 import { encodeRequest } from './encode-request.js';
 import { invalid, UsherError } from './errors.js';
 import { headersFor } from './headers.js';
@@ -37,6 +38,7 @@ export class UsherClient {
   }
 
   async allocate(request: AllocationRequest, options: AllocateOptions = {}): Promise<Allocation> {
+    checkOptions(options, ALLOCATE_OPTIONS);
     const { idempotencyKey = randomUUID(), waitMs = 0, signal } = options;
     const begun = performance.now();
     if (!(waitMs >= 0 && Number.isFinite(waitMs))) throw invalid('waitMs', 'must be 0 or more');
@@ -65,6 +67,7 @@ export class UsherClient {
 
   /** What `allocate` would do now, without doing it. */
   async dryRun(request: AllocationRequest, options: MatchOptions = {}): Promise<DryRun> {
+    checkOptions(options, MATCH_OPTIONS);
     const { strict, nodeSelector, ...rest } = options;
     const metadata = () => headersFor({ strict, nodeSelector });
     const reply = await this.retrier.call({
@@ -79,6 +82,7 @@ export class UsherClient {
 
   /** Servers by fleet and state: in one namespace, or in all that this client may use. */
   async capacity(namespace = '', options: CallOptions = {}): Promise<Capacity> {
+    checkOptions({ namespace, ...options }, { namespace: 'string', ...CALL_OPTIONS });
     return (await this.retrier.call({ ...options, method: METHODS.capacity, request: { namespace } })) as Capacity;
   }
 

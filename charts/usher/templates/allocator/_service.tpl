@@ -1,6 +1,9 @@
 {{- define "usher.serviceType" -}}
 {{- $service := .Values.allocator.service -}}
 {{- $isHeadless := eq ($service.clusterIP | default "") "None" -}}
+{{- if and $service.clusterIP (not $isHeadless) (not (regexMatch "^[0-9.]+$|:" $service.clusterIP)) -}}
+{{- fail (printf "allocator.service.clusterIP=%s is neither an IP address nor None, with a capital N." $service.clusterIP) -}}
+{{- end -}}
 {{- $type := $service.serviceType | default ($isHeadless | ternary "ClusterIP" "LoadBalancer") -}}
 {{- if and $isHeadless (ne $type "ClusterIP") -}}
 {{- fail (printf "allocator.service.clusterIP=None makes the Service headless, which allocator.service.serviceType=%s rules out. Unset serviceType, or set it to ClusterIP." $type) -}}

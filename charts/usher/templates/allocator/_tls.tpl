@@ -21,6 +21,7 @@ Where the certificates come from, as JSON:
 {{- if or $a.tlsCert $a.tlsKey }}{{ fail "allocator.tlsCert and tlsKey are set, so allocator.generateTLS must be false." }}{{ end -}}
 {{- $_ := set $tls "server" "generated" -}}
 {{- else if and $a.tlsCert $a.tlsKey -}}
+{{- range list "tlsCert" "tlsKey" }}{{ include "usher.requirePem" (list . (get $a .)) }}{{ end -}}
 {{- $_ := set $tls "server" "inline" -}}
 {{- else -}}
 {{- fail "allocator.generateTLS is false, so set allocator.tlsCert and tlsKey, allocator.tls.existingSecret or allocator.tls.certManager.enabled." -}}
@@ -36,17 +37,31 @@ Where the certificates come from, as JSON:
 {{- if $a.clientCAs -}}
 {{- $sources = append $sources (dict "configMap" (dict "name" (printf "%s-client-cas" $name))) -}}
 {{- end -}}
-{{- $agonesDefault := and $a.disableSecretCreation (empty $sources) | ternary "allocator-client-ca" "" -}}
-{{- with $a.tls.existingClientCASecret | default $agonesDefault -}}
-{{- $sources = append $sources (dict "secret" (dict "name" .)) -}}
+{{- if $a.tls.existingClientCASecret -}}
+{{- $sources = append $sources (dict "secret" (dict "name" $a.tls.existingClientCASecret)) -}}
+{{- else if $a.disableSecretCreation -}}
+{{- $sources = append $sources (dict "secret" (dict "name" "allocator-client-ca" "optional" (not (empty $sources)))) -}}
 {{- end -}}
 {{- if not $sources -}}
 {{- fail "No client would be trusted. Set allocator.tls.existingClientCASecret or allocator.clientCAs, or turn mTLS off with allocator.disableMTLS." -}}
 {{- end -}}
-{{- else if $a.clientPolicy.enabled -}}
-{{- fail "allocator.clientPolicy.enabled needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
+{{- else if include "usher.hasClientPolicy" . -}}
+{{- fail "allocator.clientPolicy needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
 {{- end -}}
 {{ set $tls "clientCAs" $sources | toJson }}
+{{- end -}}
+
+{{/* Takes (list name text). */}}
+{{- define "usher.requirePem" -}}
+{{- if not (contains "-----BEGIN " (last .)) -}}
+{{- fail (printf "allocator.%s is not PEM text. For a file, use --set-file." (first .)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Empty if not. Rules count unless `enabled` is false, so that forgetting it cannot leave everything open. */}}
+{{- define "usher.hasClientPolicy" -}}
+{{- $policy := .Values.allocator.clientPolicy -}}
+{{- if kindIs "bool" $policy.enabled | ternary $policy.enabled $policy.clients }}true{{ end -}}
 {{- end -}}
 
 {{/* What the server certificate covers, as JSON with dns and ips. */}}
@@ -55,6 +70,10 @@ Where the certificates come from, as JSON:
 {{- $service := include "usher.serviceName" . -}}
 {{- $short := printf "%s.%s" $service .Release.Namespace -}}
 {{- $own := list $service $short (printf "%s.svc" $short) (include "usher.serviceHost" .) (include "usher.clustersetHost" .) -}}
+{{- $_ := include "usher.serviceType" . -}}
+{{- range $a.tls.extraIPs -}}
+{{- if not (regexMatch "^[0-9.]+$|:" .) }}{{ fail (printf "allocator.tls.extraIPs: %s is not an IP address. Names go in extraDNSNames." .) }}{{ end -}}
+{{- end -}}
 {{- $ips := without (list $a.service.loadBalancerIP $a.service.clusterIP | compact) "None" -}}
 {{ dict "dns" (concat $own $a.tls.extraDNSNames | uniq) "ips" (concat $ips $a.tls.extraIPs | uniq) | toJson }}
 {{- end -}}

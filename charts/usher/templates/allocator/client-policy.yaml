@@ -1,4 +1,4 @@
-{{- if and .Values.allocator.install .Values.allocator.clientPolicy.enabled }}
+{{- if and .Values.allocator.install (include "usher.hasClientPolicy" .) }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "usher.metadata" (dict "root" . "name" (printf "%s-client-policy" (include "usher.allocator" .))) }}

@@ -32,7 +32,7 @@
 {{- with $tls.clientCAs }}
 {{- $volumes = append $volumes (dict "name" "client-ca" "projected" (dict "sources" .)) }}
 {{- end }}
-{{- if $a.clientPolicy.enabled }}
+{{- if include "usher.hasClientPolicy" . }}
 {{- $volumes = append $volumes (dict "name" "client-policy" "configMap" (dict "name" (printf "%s-client-policy" $name))) }}
 {{- $_ := set $settings "CLIENT_POLICY_FILE" "/home/allocator/client-policy/policy.json" }}
 {{- end }}

@@ -33,7 +33,9 @@
 {{- include "usher.tlsSecret" (dict "root" . "name" $tls.serverSecret "data" $data "annotations" (dict "usher.dev/issued-for" $order)) }}
 {{- end }}
 
-{{- if $tls.issuesClient }}
+{{- if and $a.tls.clientSecretNamespaces (not $tls.issuesClient) }}
+{{- fail "allocator.tls.clientSecretNamespaces is set, but with these values the chart issues no client certificate to copy." }}
+{{- else if $tls.issuesClient }}
 {{- $secret := printf "%s-client" $name }}
 {{- $old := lookup "v1" "Secret" .Release.Namespace $secret }}
 {{- $data := pick ($old.data | default dict) "tls.crt" "tls.key" }}
