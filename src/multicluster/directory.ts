@@ -27,12 +27,17 @@ export interface DirectorySetup {
   readonly report: PeerReport;
 }
 
-function problemOf({ serverNamespace, endpoints, secretName }: Policy): string | undefined {
+function problemOf({ serverNamespace, endpoints, secretName }: Policy, served: readonly string[]): string | undefined {
   if (!isNamespace(serverNamespace))
     return `connectionInfo.namespace ${quote(serverNamespace)} is not a namespace name`;
-  if (endpoints.length > 0 && !isSubdomain(secretName))
-    return `connectionInfo.secretName ${quote(secretName)} is not a Secret's name`;
-  return undefined;
+  if (endpoints.length === 0) {
+    const isServed = served.length === 0 || served.includes(serverNamespace);
+    return isServed
+      ? undefined
+      : `connectionInfo.namespace "${serverNamespace}" is not among this allocator's NAMESPACES`;
+  }
+  if (secretName === '') return 'connectionInfo.secretName is required with allocationEndpoints';
+  return isSubdomain(secretName) ? undefined : `connectionInfo.secretName ${quote(secretName)} is not a Secret's name`;
 }
 
 /** A malformed endpoint stays as written, for its peer to report. */
@@ -120,7 +125,7 @@ export class Directory {
 
     for (const [id, policy] of this.policies) {
       const { namespace, name, cluster } = policy;
-      const problem = problemOf(policy);
+      const problem = problemOf(policy, this.setup.namespaces);
       let destination: Destination = { policy, hops: [localHop(this.setup.local, policy.serverNamespace)], problem };
       if (problem !== undefined) {
         const status: PeerStatus = { namespace, policy: name, cluster, endpoint: '', state: 'broken', cause: problem };

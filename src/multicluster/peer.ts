@@ -17,6 +17,13 @@ const probeRequest = (namespace: string): AllocationRequest => ({
   gameServerSelectors: [{ matchLabels: { 'usher.dev/probe': 'never' } }],
 });
 
+/** gRPC's words for the two commonest mistakes say little. */
+function plainly(cause: string): string {
+  if (/wrong version number|packet length too long/.test(cause)) return 'it does not speak TLS';
+  const hungUp = /Failed to connect|Connection dropped|ECONNRESET|EPIPE|alert/.test(cause);
+  return hungUp ? `it hung up, perhaps because it does not trust the Secret's certificate (${cause})` : cause;
+}
+
 /** One endpoint of one policy: its connection, whether it is fit for calls, and what it is owed. */
 export class Peer {
   readonly breaker = new Breaker(this.probe.bind(this), this.changed.bind(this));
@@ -54,7 +61,7 @@ export class Peer {
     const { state = 'connecting', cause = '' } = this.client?.status ?? {};
     return state === 'up' && this.breaker.cause !== undefined
       ? { state: 'down', cause: this.breaker.cause }
-      : { state, cause };
+      : { state, cause: plainly(cause.replace(`${this.endpoint}: `, '')) };
   }
 
   get status(): PeerStatus {

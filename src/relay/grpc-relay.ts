@@ -7,10 +7,11 @@ import http2, {
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../allocation/errors.js';
 import { readBody } from './read-body.js';
-import { PATIENCE_MS, RETRY_MS, type Upstream } from './upstream.js';
+import { patiently, RETRY_MS, type Upstream } from './upstream.js';
 
-const SDK = '/agones.dev.sdk.SDK';
-const [UNAVAILABLE, UNAUTHENTICATED] = ['14', '16'];
+const HEALTH = '/agones.dev.sdk.SDK/Health';
+const WATCH = '/agones.dev.sdk.SDK/WatchGameServer';
+const [UNIMPLEMENTED, UNAVAILABLE, UNAUTHENTICATED] = ['12', '14', '16'];
 const FRAME_HEADER_BYTES = 5;
 const PING = Buffer.alloc(FRAME_HEADER_BYTES);
 const GRPC = { 'content-type': 'application/grpc' };
@@ -63,10 +64,17 @@ export class GrpcRelay {
       else game.end();
     };
     try {
-      if (headers[':path'] === `${SDK}/Health`) {
+      const path = headers[':path'] ?? '';
+      if (path === HEALTH) {
         await this.relayHealth(game, headers, closed);
         reply(PING);
-      } else status = await this.relayCall(game, headers, closed.signal, reply);
+      } else if (!path.startsWith('/agones.dev.sdk.')) {
+        game.resume();
+        status = { code: UNIMPLEMENTED, message: 'the relay forwards only the SDK' };
+      } else {
+        const relay = (signal: AbortSignal) => this.relayCall(game, headers, signal, reply);
+        status = await (path === WATCH ? relay(closed.signal) : patiently(game, path, relay));
+      }
     } catch (error) {
       status = { code: UNAVAILABLE, message: encodeURIComponent(messageOf(error)) };
     }
@@ -76,13 +84,11 @@ export class GrpcRelay {
   private async relayCall(
     game: ServerHttp2Stream,
     headers: IncomingHttpHeaders,
-    closed: AbortSignal,
+    signal: AbortSignal,
     onFrame: (frame: Buffer) => void,
   ) {
     const request = await readBody(game);
-    const isWatch = headers[':path'] === `${SDK}/WatchGameServer`;
-    // A game may exit straight after Shutdown, so a call goes ahead without its caller.
-    const signal = isWatch ? closed : AbortSignal.timeout(PATIENCE_MS);
+    const isWatch = headers[':path'] === WATCH;
     for (;;) {
       const status = await this.attempt(headers, signal, (agent) => {
         agent.on('data', frameSplitter(onFrame)).end(request);

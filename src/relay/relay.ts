@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { bind } from '../transport/bind.js';
 import { GrpcRelay } from './grpc-relay.js';
 import { RestRelay } from './rest-relay.js';
-import { Upstream, type UpstreamSetup } from './upstream.js';
+import { isShutdownPath, Upstream, type UpstreamSetup } from './upstream.js';
 
 /** A game that calls over REST has no open connection to show that it is still there. */
 const QUIET_BEFORE_EXIT_MS = 10_000;
@@ -29,7 +29,7 @@ export async function startRelay(setup: RelaySetup): Promise<() => Promise<void>
     void work.then(() => {
       use.sessions--;
       use.lastAt = performance.now();
-      use.hasShutDown ||= /\/shutdown$/i.test(path ?? '');
+      use.hasShutDown ||= isShutdownPath(path);
     });
   };
 

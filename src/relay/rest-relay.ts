@@ -5,7 +5,7 @@ import { messageOf } from '../allocation/errors.js';
 import { LineSplitter } from '../kubernetes/line-splitter.js';
 import { acceptWebSocket, isWatchPath, refuseUpgrade } from '../transport/watch-socket.js';
 import { readBody } from './read-body.js';
-import { PATIENCE_MS, RETRY_MS, type Upstream } from './upstream.js';
+import { patiently, RETRY_MS, type Upstream } from './upstream.js';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 /** The kubelet gives a probe one second. */
@@ -45,7 +45,7 @@ export class RestRelay {
         );
         return;
       }
-      const answer = await this.send(method, url, AbortSignal.timeout(PATIENCE_MS), body);
+      const answer = await patiently(response, url, (signal) => this.send(method, url, signal, body));
       const text = await readBody(answer);
       response.writeHead(answer.statusCode ?? 502, JSON_TYPE).end(text);
     } catch (error) {
@@ -86,8 +86,10 @@ export class RestRelay {
         await new Promise((resolve) =>
           answer.on('error', resolve).on('close', resolve).on('data', lines.push.bind(lines)),
         );
-      } else if (answer && status !== 503 && !deliver) {
-        refuse(status, String(await readBody(answer).catch(() => '')));
+      } else if (answer && status !== 503 && status !== 429) {
+        const text = String(await readBody(answer).catch(() => ''));
+        if (deliver) game.destroy();
+        else refuse(status, text);
         return;
       } else answer?.resume();
     } while (await sleep(RETRY_MS, true, { signal: closed.signal }).catch(() => false));

@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import net, { type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -6,7 +7,31 @@ import { messageOf } from '../allocation/errors.js';
 const CONNECT_TIMEOUT_MS = 2000;
 export const RETRY_MS = 250;
 /** How long a call waits for an agent that is restarting. */
-export const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 60_000;
+
+export const isShutdownPath = (path = ''): boolean => /\/shutdown$/i.test(path);
+
+/**
+ * Runs a call with a signal that ends its wait for the agent. A game that gives up may call again, so its first call
+ * must not run later. Shutdown is the exception, because a game may exit straight after it.
+ */
+export async function patiently<T>(
+  game: EventEmitter,
+  path: string | undefined,
+  call: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const waiting = new AbortController();
+  const giveUp = () => {
+    waiting.abort();
+  };
+  const timer = setTimeout(giveUp, PATIENCE_MS);
+  if (!isShutdownPath(path)) game.once('close', giveUp);
+  try {
+    return await call(waiting.signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
 
 export interface UpstreamSetup {
   readonly host: string;

@@ -1,6 +1,7 @@
 // Games on the unmodified Agones SDK, through the relay.
 import { once } from 'node:events';
 import http from 'node:http';
+import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
@@ -163,6 +164,27 @@ describeWith(CONTROL_PLANE, 'a game', () => {
     second.child.kill('SIGCONT');
     await sleep(1000);
     expect(await game.state()).toBe('Scheduled');
+  });
+
+  it('does not have a call run later that it gave up on while the agent was away, except Shutdown', async () => {
+    const scene = await stage.node();
+    const game = await scene.addGame('a', seats(8));
+    const relay = await scene.startRelay(game.ip);
+    const impatiently = (...call) => relay.rest(...call, { signal: AbortSignal.timeout(300) });
+    const session = http2.connect(`http://127.0.0.1:${relay.grpcPort}`);
+    const headers = { ':method': 'POST', ':path': '/agones.dev.sdk.SDK/Allocate', 'content-type': 'application/grpc' };
+    session
+      .request(headers)
+      .on('error', () => {})
+      .end(Buffer.alloc(5));
+    await impatiently('PATCH', '/v1beta1/counters/players', { countDiff: 1 });
+    session.destroy();
+    await impatiently('POST', '/shutdown', {});
+
+    await scene.startAgent();
+    await until('the shutdown', async () => (await game.state()) === 'Shutdown');
+    await sleep(1000);
+    expect(await game.stored()).toMatchObject({ metadata: { generation: 2 }, status: seats(8) });
   });
 
   it('can watch the agent itself, over REST and WebSocket, even before its node is recorded', async () => {

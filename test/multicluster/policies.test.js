@@ -105,7 +105,7 @@ describeWith(CONTROL_PLANE, 'allocation policies', () => {
 
     const rotated = createPki();
     mountSecret({ 'ca.crt': rotated.ca.cert }, peer.CLIENT_CA_DIR);
-    await entry.untilPeer('far', 'down');
+    await until('the cause', async () => (await entry.peers())[0].cause.includes("the Secret's certificate"));
     await putClientSecret(home.cluster, near.namespace, 'far', rotated.client);
     await entry.untilPeer('far', 'up');
     expect(codeOf(await entry.call())).toBe('OK');
@@ -126,6 +126,7 @@ describeWith(CONTROL_PLANE, 'allocation policies', () => {
       'bad-ca': [{ serverCa: base64('text') }, 'serverCa: it holds no PEM certificate'],
       'bad-endpoint': [{ allocationEndpoints: ['https://127.0.0.1/'] }, 'is not host:port'],
       'bad-namespace': [{ namespace: '../x' }, 'is not a namespace name'],
+      unserved: [{ allocationEndpoints: [], namespace: 'other' }, 'not among'],
       mixed: [{ secretName: 'mixed' }, 'Secret mixed: the key does not belong'],
     };
     for (const [name, [fields]] of Object.entries(causes)) await policy(name, 1, ['127.0.0.1:1'], fields);
