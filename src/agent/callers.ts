@@ -57,7 +57,7 @@ export class Callers {
 
   private async byAddress({ address }: Peer, binding: Binding): Promise<Pod> {
     const begun = performance.now();
-    for (;;) {
+    for (let patienceMs = WATCH_LAG_MS; ;) {
       await Promise.all(this.pods.at(address).flatMap((pod) => (pod.usesHostNetwork ? [] : [this.pods.confirm(pod)])));
       const found = this.pods.at(address);
       const [pod, rival] = found;
@@ -76,7 +76,7 @@ export class Callers {
         binding.podUid = pod.uid;
         return pod;
       }
-      const patienceMs = this.pods.hasUnaddressed ? KUBELET_LAG_MS : WATCH_LAG_MS;
+      if (this.pods.hasUnaddressed) patienceMs = KUBELET_LAG_MS;
       if (performance.now() - begun > patienceMs) throw unauthenticated(`${doubt ?? ''}; ${USE_A_TOKEN}`);
       await sleep(RECHECK_MS);
     }

@@ -1,5 +1,5 @@
 import type { SecureContext } from 'node:tls';
-import { Metadata, status, type ClientReadableStream, type ServiceError } from '@grpc/grpc-js';
+import { Metadata, status, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
 import { Channel, type Route } from './channel.js';
 import { UsherError } from './errors.js';
 import { formatTarget } from './targets.js';
@@ -78,14 +78,15 @@ export class Backend {
         if (wasServing) this.reconnect();
       }
     });
-    const ended = (error?: ServiceError) => {
+    const ended = ({ code, details }: StatusObject) => {
       if (this.watch !== watch) return;
       // A stream that worked ends whenever its connection is aged out.
       if (hasAnswered) this.watchHealth(service);
-      else if (error?.code === status.UNIMPLEMENTED || error?.code === status.NOT_FOUND) this.become('serving');
-      else this.fail(error?.details ?? 'the health check ended');
+      else if (code === status.UNIMPLEMENTED || code === status.NOT_FOUND) this.become('serving');
+      else this.fail(details || 'the health check ended');
     };
-    watch.on('error', ended).on('end', ended);
+    // Not "end", which can come before the status that explains it.
+    watch.on('error', () => undefined).on('status', ended);
   }
 
   private become(state: 'serving' | 'unready'): void {
