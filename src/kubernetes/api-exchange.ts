@@ -49,7 +49,7 @@ export function describeReply({ status, text }: ApiReply): string {
   return `${text.trim().slice(0, 200)} (${status})`;
 }
 
-function retryAfterMs(status: number, header: string | undefined): number {
+export function retryAfterMs(status: number, header: string | undefined): number {
   if (header === undefined) return status === 429 ? 1000 : 0;
   const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
   return Number.isNaN(ms) ? 1000 : Math.max(0, Math.min(ms, LONGEST_PAUSE_MS));
