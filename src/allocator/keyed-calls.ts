@@ -11,10 +11,12 @@ import type { Ticket } from './ticket.js';
 
 /** How long a duplicate's owner has to give it back, before others do it in case that owner died. */
 const OWNER_GOES_FIRST_MS = 2000;
+const MOST_GRANTS = 3;
 const RECHECK_MS = 50;
 const UNDECIDED_FOR_MS = 3000;
 
 const WATCH_IS_LATE = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
+const NOT_SHOWN = unavailable('the grant was stored, but the watch of GameServers does not show it');
 const UNDECIDED = unavailable('the idempotency-key has two grants, and which came first is not known yet');
 
 export type Withdrawal = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
@@ -84,6 +86,7 @@ export class KeyedCalls {
     const requestHash = hashRequest(ticket.call.request, ticket.call.options);
     const isNeeded = () => feed.isCurrent && !feed.isLagging && feed.keys.grantsOf(key).length === 0;
     let own: Placement | undefined;
+    let grants = 0;
     let undecidedSince: number | undefined;
     const dropOwn = () => {
       if (own) void this.giveBacks.start(idOf(own.server), own.hold);
@@ -95,10 +98,13 @@ export class KeyedCalls {
         if (feed.failure) throw staleError(feed);
         const winner = feed.isCurrent ? feed.keys.winnerOf(key) : undefined;
         if (isNeeded()) {
-          dropOwn();
+          // Whatever hid one grant would hide the next, and the call would work through the whole fleet.
+          if (own || grants === MOST_GRANTS) throw NOT_SHOWN;
           const claim: KeyClaim = { keyHash, requestHash, holder: this.newHolder(ticket) };
           own = await this.placer.place(ticket, feed, { claim, isNeeded });
-          if (own && (await this.cameFirst(own, ticket, feed, key))) {
+          if (own) grants++;
+          // Without a ledger there is no key to wait for.
+          if (own && (!own.entry.observed.ledger || (await this.cameFirst(own, ticket, feed, key)))) {
             const placement = own;
             own = undefined;
             return placement;

@@ -225,6 +225,26 @@ describe('a view that is not current', () => {
   });
 });
 
+describe('a keyed call whose grant does not show on the watch', () => {
+  const statesIn = (cluster) => countBy([...cluster.servers.items.values()], ({ state }) => state);
+
+  it('gets its one server if the ledger is stripped', async () => {
+    const { cluster, allocate } = await stage(fleet(50));
+    const write = cluster.write.bind(cluster);
+    cluster.write = (before, after) => write(before, { ...after, ledger: undefined });
+    expect(await outcomes([allocate({}, { idempotencyKey: 'k' })])).toEqual(['gs-0']);
+    expect(statesIn(cluster)).toEqual({ Allocated: 1, Ready: 49 });
+  });
+
+  it('takes no other server if the watch is ahead of the store', async () => {
+    const { cluster, store, allocate } = await stage(fleet(50));
+    store.watcher.changed({ ...server({ name: 'lost', state: 'Starting' }), version: '9000' });
+    store.watcher.changed = () => {};
+    expect(await outcomes([allocate({}, { idempotencyKey: 'k', timeoutMs: 4000 })])).toEqual(['UNAVAILABLE']);
+    expect(statesIn(cluster).Ready).toBe(49);
+  });
+});
+
 describe('"no capacity"', () => {
   it('tells a misspelt fleet from a sold-out one', async () => {
     const { allocate } = await stage([
