@@ -7,6 +7,7 @@ const LAYERS = [
   'allocation',
   'input',
   'inventory',
+  'store',
   'allocator',
   'memory',
   'kubernetes',
@@ -26,7 +27,9 @@ const layering = LAYERS.slice(0, -1).map((layer, index) => ({
     'no-restricted-imports': [
       'error',
       {
-        patterns: [{ regex: `^\\.\\./(${LAYERS.slice(index + 1).join('|')})/`, message: `${layer} is a lower layer.` }],
+        patterns: [
+          { regex: `^(\\.\\./)+(${LAYERS.slice(index + 1).join('|')})/`, message: `${layer} is a lower layer.` },
+        ],
       },
     ],
     'no-restricted-properties': [

@@ -1,12 +1,12 @@
 import { unavailable, UsherError } from '../allocation/errors.js';
 import { idOf } from '../allocation/game-server.js';
-import { Mirror, type MirrorTarget } from '../allocator/mirror.js';
+import { Mirror, type MirrorTarget } from '../store/mirror.js';
 import type { ApiClient } from '../kubernetes/api-client.js';
 import { EventRecorder } from '../kubernetes/events.js';
 import { serversPath } from '../kubernetes/game-server-json.js';
 import { NODES_PATH, type NodeJson } from '../kubernetes/node-json.js';
 import { Reflector, type Source } from '../kubernetes/reflector.js';
-import { Callers, TOO_MANY_CALLS, type Caller } from './callers.js';
+import { Callers, TOO_MANY_CALLS, type Sender } from './callers.js';
 import { Game, type GameSetup } from './game.js';
 import { decodeHostNode, type HostNode } from './host-node.js';
 import { decodePod, type Owner, type Pod } from './pod.js';
@@ -111,8 +111,8 @@ export class Agent {
   };
 
   /** The caller's own game, and no other. */
-  async admit(caller: Caller, kind: 'call' | 'ping'): Promise<Game> {
-    const pod = await this.callers.identify(caller, kind === 'ping');
+  async admit(sender: Sender, kind: 'call' | 'ping'): Promise<Game> {
+    const pod = await this.callers.identify(sender, kind === 'ping');
     const game = this.pods.get(pod.uid) && this.gameOf(pod);
     if (!game) throw new UsherError('PERMISSION_DENIED', `Pod ${idOf(pod)} is not a live Pod that one GameServer owns`);
     game.vitals.heard(performance.now());

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UsherError } from '../allocation/errors.js';
-import type { Exchange, Peer } from '../transport/exchange.js';
+import type { Exchange, Caller } from '../transport/exchange.js';
 import type { Pod } from './pod.js';
 import type { Pods } from './pods.js';
 import type { Sources } from './sources.js';
@@ -14,7 +14,7 @@ const USE_A_TOKEN = 'present a Pod-bound ServiceAccount token as "authorization:
 
 export const TOO_MANY_CALLS = new UsherError('RESOURCE_EXHAUSTED', 'this Pod is making too many calls');
 
-export type Caller = Pick<Exchange, 'peer' | 'headers'>;
+export type Sender = Pick<Exchange, 'caller' | 'headers'>;
 
 /** What is known of one connection. */
 interface Binding {
@@ -26,7 +26,7 @@ interface Binding {
 
 /** Tells which Pod is calling, and refuses whenever that is in doubt. */
 export class Callers {
-  private readonly bindings = new WeakMap<Peer, Binding>();
+  private readonly bindings = new WeakMap<Caller, Binding>();
 
   constructor(
     private readonly pods: Pods,
@@ -35,27 +35,27 @@ export class Callers {
   ) {}
 
   /** A health ping is `isHarmless`: it goes by the watch alone, so that it costs no read and outlasts an outage. */
-  async identify({ peer, headers }: Caller, isHarmless = false): Promise<Pod> {
+  async identify({ caller, headers }: Sender, isHarmless = false): Promise<Pod> {
     const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
-    if (token !== undefined) return this.byToken(peer, token);
+    if (token !== undefined) return this.byToken(caller, token);
 
-    const binding = this.bindings.get(peer) ?? { podUid: undefined, confirming: undefined };
-    this.bindings.set(peer, binding);
-    const [pod, rival] = this.pods.at(peer.address);
+    const binding = this.bindings.get(caller) ?? { podUid: undefined, confirming: undefined };
+    this.bindings.set(caller, binding);
+    const [pod, rival] = this.pods.at(caller.address);
     const isAlone = pod && !rival && !pod.usesHostNetwork;
     if (isAlone && (binding.podUid === undefined ? isHarmless : binding.podUid === pod.uid)) return pod;
-    this.chargeStranger(peer);
-    return (binding.confirming ??= this.byAddress(peer, binding).finally(() => (binding.confirming = undefined)));
+    this.chargeStranger(caller);
+    return (binding.confirming ??= this.byAddress(caller, binding).finally(() => (binding.confirming = undefined)));
   }
 
-  private async byToken(peer: Peer, token: string): Promise<Pod> {
-    const pod = await this.tokens.podOf(token, this.chargeStranger.bind(this, peer));
-    const holders = this.pods.at(peer.address).filter(({ usesHostNetwork }) => !usesHostNetwork);
+  private async byToken(caller: Caller, token: string): Promise<Pod> {
+    const pod = await this.tokens.podOf(token, this.chargeStranger.bind(this, caller));
+    const holders = this.pods.at(caller.address).filter(({ usesHostNetwork }) => !usesHostNetwork);
     if (holders.length === 0 || holders.includes(pod)) return pod;
-    throw unauthenticated(`the token is not that of the Pod at ${peer.address}`);
+    throw unauthenticated(`the token is not that of the Pod at ${caller.address}`);
   }
 
-  private async byAddress({ address }: Peer, binding: Binding): Promise<Pod> {
+  private async byAddress({ address }: Caller, binding: Binding): Promise<Pod> {
     const begun = performance.now();
     for (let patienceMs = WATCH_LAG_MS; ;) {
       await Promise.all(this.pods.at(address).flatMap((pod) => (pod.usesHostNetwork ? [] : [this.pods.confirm(pod)])));
@@ -82,7 +82,7 @@ export class Callers {
     }
   }
 
-  private chargeStranger(peer: Peer): void {
-    if (!this.sources.of(peer).strangers.take()) throw TOO_MANY_CALLS;
+  private chargeStranger(caller: Caller): void {
+    if (!this.sources.of(caller).strangers.take()) throw TOO_MANY_CALLS;
   }
 }

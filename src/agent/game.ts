@@ -1,6 +1,6 @@
 import { asUsherError, unavailable, UsherError } from '../allocation/errors.js';
 import { idOf } from '../allocation/game-server.js';
-import { TokenBucket } from '../allocator/token-bucket.js';
+import { TokenBucket } from '../store/token-bucket.js';
 import type { ApiClient } from '../kubernetes/api-client.js';
 import type { EventRecorder } from '../kubernetes/events.js';
 import { Editor } from './editor.js';

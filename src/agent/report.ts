@@ -1,5 +1,5 @@
 import type { UsherError } from '../allocation/errors.js';
-import type { Report } from '../allocator/report.js';
+import type { WatchReport } from '../store/store.js';
 
 export interface SdkCallRecord {
   readonly method: string;
@@ -10,7 +10,7 @@ export interface SdkCallRecord {
 }
 
 /** What the agent tells logs and metrics. */
-export interface AgentReport extends Pick<Report, 'listed' | 'watchFailing'> {
+export interface AgentReport extends WatchReport {
   readonly called: (call: SdkCallRecord) => void;
   readonly wrote: (outcome: string) => void;
   readonly markedUnhealthy: (server: string) => void;

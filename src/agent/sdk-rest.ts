@@ -4,7 +4,7 @@ import { asUsherError, invalid, quote, UsherError } from '../allocation/errors.j
 import { parseJsonBody } from '../input/exact-json.js';
 import { Field } from '../input/field.js';
 import { MAX_REQUEST_BYTES } from '../input/read-request.js';
-import type { ByteBudget, Peer } from '../transport/exchange.js';
+import type { ByteBudget, Caller } from '../transport/exchange.js';
 import type { HttpExchange } from '../transport/http-exchange.js';
 import { codesFor } from '../transport/status.js';
 import { acceptWebSocket, isWatchPath, refuseUpgrade } from '../transport/watch-socket.js';
@@ -64,7 +64,7 @@ const watchLine = (result: object): string => JSON.stringify({ result });
 export class SdkRest {
   constructor(
     private readonly sdk: Sdk,
-    private readonly budgetOf: (peer: Peer) => ByteBudget,
+    private readonly budgetOf: (caller: Caller) => ByteBudget,
   ) {}
 
   readonly serve = (exchange: HttpExchange): void => {
@@ -73,7 +73,7 @@ export class SdkRest {
     });
   };
 
-  readonly upgrade = (request: IncomingMessage, socket: Socket, head: Buffer, peer: Peer): void => {
+  readonly upgrade = (request: IncomingMessage, socket: Socket, head: Buffer, caller: Caller): void => {
     const refuse = (error: unknown) => {
       const [status, body] = refusalOf(error);
       refuseUpgrade(socket, status, JSON.stringify(body));
@@ -89,7 +89,7 @@ export class SdkRest {
       return (message: object) => send(watchLine(message));
     };
     const outlet = { signal: closed.signal, cut: () => socket.destroy() };
-    this.sdk.watch({ peer, headers: request.headers }, outlet, open).catch(refuse);
+    this.sdk.watch({ caller, headers: request.headers }, outlet, open).catch(refuse);
   };
 
   private async answer(exchange: HttpExchange): Promise<void> {
@@ -109,7 +109,7 @@ export class SdkRest {
   private async callMethod(route: string, exchange: HttpExchange): Promise<object> {
     const [pattern, method, bind = named] = ROUTES.find(([each]) => each.test(route)) ?? [];
     if (!pattern || !method) throw new UsherError('NOT_FOUND', `the SDK has no route ${quote(route)}`);
-    const bytes = await exchange.body(MAX_REQUEST_BYTES, this.budgetOf(exchange.peer));
+    const bytes = await exchange.body(MAX_REQUEST_BYTES, this.budgetOf(exchange.caller));
     return this.sdk.call(method, exchange, (game) => {
       const body = parseJsonBody(bytes) ?? {};
       if (typeof body !== 'object' || Array.isArray(body)) throw invalid('body', 'must be an object');

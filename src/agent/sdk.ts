@@ -1,7 +1,7 @@
 import { asUsherError, type UsherError } from '../allocation/errors.js';
 import { idOf } from '../allocation/game-server.js';
 import type { Agent } from './agent.js';
-import type { Caller } from './callers.js';
+import type { Sender } from './callers.js';
 import type { Game } from './game.js';
 import { publicAddress } from './host-node.js';
 import { serverReply } from './replies.js';
@@ -34,48 +34,48 @@ export class Sdk {
 
   async call<T>(
     method: string,
-    caller: Caller,
+    sender: Sender,
     run: (game: Game) => T | Promise<T>,
     kind: 'call' | 'ping' = 'call',
   ): Promise<T> {
     let game: Game | undefined;
     let error: UsherError | undefined;
     try {
-      game = await this.agent.admit(caller, kind);
+      game = await this.agent.admit(sender, kind);
       return await run(game);
     } catch (thrown) {
       throw (error = asUsherError(thrown));
     } finally {
-      this.report.called({ method, address: caller.peer.address, server: game && idOf(game.record.owner), error });
+      this.report.called({ method, address: sender.caller.address, server: game && idOf(game.record.owner), error });
     }
   }
 
   /** Resolves to a function that records a ping. */
-  health(caller: Caller, outlet?: Outlet): Promise<() => void> {
+  health(sender: Sender, outlet?: Outlet): Promise<() => void> {
     const open = (game: Game) => {
       if (outlet) onClosed(outlet, game.openStream(outlet.cut));
       return () => {
         game.vitals.pinged(performance.now());
       };
     };
-    return this.call('Health', caller, open, 'ping');
+    return this.call('Health', sender, open, 'ping');
   }
 
   /** The answer to the kubelet's probe of the game. */
-  isHealthy(caller: Caller): Promise<boolean> {
-    return this.call('Probe', caller, ({ record }) => record.current?.state !== 'Unhealthy', 'ping');
+  isHealthy(sender: Sender): Promise<boolean> {
+    return this.call('Probe', sender, ({ record }) => record.current?.state !== 'Unhealthy', 'ping');
   }
 
-  node(caller: Caller): Promise<object> {
-    return this.call('GetNode', caller, () => {
+  node(sender: Sender): Promise<object> {
+    return this.call('GetNode', sender, () => {
       const node = this.agent.node();
       return { name: node.name, address: publicAddress(node), addresses: node.addresses, zone: node.zone, os: node.os };
     });
   }
 
   /** `open` is called once the caller is admitted. A game that reads too slowly misses versions, but never the newest. */
-  watch(caller: Caller, outlet: Outlet, open: () => Send | Promise<Send>): Promise<void> {
-    return this.call('WatchGameServer', caller, async (game) => {
+  watch(sender: Sender, outlet: Outlet, open: () => Send | Promise<Send>): Promise<void> {
+    return this.call('WatchGameServer', sender, async (game) => {
       const { record } = game;
       onClosed(outlet, game.openStream(outlet.cut));
       const first = await record.view();

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
-import { TokenBucket } from '../allocator/token-bucket.js';
-import { ByteBudget, type Peer } from '../transport/exchange.js';
+import { TokenBucket } from '../store/token-bucket.js';
+import { ByteBudget, type Caller } from '../transport/exchange.js';
 import type { Pods } from './pods.js';
 
 const CONNECTIONS_PER_POD = 64;
@@ -30,7 +30,7 @@ export class Sources {
     private readonly rate: Rate,
   ) {}
 
-  of({ address }: Peer): Source {
+  of({ address }: Caller): Source {
     const source = this.byAddress.get(address) ?? {
       connections: 0,
       idleSince: performance.now(),
@@ -41,9 +41,9 @@ export class Sources {
     return source;
   }
 
-  admit(peer: Peer, socket: Socket): boolean {
-    const source = this.of(peer);
-    if (source.connections >= CONNECTIONS_PER_POD * Math.max(1, this.pods.at(peer.address).length)) return false;
+  admit(caller: Caller, socket: Socket): boolean {
+    const source = this.of(caller);
+    if (source.connections >= CONNECTIONS_PER_POD * Math.max(1, this.pods.at(caller.address).length)) return false;
     // A Pod can vanish without closing its connections.
     socket.setKeepAlive(true, KEEP_ALIVE_MS);
     source.connections++;

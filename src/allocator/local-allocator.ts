@@ -4,16 +4,16 @@ import { grant } from '../allocation/grants.js';
 import { Inventory, type FleetCapacity } from '../inventory/inventory.js';
 import { Query } from '../inventory/query.js';
 import type { AllocatedServer, Allocation, Allocator, Call } from './allocator.js';
-import { Desks, type WriteLimits } from './desks.js';
-import { Feed } from './feed.js';
-import { GiveBacks } from './give-backs.js';
-import { KeyedCalls, type Withdrawal } from './keyed-calls.js';
-import { Lanes } from './lanes.js';
-import { Mirror } from './mirror.js';
-import { checkAnnotationRoom, Placer, staleError, type Placement } from './placer.js';
+import { WriteScheduler, type WriteLimits } from './write/write-scheduler.js';
+import { ServerWatch } from './server-watch.js';
+import { GiveBacks } from './grants/give-backs.js';
+import { KeyedCalls, type Withdrawal } from './keys/keyed-calls.js';
+import { Lanes } from './choose/lanes.js';
+import { Mirror } from '../store/mirror.js';
+import { checkAnnotationRoom, Chooser, staleError, type Placement } from './choose/chooser.js';
 import type { Report } from './report.js';
-import type { Store } from './store.js';
-import { Ticket } from './ticket.js';
+import type { Store } from '../store/store.js';
+import { CallState } from './call-state.js';
 
 export const MAX_CALLS = 10_000;
 /** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
@@ -42,14 +42,14 @@ export interface DryRun {
 /** Allocates from this cluster's own servers. */
 export class LocalAllocator implements Allocator {
   private readonly inventory = new Inventory();
-  private readonly desks: Desks;
+  private readonly writes: WriteScheduler;
   private readonly lanes: Lanes;
-  private readonly placer: Placer;
+  private readonly chooser: Chooser;
   private readonly giveBacks: GiveBacks;
   private readonly keyedCalls: KeyedCalls;
-  private readonly feeds: readonly Feed[];
+  private readonly watches: readonly ServerWatch[];
   private readonly nodes: Mirror<ClusterNode>;
-  private readonly work = new Map<Ticket, Promise<void>>();
+  private readonly work = new Map<CallState, Promise<void>>();
   private arrivals = 0;
 
   constructor(
@@ -58,11 +58,11 @@ export class LocalAllocator implements Allocator {
   ) {
     const { namespaces, report } = setup;
     this.lanes = new Lanes(setup.replica);
-    this.desks = new Desks(this.inventory, store, this.lanes, setup);
-    this.placer = new Placer(this.desks, this.lanes, setup.random);
-    this.giveBacks = new GiveBacks(this.desks, report);
-    this.keyedCalls = new KeyedCalls(this.desks, this.placer, this.giveBacks, setup);
-    this.feeds = (namespaces.length > 0 ? namespaces : ['']).map((namespace) => this.watch(namespace));
+    this.writes = new WriteScheduler(this.inventory, store, this.lanes, setup);
+    this.chooser = new Chooser(this.writes, this.lanes, setup.random);
+    this.giveBacks = new GiveBacks(this.writes, report);
+    this.keyedCalls = new KeyedCalls(this.writes, this.chooser, this.giveBacks, setup);
+    this.watches = (namespaces.length > 0 ? namespaces : ['']).map((namespace) => this.startWatch(namespace));
     this.nodes = new Mirror<ClusterNode>({
       resource: 'nodes',
       idOf: ({ name }) => name,
@@ -74,7 +74,7 @@ export class LocalAllocator implements Allocator {
 
   /** Why this replica should get no traffic, if so. */
   get unreadiness(): string | undefined {
-    const stale = this.feeds.find(
+    const stale = this.watches.find(
       ({ hasSynced, failure, staleForMs }) =>
         !hasSynced || staleForMs > (failure ? READY_WHILE_FAILING_MS : READY_WHILE_LISTING_MS),
     );
@@ -86,32 +86,32 @@ export class LocalAllocator implements Allocator {
       calls: this.work.size,
       lanes: this.lanes.count,
       giveBacks: this.giveBacks.pending,
-      staleSeconds: Math.max(...this.feeds.map((feed) => feed.staleForMs)) / 1000,
+      staleSeconds: Math.max(...this.watches.map((watch) => watch.staleForMs)) / 1000,
     };
   }
 
   async allocate(call: Call): Promise<Allocation> {
-    const feed = this.admit(call);
+    const watch = this.admit(call);
     if (this.work.size >= MAX_CALLS) throw OVERLOADED;
-    if (this.desks.trouble) throw this.desks.trouble;
-    const ticket = new Ticket(call, ++this.arrivals);
-    this.work.set(ticket, this.serve(ticket, feed));
-    return ticket.answer;
+    if (this.writes.trouble) throw this.writes.trouble;
+    const state = new CallState(call, ++this.arrivals);
+    this.work.set(state, this.serve(state, watch));
+    return state.answer;
   }
 
   dryRun(call: Pick<Call, 'request' | 'options'>): DryRun {
     const { request, options } = call;
-    const feed = this.admit(call);
+    const watch = this.admit(call);
     const queries = Query.allOf(request, options);
     for (const [index, query] of queries.entries()) {
       const found = this.inventory.find(request.namespace, query, this.setup);
       if (!found) continue;
       checkAnnotationRoom(found.best.server, request);
-      const { server } = grant(found.best.server, request, this.desks.newWrite());
+      const { server } = grant(found.best.server, request, this.writes.newWrite());
       const shortfalls = this.inventory.explain(request.namespace, queries.slice(0, index));
       return { match: { server, selector: query.selector.field }, shortfalls };
     }
-    if (!feed.isCurrent) throw staleError(feed);
+    if (!watch.isCurrent) throw staleError(watch);
     return { match: undefined, shortfalls: this.inventory.explain(request.namespace, queries) };
   }
 
@@ -122,27 +122,27 @@ export class LocalAllocator implements Allocator {
 
   /** An empty namespace means all. */
   capacity(namespace: string): FleetCapacity[] {
-    const stale = (namespace ? [this.feedFor(namespace)] : this.feeds).find((feed) => !feed.isCurrent);
+    const stale = (namespace ? [this.watchOf(namespace)] : this.watches).find((watch) => !watch.isCurrent);
     if (stale) throw staleError(stale);
     return this.fleets().filter((fleet) => !namespace || fleet.namespace === namespace);
   }
 
   /** Throws for a namespace that this allocator is not set up for. */
   checkServes(namespace: string): void {
-    this.feedFor(namespace);
+    this.watchOf(namespace);
   }
 
   hasGrant(namespace: string, idempotencyKey: string): boolean {
-    return this.keyedCalls.has(this.currentFeed(namespace), namespace, idempotencyKey);
+    return this.keyedCalls.has(this.currentWatch(namespace), namespace, idempotencyKey);
   }
 
   withdraw(namespace: string, idempotencyKey: string, callId: string): Promise<Withdrawal> {
-    return this.keyedCalls.withdraw(this.currentFeed(namespace), namespace, idempotencyKey, callId);
+    return this.keyedCalls.withdraw(this.currentWatch(namespace), namespace, idempotencyKey, callId);
   }
 
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
-    for (const ticket of this.work.keys()) ticket.stopWaiting(SHUTTING_DOWN);
+    for (const state of this.work.keys()) state.stopWaiting(SHUTTING_DOWN);
   }
 
   /** Resolves when every write is settled and every unanswered grant is given back. */
@@ -152,73 +152,73 @@ export class LocalAllocator implements Allocator {
   }
 
   close(): void {
-    for (const ticket of this.work.keys()) ticket.fail(unavailable('this replica has shut down'));
+    for (const state of this.work.keys()) state.fail(unavailable('this replica has shut down'));
     this.giveBacks.close();
-    this.desks.close();
-    for (const feed of this.feeds) feed.close();
+    this.writes.close();
+    for (const watch of this.watches) watch.close();
     this.store.close();
   }
 
-  private watch(namespace: string): Feed {
-    const feed = new Feed(namespace, this.desks, this.lanes, this.setup.report);
-    this.keyedCalls.follow(feed);
-    feed.onStatus = () => {
-      for (const ticket of this.work.keys()) {
-        if (!feed.covers(ticket.namespace)) continue;
-        if (feed.failure?.kind === 'unreachable') ticket.fail(staleError(feed));
-        else ticket.wake();
+  private startWatch(namespace: string): ServerWatch {
+    const watch = new ServerWatch(namespace, this.writes, this.lanes, this.setup.report);
+    this.keyedCalls.follow(watch);
+    watch.onStatus = () => {
+      for (const state of this.work.keys()) {
+        if (!watch.covers(state.namespace)) continue;
+        if (watch.failure?.kind === 'unreachable') state.fail(staleError(watch));
+        else state.wake();
       }
     };
-    this.store.watchServers(namespace, feed);
-    return feed;
+    this.store.watchServers(namespace, watch);
+    return watch;
   }
 
-  private feedFor(namespace: string): Feed {
-    const feed = this.feeds.find((each) => each.covers(namespace));
-    if (feed) return feed;
+  private watchOf(namespace: string): ServerWatch {
+    const watch = this.watches.find((each) => each.covers(namespace));
+    if (watch) return watch;
     throw new UsherError('PERMISSION_DENIED', `namespace ${quote(namespace)} is not among this allocator's NAMESPACES`);
   }
 
-  private currentFeed(namespace: string): Feed {
-    const feed = this.feedFor(namespace);
-    if (!feed.isCurrent) throw staleError(feed);
-    return feed;
+  private currentWatch(namespace: string): ServerWatch {
+    const watch = this.watchOf(namespace);
+    if (!watch.isCurrent) throw staleError(watch);
+    return watch;
   }
 
-  private admit({ request, options }: Pick<Call, 'request' | 'options'>): Feed {
-    const feed = this.feedFor(request.namespace);
-    if (!feed.hasSynced || feed.failure?.kind === 'unreachable') throw staleError(feed);
+  private admit({ request, options }: Pick<Call, 'request' | 'options'>): ServerWatch {
+    const watch = this.watchOf(request.namespace);
+    if (!watch.hasSynced || watch.failure?.kind === 'unreachable') throw staleError(watch);
     if (!this.nodes.hasSettled) throw unavailable('Nodes are still being loaded');
     if (options.nodeSelector && this.nodes.refusal) {
       const message = `usher-node-selector is off, because Usher may not read Nodes: ${this.nodes.refusal.cause}`;
       throw new UsherError('FAILED_PRECONDITION', message);
     }
-    return feed;
+    return watch;
   }
 
-  private async serve(ticket: Ticket, feed: Feed): Promise<void> {
-    const { idempotencyKey } = ticket.call.options;
-    const answer = this.answer.bind(this, ticket);
+  private async serve(state: CallState, watch: ServerWatch): Promise<void> {
+    const { idempotencyKey } = state.call.options;
+    const answer = this.answer.bind(this, state);
     try {
-      if (idempotencyKey !== undefined) await this.keyedCalls.serve(ticket, feed, idempotencyKey, answer);
+      if (idempotencyKey !== undefined) await this.keyedCalls.serve(state, watch, idempotencyKey, answer);
       else {
         let placement;
-        do placement = await (ticket.isLive() ? this.placer.place(ticket, feed) : undefined);
-        while (!placement && ticket.isLive());
+        do placement = await (state.isLive() ? this.chooser.place(state, watch) : undefined);
+        while (!placement && state.isLive());
         if (placement) answer(placement);
       }
     } catch (error) {
-      ticket.fail(asUsherError(error));
+      state.fail(asUsherError(error));
     } finally {
-      this.work.delete(ticket);
+      this.work.delete(state);
     }
   }
 
-  private answer(ticket: Ticket, { server, hold, skipped, entry, isRepeat }: Placement): void {
+  private answer(state: CallState, { server, hold, skipped, entry, isRepeat }: Placement): void {
     const mayBeAdopted = hold.holder !== undefined && server.ledger?.soleGrants === 1;
     const giveBack = () => void this.giveBacks.start(idOf(server), hold, mayBeAdopted ? RETRY_GRACE_MS : 0);
-    const { retries } = ticket;
-    if (!ticket.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, giveBack })) giveBack();
+    const { retries } = state;
+    if (!state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, giveBack })) giveBack();
     else if (!isRepeat) {
       for (const { type, key, cause } of skipped) {
         const message = `Skipped an action on ${quote(key)}: ${cause}`;

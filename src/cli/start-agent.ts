@@ -7,7 +7,7 @@ import { agentTelemetry } from '../telemetry/agent-telemetry.js';
 import { createLog } from '../telemetry/log.js';
 import { Metrics } from '../telemetry/registry.js';
 import { bind } from '../transport/bind.js';
-import type { Peer } from '../transport/exchange.js';
+import type { Caller } from '../transport/exchange.js';
 import { GrpcRouter } from '../transport/grpc-router.js';
 import { Listener } from '../transport/listener.js';
 import { probeServer } from '../transport/probes.js';
@@ -45,7 +45,7 @@ export async function startAgent(
   if (settings.METRICS_PORT >= 0) await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
 
   const sdk = new Sdk(agent, report);
-  const budgetOf = (peer: Peer) => agent.sources.of(peer).budget;
+  const budgetOf = (caller: Caller) => agent.sources.of(caller).budget;
   const grpc = new GrpcRouter(budgetOf);
   serveSdkGrpc(grpc, sdk);
   const { serve: rest, upgrade } = new SdkRest(sdk, budgetOf);

@@ -55,7 +55,7 @@ export class Inventory {
   }
 
   /** Offers `server` to calls in place of what the entry offered before. */
-  list(entry: Entry, server: GameServer, outdated = false): void {
+  project(entry: Entry, server: GameServer, outdated = false): void {
     const before = entry.listing;
     entry.listing = this.listingOf(server, outdated);
     this.reindex(entry, before, entry.listing);
@@ -74,7 +74,7 @@ export class Inventory {
     if (node) this.nodes.set(name, node);
     else this.nodes.delete(name);
     for (const entry of this.hosts.get(name)?.entries ?? []) {
-      this.list(entry, entry.listing.server, entry.listing.outdated);
+      this.project(entry, entry.listing.server, entry.listing.outdated);
     }
     if (this.maxTier > maxTier) this.onOffer();
   }

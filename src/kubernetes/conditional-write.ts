@@ -1,6 +1,6 @@
 import { messageOf, unavailable, UsherError } from '../allocation/errors.js';
 import type { GameServer } from '../allocation/game-server.js';
-import type { WriteOptions, WriteOutcome } from '../allocator/store.js';
+import type { WriteOptions, WriteOutcome } from '../store/store.js';
 import { parseExactJson } from '../input/exact-json.js';
 import type { ApiClient } from './api-client.js';
 import { describeReply, TransportError, type ApiReply } from './api-exchange.js';

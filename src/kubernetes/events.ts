@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { GameServer } from '../allocation/game-server.js';
-import type { ServerEvent } from '../allocator/store.js';
-import { TokenBucket } from '../allocator/token-bucket.js';
+import type { ServerEvent } from '../store/store.js';
+import { TokenBucket } from '../store/token-bucket.js';
 import type { ApiClient } from './api-client.js';
 import { pathOf } from './objects.js';
 

@@ -1,5 +1,5 @@
 import type { ClusterNode, GameServer } from '../allocation/game-server.js';
-import type { ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../allocator/store.js';
+import type { ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { ApiClient } from './api-client.js';
 import { conditionalWrite } from './conditional-write.js';
 import { EventRecorder } from './events.js';

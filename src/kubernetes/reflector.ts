@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../allocation/errors.js';
 import { isNewer } from '../allocation/game-server.js';
-import type { Watcher, WatchFailure } from '../allocator/store.js';
+import type { Watcher, WatchFailure } from '../store/store.js';
 import { parseExactJson } from '../input/exact-json.js';
 import type { ApiClient } from './api-client.js';
 import { describeReply, TransportError, type Receiver } from './api-exchange.js';

@@ -1,6 +1,6 @@
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
 import { decodeLedger, encodeLedger } from '../allocation/ledger-format.js';
-import type { WriteOutcome } from '../allocator/store.js';
+import type { WriteOutcome } from '../store/store.js';
 
 export interface Happening<T> {
   readonly type: 'changed' | 'deleted';

@@ -1,5 +1,5 @@
 import type { ClusterNode, GameServer } from '../allocation/game-server.js';
-import type { Store, Watcher, WriteOptions, WriteOutcome } from '../allocator/store.js';
+import type { Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { Collection, Happening, MemoryCluster } from './memory-cluster.js';
 
 /** The Store on a MemoryCluster. Like a real one, it never calls a watcher from inside a write. */

@@ -3,7 +3,7 @@ import { quote, unavailable, UsherError } from '../allocation/errors.js';
 import { idOf } from '../allocation/game-server.js';
 import { isNamespace, isSubdomain } from '../allocation/labels.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import { Mirror } from '../allocator/mirror.js';
+import { Mirror } from '../store/mirror.js';
 import type { ApiClient } from '../kubernetes/api-client.js';
 import { pathOf } from '../kubernetes/objects.js';
 import { Reflector } from '../kubernetes/reflector.js';

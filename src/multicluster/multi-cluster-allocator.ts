@@ -2,13 +2,13 @@ import { UsherError } from '../allocation/errors.js';
 import { fingerprint } from '../allocation/request.js';
 import type { Allocation, Allocator, Call } from '../allocator/allocator.js';
 import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
-import { expiryOf } from '../allocator/ticket.js';
+import { expiryOf } from '../allocator/call-state.js';
 import type { Directory } from './directory.js';
-import { Lines } from './lines.js';
-import { Tour, type RemoteTimeouts } from './tour.js';
+import { WaitQueues } from './wait-queues.js';
+import { Failover, type RemoteTimeouts } from './failover.js';
 
-/** A wait that reaches the deadline ends this much earlier, to leave time for a last tour. */
-const LAST_TOUR_MS = 1000;
+/** A wait that reaches the deadline ends this much earlier, to leave time for a last round. */
+const LAST_ROUND_MS = 1000;
 
 export interface MultiClusterSetup {
   readonly directory: Directory;
@@ -19,7 +19,7 @@ export interface MultiClusterSetup {
 export class MultiClusterAllocator implements Allocator {
   /** Multi-cluster calls in progress. */
   calls = 0;
-  private readonly lines = new Lines();
+  private readonly waitQueues = new WaitQueues();
   private isDismissing = false;
 
   constructor(
@@ -35,7 +35,7 @@ export class MultiClusterAllocator implements Allocator {
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
     this.isDismissing = true;
-    this.lines.wakeAll();
+    this.waitQueues.wakeAll();
     this.local.dismissWaiters();
   }
 
@@ -50,12 +50,13 @@ export class MultiClusterAllocator implements Allocator {
     if (this.calls + this.local.gauges.calls >= MAX_CALLS) throw OVERLOADED;
 
     const seed = idempotencyKey ?? String(Math.random());
-    const newTour = () => new Tour(call, setup.directory.destinationsIn(call.request.namespace), seed, setup.timeouts);
+    const newFailover = () =>
+      new Failover(call, setup.directory.destinationsIn(call.request.namespace), seed, setup.timeouts);
     this.calls++;
     try {
-      const tour = newTour();
-      const earlier = isRetry && idempotencyKey !== undefined ? await tour.recover(idempotencyKey) : undefined;
-      const outcome = earlier ?? (await (waitMs ? this.keepTouring(call, waitMs, newTour) : tour.run()));
+      const failover = newFailover();
+      const earlier = isRetry && idempotencyKey !== undefined ? await failover.recover(idempotencyKey) : undefined;
+      const outcome = earlier ?? (await (waitMs ? this.keepAsking(call, waitMs, newFailover) : failover.run()));
       if (outcome instanceof UsherError) throw outcome;
       return outcome;
     } finally {
@@ -63,22 +64,22 @@ export class MultiClusterAllocator implements Allocator {
     }
   }
 
-  private async keepTouring(call: Call, waitMs: number, newTour: () => Tour): Promise<Allocation | UsherError> {
+  private async keepAsking(call: Call, waitMs: number, newFailover: () => Failover): Promise<Allocation | UsherError> {
     const { request, options, deadline, signal } = call;
     const begun = performance.now();
     const availableMs = expiryOf(deadline, begun) - begun;
-    const until = begun + Math.min(waitMs, availableMs - Math.min(LAST_TOUR_MS, availableMs / 4));
+    const until = begun + Math.min(waitMs, availableMs - Math.min(LAST_ROUND_MS, availableMs / 4));
     const wanted = [request.selectors, request.policySelector, options.nodeSelector, options.strict && request.actions];
-    const place = this.lines.join(request.namespace + fingerprint(wanted));
+    const place = this.waitQueues.join(request.namespace + fingerprint(wanted));
     const isDismissed = () => this.isDismissing;
 
     let outcome: Allocation | UsherError | undefined;
     try {
-      if (!place.isBehind) outcome = await newTour().run();
+      if (!place.isBehind) outcome = await newFailover().run();
       while (!outcome || (outcome instanceof UsherError && performance.now() < until)) {
         if (!isDismissed()) await place.rest(until - performance.now(), signal);
         if (isDismissed()) return SHUTTING_DOWN;
-        outcome = await newTour().run();
+        outcome = await newFailover().run();
       }
       return outcome;
     } finally {

@@ -1,4 +1,4 @@
-import type { Report } from '../allocator/report.js';
+import type { WatchReport } from '../store/store.js';
 
 export interface PeerStatus {
   readonly namespace: string;
@@ -15,7 +15,7 @@ export const FORWARD_OUTCOMES = ['granted', 'no_capacity', 'failed', 'unknown'] 
 export const WITHDRAWAL_OUTCOMES = ['given_back', 'refused', 'not_found', 'abandoned'] as const;
 
 /** What multi-cluster allocation tells logs and metrics. */
-export interface PeerReport extends Pick<Report, 'listed' | 'watchFailing'> {
+export interface PeerReport extends WatchReport {
   peerChanged(status: PeerStatus): void;
   forwarded(outcome: (typeof FORWARD_OUTCOMES)[number]): void;
   withdrew(endpoint: string, outcome: (typeof WITHDRAWAL_OUTCOMES)[number]): void;

@@ -1,5 +1,5 @@
 import { messageOf } from '../allocation/errors.js';
-import { Mirror } from '../allocator/mirror.js';
+import { Mirror } from '../store/mirror.js';
 import type { ApiClient } from '../kubernetes/api-client.js';
 import { pathOf } from '../kubernetes/objects.js';
 import { Reflector } from '../kubernetes/reflector.js';

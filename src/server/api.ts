@@ -32,7 +32,7 @@ export interface ApiSetup {
   readonly record: (call: CallRecord) => void;
 }
 
-const clientOf = ({ peer }: Exchange): string => (peer.identity ? nameOf(peer.identity) : peer.address);
+const clientOf = ({ caller }: Exchange): string => (caller.identity ? nameOf(caller.identity) : caller.address);
 
 /** The calls, free of any transport. Each resolves to its reply, or rejects with an UsherError. */
 export class Api {
@@ -80,7 +80,7 @@ export class Api {
     const field = (await input()).only(['namespace']).get('namespace');
     const wanted = field.string() && this.authorize(exchange, readNamespace(field));
     const isShown = ({ namespace }: { namespace: string }) =>
-      wanted ? namespace === wanted : this.setup.mayUse(exchange.peer.identity, namespace);
+      wanted ? namespace === wanted : this.setup.mayUse(exchange.caller.identity, namespace);
     const fleets = this.setup.local.capacity(wanted).filter(isShown);
     fleets.sort((a, b) => compareText(a.namespace, b.namespace) || compareText(a.fleet, b.fleet));
     return {
@@ -108,7 +108,7 @@ export class Api {
   }
 
   private authorize(exchange: Exchange, namespace: string): string {
-    if (this.setup.mayUse(exchange.peer.identity, namespace)) return namespace;
+    if (this.setup.mayUse(exchange.caller.identity, namespace)) return namespace;
     throw new UsherError(
       'PERMISSION_DENIED',
       `client ${quote(clientOf(exchange))} may not use namespace "${namespace}"`,

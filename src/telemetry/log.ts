@@ -1,5 +1,5 @@
 import { pino, type Level, type Logger } from 'pino';
-import { TokenBucket } from '../allocator/token-bucket.js';
+import { TokenBucket } from '../store/token-bucket.js';
 
 export type Log = Logger;
 export type LogLevel = Level;

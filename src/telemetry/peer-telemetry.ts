@@ -1,7 +1,7 @@
 import { FORWARD_OUTCOMES, WITHDRAWAL_OUTCOMES, type PeerReport, type PeerStatus } from '../multicluster/report.js';
 import { boundedWarning, type Log } from './log.js';
 import type { Metrics, Sample } from './registry.js';
-import type { WatchReport } from './watch-telemetry.js';
+import type { WatchReport } from '../store/store.js';
 
 /** The logs and metrics of multi-cluster allocation. */
 export function peerTelemetry(

@@ -1,8 +1,6 @@
-import type { Report } from '../allocator/report.js';
+import type { WatchReport } from '../store/store.js';
 import type { Log } from './log.js';
 import type { Metrics } from './registry.js';
-
-export type WatchReport = Pick<Report, 'listed' | 'watchFailing'>;
 
 export function watchTelemetry(log: Log, metrics: Metrics): WatchReport {
   const countList = metrics.counter('lists_total', 'Full lists read from the API server.', 'resource');

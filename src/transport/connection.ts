@@ -2,7 +2,7 @@ import type { X509Certificate } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { constants, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
-import type { Peer } from './exchange.js';
+import type { Caller } from './exchange.js';
 
 export interface ConnectionLimits {
   /** For a handshake, and for receiving one request. */
@@ -31,7 +31,7 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
-    readonly peer: Peer,
+    readonly caller: Caller,
     readonly chain: readonly X509Certificate[],
     private readonly limits: ConnectionLimits,
   ) {

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { ClientIdentity } from '../tls/identity.js';
 
 /** The other end of one connection. */
-export interface Peer {
+export interface Caller {
   readonly address: string;
   readonly identity: ClientIdentity | undefined;
 }
@@ -10,7 +10,7 @@ export interface Peer {
 /** One call, whichever transport carries it. */
 export interface Exchange {
   readonly headers: IncomingHttpHeaders;
-  readonly peer: Peer;
+  readonly caller: Caller;
   /** On the clock of `performance.now()`. */
   readonly receivedAt: number;
   /** Aborted if the caller leaves before the reply. */

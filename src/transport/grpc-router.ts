@@ -1,6 +1,6 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { Server, type Metadata } from '@grpc/grpc-js';
-import type { ByteBudget, Exchange, Peer } from './exchange.js';
+import type { ByteBudget, Exchange, Caller } from './exchange.js';
 
 const EXCHANGE_ID = 'usher-exchange';
 
@@ -17,7 +17,7 @@ export class GrpcRouter {
   private readonly exchanges = new Map<string, Exchange>();
   private lastId = 0;
 
-  constructor(private readonly budgetOf: (peer: Peer) => ByteBudget) {}
+  constructor(private readonly budgetOf: (caller: Caller) => ByteBudget) {}
 
   /** Undefined if the stream has closed. */
   exchangeOf(call: { readonly metadata: Metadata }): Exchange | undefined {
@@ -25,13 +25,13 @@ export class GrpcRouter {
   }
 
   /** The bytes of an endless stream are not held, so they are not counted. */
-  route(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, peer: Peer, isEndless: boolean): void {
+  route(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, caller: Caller, isEndless: boolean): void {
     const id = String(++this.lastId);
     const left = new AbortController();
     const isOpen = () => !stream.closed && !stream.destroyed;
-    this.exchanges.set(id, { headers, peer, receivedAt: performance.now(), signal: left.signal, isOpen });
+    this.exchanges.set(id, { headers, caller, receivedAt: performance.now(), signal: left.signal, isOpen });
 
-    const budget = this.budgetOf(peer);
+    const budget = this.budgetOf(caller);
     let bytes = 0;
     if (!isEndless) {
       stream.on('data', (chunk: Buffer) => {

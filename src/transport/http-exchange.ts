@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
 import { unavailable, UsherError } from '../allocation/errors.js';
-import type { ByteBudget, Exchange, Peer } from './exchange.js';
+import type { ByteBudget, Exchange, Caller } from './exchange.js';
 
 export type HttpRequest = IncomingMessage | Http2ServerRequest;
 export type HttpResponse = ServerResponse | Http2ServerResponse;
@@ -22,7 +22,7 @@ export class HttpExchange implements Exchange {
   constructor(
     private readonly request: HttpRequest,
     readonly response: HttpResponse,
-    readonly peer: Peer,
+    readonly caller: Caller,
   ) {
     const [path = '', ...query] = (request.url ?? '').split('?');
     this.method = request.method ?? '';

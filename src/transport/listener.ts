@@ -7,7 +7,7 @@ import type { Gate } from '../tls/gate.js';
 import { chainOf, identityOf } from '../tls/identity.js';
 import { bind, type Binding } from './bind.js';
 import { Connection, type ConnectionLimits } from './connection.js';
-import type { Peer } from './exchange.js';
+import type { Caller } from './exchange.js';
 import type { GrpcRouter } from './grpc-router.js';
 import { HttpExchange } from './http-exchange.js';
 
@@ -34,11 +34,11 @@ export interface ListenerSetup {
   readonly gate?: Gate | undefined;
   readonly grpc?: GrpcRouter | undefined;
   readonly rest?: ((exchange: HttpExchange) => void) | undefined;
-  readonly upgrade?: (request: IncomingMessage, socket: Socket, head: Buffer, peer: Peer) => void;
+  readonly upgrade?: (request: IncomingMessage, socket: Socket, head: Buffer, caller: Caller) => void;
   /** Whether calls to this path are streams that last as long as the caller likes. */
   readonly isEndless: (path: string) => boolean;
   /** Told of each connection before its first call. Returning false refuses it. */
-  readonly admit?: (peer: Peer, socket: Socket) => boolean;
+  readonly admit?: (caller: Caller, socket: Socket) => boolean;
   /** Told why TLS refused a connection. */
   readonly refused?: (address: string, reason: string) => void;
 }
@@ -119,7 +119,7 @@ export class Listener {
       for (const connection of this.connections.values()) {
         const refusal = gate.refusalOf(connection.chain);
         if (!refusal) continue;
-        refused?.(connection.peer.address, `an open connection was ended, because now ${refusal}`);
+        refused?.(connection.caller.address, `an open connection was ended, because now ${refusal}`);
         connection.destroy();
       }
     });
@@ -133,7 +133,7 @@ export class Listener {
       (request, response) => {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);
-        if (connection) this.serveRest(new HttpExchange(request, response, connection.peer));
+        if (connection) this.serveRest(new HttpExchange(request, response, connection.caller));
       },
     );
     const { upgrade } = this.setup;
@@ -141,7 +141,7 @@ export class Listener {
       server.on('upgrade', (request: IncomingMessage, _socket, head: Buffer) => {
         const connection = this.connections.get(request.socket);
         connection?.upgrade();
-        if (connection) upgrade(request, request.socket, head, connection.peer);
+        if (connection) upgrade(request, request.socket, head, connection.caller);
       });
     }
     // It never listens itself, and enforces its timeouts only after this event.
@@ -155,15 +155,15 @@ export class Listener {
     const chain = socket instanceof TLSSocket && gate?.wantsClientCertificate ? chainOf(socket) : [];
     const refusal = gate?.refusalOf(chain);
     if (refusal) refused?.(addressOf(socket), refusal);
-    const peer = refusal ? undefined : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]) };
-    if (!peer || !this.server.listening || admit?.(peer, socket) === false) {
+    const caller = refusal ? undefined : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]) };
+    if (!caller || !this.server.listening || admit?.(caller, socket) === false) {
       socket.destroy();
       return;
     }
     // Renegotiation could swap the certificate that was just checked.
     if (socket instanceof TLSSocket) socket.disableRenegotiation();
 
-    const connection = new Connection(socket, peer, chain, limits);
+    const connection = new Connection(socket, caller, chain, limits);
     this.connections.set(socket, connection);
     socket.once('close', () => this.connections.delete(socket));
     const serve = (isHttp2: boolean) => {
@@ -187,11 +187,11 @@ export class Listener {
       stream.on('error', () => undefined);
       connection.trackStream(stream, endless);
       if (headers['content-type']?.startsWith('application/grpc')) {
-        if (grpc) grpc.route(stream, headers, connection.peer, endless);
+        if (grpc) grpc.route(stream, headers, connection.caller, endless);
         else stream.resume().respond(NO_GRPC_HERE, { endStream: true });
       } else {
         const request = new http2.Http2ServerRequest(stream, headers, {}, []);
-        this.serveRest(new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.peer));
+        this.serveRest(new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.caller));
       }
     });
   }

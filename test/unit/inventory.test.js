@@ -74,7 +74,7 @@ describe('the inventory', () => {
         if (node)
           (inventory.setNode(node.name, isGone ? undefined : node),
             isGone ? nodes.delete(node.name) : nodes.set(node.name, node));
-        else if (put) (entry ? inventory.list(entry, next) : inventory.add(next), servers.set(idOf(next), next));
+        else if (put) (entry ? inventory.project(entry, next) : inventory.add(next), servers.set(idOf(next), next));
         else if (entry) (inventory.remove(entry), servers.delete(idOf(next)));
 
         for (const query of index % 3 === 0 ? queries : []) {

@@ -2,15 +2,15 @@ import sortedBtree from 'sorted-btree';
 
 const BTree = sortedBtree.default;
 const POLL_MS = 200;
-/** Each grant lets more calls try, so that a long line drains quickly once servers arrive. */
+/** Each grant lets more calls try, so that a long queue drains quickly once servers arrive. */
 const WOKEN_BY_A_GRANT = 2;
 
-interface Line {
+interface Queue {
   /** How to wake each resting call, by arrival. */
   readonly resting: InstanceType<typeof BTree<number, () => void>>;
   readonly timer: NodeJS.Timeout;
   members: number;
-  /** The call that is asking on behalf of the line. */
+  /** The call that is asking on behalf of the queue. */
   scout: number | undefined;
 }
 
@@ -26,59 +26,59 @@ export interface Place {
  * Calls that wait for a match in any of several clusters. They wait here, because a call that waited in one cluster
  * would miss the others. Only the first of those that want the same servers keeps asking.
  */
-export class Lines {
-  private readonly lines = new Map<string, Line>();
+export class WaitQueues {
+  private readonly queues = new Map<string, Queue>();
   private arrivals = 0;
 
   join(key: string): Place {
-    const line = this.lines.get(key) ?? this.open(key);
+    const queue = this.queues.get(key) ?? this.open(key);
     const arrival = ++this.arrivals;
     const stopScouting = () => {
-      if (line.scout === arrival) line.scout = undefined;
+      if (queue.scout === arrival) queue.scout = undefined;
     };
-    line.members++;
+    queue.members++;
     return {
-      isBehind: line.resting.size > 0 || line.scout !== undefined,
+      isBehind: queue.resting.size > 0 || queue.scout !== undefined,
       rest: (ms, signal) =>
         new Promise((resolve) => {
           const wake = () => {
             clearTimeout(timer);
             signal.removeEventListener('abort', wake);
-            line.resting.delete(arrival);
+            queue.resting.delete(arrival);
             resolve();
           };
           const timer = setTimeout(wake, signal.aborted ? 0 : Math.ceil(ms));
           signal.addEventListener('abort', wake);
-          line.resting.set(arrival, wake);
+          queue.resting.set(arrival, wake);
           stopScouting();
         }),
       leave: (wasGranted) => {
         stopScouting();
-        if (wasGranted) for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(line);
-        if (--line.members > 0) return;
-        clearInterval(line.timer);
-        this.lines.delete(key);
+        if (wasGranted) for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(queue);
+        if (--queue.members > 0) return;
+        clearInterval(queue.timer);
+        this.queues.delete(key);
       },
     };
   }
 
   wakeAll(): void {
-    for (const { resting } of this.lines.values()) for (const wake of resting.valuesArray()) wake();
+    for (const { resting } of this.queues.values()) for (const wake of resting.valuesArray()) wake();
   }
 
-  private open(key: string): Line {
+  private open(key: string): Queue {
     const poll = () => {
-      if (line.scout === undefined) wakeFirst(line);
+      if (queue.scout === undefined) wakeFirst(queue);
     };
-    const line: Line = { resting: new BTree(), timer: setInterval(poll, POLL_MS), members: 0, scout: undefined };
-    this.lines.set(key, line);
-    return line;
+    const queue: Queue = { resting: new BTree(), timer: setInterval(poll, POLL_MS), members: 0, scout: undefined };
+    this.queues.set(key, queue);
+    return queue;
   }
 }
 
-function wakeFirst(line: Line): void {
-  const arrival = line.resting.minKey();
+function wakeFirst(queue: Queue): void {
+  const arrival = queue.resting.minKey();
   if (arrival === undefined) return;
-  line.scout = arrival;
-  line.resting.get(arrival)?.();
+  queue.scout = arrival;
+  queue.resting.get(arrival)?.();
 }

@@ -1,15 +1,15 @@
-import type { UsherError } from '../allocation/errors.js';
-import { idOf, isNewer, type GameServer } from '../allocation/game-server.js';
-import type { Write } from '../allocation/grants.js';
-import type { Entry } from '../inventory/catalog.js';
-import type { Inventory } from '../inventory/inventory.js';
-import type { Query } from '../inventory/query.js';
+import type { UsherError } from '../../allocation/errors.js';
+import { idOf, isNewer, type GameServer } from '../../allocation/game-server.js';
+import type { Write } from '../../allocation/grants.js';
+import type { Entry } from '../../inventory/catalog.js';
+import type { Inventory } from '../../inventory/inventory.js';
+import type { Query } from '../../inventory/query.js';
 import type { Applied, Change, ChangeResult } from './change.js';
-import { Desk, type Office } from './desk.js';
-import type { Lanes } from './lanes.js';
-import type { Report } from './report.js';
-import type { Store, WriteOptions, WriteOutcome } from './store.js';
-import { TokenBucket } from './token-bucket.js';
+import { WriteQueue, type Office } from './write-queue.js';
+import type { Lanes } from '../choose/lanes.js';
+import type { Report } from '../report.js';
+import type { Store, WriteOptions, WriteOutcome } from '../../store/store.js';
+import { TokenBucket } from '../../store/token-bucket.js';
 
 export interface WriteLimits {
   readonly maxConcurrent: number;
@@ -17,19 +17,19 @@ export interface WriteLimits {
 }
 
 /** With this many writes stuck in doubt, new calls would only tie up more servers. */
-const TROUBLED_DESKS_TOLERATED = 16;
+const TROUBLED_QUEUES_TOLERATED = 16;
 const LONGEST_TURN_WAIT_MS = 100;
 
 /** Every server that this replica is changing, and the limits on writing to them. */
-export class Desks implements Office {
-  onProgress: (desk: Desk) => void = () => undefined;
+export class WriteScheduler implements Office {
+  onProgress: (queue: WriteQueue) => void = () => undefined;
 
-  private readonly open = new Map<Entry, Desk>();
-  private readonly due = new Set<Desk>();
-  private readonly troubled = new Set<Desk>();
+  private readonly open = new Map<Entry, WriteQueue>();
+  private readonly due = new Set<WriteQueue>();
+  private readonly troubled = new Set<WriteQueue>();
   private readonly bucket: TokenBucket | undefined;
   private writing = 0;
-  private writes = 0;
+  private writesBegun = 0;
   private isPumpSet = false;
   private usualWriteMs = 0;
 
@@ -45,26 +45,26 @@ export class Desks implements Office {
 
   /** Why no further write should be started, if so. */
   get trouble(): UsherError | undefined {
-    if (this.troubled.size < TROUBLED_DESKS_TOLERATED) return undefined;
-    const [desk] = this.troubled;
-    return desk?.trouble;
+    if (this.troubled.size < TROUBLED_QUEUES_TOLERATED) return undefined;
+    const [queue] = this.troubled;
+    return queue?.trouble;
   }
 
   /** The change counts in the inventory by the time this returns. */
   submit<T extends Applied>(entry: Entry | undefined, change: Change<T>): Promise<ChangeResult<T>> {
-    const pencilled = entry && Desk.pencil(entry, change);
-    if (!pencilled) return Promise.resolve({ kind: 'void' });
-    let desk = this.open.get(entry);
-    if (!desk) this.open.set(entry, (desk = new Desk(entry, this)));
-    return desk.submit(change, pencilled);
+    const projected = entry && WriteQueue.project(entry, change);
+    if (!projected) return Promise.resolve({ kind: 'void' });
+    let queue = this.open.get(entry);
+    if (!queue) this.open.set(entry, (queue = new WriteQueue(entry, this)));
+    return queue.submit(change, projected);
   }
 
-  /** A desk whose server would match if its pending changes came to nothing. */
-  withholding(namespace: string, queries: readonly Query[]): Desk | undefined {
-    for (const [{ observed, listing }, desk] of this.open) {
+  /** A queue whose server would match if its pending changes came to nothing. */
+  withholding(namespace: string, queries: readonly Query[]): WriteQueue | undefined {
+    for (const [{ observed, listing }, queue] of this.open) {
       if (observed.namespace !== namespace) continue;
       const unchanged = { ...listing, server: observed, outdated: false };
-      if (queries.some((query) => this.inventory.offers(unchanged, query))) return desk;
+      if (queries.some((query) => this.inventory.offers(unchanged, query))) return queue;
     }
     return undefined;
   }
@@ -75,21 +75,21 @@ export class Desks implements Office {
     if (!entry) this.inventory.add(server);
     else if (isNewer(server.version, entry.observed.version)) {
       entry.observed = server;
-      const desk = this.open.get(entry);
-      if (desk) desk.observed();
-      else this.inventory.list(entry, server);
+      const queue = this.open.get(entry);
+      if (queue) queue.observed();
+      else this.inventory.project(entry, server);
     }
   }
 
   remove(entry: Entry): void {
-    const desk = this.open.get(entry);
-    desk?.close();
+    const queue = this.open.get(entry);
+    queue?.close();
     this.inventory.remove(entry);
-    if (desk) this.progressed(desk);
+    if (queue) this.progressed(queue);
   }
 
   close(): void {
-    for (const desk of this.open.values()) desk.close();
+    for (const queue of this.open.values()) queue.close();
     this.open.clear();
     this.due.clear();
   }
@@ -98,7 +98,7 @@ export class Desks implements Office {
     // Games detect a re-allocation by a changed stamp, so the digits below the millisecond keep stamps apart.
     const nanoseconds = String(Math.floor(this.setup.random() * 1e6)).padStart(6, '0');
     const stamp = `${new Date().toISOString().slice(0, -1)}${nanoseconds}Z`;
-    return { replica: this.setup.replica, number: ++this.writes, stamp };
+    return { replica: this.setup.replica, number: ++this.writesBegun, stamp };
   }
 
   async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
@@ -118,8 +118,8 @@ export class Desks implements Office {
     return Math.min(LONGEST_TURN_WAIT_MS, this.lanes.turnsAhead(server) * this.usualWriteMs);
   }
 
-  schedule(desk: Desk): void {
-    this.due.add(desk);
+  schedule(queue: WriteQueue): void {
+    this.due.add(queue);
     this.setPump();
   }
 
@@ -127,14 +127,14 @@ export class Desks implements Office {
     this.store.reconnect();
   }
 
-  progressed(desk: Desk): void {
-    if (desk.isIdle) {
-      this.open.delete(desk.entry);
-      this.due.delete(desk);
+  progressed(queue: WriteQueue): void {
+    if (queue.isIdle) {
+      this.open.delete(queue.entry);
+      this.due.delete(queue);
     }
-    if (desk.trouble && !desk.isIdle) this.troubled.add(desk);
-    else this.troubled.delete(desk);
-    this.onProgress(desk);
+    if (queue.trouble && !queue.isIdle) this.troubled.add(queue);
+    else this.troubled.delete(queue);
+    this.onProgress(queue);
   }
 
   /** Waits for no timer: only for the end of this turn of the event loop, so that calls read together share a write. */
@@ -146,7 +146,7 @@ export class Desks implements Office {
 
   private readonly pump = (): void => {
     this.isPumpSet = false;
-    for (const desk of this.due) {
+    for (const queue of this.due) {
       if (this.writing >= this.setup.limits.maxConcurrent) return;
       const waitMs = this.bucket?.msUntilToken() ?? 0;
       if (waitMs > 0) {
@@ -154,8 +154,8 @@ export class Desks implements Office {
         setTimeout(this.pump, waitMs);
         return;
       }
-      this.due.delete(desk);
-      void desk.send();
+      this.due.delete(queue);
+      void queue.send();
     }
   };
 }

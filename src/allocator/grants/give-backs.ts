@@ -1,6 +1,6 @@
-import { giveBack, type Hold } from '../allocation/grants.js';
-import type { Desks } from './desks.js';
-import type { Report } from './report.js';
+import { giveBack, type Hold } from '../../allocation/grants.js';
+import type { WriteScheduler } from '../write/write-scheduler.js';
+import type { Report } from '../report.js';
 
 const RETRY_MS = 500;
 const REFUSALS_TOLERATED = 5;
@@ -12,7 +12,7 @@ export class GiveBacks {
   private phase: 'open' | 'hurrying' | 'closed' = 'open';
 
   constructor(
-    private readonly desks: Desks,
+    private readonly writes: WriteScheduler,
     private readonly report: Report,
   ) {}
 
@@ -45,7 +45,7 @@ export class GiveBacks {
   private async run(serverId: string, hold: Hold, delayMs: number, isDue: () => boolean): Promise<void> {
     if (delayMs > 0 && this.phase === 'open') await this.sleep(delayMs);
     for (let refusals = 0; this.phase !== 'closed' && isDue();) {
-      const result = await this.desks.submit(this.desks.inventory.get(serverId), {
+      const result = await this.writes.submit(this.writes.inventory.get(serverId), {
         apply(before) {
           const server = giveBack(before, hold);
           return server && { server, reversed: server.counters !== before.counters || server.lists !== before.lists };

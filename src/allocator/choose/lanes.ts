@@ -1,7 +1,7 @@
-import type { GameServer } from '../allocation/game-server.js';
-import { quickHash } from '../allocation/hash.js';
-import type { Listing } from '../inventory/listing.js';
-import type { Found } from '../inventory/view.js';
+import type { GameServer } from '../../allocation/game-server.js';
+import { quickHash } from '../../allocation/hash.js';
+import type { Listing } from '../../inventory/listing.js';
+import type { Found } from '../../inventory/view.js';
 
 const ACTIVE_FOR_MS = 2000;
 /** A burst after a short lull should not have to find its peers again by colliding with them. */

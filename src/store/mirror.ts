@@ -1,5 +1,4 @@
-import type { Report } from './report.js';
-import type { Watcher, WatchFailure } from './store.js';
+import type { Watcher, WatchFailure, WatchReport } from './store.js';
 
 /** An API server that has just started refuses everyone for a moment, which must not cost what is already known. */
 const REFUSALS_TOLERATED = 6;
@@ -11,7 +10,7 @@ export interface MirrorTarget<T> {
   readonly set: (id: string, item: T | undefined) => void;
   /** Called after any change, also to `hasSettled` or `refusal`. */
   readonly changed?: () => void;
-  readonly report: Pick<Report, 'listed' | 'watchFailing'>;
+  readonly report: WatchReport;
 }
 
 /** Keeps a copy of a resource that Usher can do without: where it may not be read, the copy is empty. */

@@ -10,7 +10,7 @@ export const expiryOf = (deadline: number, now: number): number =>
   deadline - Math.min(LONGEST_HEAD_START_MS, Math.max(0, deadline - now) / 10);
 
 /** One call's progress. Its caller is answered once; the work on it may outlast that answer. */
-export class Ticket {
+export class CallState {
   readonly answer: Promise<Allocation>;
   readonly queries: readonly Query[];
   readonly expiresAt: number;

@@ -1,7 +1,7 @@
 import { asUsherError, quote, unavailable, UsherError } from '../allocation/errors.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import type { Allocation, Call } from '../allocator/allocator.js';
-import { expiryOf } from '../allocator/ticket.js';
+import { expiryOf } from '../allocator/call-state.js';
 import { allFailed, describeFailure, type Failure } from './failures.js';
 import type { Destination, Hop } from './hop.js';
 import { orderClusters } from './order.js';
@@ -20,7 +20,7 @@ interface Stop {
 }
 
 /** One call's way through the clusters, once each, as the policies stand now. */
-export class Tour {
+export class Failover {
   private readonly failures: Failure[];
   private stops: Stop[];
   private readonly expiresAt: number;

@@ -1,7 +1,7 @@
-import type { UsherError } from '../allocation/errors.js';
-import type { GameServer, StringMap } from '../allocation/game-server.js';
-import type { Write } from '../allocation/grants.js';
-import type { Metadata } from '../allocation/request.js';
+import type { UsherError } from '../../allocation/errors.js';
+import type { GameServer, StringMap } from '../../allocation/game-server.js';
+import type { Write } from '../../allocation/grants.js';
+import type { Metadata } from '../../allocation/request.js';
 
 export interface Applied {
   readonly server: GameServer;

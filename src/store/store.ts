@@ -23,6 +23,12 @@ export interface Watcher<T> {
   failing(failure: WatchFailure | undefined): void;
 }
 
+/** What a watcher tells logs and metrics. */
+export interface WatchReport {
+  listed(resource: string): void;
+  watchFailing(resource: string, failure: WatchFailure | undefined): void;
+}
+
 export type WriteOutcome<T = GameServer> =
   | { readonly kind: 'written'; readonly stored: T }
   /** The object has a newer version. */

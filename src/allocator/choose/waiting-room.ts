@@ -1,14 +1,14 @@
 import sortedBtree from 'sorted-btree';
-import type { Listing } from '../inventory/listing.js';
-import type { Query } from '../inventory/query.js';
-import type { Desk } from './desk.js';
-import type { Desks } from './desks.js';
-import type { Ticket } from './ticket.js';
+import type { Listing } from '../../inventory/listing.js';
+import type { Query } from '../../inventory/query.js';
+import type { WriteQueue } from '../write/write-queue.js';
+import type { WriteScheduler } from '../write/write-scheduler.js';
+import type { CallState } from '../call-state.js';
 
 const BTree = sortedBtree.default;
 
 interface Waiter {
-  readonly ticket: Ticket;
+  readonly state: CallState;
   /** False if there is still no match. */
   readonly tryClaim: () => boolean;
 }
@@ -20,8 +20,8 @@ interface Line {
   readonly queries: readonly Query[];
   /** By arrival. */
   readonly waiters: InstanceType<typeof BTree<number, Waiter>>;
-  /** A desk whose outcome may yet give these calls a match. */
-  blocker: Desk | undefined;
+  /** A queue whose outcome may yet give these calls a match. */
+  blocker: WriteQueue | undefined;
 }
 
 /** Calls without a match that asked to wait for one, or that must await a write's outcome. First come, first served. */
@@ -30,19 +30,19 @@ export class WaitingRoom {
   private readonly hopeful = new Set<Line>();
   private isServingSoon = false;
 
-  constructor(private readonly desks: Desks) {}
+  constructor(private readonly writes: WriteScheduler) {}
 
   /** Resolves once `tryClaim` has succeeded, or there is another reason to look at the call again. */
-  async wait(ticket: Ticket, blocker: Desk | undefined, tryClaim: () => boolean): Promise<void> {
-    const { namespace, queries, arrival, waitsUntil } = ticket;
+  async wait(state: CallState, blocker: WriteQueue | undefined, tryClaim: () => boolean): Promise<void> {
+    const { namespace, queries, arrival, waitsUntil } = state;
     const key = [namespace, ...queries.map((query) => query.key)].join('\n');
     let line = this.lines.get(key);
     if (!line) this.lines.set(key, (line = { key, namespace, queries, waiters: new BTree(), blocker }));
     line.blocker = blocker;
-    line.waiters.set(arrival, { ticket, tryClaim });
+    line.waiters.set(arrival, { state, tryClaim });
 
     const remainingMs = waitsUntil - performance.now();
-    await ticket.pause(remainingMs > 0 ? Math.ceil(remainingMs) : undefined);
+    await state.pause(remainingMs > 0 ? Math.ceil(remainingMs) : undefined);
     line.waiters.delete(arrival);
     if (line.waiters.size === 0 && this.lines.get(key) === line) this.lines.delete(key);
   }
@@ -55,17 +55,17 @@ export class WaitingRoom {
     }
   }
 
-  deskProgressed(desk: Desk): void {
-    for (const line of this.lines.values()) if (line.blocker === desk) this.serveSoon(line);
+  queueProgressed(queue: WriteQueue): void {
+    for (const line of this.lines.values()) if (line.blocker === queue) this.serveSoon(line);
   }
 
   /** Gives waiting calls the matches that have appeared. A new call runs this first, so that it cannot jump the queue. */
   serve(): void {
     for (let next; (next = this.earliest());) {
       const { line, waiter } = next;
-      if (waiter && (!waiter.ticket.isLive() || waiter.tryClaim())) {
-        line.waiters.delete(waiter.ticket.arrival);
-        waiter.ticket.wake();
+      if (waiter && (!waiter.state.isLive() || waiter.tryClaim())) {
+        line.waiters.delete(waiter.state.arrival);
+        waiter.state.wake();
       } else {
         this.hopeful.delete(line);
         if (waiter) this.releaseOverdue(line);
@@ -85,10 +85,10 @@ export class WaitingRoom {
 
   private releaseOverdue(line: Line): void {
     const wasBlocked = line.blocker !== undefined;
-    line.blocker = this.desks.withholding(line.namespace, line.queries);
+    line.blocker = this.writes.withholding(line.namespace, line.queries);
     if (!wasBlocked || (line.blocker && !line.blocker.trouble)) return;
     const now = performance.now();
-    for (const { ticket } of line.waiters.values()) if (ticket.waitsUntil <= now) ticket.wake();
+    for (const { state } of line.waiters.values()) if (state.waitsUntil <= now) state.wake();
   }
 
   /** Not at once, so that calls which have just lost a race, and came earlier, choose first. */

@@ -1,10 +1,10 @@
 import { idOf, isNewer, type GameServer } from '../allocation/game-server.js';
 import { interpret } from '../allocation/ledger.js';
-import type { Desks } from './desks.js';
-import { KeyIndex } from './key-index.js';
-import type { Lanes } from './lanes.js';
+import type { WriteScheduler } from './write/write-scheduler.js';
+import { KeyIndex } from './keys/key-index.js';
+import type { Lanes } from './choose/lanes.js';
 import type { Report } from './report.js';
-import type { Watcher, WatchFailure } from './store.js';
+import type { Watcher, WatchFailure } from '../store/store.js';
 
 const ECHO_PATIENCE_MS = 1000;
 
@@ -15,7 +15,7 @@ interface Echo {
 }
 
 /** One watch of GameServers: it keeps the inventory and the key index current, and knows how current they are. */
-export class Feed implements Watcher<GameServer> {
+export class ServerWatch implements Watcher<GameServer> {
   readonly keys = new KeyIndex();
   /** Called when `isCurrent`, `isLagging` or `failure` may have changed. */
   onStatus: () => void = () => undefined;
@@ -31,7 +31,7 @@ export class Feed implements Watcher<GameServer> {
   constructor(
     /** Empty for all. */
     readonly namespace: string,
-    private readonly desks: Desks,
+    private readonly writes: WriteScheduler,
     private readonly lanes: Lanes,
     private readonly report: Report,
   ) {}
@@ -63,7 +63,7 @@ export class Feed implements Watcher<GameServer> {
   expect(version: string, arrived: () => void): void {
     this.echoes.push({ version, since: performance.now(), arrived });
     this.watchdog ??= setInterval(() => {
-      if (this.isLagging) this.desks.reconnect();
+      if (this.isLagging) this.writes.reconnect();
       if (this.echoes.length === 0) this.close();
     }, ECHO_PATIENCE_MS / 4);
   }
@@ -103,9 +103,9 @@ export class Feed implements Watcher<GameServer> {
 
   deleted(server: GameServer): void {
     const id = idOf(server);
-    const entry = this.desks.inventory.get(id);
+    const entry = this.writes.inventory.get(id);
     this.keys.remove(id);
-    if (entry) this.desks.remove(entry);
+    if (entry) this.writes.remove(entry);
     this.advance(server.version);
   }
 
@@ -124,12 +124,12 @@ export class Feed implements Watcher<GameServer> {
   }
 
   private takeIn(stored: GameServer, listed: boolean): void {
-    const entry = this.desks.inventory.get(idOf(stored));
+    const entry = this.writes.inventory.get(idOf(stored));
     // The key index must not learn anything ahead of the watch, as it would from a write's reply.
     const previous = entry && !isNewer(entry.observed.version, stored.version) ? entry.observed : undefined;
     const server = interpret(stored, previous, listed);
     this.keys.update(server, listed);
-    this.desks.observe(server);
+    this.writes.observe(server);
     if (listed || !previous) return;
 
     const [writer, number] = server.ledger?.writers[0] ?? [];
@@ -139,13 +139,13 @@ export class Feed implements Watcher<GameServer> {
 
     // Someone else has reused the server. Record that its old keys have ended, for replicas that did not see it.
     if (server.state === 'Allocated' && server.ledger?.keyed.length !== stored.ledger?.keyed.length) {
-      void this.desks.submit(entry, { apply: (unchanged) => ({ server: unchanged }) });
+      void this.writes.submit(entry, { apply: (unchanged) => ({ server: unchanged }) });
     }
   }
 
   private dropServers(isGone: (server: GameServer) => boolean): void {
-    for (const entry of this.desks.inventory.entries()) {
-      if (this.covers(entry.observed.namespace) && isGone(entry.observed)) this.desks.remove(entry);
+    for (const entry of this.writes.inventory.entries()) {
+      if (this.covers(entry.observed.namespace) && isGone(entry.observed)) this.writes.remove(entry);
     }
   }
 

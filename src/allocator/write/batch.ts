@@ -1,6 +1,6 @@
-import { LAST_ALLOCATED, type GameServer } from '../allocation/game-server.js';
-import type { Write } from '../allocation/grants.js';
-import { lastWriteBy, signed } from '../allocation/ledger.js';
+import { LAST_ALLOCATED, type GameServer } from '../../allocation/game-server.js';
+import type { Write } from '../../allocation/grants.js';
+import { lastWriteBy, signed } from '../../allocation/ledger.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 
 export interface Pending {
@@ -17,7 +17,7 @@ export interface Attempt {
 export const isWanted = ({ change }: Pending): boolean => change.isWanted?.() ?? true;
 
 /** The attempts to write one batch of changes. All are conditional on the same version, so one lands at most. */
-export class Flight {
+export class Batch {
   /** Attempts that failed in transport. */
   failures = 0;
   /** When an attempt last ended with an unknown outcome. Until a newer version shows, that attempt may yet land. */
@@ -26,7 +26,7 @@ export class Flight {
 
   constructor(
     readonly base: GameServer,
-    readonly batch: readonly Pending[],
+    readonly changes: readonly Pending[],
   ) {}
 
   get target(): GameServer {
@@ -41,7 +41,7 @@ export class Flight {
     const write = newWrite();
     const applied = new Map<Pending, Applied>();
     let server = this.base;
-    for (const pending of this.batch) {
+    for (const pending of this.changes) {
       const result = isWanted(pending) ? pending.change.apply(server, write) : undefined;
       if (!result) continue;
       applied.set(pending, result);

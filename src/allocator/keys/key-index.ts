@@ -1,6 +1,6 @@
-import { idOf, type GameServer } from '../allocation/game-server.js';
-import type { Hold } from '../allocation/grants.js';
-import type { KeyedGrant } from '../allocation/ledger.js';
+import { idOf, type GameServer } from '../../allocation/game-server.js';
+import type { Hold } from '../../allocation/grants.js';
+import type { KeyedGrant } from '../../allocation/ledger.js';
 
 /** A keyed grant that the watch has shown to exist. */
 export interface Sighting {
@@ -24,7 +24,7 @@ export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { h
 });
 
 /**
- * The grants of each idempotency key, in the order in which they were written. Only the watch feeds it, never the
+ * The grants of each idempotency key, in the order in which they were written. Only the watch watches it, never the
  * reply to a write, so every replica that watched the same stretch draws the same conclusions.
  */
 export class KeyIndex {

@@ -1,11 +1,11 @@
-import { unavailable, type UsherError } from '../allocation/errors.js';
-import type { GameServer } from '../allocation/game-server.js';
-import type { Write } from '../allocation/grants.js';
-import type { Entry } from '../inventory/catalog.js';
-import type { Inventory } from '../inventory/inventory.js';
+import { unavailable, type UsherError } from '../../allocation/errors.js';
+import type { GameServer } from '../../allocation/game-server.js';
+import type { Write } from '../../allocation/grants.js';
+import type { Entry } from '../../inventory/catalog.js';
+import type { Inventory } from '../../inventory/inventory.js';
 import { countSharing, type Applied, type Change, type ChangeResult } from './change.js';
-import { Flight, isWanted, type Attempt, type Pending } from './flight.js';
-import type { WriteOptions, WriteOutcome } from './store.js';
+import { Batch, isWanted, type Attempt, type Pending } from './batch.js';
+import type { WriteOptions, WriteOutcome } from '../../store/store.js';
 
 const WRITE_TIMEOUTS_MS = [3000, 6000];
 const LONGEST_WRITE_TIMEOUT_MS = 15_000;
@@ -19,10 +19,10 @@ const OUTDATED_FOR_MS = 2000;
 const DOUBT_LASTS_MS = 70_000;
 
 /** Stands in for the real write while a change is only queued. */
-const PENCILLED: Write = { replica: '', number: 0, stamp: '' };
+const PROJECTED: Write = { replica: '', number: 0, stamp: '' };
 const LOST: ChangeResult = { kind: 'lost' };
 
-/** What a desk needs from the office that it sits in. */
+/** What a queue needs from the office that it sits in. */
 export interface Office {
   readonly inventory: Inventory;
   newWrite(): Write;
@@ -30,11 +30,11 @@ export interface Office {
   /** How long to leave the server to other replicas first. */
   msUntilTurn(server: GameServer): number;
   /** Has `send` called as soon as the write limits allow. */
-  schedule(desk: Desk): void;
+  schedule(queue: WriteQueue): void;
   reconnect(): void;
   remove(entry: Entry): void;
-  /** The desk finished a write, or got into trouble. */
-  progressed(desk: Desk): void;
+  /** The queue finished a write, or got into trouble. */
+  progressed(queue: WriteQueue): void;
 }
 
 /**
@@ -46,11 +46,11 @@ export interface Office {
  *                         |---> unknown, unsent, throttled -> send again, on the same version
  *                         '---> rejected, or unsent too often ............................. -> failed
  */
-export class Desk {
+export class WriteQueue {
   /** Set while its write keeps failing with an unknown outcome. */
   trouble: UsherError | undefined;
   private queue: Pending[] = [];
-  private flight: Flight | undefined;
+  private batch: Batch | undefined;
   private outdated = false;
   private timer: NodeJS.Timeout | undefined;
 
@@ -60,42 +60,42 @@ export class Desk {
   ) {}
 
   get isIdle(): boolean {
-    return !this.flight && this.queue.length === 0 && !this.outdated;
+    return !this.batch && this.queue.length === 0 && !this.outdated;
   }
 
-  /** `pencilled` is the server as the change leaves it. */
-  submit<T extends Applied>(change: Change<T>, pencilled: GameServer): Promise<ChangeResult<T>> {
-    this.office.inventory.list(this.entry, pencilled, this.outdated);
+  /** `projected` is the server as the change leaves it. */
+  submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
+    this.office.inventory.project(this.entry, projected, this.outdated);
     return new Promise((resolve) => {
       this.queue.push({ change, resolve: resolve as Pending['resolve'] });
       if (this.trouble) change.delayed?.(this.trouble, Infinity);
-      if (!this.flight && this.queue.length === 1) this.awaitTurn();
+      if (!this.batch && this.queue.length === 1) this.awaitTurn();
     });
   }
 
-  static pencil(entry: Entry, change: Change): GameServer | undefined {
-    return change.apply(entry.listing.server, PENCILLED)?.server;
+  static project(entry: Entry, change: Change): GameServer | undefined {
+    return change.apply(entry.listing.server, PROJECTED)?.server;
   }
 
   async send(): Promise<void> {
-    const flight = (this.flight ??= this.takeOff());
-    const attempt = flight.draft(() => this.office.newWrite());
-    if (attempt.applied.size === 0 && flight.inDoubtSince === undefined) {
+    const batch = (this.batch ??= this.takeOff());
+    const attempt = batch.draft(() => this.office.newWrite());
+    if (attempt.applied.size === 0 && batch.inDoubtSince === undefined) {
       this.finish(() => LOST);
       return;
     }
-    const outcome = await this.office.write(flight.base, attempt.target, {
-      timeoutMs: WRITE_TIMEOUTS_MS[flight.failures] ?? LONGEST_WRITE_TIMEOUT_MS,
-      isWanted: () => this.flight === flight && [...attempt.applied.keys()].every(isWanted),
+    const outcome = await this.office.write(batch.base, attempt.target, {
+      timeoutMs: WRITE_TIMEOUTS_MS[batch.failures] ?? LONGEST_WRITE_TIMEOUT_MS,
+      isWanted: () => this.batch === batch && [...attempt.applied.keys()].every(isWanted),
     });
     // The watch may have been quicker than the reply.
-    if (this.flight === flight) this.handle(flight, attempt, outcome);
+    if (this.batch === batch) this.handle(batch, attempt, outcome);
   }
 
-  /** The entry has a newer observed version, which decides the flight either way. */
+  /** The entry has a newer observed version, which decides the batch either way. */
   observed(known?: Attempt): void {
     const server = this.entry.observed;
-    const landed = known ?? this.flight?.landedIn(server);
+    const landed = known ?? this.batch?.landedIn(server);
     this.outdated = false;
     if (!landed) {
       this.loseAll();
@@ -111,16 +111,16 @@ export class Desk {
   close(): void {
     clearTimeout(this.timer);
     for (const { resolve } of this.pending()) resolve(LOST);
-    this.flight = undefined;
+    this.batch = undefined;
     this.queue = [];
     this.outdated = false;
   }
 
-  private takeOff(): Flight {
-    return new Flight(this.entry.observed, this.queue.splice(0, countSharing(this.queue)));
+  private takeOff(): Batch {
+    return new Batch(this.entry.observed, this.queue.splice(0, countSharing(this.queue)));
   }
 
-  private handle(flight: Flight, attempt: Attempt, outcome: WriteOutcome): void {
+  private handle(batch: Batch, attempt: Attempt, outcome: WriteOutcome): void {
     switch (outcome.kind) {
       case 'written':
         this.entry.observed = outcome.stored;
@@ -131,7 +131,7 @@ export class Desk {
         return;
       case 'conflict':
         this.after(WATCH_PATIENCE_MS, () => {
-          this.watchIsLate(flight);
+          this.watchIsLate(batch);
         });
         return;
       case 'throttled':
@@ -139,22 +139,22 @@ export class Desk {
         this.sendIn(outcome.retryInMs);
         return;
       case 'rejected':
-        this.failed(flight, outcome.error, true);
+        this.failed(batch, outcome.error, true);
         return;
       case 'unsent':
       case 'unknown':
-        if (outcome.kind === 'unknown') flight.inDoubtSince = performance.now();
+        if (outcome.kind === 'unknown') batch.inDoubtSince = performance.now();
         if (outcome.cause === undefined) this.sendIn(0);
-        else this.failed(flight, unavailable(`the API server did not take the write: ${outcome.cause}`), false);
+        else this.failed(batch, unavailable(`the API server did not take the write: ${outcome.cause}`), false);
     }
   }
 
-  private failed(flight: Flight, error: UsherError, isFinal: boolean): void {
-    const delayMs = RETRY_DELAYS_MS[flight.failures++] ?? LONGEST_RETRY_DELAY_MS;
-    if (isFinal || flight.failures >= FAILURES_BEFORE_TELLING) {
-      const { inDoubtSince } = flight;
+  private failed(batch: Batch, error: UsherError, isFinal: boolean): void {
+    const delayMs = RETRY_DELAYS_MS[batch.failures++] ?? LONGEST_RETRY_DELAY_MS;
+    if (isFinal || batch.failures >= FAILURES_BEFORE_TELLING) {
+      const { inDoubtSince } = batch;
       if (inDoubtSince === undefined || (isFinal && performance.now() - inDoubtSince > DOUBT_LASTS_MS)) {
-        this.finish(() => ({ kind: 'failed', error, shared: flight.batch.length > 1 }));
+        this.finish(() => ({ kind: 'failed', error, shared: batch.changes.length > 1 }));
         return;
       }
       this.trouble = unavailable(error.message);
@@ -164,10 +164,10 @@ export class Desk {
     this.sendIn(delayMs);
   }
 
-  private watchIsLate(flight: Flight): void {
+  private watchIsLate(batch: Batch): void {
     this.office.reconnect();
-    if (flight.inDoubtSince !== undefined) {
-      // The newer version may be this flight's own, so its callers must not move on.
+    if (batch.inDoubtSince !== undefined) {
+      // The newer version may be this batch's own, so its callers must not move on.
       this.sendIn(WATCH_PATIENCE_MS);
       return;
     }
@@ -177,21 +177,21 @@ export class Desk {
 
   private tell(error: UsherError, until: number): void {
     for (const { change } of this.pending()) change.delayed?.(error, until);
-    this.reproject(this.flight?.target ?? this.entry.observed);
+    this.reproject(this.batch?.target ?? this.entry.observed);
   }
 
   private finish(resultOf: (pending: Pending) => ChangeResult): void {
     clearTimeout(this.timer);
-    const { flight } = this;
-    this.flight = undefined;
+    const { batch } = this;
+    this.batch = undefined;
     this.trouble = undefined;
-    for (const pending of flight?.batch ?? []) pending.resolve(resultOf(pending));
+    for (const pending of batch?.changes ?? []) pending.resolve(resultOf(pending));
     this.reproject(this.entry.observed);
     if (this.queue.length > 0) this.awaitTurn();
     if (this.outdated) {
       this.after(OUTDATED_FOR_MS, () => {
         this.outdated = false;
-        if (!this.flight) this.finish(() => LOST);
+        if (!this.batch) this.finish(() => LOST);
       });
     }
     this.office.progressed(this);
@@ -200,12 +200,12 @@ export class Desk {
   private reproject(from: GameServer): void {
     let server = from;
     this.queue = this.queue.filter((pending) => {
-      const applied = isWanted(pending) ? pending.change.apply(server, PENCILLED) : undefined;
+      const applied = isWanted(pending) ? pending.change.apply(server, PROJECTED) : undefined;
       if (applied) server = applied.server;
       else pending.resolve(LOST);
       return applied !== undefined;
     });
-    this.office.inventory.list(this.entry, server, this.outdated);
+    this.office.inventory.project(this.entry, server, this.outdated);
   }
 
   /** Someone else changed the server, so what was chosen for it must be chosen again. */
@@ -217,7 +217,7 @@ export class Desk {
 
   /** In order of arrival. */
   private pending(): Pending[] {
-    return [...(this.flight?.batch ?? []), ...this.queue];
+    return [...(this.batch?.changes ?? []), ...this.queue];
   }
 
   private awaitTurn(): void {
