@@ -1,17 +1,36 @@
 import { unavailable } from '../../dist/allocation/errors.js';
+import { idOf } from '../../dist/allocation/game-server.js';
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const WATCH_RENEWAL_MS = 20_000;
 
-/** A Store on a MemoryCluster across a bad network: late, silent and broken watches, and lost or late writes. */
+/** One replica's Store, across a bad network: late, silent and broken watches, and lost or late writes. */
 export class FaultyStore {
+  /** The newest version that the watch has delivered, and how many restores had come before its list. */
+  cursor = 0;
+  listedAfterRestores = -1;
+  /** A write has met a server that differs from the replica's view, since a restore that the view predates. */
+  isContradicted = false;
+
   #backlog = [];
   #isDelivering = false;
   #isSilent = false;
   #isClosed = false;
+  #lists = 0;
+  #repliedVersion = 0;
+  #troubleAt = new Map();
 
-  /** `faults` holds each fault's probability, and may be changed while this runs. */
-  constructor(cluster, random, faults, onLanded) {
-    Object.assign(this, { cluster, random, faults, onLanded });
+  /** `link.faults` holds each fault's probability, and may be changed while this runs. */
+  constructor(cluster, random, link, onLanded) {
+    Object.assign(this, { cluster, random, link, onLanded });
+  }
+
+  /** When a fault last touched this replica's calls in the namespace. */
+  lastTroubleIn(namespace) {
+    const isBlind = this.cluster.isDown || this.#isSilent || this.listedAfterRestores < this.cluster.restores;
+    return isBlind
+      ? performance.now()
+      : Math.max(...['', namespace].map((key) => this.#troubleAt.get(key) ?? -Infinity));
   }
 
   watchNodes(watcher) {
@@ -20,90 +39,169 @@ export class FaultyStore {
 
   watchServers(_namespace, watcher) {
     this.watcher = watcher;
-    this.listener = ({ type, item }) => {
-      if (this.#happens('relist')) return this.#relist();
-      if (this.#happens('silence')) this.#goSilent();
-      this.#enqueue(() => watcher[type](item));
-    };
-    this.cluster.servers.listeners.add(this.listener);
-    this.#relist();
+    this.cluster.servers.listeners.add(this.#onChange);
+    this.cluster.outageListeners.add(this.#onOutage);
+    this.renewal = setInterval(() => this.reconnect(), WATCH_RENEWAL_MS);
+    this.#list();
   }
 
-  async write(before, after, { isWanted }) {
-    await sleep(this.#latency());
+  async write(before, after, { isWanted, timeoutMs }) {
+    await sleep(this.#jitter());
     if (this.#isClosed || !isWanted()) return { kind: 'unsent' };
-    if (this.#happens('unsent')) return { kind: 'unsent', cause: 'refused' };
+    const webhook = this.cluster.webhooks.get(before.namespace);
+    if (webhook && webhook !== 'strips') return this.#webhookAnswers(webhook, before.namespace, timeoutMs);
+    if (this.cluster.isDown || this.#happens('unsent')) return { kind: 'unsent', cause: 'refused' };
     if (this.#happens('throttled')) return { kind: 'throttled', retryInMs: 200 };
     if (this.#happens('rejected')) return { kind: 'rejected', error: unavailable('forbidden') };
+    if (this.#happens('lostRequest')) return { kind: 'unknown', cause: 'reset' };
+
+    const { restores } = this.cluster;
     const land = () => {
+      if (this.cluster.isDown || restores !== this.cluster.restores) return undefined;
       const outcome = this.cluster.write(before, after);
       if (outcome.kind === 'written') this.onLanded(before, outcome.stored);
       return outcome;
     };
-    if (this.#happens('lostRequest')) return { kind: 'unknown', cause: 'reset' };
     if (this.#happens('lateRequest')) {
       setTimeout(land, this.random() * 1500);
       return { kind: 'unknown', cause: 'timeout' };
     }
-    await sleep(this.#latency());
-    const outcome = land();
-    await sleep(this.#latency());
-    return this.#happens('lostReply') ? { kind: 'unknown', cause: 'reset' } : outcome;
+    const outcome = await this.#roundTrip(land);
+    if (!outcome) return { kind: 'unknown', cause: 'reset' };
+    if (outcome.kind !== 'written' && this.listedAfterRestores < restores) this.isContradicted = true;
+    return outcome;
+  }
+
+  async read(server) {
+    const answer = () => {
+      const stored = this.cluster.servers.items.get(idOf(server));
+      return stored ? { kind: 'found', stored } : { kind: 'gone' };
+    };
+    return (await this.#roundTrip(answer)) ?? { kind: 'failed' };
   }
 
   recordEvent() {}
 
+  /** As on a real API server, a new watch comes with a look at the current revision. */
   reconnect() {
+    if (this.#isSilent) this.#troubleAt.set('', performance.now());
     this.#isSilent = false;
     this.#deliver();
+    if (this.watchedAfterRestores === this.cluster.restores) return;
+    const lists = this.#lists;
+    this.#roundTrip(() => true).then((isAnswered) => {
+      if (!isAnswered || lists !== this.#lists) return;
+      if (this.cluster.revision < Math.max(this.cursor, this.#repliedVersion)) this.noteRestore();
+      else this.#list();
+    });
+  }
+
+  noteRestore() {
+    this.#repliedVersion = 0;
+    this.watcher.rewound();
+    this.#list();
   }
 
   close() {
     this.#isClosed = true;
-    this.cluster.servers.listeners.delete(this.listener);
+    clearInterval(this.renewal);
+    this.cluster.servers.listeners.delete(this.#onChange);
+    this.cluster.outageListeners.delete(this.#onOutage);
+  }
+
+  #onChange = ({ type, item }) => {
+    // A watch from a version that the store has yet to reach stays silent.
+    if (this.watchedAfterRestores !== this.cluster.restores) return;
+    if (this.#happens('relist')) return this.#list();
+    if (this.#happens('silence')) this.#isSilent = true;
+    this.#enqueue(() => {
+      this.cursor = Number(item.version);
+      this.watcher[type](item);
+    }, this.link.lagMs);
+  };
+
+  #onOutage = () => {
+    this.#troubleAt.set('', performance.now());
+    if (this.cluster.isDown) return this.watcher.failing({ kind: 'unreachable', cause: 'refused' });
+    // A resumed watch cannot tell that the store was restored, but a bumped revision makes it expire.
+    const hasExpired = this.listedAfterRestores < this.cluster.restores && this.cluster.revision > this.cursor;
+    if (this.listedAfterRestores < this.cluster.restores) this.#backlog = [];
+    if (hasExpired) this.#list();
+    else this.watcher.failing(undefined);
+    this.#deliver();
+  };
+
+  async #webhookAnswers(webhook, namespace, timeoutMs) {
+    this.#troubleAt.set(namespace, performance.now());
+    await sleep(webhook === 'hangs' ? timeoutMs : this.link.roundTripMs);
+    this.#troubleAt.set(namespace, performance.now());
+    return webhook === 'throttles' ? { kind: 'throttled', retryInMs: 1000 } : { kind: 'unknown', cause: 'a webhook' };
+  }
+
+  /** Undefined if the reply is lost. */
+  async #roundTrip(answer) {
+    const { restores } = this.cluster;
+    await sleep(this.#jitter() + this.link.roundTripMs / 2);
+    const reply = this.cluster.isDown ? undefined : answer();
+    await sleep(this.#jitter() + this.link.roundTripMs / 2);
+    const isLost = this.#isClosed || this.cluster.isDown || restores !== this.cluster.restores;
+    if (isLost || this.#happens('lostReply')) return undefined;
+    this.#repliedVersion = Math.max(this.#repliedVersion, reply?.stored?.version ?? 0);
+    return reply;
   }
 
   #happens(fault) {
-    return this.random() < (this.faults[fault] ?? 0);
+    const happens = this.random() < (this.link.faults[fault] ?? 0);
+    if (happens) this.#troubleAt.set('', performance.now());
+    return happens;
   }
 
-  #latency() {
-    return this.random() * (this.#happens('slow') ? 400 : 6);
-  }
-
-  #goSilent() {
-    this.#isSilent = true;
-    setTimeout(() => this.reconnect(), 5000);
+  #jitter() {
+    return this.random() * (this.#happens('slow') ? 400 : 4);
   }
 
   /** Whatever was not yet delivered is lost, and so is all that happens until the list is taken. */
-  #relist() {
+  #list() {
+    const list = ++this.#lists;
     this.#backlog = [];
+    this.#isSilent = false;
     this.#enqueue(async () => {
+      this.#troubleAt.set('', performance.now());
       this.watcher.listStarted();
-      await sleep(this.#latency() * 20);
-      const { version } = this.cluster;
+      await sleep(this.#jitter() * 20);
+      if (list !== this.#lists) return;
+      const { version, restores } = this.cluster;
       const items = [...this.cluster.servers.items.values()];
       this.#backlog = [];
+      this.watchedAfterRestores = restores;
       for (const item of items) {
+        if (list !== this.#lists) return;
         this.watcher.listed(item);
         if (this.random() < 0.1) await sleep(2);
       }
+      if (list !== this.#lists) return;
+      Object.assign(this, { cursor: Number(version), listedAfterRestores: restores, isContradicted: false });
+      this.#troubleAt.set('', performance.now());
       this.watcher.listEnded(version);
     });
   }
 
-  #enqueue(step) {
-    this.#backlog.push(step);
+  #enqueue(step, lagMs = 0) {
+    const dueAt = performance.now() + lagMs + this.link.roundTripMs / 2 + this.#jitter() / 4;
+    // The later a watch is, the more of its events arrive in one piece.
+    const pieceMs = Math.max(1, lagMs / 20);
+    this.#backlog.push({ step, dueAt: Math.ceil(dueAt / pieceMs) * pieceMs });
     this.#deliver();
   }
 
   async #deliver() {
     if (this.#isDelivering) return;
     this.#isDelivering = true;
-    while (this.#backlog.length > 0 && !this.#isSilent && !this.#isClosed) {
-      await sleep(this.#latency() / 4);
-      if (!this.#isClosed) await this.#backlog.shift()?.();
+    const isFlowing = () => !this.#isSilent && !this.#isClosed && !this.cluster.isDown;
+    while (this.#backlog.length > 0 && isFlowing()) {
+      const earlyMs = this.#backlog[0].dueAt - performance.now();
+      const wait = earlyMs > 0 ? sleep(Math.ceil(earlyMs)) : this.#backlog.shift().step();
+      if (wait) await wait;
     }
     this.#isDelivering = false;
   }

@@ -1,210 +1,211 @@
-// Several allocators, impatient callers, games and an Agones allocator, on one memory cluster under fake timers.
+// Several allocators, impatient callers, games and an Agones allocator, on one control plane under fake timers.
 import { vi } from 'vitest';
-import { LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
+import { idOf, LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
-import { allocatorOn, callOf, memoryCluster } from '../support/in-memory.js';
+import { allocatorOn, callOf } from '../support/in-memory.js';
 import { times } from '../support/processes.js';
-import { FaultyStore } from './faulty-store.js';
+import { SimulatedControlPlane } from './control-plane.js';
+import { FaultyStore, sleep } from './faulty-store.js';
+import { Matches } from './matches.js';
+import { hasRoom, Oracle } from './oracle.js';
 
-const SEATS = 4;
-const BUSY_MS = 1500;
-const CALLS = 40;
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-/** One stay of one server in Allocated. */
-class Match {
-  holders = new Map();
-  isOver = false;
-  shutDownByUsher = false;
-
-  constructor(name) {
-    this.name = name;
-  }
-}
+const DEFAULTS = {
+  replicas: 3,
+  namespaces: ['default'],
+  kinds: ['whole', 'shared'],
+  seats: 4,
+  calls: 40,
+  /** Calls and other events fall at random within this time. */
+  busyMs: 1500,
+  timeoutsMs: [15, 60, 600, 5000, 5000],
+  /** The shares of calls that have a key, whose caller leaves, and whose reply cannot be sent. */
+  keyed: 0.6,
+  leaving: 0.1,
+  unsendable: 0.05,
+  copies: [1, 1, 2, 4],
+  roundTripMs: 0,
+  lagMs: 0,
+  faults: {},
+  outsiders: 0,
+  matchEnds: 0,
+  crashes: 0,
+  busyGames: 0,
+  mostMatches: Infinity,
+  /** Each is given the world, and runs beside the calls. */
+  episodes: [],
+};
+const START_MS = 500;
+const BUSY_GAME_MS = 150;
+/** A silent watch is replaced within 20 s, and a grant is given back within 10 s more. */
+const SETTLING_MS = 30_000;
 
 export class World {
-  matches = [];
-  /** For each call, the matches that its copies were told, and whether each was over by then. */
-  answers = new Map();
   errors = [];
-  #current = new Map();
-  #byStamp = new Map();
+  cluster = new SimulatedControlPlane();
+  matches = new Matches(this.cluster);
+  oracle = new Oracle(this.cluster);
+  /** Namespaces in which a webhook has taken the ledger's promises away. */
+  stripped = new Set();
   #started = 0;
 
   constructor(seed, plan) {
-    Object.assign(this, { seed, plan, random: seeded(seed), faults: { ...plan.faults }, cluster: memoryCluster() });
-    this.cluster.servers.listeners.add(({ type, item }) => this.#follow(type, item));
-    for (const kind of ['whole', 'shared']) {
-      for (const index of times(plan.servers, Number)) {
-        const lists = { names: { values: [], capacity: 100 } };
-        this.cluster.put(
-          server({ name: `${kind}-${index}`, node: `n${index % 3}`, labels: { kind }, ...seats(SEATS), lists }),
-        );
-      }
+    this.plan = { ...DEFAULTS, ...plan };
+    this.random = seeded(seed);
+    const { namespaces, kinds, servers, faults, roundTripMs, lagMs } = this.plan;
+    this.link = { faults, roundTripMs, lagMs };
+    for (const namespace of namespaces) {
+      for (const kind of kinds) for (const index of times(servers, Number)) this.#addServer(namespace, kind, index);
     }
-    this.replicas = times(3, () => this.#startReplica());
+    this.replicas = times(this.plan.replicas, () => this.#startReplica());
   }
 
   async run() {
-    const at = (action) => sleep(200 + this.random() * BUSY_MS).then(action);
-    const { outsiders = 0, matchEnds = 0, crashes = 0 } = this.plan;
+    const { plan } = this;
+    const at = (action) => sleep(START_MS + this.random() * plan.busyMs).then(action);
     const activity = [
-      ...times(CALLS, (index) => at(() => this.#caller(`call-${index}`))),
-      ...times(20, () => at(() => this.#sdkWrites())),
-      ...times(outsiders, (index) => at(() => this.#agonesAllocates(`agones-${index}`))),
-      ...times(matchEnds, () => at(() => this.#matchEnds())),
-      ...times(crashes, () => at(() => this.#crash())),
+      ...times(plan.calls, (index) => at(() => this.#caller(`call-${index}`))),
+      ...times(20, () => at(() => this.#sdkWrites(this.#pick([...this.cluster.servers.items.keys()])))),
+      ...times(plan.busyGames, (index) => this.#busyGame(index)),
+      ...times(plan.outsiders, (index) => at(() => this.#agonesAllocates(`agones-${index}`))),
+      ...times(plan.matchEnds, () => at(() => this.#matchEnds())),
+      ...times(plan.crashes, () => at(() => this.#crash())),
+      ...plan.episodes.map((episode) => sleep(START_MS).then(() => episode(this))),
     ];
     let isDone = false;
     Promise.all(activity).then(() => (isDone = true));
-    await vi.advanceTimersByTimeAsync(BUSY_MS + 3000);
-    for (const fault of Object.keys(this.faults)) this.faults[fault] = 0;
-    for (let second = 0; second < 120 && !isDone; second++) await vi.advanceTimersByTimeAsync(1000);
-    await vi.advanceTimersByTimeAsync(10_000);
-    const stuck = this.replicas.filter(({ gauges }) => gauges.calls + gauges.giveBacks > 0);
+    await vi.advanceTimersByTimeAsync(plan.busyMs + 3000);
+    this.link.faults = {};
+    for (let second = 0; second < 300 && !isDone; second++) await vi.advanceTimersByTimeAsync(1000);
+    await vi.advanceTimersByTimeAsync(SETTLING_MS);
+    const stuck = this.replicas.filter(({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks > 0);
     if (!isDone || stuck.length > 0) this.errors.push('work is left unfinished');
-    for (const replica of this.replicas) replica.close();
+    for (const { allocator } of this.replicas) allocator.close();
     vi.clearAllTimers();
     return this;
+  }
+
+  breaches() {
+    const { errors, matches, oracle, plan } = this;
+    const leaks = plan.mayLeak ? [] : matches.leaks((namespace) => this.stripped.has(namespace));
+    const spread = matches.all.length > plan.mostMatches ? [`${matches.all.length} servers were opened`] : [];
+    return [...errors, ...spread, ...matches.unsafe(plan.seats), ...oracle.overreach(), ...oracle.verdicts, ...leaks];
   }
 
   #pick(items) {
     return items[Math.floor(this.random() * items.length)];
   }
 
+  #emptyServer(namespace, kind, name, node) {
+    const lists = { names: { values: [], capacity: 1000 } };
+    return server({ name, namespace, node, labels: { kind }, ...seats(this.plan.seats), lists });
+  }
+
+  #addServer(namespace, kind, index) {
+    this.cluster.put(this.#emptyServer(namespace, kind, `${kind}-${index}`, `n${index % 3}`));
+  }
+
   #startReplica() {
-    const store = new FaultyStore(this.cluster, this.random, this.faults, (before, after) => {
-      if (after.state === 'Shutdown') this.matches.findLast(({ name }) => name === before.name).shutDownByUsher = true;
+    const store = new FaultyStore(this.cluster, this.random, this.link, (before, after) => {
+      this.oracle.landed(before, after);
+      if (after.state === 'Shutdown') this.matches.noteShutdown(after);
     });
-    return allocatorOn(store, { replica: `replica.${String(++this.#started).padStart(6, '0')}`, random: this.random });
+    const replica = `replica.${String(++this.#started).padStart(6, '0')}`;
+    const limits = { maxConcurrent: this.plan.maxConcurrentWrites ?? 64 };
+    return { store, allocator: allocatorOn(store, { replica, limits, random: this.random }) };
   }
 
   /** Always the first replica, so that others have watched throughout. */
   #crash() {
-    this.replicas[0].close();
+    this.replicas[0].allocator.close();
     this.replicas[0] = this.#startReplica();
   }
 
-  #follow(type, item) {
-    let match = this.#current.get(item.name);
-    if (type === 'deleted' || item.state !== 'Allocated') {
-      if (match) match.isOver = true;
-      this.#current.delete(item.name);
-      return;
-    }
-    if (!match) {
-      this.matches.push((match = new Match(item.name)));
-      this.#current.set(item.name, match);
-    }
-    const stamp = item.annotations.get(LAST_ALLOCATED);
-    if (!this.#byStamp.has(stamp)) this.#byStamp.set(stamp, match);
-  }
-
-  async #caller(id) {
-    const kind = this.#pick(['whole', 'shared']);
-    const isKeyed = this.plan.everyoneRetries || this.random() < 0.6;
-    const json =
-      kind === 'whole'
+  async #caller(caller) {
+    const { plan } = this;
+    const [namespace, kind] = [this.#pick(plan.namespaces), this.#pick(plan.kinds)];
+    const isKeyed = plan.everyoneRetries || this.random() < plan.keyed;
+    const json = {
+      namespace,
+      metadata: { labels: { [caller]: 'yes' } },
+      ...(kind === 'whole'
         ? { gameServerSelectors: [{ matchLabels: { kind } }] }
-        : seatRequest({ lists: { names: { addValues: [id] } } }, { kind });
+        : seatRequest({ lists: { names: { addValues: [caller] } } }, { kind })),
+    };
     const copy = async () => {
-      const tries = this.plan.everyoneRetries ? 200 : isKeyed ? this.#pick([1, 1, 3]) : 1;
+      const tries = plan.everyoneRetries ? 200 : isKeyed ? this.#pick([1, 1, 3]) : 1;
       for (let attempt = 0; attempt < tries; attempt++) {
-        if (await this.#attempt(id, json, isKeyed)) return;
+        const options = isKeyed && { idempotencyKey: caller, isRetry: attempt > 0 };
+        if (await this.#attempt({ caller, namespace, kind }, json, options)) return;
         await sleep(this.random() * 200);
       }
     };
-    await Promise.all(times(isKeyed ? this.#pick([1, 1, 2, 4]) : 1, () => sleep(this.random() * 8).then(copy)));
+    await Promise.all(times(isKeyed ? this.#pick(plan.copies) : 1, () => sleep(this.random() * 8).then(copy)));
   }
 
-  async #attempt(id, json, isKeyed) {
+  async #attempt(who, json, keyOptions) {
+    const { plan } = this;
     const leaving = new AbortController();
-    if (this.random() < 0.1) setTimeout(() => leaving.abort(), this.random() * 25);
-    const options = {
-      timeoutMs: this.#pick([15, 60, 600, 5000, 5000]),
-      signal: leaving.signal,
-      waitMs: this.#pick([0, 0, 300]),
-    };
-    try {
-      const allocation = await this.#pick(this.replicas).allocate(
-        callOf(json, { ...options, idempotencyKey: isKeyed ? id : undefined }),
-      );
-      if (this.random() < 0.05) return (allocation.giveBack(), false);
-      const match = this.#byStamp.get(allocation.server.annotations.get(LAST_ALLOCATED));
-      if (!match) return this.errors.push(`${id} was answered with a write that never landed`);
-      match.holders.set(id, allocation.server);
-      const live = (this.answers.get(id) ?? []).filter((earlier) => !earlier.isOver && earlier !== match);
-      if (live.length > 0 && !match.isOver) this.errors.push(`${id} holds both ${live[0].name} and ${match.name}`);
-      this.answers.set(id, [...live, match]);
-      return true;
-    } catch (error) {
-      if (['INTERNAL', 'INVALID_ARGUMENT', undefined].includes(error.code)) this.errors.push(`${id}: ${error.message}`);
+    if (this.random() < plan.leaving) setTimeout(() => leaving.abort(), this.random() * 25);
+    const options = { timeoutMs: this.#pick(plan.timeoutsMs), signal: leaving.signal, waitMs: this.#pick([0, 0, 300]) };
+    const replica = this.#pick(this.replicas);
+    const hasCrashed = () => !this.replicas.includes(replica);
+    const ended = this.oracle.began({ ...who, ...options, ...keyOptions, store: replica.store, hasCrashed });
+    const allocation = await replica.allocator.allocate(callOf(json, { ...options, ...keyOptions })).catch(ended);
+    if (!allocation) return false;
+    ended();
+    if (this.random() < plan.unsendable) {
+      // Asking twice must do no more than asking once.
+      times(this.#pick([1, 2]), () => allocation.giveBack());
       return false;
+    }
+    const problem = this.matches.tell(who.caller, allocation.server, !this.stripped.has(who.namespace));
+    if (problem) this.errors.push(problem);
+    return true;
+  }
+
+  /** Undefined in an outage. */
+  #writeAsOutsider(server) {
+    return this.cluster.isDown ? undefined : this.cluster.put(server);
+  }
+
+  #sdkWrites(id) {
+    const target = this.cluster.servers.items.get(id);
+    const labels = target && new Map(target.labels).set('agones.dev/sdk-tick', this.cluster.version);
+    if (target) this.#writeAsOutsider({ ...target, labels });
+  }
+
+  /** The game of one of the oldest shared matches keeps writing its GameServer. */
+  async #busyGame(age) {
+    for (let elapsed = 0; elapsed < this.plan.busyMs + 5000; elapsed += BUSY_GAME_MS) {
+      await sleep(BUSY_GAME_MS);
+      this.#sdkWrites([...this.matches.current.values()].filter(({ kind }) => kind === 'shared')[age]?.id);
     }
   }
 
-  #sdkWrites() {
-    const target = this.#pick([...this.cluster.servers.items.values()]);
-    if (!target) return;
-    this.cluster.put({
-      ...target,
-      labels: new Map(target.labels).set('agones.dev/sdk-tick', String(this.cluster.version)),
-    });
-  }
-
   /** It knows nothing of the ledger, and leaves it as it is. */
-  #agonesAllocates(id) {
+  #agonesAllocates(caller) {
     // A documented limit: a match that Usher did not open can end and be followed by another unnoticed, if nobody watched.
-    const isUntraceable = (ledger) => this.plan.mayLeak && ledger && !ledger.opened;
-    const isFree = ({ state, labels, counters, ledger }) =>
-      (state === 'Ready' && !isUntraceable(ledger)) ||
-      (state === 'Allocated' && labels.get('kind') === 'shared' && counters.get('players').count < SEATS);
-    const free = [...this.cluster.servers.items.values()].filter(isFree);
+    const isUntraceable = ({ state, ledger }) => this.plan.mayLeak && state === 'Ready' && ledger && !ledger.opened;
+    const free = [...this.cluster.servers.items.values()].filter((each) => hasRoom(each) && !isUntraceable(each));
     const used = free.filter(({ ledger }) => ledger);
     const target = this.#pick(used.length > 0 ? used : free);
     if (!target) return;
+    const [players, names] = [target.counters.get('players'), target.lists.get('names')];
     const seated = target.labels.get('kind') === 'shared' && {
-      counters: new Map([['players', { count: target.counters.get('players').count + 1n, capacity: BigInt(SEATS) }]]),
-      lists: new Map([['names', { values: [...target.lists.get('names').values, id], capacity: 100 }]]),
+      counters: new Map([['players', { ...players, count: players.count + 1n }]]),
+      lists: new Map([['names', { ...names, values: [...names.values, caller] }]]),
     };
-    const stored = this.cluster.put({
-      ...target,
-      ...seated,
-      state: 'Allocated',
-      annotations: new Map([[LAST_ALLOCATED, id]]),
-    });
-    this.#current.get(target.name).holders.set(id, stored);
+    const annotations = new Map([[LAST_ALLOCATED, caller]]);
+    const stored = this.#writeAsOutsider({ ...target, ...seated, state: 'Allocated', annotations });
+    if (stored) this.matches.current.get(idOf(stored)).holders.set(caller, Number(stored.version));
   }
 
   /** The game shuts down, or empties itself and returns to Ready. */
   #matchEnds() {
-    const match = this.#pick([...this.#current.values()].filter(({ holders }) => holders.size > 0));
-    if (!match) return;
-    if (this.random() < 0.3) return this.cluster.delete(`default/${match.name}`);
-    const { counters, lists } = server({ name: '', ...seats(SEATS), lists: { names: { values: [], capacity: 100 } } });
-    this.cluster.put({ ...this.cluster.get(match.name), state: 'Ready', counters, lists });
-  }
-
-  /** Breaches of the promises that hold whatever happens. */
-  unsafe() {
-    const breaches = [...this.errors];
-    for (const { name, holders, isOver, shutDownByUsher } of this.matches) {
-      const held = [...holders.keys()];
-      if (shutDownByUsher && held.length > 0) breaches.push(`${name} was shut down under ${held}`);
-      if (held.length > (name.startsWith('whole') ? 1 : SEATS)) breaches.push(`${name} was granted to ${held}`);
-      if (isOver || name.startsWith('whole')) continue;
-      const { counters, lists } = this.cluster.get(name);
-      if (counters.get('players').count < held.length) breaches.push(`${name} counts fewer seats than ${held}`);
-      for (const id of held) if (!lists.get('names').values.includes(id)) breaches.push(`${id} was taken off ${name}`);
-    }
-    return breaches;
-  }
-
-  /** Servers and seats that nobody was told about. */
-  leaks() {
-    return [...this.#current.values()].flatMap(({ name, holders }) => {
-      const taken = name.startsWith('whole') ? 1 : Number(this.cluster.get(name).counters.get('players').count);
-      return holders.size === 0 || taken > holders.size ? [`${name} has ${taken} taken and ${holders.size} held`] : [];
-    });
+    const match = this.#pick([...this.matches.current.values()].filter(({ holders }) => holders.size > 0));
+    if (!match || this.cluster.isDown) return;
+    if (this.random() < 0.3) return this.cluster.delete(match.id);
+    const { labels, counters, lists } = this.#emptyServer(match.namespace, match.kind, '');
+    this.cluster.put({ ...this.cluster.servers.items.get(match.id), state: 'Ready', labels, counters, lists });
   }
 }

@@ -1,0 +1,151 @@
+// What each simulation puts the allocators through. world.js has the defaults.
+import { sleep } from './faulty-store.js';
+
+const MINUTE = 60_000;
+const NETWORK = {
+  slow: 0.03,
+  unsent: 0.03,
+  throttled: 0.01,
+  rejected: 0.01,
+  lostRequest: 0.04,
+  lateRequest: 0.04,
+  lostReply: 0.08,
+  silence: 0.003,
+};
+const FAR = { roundTripMs: 30, lagMs: 200 };
+/** Every call has time enough, and stays for its answer. */
+const PATIENT = { timeoutsMs: [5000], leaving: 0, unsendable: 0, copies: [1] };
+
+const outage = (afterMs, forMs) => async (world) => {
+  await sleep(world.random() * afterMs);
+  world.cluster.setDown(true);
+  await sleep(forMs);
+  world.cluster.setDown(false);
+};
+
+const webhook = (namespace, behaviour, forMs) => async (world) => {
+  if (behaviour === 'strips') world.stripped.add(namespace);
+  world.cluster.webhooks.set(namespace, behaviour);
+  await sleep(forMs);
+  world.cluster.webhooks.delete(namespace);
+};
+
+/** Writes are refused and the watch says nothing, so that what was in doubt stays so for minutes. */
+const lockOut = (afterMs, forMs) => async (world) => {
+  await sleep(world.random() * afterMs);
+  const { faults } = world.link;
+  Object.assign(world.link, { faults: { rejected: 1, lostReply: 1 }, lagMs: forMs });
+  await sleep(forMs);
+  Object.assign(world.link, { faults, lagMs: 0 });
+};
+
+const restore = (isBumped) => async (world) => {
+  const { cluster, matches, oracle, plan } = world;
+  await sleep((world.random() * plan.busyMs) / 4);
+  const goBack = [cluster.backUp(), matches.backUp()];
+  await sleep((world.random() * plan.busyMs) / 4);
+  cluster.setDown(true);
+  await sleep(500);
+  for (const step of goBack) step(isBumped);
+  oracle.restored();
+  cluster.setDown(false);
+};
+
+// Leaks are allowed only where docs/guarantees.md says that doubt leaves a server Allocated.
+export const PLANS = {
+  'a bad network and other writers': { servers: 30, faults: NETWORK, outsiders: 6, matchEnds: 8 },
+  'a small fleet that sells out': { servers: 4, faults: NETWORK, outsiders: 2, matchEnds: 15 },
+  'a sell-out with nothing wrong': { servers: 3, ...FAR, outsiders: 4, matchEnds: 10 },
+  relists: { servers: 30, faults: { ...NETWORK, relist: 0.03 }, matchEnds: 8 },
+  'crashes, with callers that retry': { servers: 150, faults: NETWORK, crashes: 4, everyoneRetries: true, weight: 2 },
+  'an outage of minutes': { servers: 30, faults: NETWORK, episodes: [outage(1500, 3 * MINUTE)], grants: 4 },
+  'minutes of doubt': {
+    servers: 6,
+    kinds: ['shared'],
+    faults: { lostReply: 0.5 },
+    keyed: 0.2,
+    unsendable: 0.4,
+    lagMs: 300,
+    episodes: [lockOut(1500, 2 * MINUTE)],
+    grants: 2,
+    weight: 2,
+  },
+  'a restore': { servers: 40, busyMs: 8000, matchEnds: 8, episodes: [restore(false)], mayLeak: true },
+  'a restore of a fleet that had sold out': {
+    servers: 5,
+    busyMs: 4000,
+    matchEnds: 10,
+    unsendable: 0.2,
+    episodes: [restore(false)],
+    mayLeak: true,
+    grants: 4,
+  },
+  'a restore that bumps the revision': {
+    servers: 8,
+    busyMs: 4000,
+    unsendable: 0.2,
+    episodes: [restore(true)],
+    mayLeak: true,
+  },
+  'a webhook that strips ledgers': {
+    servers: 30,
+    namespaces: ['default', 'stripped'],
+    faults: { lostReply: 0.1, lateRequest: 0.05 },
+    episodes: [webhook('stripped', 'strips', MINUTE)],
+  },
+  'broken namespaces beside a healthy one': {
+    servers: 40,
+    replicas: 1,
+    maxConcurrentWrites: 8,
+    namespaces: ['default', 'failing', 'hanging', 'throttled'],
+    calls: 150,
+    busyMs: 8000,
+    episodes: Object.entries({ failing: 'fails', hanging: 'hangs', throttled: 'throttles' }).map((each) =>
+      webhook(...each, 2 * MINUTE),
+    ),
+    weight: 6,
+  },
+  'busy games behind a lagging watch': {
+    servers: 12,
+    seats: 100,
+    ...FAR,
+    ...PATIENT,
+    replicas: 1,
+    busyGames: 3,
+    busyMs: 4000,
+  },
+  'ten replicas that all want seats': {
+    servers: 12,
+    seats: 100,
+    kinds: ['shared'],
+    replicas: 10,
+    ...FAR,
+    ...PATIENT,
+    calls: 240,
+    mostMatches: 6,
+    busyMs: 8000,
+    weight: 10,
+  },
+  'more keys on a server than it remembers': {
+    servers: 1,
+    seats: 1000,
+    kinds: ['shared'],
+    replicas: 1,
+    ...PATIENT,
+    keyed: 1,
+    calls: 600,
+    busyMs: 20,
+    lagMs: 800,
+    weight: 15,
+  },
+  'everything at once': {
+    servers: 8,
+    namespaces: ['default', 'other'],
+    faults: { ...NETWORK, relist: 0.03 },
+    outsiders: 12,
+    matchEnds: 20,
+    crashes: 3,
+    busyGames: 1,
+    mayLeak: true,
+  },
+};
