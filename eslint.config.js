@@ -40,7 +40,7 @@ const layering = LAYERS.slice(0, -1).map((layer, index) => ({
 }));
 
 export default [
-  { ignores: ['**/dist/', '.tools/'] },
+  { ignores: ['**/dist/', '**/generated/', '.tools/'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   ...tseslint.configs.strictTypeChecked.map((config) => ({ ...config, files: ['**/*.ts'] })),

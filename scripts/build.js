@@ -1,20 +1,28 @@
-// Compiles the server and the client, and the descriptors that gRPC reflection serves.
+// Generates types from the protos, compiles the server and the client, and builds the descriptors that gRPC reflection serves.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const require = createRequire(import.meta.url);
-const run = (pkg, bin, ...args) => {
-  const script = path.join(path.dirname(require.resolve(`${pkg}/package.json`)), 'bin', bin);
+const GENERATED = 'clients/typescript/src/generated';
+
+function run(pkg, bin, ...args) {
+  const manifest = require.resolve(`${pkg}/package.json`);
+  const script = path.join(path.dirname(manifest), require(manifest).bin[bin]);
   // Buf's installer may have replaced its launcher by the binary itself, and npm 11 may have skipped that installer.
-  const [command, ...first] =
-    pkg === 'typescript' || process.platform === 'win32' ? [process.execPath, script] : [script];
+  const [command, ...first] = bin === 'buf' && process.platform !== 'win32' ? [script] : [process.execPath, script];
   execFileSync(command, [...first, ...args], { stdio: ['ignore', 2, 2] });
-};
+}
 
 try {
+  rmSync(GENERATED, { recursive: true, force: true });
+  // These options must be the ones that the client loads the protos with.
+  const options =
+    '--keepCase --longs=String --enums=String --defaults --importFileExtension=.js --grpcLib=@grpc/grpc-js';
+  const protos = ['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'];
+  run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
   run('typescript', 'tsc', '--build');
   run(
     '@bufbuild/buf',

@@ -7,7 +7,7 @@ export const REQUEST_TIMEOUT_MS = 5000;
 
 /** Reads an object, or creates one from `body`. Undefined if there is none; rejects with UNAVAILABLE. */
 export async function askApiServer(api: ApiClient, path: string, body?: object): Promise<unknown> {
-  if (api.pauseMs > 0) throw unavailable('the API server asked Usher to slow down');
+  if (api.pauseMs() > 0) throw unavailable('the API server asked Usher to slow down');
   const request = body ? { method: 'POST', body: JSON.stringify(body) } : { method: 'GET' };
   const reply = await api.request({ ...request, path, timeoutMs: REQUEST_TIMEOUT_MS }).catch((error: unknown) => {
     throw unavailable(`cannot reach the API server: ${messageOf(error)}`);

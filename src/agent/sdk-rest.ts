@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { asUsherError, invalid, quote, UsherError } from '../allocation/errors.js';
 import { parseJsonBody } from '../input/exact-json.js';
 import { Field } from '../input/field.js';
-import { MAX_REQUEST_BYTES } from '../input/read-request.js';
+import { MAX_REQUEST_BYTES } from '../input/limits.js';
 import type { ByteBudget, Caller } from '../transport/exchange.js';
 import type { HttpExchange } from '../transport/http-exchange.js';
 import { codesFor } from '../transport/status.js';

@@ -16,8 +16,6 @@ export interface SkippedAction {
 export interface ActionResult extends Pick<GameServer, 'counters' | 'lists'> {
   readonly effects: Effects;
   readonly skipped: readonly SkippedAction[];
-  /** Whether a count or a list was cut to fit. */
-  readonly clipped: boolean;
 }
 
 const clip = (count: bigint, capacity: bigint): bigint => (count < 0n ? 0n : count > capacity ? capacity : count);
@@ -26,21 +24,18 @@ function applyToCounter(counter: Counter, action: CounterAction) {
   const capacity = action.capacity ?? counter.capacity;
   const start = action.capacity === undefined ? counter.count : clip(counter.count, capacity);
   const count = action.change === undefined ? start : clip(start + action.change, capacity);
-  const change = count - start;
-  return { counter: { count, capacity }, change, clipped: start !== counter.count || change !== (action.change ?? 0n) };
+  return { counter: { count, capacity }, change: count - start };
 }
 
 function applyToList(list: List, action: ListAction, newCapacity: number | undefined) {
   const capacity = newCapacity ?? list.capacity;
   const start = newCapacity === undefined ? list.values : list.values.slice(0, capacity);
-  const wanted = action.add.length > 0 ? [...new Set([...start, ...action.add])] : start;
-  const filled = action.add.length > 0 ? wanted.slice(0, capacity) : start;
+  const filled = action.add.length > 0 ? [...new Set([...start, ...action.add])].slice(0, capacity) : start;
   const doomed = new Set(action.remove);
   return {
     list: { capacity, values: filled.filter((value) => !doomed.has(value)) },
     added: filled.slice(start.length).filter((value) => !doomed.has(value)),
     removed: start.filter((value) => doomed.has(value)),
-    clipped: start.length < list.values.length || filled.length < wanted.length,
   };
 }
 
@@ -49,7 +44,6 @@ export function applyActions(server: GameServer, actions: Actions): ActionResult
   const lists = new Map<string, List>();
   const effects = { counts: [] as [string, bigint][], lists: [] as [string, string[], string[]][] };
   const skipped: SkippedAction[] = [];
-  let clipped = false;
 
   for (const [key, action] of actions.counters) {
     if (action.capacity === undefined && action.change === undefined) continue;
@@ -61,7 +55,6 @@ export function applyActions(server: GameServer, actions: Actions): ActionResult
     const result = applyToCounter(counter, action);
     counters.set(key, result.counter);
     if (result.change !== 0n) effects.counts.push([key, result.change]);
-    clipped ||= result.clipped;
   }
 
   for (const [key, action] of actions.lists) {
@@ -80,15 +73,9 @@ export function applyActions(server: GameServer, actions: Actions): ActionResult
     );
     lists.set(key, result.list);
     if (result.added.length + result.removed.length > 0) effects.lists.push([key, result.added, result.removed]);
-    clipped ||= result.clipped;
   }
 
-  return { counters: merged(server.counters, counters), lists: merged(server.lists, lists), effects, skipped, clipped };
-}
-
-export function appliesInFull(server: GameServer, actions: Actions): boolean {
-  const { clipped, skipped } = applyActions(server, actions);
-  return !clipped && skipped.length === 0;
+  return { counters: merged(server.counters, counters), lists: merged(server.lists, lists), effects, skipped };
 }
 
 /** Undoes `effects` as far as they still fit. Only list values that pass `mayReverse` are touched. */

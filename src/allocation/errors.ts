@@ -23,11 +23,18 @@ export interface Shortfall {
   readonly ruledOut: ReadonlyMap<string, number>;
 }
 
+interface ErrorDetails {
+  readonly field?: string;
+  readonly shortfalls?: readonly Shortfall[];
+  /** The call was turned away before anything was done for it, so its caller has nothing to recover or withdraw. */
+  readonly wasNotRun?: boolean;
+}
+
 export class UsherError extends Error {
   constructor(
     readonly code: ErrorCode,
     message: string,
-    readonly details: { readonly field?: string; readonly shortfalls?: readonly Shortfall[] } = {},
+    readonly details: ErrorDetails = {},
   ) {
     super(message);
   }
@@ -40,6 +47,8 @@ export const invalid = (field: string, problem: string): UsherError =>
 
 export const unavailable = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause);
 
+export const notRun = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause, { wasNotRun: true });
+
 export const messageOf = (error: unknown): string =>
   error instanceof AggregateError && !error.message
     ? error.errors.map(messageOf).join('; ')
@@ -50,6 +59,13 @@ export const messageOf = (error: unknown): string =>
 export const asUsherError = (error: unknown): UsherError =>
   error instanceof UsherError ? error : new UsherError('INTERNAL', `internal error: ${messageOf(error)}`);
 
+/** Control characters other than the line feed, line separators, and those that reorder the text around them. */
+const UNPRINTABLE = /(?!\n)[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+/** Text that cannot steer a terminal. The escapes are JSON's, so JSON stays valid and keeps its value. */
+export const printable = (text: string): string =>
+  text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
 /** A caller's text as it may appear in a message: short, on one line and in quotes. */
 export const quote = (text: string, limit = 80): string =>
-  JSON.stringify(text.length > limit ? `${text.slice(0, limit)}...` : text);
+  printable(JSON.stringify(text.length > limit ? `${text.slice(0, limit)}...` : text));

@@ -6,6 +6,7 @@ import {
   endGrantsThrough,
   KEYS_REMEMBERED,
   ledgerOf,
+  mayFollow,
   VALUES_REMEMBERED,
   type KeyedGrant,
   type Ledger,
@@ -16,6 +17,8 @@ import type { Actions, AllocationRequest } from './request.js';
 /** A holder that never lets go. It stands for every holder beyond the few that a grant lists. */
 export const PERMANENT_HOLDER = '*';
 const HOLDERS_LISTED = 6;
+/** In place of a value's hash in `touched`, it marks a grant that was undone. Older replicas keep such rows. */
+const UNDONE = 0;
 
 export interface Write extends WriteId {
   /** The value for last-allocated; no two writes share one. */
@@ -29,6 +32,8 @@ export interface Hold {
   /** Set for a keyed grant, which several calls may hold. */
   readonly holder: string | undefined;
   readonly effects: Effects | undefined;
+  /** The write that made the grant, if known. After a restore, its serial can name another grant. */
+  readonly write?: WriteId;
 }
 
 export interface KeyClaim {
@@ -88,7 +93,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
         touched: touch(ledger, request.actions, serial),
       },
     },
-    hold: { origin: ledger.origin, serial, holder: claim?.holder, effects },
+    hold: { origin: ledger.origin, serial, holder: claim?.holder, effects, write },
     skipped,
   };
 }
@@ -117,9 +122,12 @@ export function pin(server: GameServer, hold: Hold & { holder: string }): GameSe
 /** Lets go of a hold, and undoes the grant if it was the last. Undefined if there is nothing that may be changed. */
 export function giveBack(server: GameServer, hold: Hold): GameServer | undefined {
   let ledger = ledgerHolding(server, hold);
-  if (!ledger || server.deleting) return undefined;
+  if (!ledger || server.deleting || (hold.write && !mayFollow(server, hold.write))) return undefined;
 
-  if (hold.holder !== undefined) {
+  if (hold.holder === undefined) {
+    if (ledger.touched.some(([hash, serial]) => hash === UNDONE && serial === hold.serial)) return undefined;
+    ledger = { ...ledger, touched: [...ledger.touched, [UNDONE, hold.serial] as const].slice(-VALUES_REMEMBERED) };
+  } else {
     const record = ledger.keyed.find(({ serial }) => serial === hold.serial);
     if (!record?.holders.includes(hold.holder)) return undefined;
     const others = record.holders.filter((holder) => holder !== hold.holder);

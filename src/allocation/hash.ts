@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { fingerprint, type AllocationRequest, type CallOptions } from './request.js';
+import { fingerprint, matchOptionsIn, type AllocationRequest, type CallOptions } from './request.js';
 
 // Ledgers store these hashes, so changing what any of them returns changes the stored format.
 
@@ -12,7 +12,7 @@ export function quickHash(text: string, seed = 0x811c9dc5): number {
   return (hash ^ (hash >>> 16)) >>> 0;
 }
 
-const digest = (text: string, length: number): string =>
+export const digest = (text: string, length?: number): string =>
   createHash('sha256').update(text).digest('base64url').slice(0, length);
 
 export const hashKey = (idempotencyKey: string): string => digest(idempotencyKey, 16);
@@ -23,6 +23,8 @@ export const hashCallId = (callId: string): string => digest(callId, 8);
 export function hashRequest(request: AllocationRequest, options: CallOptions): string {
   const selectors = request.selectors.map(({ state, labels, counters, lists }) => [state, labels, counters, lists]);
   const { scheduling, priorities, metadata, actions } = request;
-  const extras = [options.strict ?? false, options.nodeSelector ?? []];
+  // Format 1 always holds these two. Any other counts only where it is used, so that stored hashes stay valid.
+  const { strict = false, nodeSelector = [], ...others } = options;
+  const extras = [strict, nodeSelector, ...matchOptionsIn(others)];
   return digest(fingerprint([selectors, scheduling, priorities, metadata, actions, extras]), 8);
 }

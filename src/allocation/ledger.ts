@@ -37,7 +37,7 @@ export interface Ledger {
   /** Grants not given back since Usher took the server from Ready. 0 once anyone else may hold the server. */
   readonly soleGrants: number;
   readonly keyed: readonly KeyedGrant[];
-  /** The newest grant that asked to add or delete each list value, by the value's hash. Oldest first. */
+  /** The newest grant that asked to add or delete each list value, by its hash; and grants undone. Oldest first. */
   readonly touched: readonly (readonly [valueHash: number, serial: number])[];
 }
 
@@ -72,6 +72,12 @@ export function signed(server: GameServer, write: WriteId): GameServer {
 export const lastWriteBy = (server: GameServer, replica: string): number | undefined =>
   server.ledger?.writers.find(([name]) => name === replica)?.[1];
 
+/** Whether the write is, or may be, part of this version's past. A ledger can rule out only a recent writer's. */
+export function mayFollow({ ledger }: GameServer, { replica, number }: WriteId): boolean {
+  const newest = ledger?.writers.find(([name]) => name === replica)?.[1];
+  return newest === undefined ? !ledger || ledger.writers.length >= WRITERS_REMEMBERED : newest >= number;
+}
+
 export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
   serial <= ledger.ended
     ? ledger
@@ -86,13 +92,13 @@ export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
 
 /**
  * Other writers never update the ledger, so this adds what their changes mean for it.
- * `afterGap` says that versions between `previous` and `server` may have gone unseen.
+ * `afterGap` says that versions between the one that had `previous` and `server` may have gone unseen.
  */
-export function interpret(server: GameServer, previous: GameServer | undefined, afterGap: boolean): GameServer {
+export function interpret(server: GameServer, previous: Ledger | undefined, afterGap: boolean): GameServer {
   let { ledger } = server;
   if (!ledger) return server;
 
-  const known = previous?.ledger?.origin === ledger.origin ? previous.ledger : undefined;
+  const known = previous?.origin === ledger.origin ? previous : undefined;
   const hasLeftAllocated = server.state !== 'Allocated' || (ledger.opened && server.stateSetElsewhere);
   ledger = endGrantsThrough(ledger, hasLeftAllocated ? ledger.serial : (known?.ended ?? 0));
   if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) {

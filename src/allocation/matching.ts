@@ -12,8 +12,10 @@ export const listFits = (list: List | undefined, bounds: ListBounds): boolean =>
   within(roomInList(list), bounds.available) &&
   (bounds.contains === undefined || list.values.includes(bounds.contains));
 
-export function matchesSelector(server: GameServer, selector: Selector): boolean {
-  if (server.state !== selector.state || !matchesLabels(selector.labels, server.labels)) return false;
+export const matchesSelector = (server: GameServer, selector: Selector): boolean =>
+  server.state === selector.state && matchesLabels(selector.labels, server.labels) && matchesBounds(server, selector);
+
+export function matchesBounds(server: GameServer, selector: Selector): boolean {
   for (const [key, bounds] of selector.counters) if (!counterFits(server.counters.get(key), bounds)) return false;
   for (const [key, bounds] of selector.lists) if (!listFits(server.lists.get(key), bounds)) return false;
   return true;

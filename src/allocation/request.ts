@@ -1,3 +1,4 @@
+import { MATCH_RULES, type CALL_OPTIONS, type OptionName } from '#client/call-options';
 import type { StringMap } from './game-server.js';
 import type { Requirement } from './labels.js';
 
@@ -70,17 +71,22 @@ export interface AllocationRequest {
   readonly policySelector: readonly Requirement[] | undefined;
 }
 
-/** What a caller asks for through headers. */
-export interface CallOptions {
-  readonly idempotencyKey?: string | undefined;
-  readonly waitMs?: number | undefined;
-  readonly strict?: boolean | undefined;
-  readonly nodeSelector?: readonly Requirement[] | undefined;
-  /** An earlier attempt at this call may have been granted. */
-  readonly isRetry?: boolean | undefined;
-  /** Set on a call that another allocator forwarded, so that it can withdraw the call later. */
-  readonly callId?: string | undefined;
+/** Each kind of option, once it has been read. */
+export interface OptionValues {
+  key: string;
+  duration: number;
+  boolean: boolean;
+  selector: readonly Requirement[];
 }
+
+/** What a caller asks for through headers. */
+export type CallOptions = {
+  readonly [Name in OptionName]?: OptionValues[(typeof CALL_OPTIONS)[Name]['kind']] | undefined;
+};
+
+/** The options that decide which servers match, where they ask for anything. */
+export const matchOptionsIn = (options: CallOptions): [OptionName, NonNullable<CallOptions[OptionName]>][] =>
+  MATCH_RULES.flatMap(([name]) => (options[name] ? [[name, options[name]]] : []));
 
 /** Text that is equal exactly when the values are. */
 export const fingerprint = (value: unknown): string =>

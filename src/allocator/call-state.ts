@@ -1,34 +1,29 @@
+import { Sleeper } from '#client/timing';
 import { UsherError } from '../allocation/errors.js';
 import { Query } from '../inventory/query.js';
 import type { Allocation, Call } from './allocator.js';
 
 const LONGEST_HEAD_START_MS = 100;
 const WAIT_ENDS_EARLY_MS = 25;
+/** A retry's earlier attempt may hold the last server, through a replica whose watch is ahead of this one's. */
+const RETRY_WAITS_MS = 1500;
 
 /** A call ends a little before its deadline. A reply sent any later may find the caller gone, and nobody would know. */
 export const expiryOf = (deadline: number, now: number): number =>
   deadline - Math.min(LONGEST_HEAD_START_MS, Math.max(0, deadline - now) / 10);
 
-/** One call's progress. Its caller is answered once; the work on it may outlast that answer. */
+/** One call's time, and its answer. Its caller is answered once; the work on it may outlast that answer. */
 export class CallState {
   readonly answer: Promise<Allocation>;
   readonly queries: readonly Query[];
   readonly expiresAt: number;
-  /** Until when it waits for a match. */
-  waitsUntil: number;
-  /** Told to the caller in place of "no capacity", if its wait was cut short. */
-  dismissal: UsherError | undefined;
-  /** Races that it has lost. */
-  retries = 0;
-  /** Servers on which the store refused its write. */
-  readonly refusedOn = new Set<string>();
-  /** Set once a shared write was refused, to find out whether this call was the cause. */
-  writesAlone = false;
-  /** What the caller is told at the deadline, if that is not simply that it passed. */
-  setback: UsherError | undefined;
 
+  private waitsUntil: number;
+  private dismissal: UsherError | undefined;
+  /** What the caller is told at the deadline, if that is not simply that it passed. */
+  private setback: UsherError | undefined;
   private settle: { resolve(allocation: Allocation): void; reject(error: UsherError): void } | undefined;
-  private resume: (() => void) | undefined;
+  private sleeper: Sleeper | undefined;
   private readonly timer: NodeJS.Timeout;
 
   constructor(
@@ -36,9 +31,11 @@ export class CallState {
     readonly arrival: number,
   ) {
     const now = performance.now();
+    const { waitMs = 0, isRetry, idempotencyKey } = call.options;
     this.queries = Query.allOf(call.request, call.options);
     this.expiresAt = expiryOf(call.deadline, now);
-    this.waitsUntil = Math.min(now + (call.options.waitMs ?? 0), this.expiresAt - WAIT_ENDS_EARLY_MS);
+    const retryMs = isRetry && idempotencyKey !== undefined ? Math.min(RETRY_WAITS_MS, this.remainingMs / 2) : 0;
+    this.waitsUntil = Math.min(now + Math.max(waitMs, retryMs), this.expiresAt - WAIT_ENDS_EARLY_MS);
     this.answer = new Promise((resolve, reject) => (this.settle = { resolve, reject }));
     this.timer = setTimeout(this.expire, this.expiresAt - now);
     if (call.signal.aborted) this.cancel();
@@ -49,10 +46,31 @@ export class CallState {
     return this.call.request.namespace;
   }
 
+  get remainingMs(): number {
+    return this.expiresAt - performance.now();
+  }
+
+  /** How much longer it waits for a match. Throws if its wait was cut short, which must not pass for "no capacity". */
+  remainingWaitMs(): number {
+    if (this.dismissal) throw this.dismissal;
+    return Math.max(0, this.waitsUntil - performance.now());
+  }
+
   /** Whether the caller is still waiting. It reads the clock, because timers run late in a busy process. */
   isLive(): boolean {
     if (this.settle && performance.now() >= this.expiresAt) this.expire();
     return this.settle !== undefined;
+  }
+
+  /** Sets what the caller is told if the deadline passes now. Undefined once nothing holds the call up. */
+  heldUpBy(setback: UsherError | undefined): void {
+    this.setback = setback;
+  }
+
+  /** Its write will not land before `until`. */
+  delayed(error: UsherError, until: number): void {
+    if (until >= this.expiresAt) this.fail(error);
+    else this.setback = error;
   }
 
   /** False if it is too late. */
@@ -77,19 +95,11 @@ export class CallState {
 
   /** Resolves on `wake`, when the call ends, or after `ms`. */
   pause(ms?: number): Promise<void> {
-    return new Promise((resolve) => {
-      const timer = ms === undefined ? undefined : setTimeout(this.wake, ms);
-      this.resume = () => {
-        clearTimeout(timer);
-        resolve();
-      };
-      if (!this.settle) this.wake();
-    });
+    return this.settle ? (this.sleeper ??= new Sleeper()).sleep(ms) : Promise.resolve();
   }
 
   readonly wake = (): void => {
-    this.resume?.();
-    this.resume = undefined;
+    this.sleeper?.wake();
   };
 
   private readonly expire = (): void => {

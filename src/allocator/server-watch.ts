@@ -1,40 +1,79 @@
-import { idOf, isNewer, type GameServer } from '../allocation/game-server.js';
-import { interpret } from '../allocation/ledger.js';
-import type { WriteScheduler } from './write/write-scheduler.js';
-import { KeyIndex } from './keys/key-index.js';
-import type { Lanes } from './choose/lanes.js';
+import { unavailable, type UsherError } from '../allocation/errors.js';
+import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../allocation/game-server.js';
+import { interpret, type Ledger } from '../allocation/ledger.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
+import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../store/store.js';
+import type { KeyIndex } from './keys/key-index.js';
 import type { Report } from './report.js';
-import type { Watcher, WatchFailure } from '../store/store.js';
+import { WatchProgress } from './watch-progress.js';
 
-const ECHO_PATIENCE_MS = 1000;
+export const WATCH_IS_LATE = unavailable('the watch of GameServers is late');
 
-interface Echo {
-  readonly version: string;
-  readonly since: number;
-  readonly arrived: () => void;
+export interface WatchListener {
+  /** The entry has a newer observed version. `afterGap` says that others may lie between. */
+  observed(entry: Entry, afterGap: boolean): void;
+  /** The entry is about to leave the inventory. */
+  deleted(entry: Entry): void;
+  /** The watch, and no list, showed this version. `ledger` is the one before it, and `stored` is not interpreted. */
+  watched(entry: Entry, change: { server: GameServer; stored: GameServer; ledger: Ledger | undefined }): void;
+  /** `isCurrent` or `failure` may have changed. */
+  statusChanged(watch: ServerWatch): void;
 }
 
-/** One watch of GameServers: it keeps the inventory and the key index current, and knows how current they are. */
+/** Takes in the store's answer to one request about one server. */
+export interface Replies {
+  toWrite(outcome: WriteOutcome): void;
+  toRead(outcome: ReadOutcome): void;
+}
+
+interface WatchParts {
+  readonly inventory: Inventory;
+  readonly keys: KeyIndex;
+  readonly store: Store;
+  readonly report: Report;
+  readonly listener: WatchListener;
+}
+
+/** Only the watch can tell whether the server returned to Ready before someone else's allocation. */
+function hidesReuse(known: GameServer, { annotations, ledger, state }: GameServer): boolean {
+  const stamp = annotations.get(LAST_ALLOCATED);
+  const isForeign = stamp !== ledger?.stamp && stamp !== known.annotations.get(LAST_ALLOCATED);
+  return isForeign && state === 'Allocated' && ledger !== undefined && ledger.serial > (known.ledger?.ended ?? 0);
+}
+
+/**
+ * One watch of GameServers. Every version reaches the inventory through here, from the watch or from a reply, so it
+ * knows how current the inventory is, and notices a store that has gone back in time.
+ */
 export class ServerWatch implements Watcher<GameServer> {
-  readonly keys = new KeyIndex();
-  /** Called when `isCurrent`, `isLagging` or `failure` may have changed. */
-  onStatus: () => void = () => undefined;
+  readonly progress: WatchProgress;
+  readonly keys: KeyIndex;
   hasSynced = false;
   failure: WatchFailure | undefined;
+  /** Counts restores. What was learnt before one, such as a grant's serial, may mean something else after it. */
+  epoch = 0;
 
   private staleSince: number | undefined = performance.now();
-  private listedIds: Set<string> | undefined;
-  private cursor = '';
-  private echoes: Echo[] = [];
-  private watchdog: NodeJS.Timeout | undefined;
+  /** While a list is read: the version that it has shown of each server. */
+  private listedVersions: Map<string, string> | undefined;
+  /** Each server's ledger as the watch last showed it. Replies can put the inventory ahead of that. */
+  private readonly watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
+  /** Entries from before a restore, whose versions cannot be compared with new ones. */
+  private readonly distrusted = new Set<Entry>();
+  /** The uid of each server that a reply showed to be gone, and whose last changes the watch has yet to show. */
+  private readonly gone = new Map<string, string>();
 
   constructor(
     /** Empty for all. */
     readonly namespace: string,
-    private readonly writes: WriteScheduler,
-    private readonly lanes: Lanes,
-    private readonly report: Report,
-  ) {}
+    private readonly parts: WatchParts,
+  ) {
+    this.keys = parts.keys;
+    this.progress = new WatchProgress(() => {
+      parts.store.reconnect();
+    });
+  }
 
   /** If not, the lack of a match or of a key proves nothing. */
   get isCurrent(): boolean {
@@ -45,125 +84,164 @@ export class ServerWatch implements Watcher<GameServer> {
     return this.staleSince === undefined ? 0 : performance.now() - this.staleSince;
   }
 
-  /** One of this replica's own writes is overdue on the watch. */
-  get isLagging(): boolean {
-    const [oldest] = this.echoes;
-    return oldest !== undefined && performance.now() - oldest.since >= ECHO_PATIENCE_MS;
+  get staleError(): UsherError {
+    const { failure } = this;
+    return unavailable(failure ? `cannot watch GameServers: ${failure.cause}` : 'GameServers are still being loaded');
   }
 
   covers(namespace: string): boolean {
     return this.namespace === '' || this.namespace === namespace;
   }
 
-  hasReached(version: string): boolean {
-    return !this.listedIds && !isNewer(version, this.cursor);
-  }
+  /** To be called before the request is sent, since its answer cannot be older than what is known by then. */
+  repliesAbout(entry: Entry): Replies {
+    const { epoch, progress } = this;
+    const { cursor } = progress;
+    const known = entry.observed;
+    const id = idOf(known);
+    const isComparable = !this.distrusted.has(entry);
+    const isKept = () => this.parts.inventory.get(id) === entry;
 
-  /** Calls back once the watch has shown everything up to `version`. */
-  expect(version: string, arrived: () => void): void {
-    this.echoes.push({ version, since: performance.now(), arrived });
-    this.watchdog ??= setInterval(() => {
-      if (this.isLagging) this.writes.reconnect();
-      if (this.echoes.length === 0) this.close();
-    }, ECHO_PATIENCE_MS / 4);
-  }
-
-  close(): void {
-    clearInterval(this.watchdog);
-    this.watchdog = undefined;
+    const found = (stored: GameServer, afterGap: boolean) => {
+      const isNews = stored.version !== known.version;
+      const isFromThePast = isNews && !(isNewer(stored.version, cursor) && isNewer(stored.version, known.version));
+      if (isFromThePast && isComparable && epoch === this.epoch) this.parts.store.noteRestore();
+      progress.expect(stored.version);
+      if (!isKept()) return;
+      progress.explained(id);
+      if (afterGap && !this.distrusted.has(entry) && hidesReuse(entry.observed, stored)) return;
+      this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
+    };
+    const missing = () => {
+      if (!isKept()) return;
+      this.gone.set(id, known.uid);
+      progress.surprised(id);
+      this.remove(entry);
+    };
+    return {
+      toWrite(outcome) {
+        if (outcome.kind === 'written') found(outcome.stored, false);
+        else if (outcome.kind === 'gone') missing();
+        else if (outcome.kind === 'conflict' && isKept() && entry.observed === known) progress.surprised(id);
+      },
+      toRead(outcome) {
+        if (outcome.kind === 'found') found(outcome.stored, true);
+        else if (outcome.kind === 'gone') missing();
+      },
+    };
   }
 
   listStarted(): void {
-    if (!this.listedIds) this.keys.startList();
-    this.listedIds = new Set();
+    if (!this.listedVersions) this.keys.startList();
+    this.listedVersions = new Map();
+    this.gone.clear();
     this.refreshStatus();
   }
 
   listed(server: GameServer): void {
-    this.listedIds?.add(idOf(server));
+    this.listedVersions?.set(idOf(server), server.version);
     this.takeIn(server, true);
   }
 
   listEnded(version: string): void {
-    // A write's reply can be newer than the list, and then the server's absence from the list means nothing.
-    this.dropServers((server) => !this.listedIds?.has(idOf(server)) && !isNewer(server.version, version));
-    for (const id of this.keys.serverIds()) if (!this.listedIds?.has(id)) this.keys.remove(id);
-    this.listedIds = undefined;
+    const listed = this.listedVersions;
+    for (const entry of this.entries()) {
+      const listedVersion = listed?.get(idOf(entry.observed));
+      // A reply can be newer than the list, and then what the list says of that server means nothing.
+      if (isNewer(entry.observed.version, version) && !this.distrusted.has(entry)) continue;
+      if (listedVersion === undefined) this.remove(entry);
+      else if (isNewer(entry.observed.version, listedVersion)) {
+        // A restore that bumps the revision shows only in the servers' own versions.
+        this.parts.store.noteRestore();
+        return;
+      }
+    }
+    for (const id of this.keys.serverIds()) if (!listed?.has(id)) this.keys.remove(id);
+    this.listedVersions = undefined;
+    this.gone.clear();
     this.hasSynced = true;
-    this.report.listed('gameservers');
-    this.advance(version);
+    this.parts.report.listed('gameservers');
+    this.progress.advance(version);
+    this.progress.explainAll();
     this.failing(undefined);
     this.refreshStatus();
   }
 
   changed(server: GameServer): void {
     this.takeIn(server, false);
-    this.advance(server.version);
+    this.progress.advance(server.version);
   }
 
   deleted(server: GameServer): void {
     const id = idOf(server);
-    const entry = this.writes.inventory.get(id);
+    const entry = this.parts.inventory.get(id);
     this.keys.remove(id);
-    if (entry) this.writes.remove(entry);
-    this.advance(server.version);
+    this.gone.delete(id);
+    // A read may already have found a new server of the same name.
+    if (entry && !isNewer(entry.observed.version, server.version)) this.remove(entry);
+    this.progress.explained(id);
+    this.progress.advance(server.version);
   }
 
+  /** The old view stays in use until the list has replaced it: it is a fair guess, and every write is conditional. */
   rewound(): void {
-    this.listStarted();
-    this.dropServers(() => true);
+    this.epoch++;
+    this.parts.report.restored();
+    for (const entry of this.entries()) this.distrusted.add(entry);
     for (const id of this.keys.serverIds()) this.keys.remove(id);
-    for (const { arrived } of this.echoes.splice(0)) arrived();
+    this.listStarted();
+    this.progress.reset();
   }
 
   failing(failure: WatchFailure | undefined): void {
     if (!failure && !this.failure) return;
-    if (failure?.cause !== this.failure?.cause) this.report.watchFailing('gameservers', failure);
+    if (failure?.cause !== this.failure?.cause) this.parts.report.watchFailing('gameservers', failure);
     this.failure = failure;
     this.refreshStatus();
   }
 
-  private takeIn(stored: GameServer, listed: boolean): void {
-    const entry = this.writes.inventory.get(idOf(stored));
-    // The key index must not learn anything ahead of the watch, as it would from a write's reply.
-    const previous = entry && !isNewer(entry.observed.version, stored.version) ? entry.observed : undefined;
-    const server = interpret(stored, previous, listed);
-    this.keys.update(server, listed);
-    this.writes.observe(server);
-    if (listed || !previous) return;
+  private takeIn(stored: GameServer, isListed: boolean): void {
+    const { inventory, listener } = this.parts;
+    const id = idOf(stored);
+    const known = inventory.get(id);
+    const ledger = known && !this.distrusted.has(known) ? this.watchedLedgers.get(known) : undefined;
+    const server = interpret(stored, ledger, isListed);
+    // The key index must not learn anything ahead of the watch, as it would from a reply.
+    this.keys.update(server, isListed);
+    if (this.gone.get(id) === server.uid) return;
 
-    const [writer, number] = server.ledger?.writers[0] ?? [];
-    const [lastWriter, lastNumber] = previous.ledger?.writers[0] ?? [];
-    if (writer !== undefined && (writer !== lastWriter || number !== lastNumber))
-      this.lanes.sawWriteBy(writer, server.nodeName);
-
-    // Someone else has reused the server. Record that its old keys have ended, for replicas that did not see it.
-    if (server.state === 'Allocated' && server.ledger?.keyed.length !== stored.ledger?.keyed.length) {
-      void this.writes.submit(entry, { apply: (unchanged) => ({ server: unchanged }) });
-    }
+    const entry = known ?? inventory.add(server);
+    this.watchedLedgers.set(entry, server.ledger);
+    if (known) this.observe(entry, server, isListed);
+    if (!isListed) listener.watched(entry, { server, stored, ledger });
   }
 
-  private dropServers(isGone: (server: GameServer) => boolean): void {
-    for (const entry of this.writes.inventory.entries()) {
-      if (this.covers(entry.observed.namespace) && isGone(entry.observed)) this.writes.remove(entry);
-    }
+  private observe(entry: Entry, server: GameServer, afterGap: boolean): void {
+    const { version } = entry.observed;
+    const isNews = this.distrusted.delete(entry) ? server.version !== version : isNewer(server.version, version);
+    if (!isNews) return;
+    this.progress.explained(idOf(server));
+    this.parts.inventory.observe(entry, server);
+    this.parts.listener.observed(entry, afterGap);
   }
 
-  private advance(version: string): void {
-    this.cursor = version;
-    if (this.echoes.length === 0) return;
-    const wasLagging = this.isLagging;
-    this.echoes = this.echoes.filter((echo) => {
-      const pending = isNewer(echo.version, version);
-      if (!pending) echo.arrived();
-      return pending;
-    });
-    if (wasLagging !== this.isLagging) this.onStatus();
+  private trusted(entry: Entry): GameServer | undefined {
+    return this.distrusted.has(entry) ? undefined : entry.observed;
+  }
+
+  private remove(entry: Entry): void {
+    this.distrusted.delete(entry);
+    this.parts.listener.deleted(entry);
+    this.parts.inventory.remove(entry);
+  }
+
+  private entries(): Entry[] {
+    return [...this.parts.inventory.entries()].filter(({ observed }) => this.covers(observed.namespace));
   }
 
   private refreshStatus(): void {
-    if (this.listedIds || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
+    if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
     else this.staleSince = undefined;
-    this.onStatus();
+    this.parts.listener.statusChanged(this);
   }
 }

@@ -1,4 +1,5 @@
-import type { Allocation, DryRun } from '#client';
+import type { AllocateOptions, Allocation, DryRun } from '#client';
+import { OPTION_RULES } from '#client/call-options';
 import { Option, type Command } from 'commander';
 import {
   addConnectionFlags,
@@ -13,11 +14,23 @@ import { duration } from './settings.js';
 import { formatTable } from './table.js';
 
 interface Flags extends ConnectionFlags, RequestFlags {
-  readonly idempotencyKey?: string;
-  readonly wait?: number;
-  readonly strict?: boolean;
-  readonly nodeSelector?: string;
   readonly dryRun?: boolean;
+}
+
+/** Adds a flag for each call option that has one.  */
+function addOptionFlags(command: Command): { readOptions: () => AllocateOptions; notForDryRun: string[] } {
+  const flags = OPTION_RULES.flatMap(([name, { flag, kind, scope }]) => {
+    if (!flag) return [];
+    const option = new Option(...flag);
+    command.addOption(kind === 'duration' ? option.argParser(as(duration)) : option);
+    return [{ name, scope, attribute: option.attributeName() }];
+  });
+  const given = () => flags.filter(({ attribute }) => command.getOptionValue(attribute) !== undefined);
+  return {
+    readOptions: () =>
+      Object.fromEntries(given().map(({ name, attribute }) => [name, command.getOptionValue(attribute)])),
+    notForDryRun: flags.filter(({ scope }) => scope !== 'match').map(({ attribute }) => attribute),
+  };
 }
 
 function formatAllocation({
@@ -64,38 +77,25 @@ function formatDryRun({ allocation, selector, shortfalls }: DryRun): string {
 export function allocateCommand(command: Command): void {
   command.description('Allocate one game server');
   addRequestFlags(command);
-  command
-    .option('--idempotency-key <key>', 'every call with this key gets the same server')
-    .option('--wait <duration>', 'how long to wait for a match', as(duration))
-    .option('--strict', 'skip servers on which an action would be clipped or skipped')
-    .option('--node-selector <labels>', "a label selector on the server's Node")
-    .addOption(
-      new Option('--dry-run', 'show what would happen, and change nothing').conflicts(['idempotencyKey', 'wait']),
-    );
+  const { readOptions, notForDryRun } = addOptionFlags(command);
+  command.addOption(new Option('--dry-run', 'show what would happen, and change nothing').conflicts(notForDryRun));
   addConnectionFlags(command);
   command.addHelpText('after', '\nExit codes: 0 allocated, 2 no capacity, 1 any error.');
 
   command.action(async (flags: Flags) => {
     const request = await requestFrom(flags);
-    const { idempotencyKey, wait: waitMs, strict, nodeSelector, timeout: timeoutMs } = flags;
+    const options = readOptions();
     await withAllocator(flags, async (client) => {
       if (flags.dryRun) {
-        const result = await client.dryRun(request, { strict, nodeSelector });
+        const result = await client.dryRun(request, options);
         if (flags.json) printJson(result);
         else console.log(formatDryRun(result));
         if (!result.allocation) process.exitCode = EXIT_NO_CAPACITY;
         return;
       }
       // A key that a person types may well have been used before.
-      const isRetry = idempotencyKey !== undefined;
-      const allocation = await client.allocate(request, {
-        idempotencyKey,
-        isRetry,
-        waitMs,
-        strict,
-        nodeSelector,
-        timeoutMs,
-      });
+      const isRetry = options.idempotencyKey !== undefined;
+      const allocation = await client.allocate(request, { ...options, isRetry, timeoutMs: flags.timeout });
       if (flags.json) printJson(allocation);
       else console.log(formatAllocation(allocation));
     });

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { TlsOptions, UsherClient } from '#client';
 import { Option, type Command } from 'commander';
+import { printable } from '../allocation/errors.js';
 import { DEV_CLIENT, defaultDevCertsDir } from './dev-certificates.js';
 import { as, commaSeparated } from './flags.js';
 import { DEFAULT_PORT } from './server-settings.js';
@@ -50,7 +51,8 @@ function tlsOptions({ address, tlsDir, ca, cert, key, serverName }: ConnectionFl
 }
 
 export function printJson(value: unknown): void {
-  console.log(JSON.stringify(value, (_key, part: unknown) => (typeof part === 'bigint' ? String(part) : part), 2));
+  const json = JSON.stringify(value, (_key, part: unknown) => (typeof part === 'bigint' ? String(part) : part), 2);
+  console.log(printable(json));
 }
 
 /** Runs `use` with a client, and turns a failure into output and an exit code. */
@@ -71,7 +73,7 @@ export async function withAllocator(
     const hint =
       client?.status.state === 'down' ? likelyCause(message, { usesTls: Boolean(tls), hasCertificate }) : undefined;
     if (flags.json) printJson({ code, message, hint, shortfalls });
-    else console.error(`usher: ${code}: ${message}${hint ? `\nLikely cause: ${hint}` : ''}`);
+    else console.error(printable(`usher: ${code}: ${message}${hint ? `\nLikely cause: ${hint}` : ''}`));
     process.exitCode = code === 'NO_CAPACITY' ? EXIT_NO_CAPACITY : EXIT_ERROR;
   } finally {
     client?.close();

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { messageOf } from '../allocation/errors.js';
+import { messageOf, printable } from '../allocation/errors.js';
 import { agentCommand } from './agent.js';
 import { allocateCommand } from './allocate.js';
 import { capacityCommand } from './capacity.js';
@@ -23,6 +23,6 @@ relayCommand(program.command('relay'));
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`usher: ${messageOf(error)}`);
+  console.error(`usher: ${printable(messageOf(error))}`);
   process.exit(1);
 }

@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
+import { printable } from '../allocation/errors.js';
 import { RELAY_SETTINGS } from './sdk-settings.js';
 import { addSettings } from './settings.js';
 import { stopOnSignal } from './signals.js';
 
 /** No logging library: the relay runs in every Pod, and says little. */
 function log(message: string, cause?: string): void {
-  console.log(JSON.stringify({ severity: cause ? 'warning' : 'info', time: new Date(), cause, message }));
+  console.log(printable(JSON.stringify({ severity: cause ? 'warning' : 'info', time: new Date(), cause, message })));
 }
 
 export function relayCommand(command: Command): void {

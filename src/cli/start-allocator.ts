@@ -42,7 +42,7 @@ export function startAllocator(
     limits: writeLimits(settings),
     report,
     random: Math.random,
-  });
+  }).start();
 
   const peers = () => directory?.statuses() ?? [];
   const peerReport = { ...report, ...peerTelemetry(log, metrics, peers) };

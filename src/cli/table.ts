@@ -1,14 +1,8 @@
-/** Text from a server or a caller must not be able to steer the terminal. */
-const printable = (text: string): string =>
-  text.replace(/\p{Cc}/gu, (char) =>
-    JSON.stringify(char)
-      .slice(1, -1)
-      .replace(/\p{Cc}/u, '?'),
-  );
+import { printable } from '../allocation/errors.js';
 
 /** Aligned columns. */
 export function formatTable(rows: readonly (readonly (string | number)[])[]): string {
-  const cells = rows.map((row) => row.map((cell) => printable(String(cell))));
+  const cells = rows.map((row) => row.map((cell) => printable(String(cell)).replaceAll('\n', '\\n')));
   const width = (column: number) => cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0);
   const widths = (cells[0] ?? []).map((_cell, column) => width(column));
   const line = (row: string[]) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ');

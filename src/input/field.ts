@@ -35,6 +35,12 @@ export class Field {
     return this.value === undefined || this.value === null;
   }
 
+  /** Of a list or a map, without reading its members. */
+  get size(): number {
+    const { value } = this;
+    return Array.isArray(value) ? value.length : typeof value === 'object' ? Object.keys(value ?? {}).length : 0;
+  }
+
   invalid(problem: string): UsherError {
     return invalid(this.path || 'request', problem);
   }

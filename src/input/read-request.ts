@@ -20,9 +20,7 @@ import type {
   Selector,
 } from '../allocation/request.js';
 import type { Field } from './field.js';
-
-export const MAX_REQUEST_BYTES = 1024 * 1024;
-const MAX_SELECTORS = 1000;
+import { checkCount, checkName, checkTermCount, MAX_PRIORITIES, MAX_SELECTORS } from './limits.js';
 
 const REQUEST_FIELDS = [
   'namespace',
@@ -39,6 +37,7 @@ const REQUEST_FIELDS = [
 ];
 // "players" is the name that reserved field 3 once had; older clients still send it.
 const SELECTOR_FIELDS = ['matchLabels', 'matchExpressions', 'gameServerState', 'counters', 'lists', 'players'];
+const TERM_FIELDS = ['matchLabels', 'matchExpressions', 'counters', 'lists'];
 
 function check(field: Field, problem: string | undefined): void {
   if (problem) throw field.invalid(problem);
@@ -77,6 +76,13 @@ function readExpression(field: Field): Requirement {
   return requirement(key.string(), operator, texts);
 }
 
+/** A map by the names of counters or lists. */
+const readNamed = <V>(field: Field, read: (value: Field) => V): ReadonlyMap<string, V> =>
+  field.map((value, name) => {
+    checkName(value.path, name);
+    return read(value);
+  });
+
 function readRange(field: Field, minName: string, maxName: string): Range {
   const min = field.get(minName).natural();
   const max = field.get(maxName).natural();
@@ -86,15 +92,16 @@ function readRange(field: Field, minName: string, maxName: string): Range {
 
 function readSelector(field: Field): Selector {
   field.only(SELECTOR_FIELDS);
+  for (const terms of TERM_FIELDS.map((name) => field.get(name))) checkTermCount(terms.path, terms.size);
   return {
     field: field.path,
     state: field.get('gameServerState').enum(['READY', 'ALLOCATED']) === 'READY' ? 'Ready' : 'Allocated',
     labels: [...readMatchLabels(field.get('matchLabels')), ...field.get('matchExpressions').list().map(readExpression)],
-    counters: field.get('counters').map((bounds) => ({
+    counters: readNamed(field.get('counters'), (bounds) => ({
       count: readRange(bounds.only(['minCount', 'maxCount', 'minAvailable', 'maxAvailable']), 'minCount', 'maxCount'),
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),
     })),
-    lists: field.get('lists').map((bounds) => ({
+    lists: readNamed(field.get('lists'), (bounds) => ({
       contains:
         bounds.only(['containsValue', 'minAvailable', 'maxAvailable']).get('containsValue').string() || undefined,
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),
@@ -102,11 +109,12 @@ function readSelector(field: Field): Selector {
   };
 }
 
-function readSelectorList(field: Field): Selector[] {
-  const items = field.list();
-  if (items.length > MAX_SELECTORS) throw field.invalid(`has ${items.length} selectors; the limit is ${MAX_SELECTORS}`);
-  return items.map(readSelector);
+function readList<T>(field: Field, what: string, limit: number, read: (item: Field) => T): T[] {
+  checkCount(field.path, field.size, what, limit);
+  return field.list().map(read);
 }
+
+const readSelectorList = (field: Field): Selector[] => readList(field, 'selectors', MAX_SELECTORS, readSelector);
 
 function readSelectors(request: Field): Selector[] {
   const selectors = readSelectorList(request.get('gameServerSelectors'));
@@ -141,6 +149,7 @@ function readPriority(field: Field): Priority {
   field.only(['type', 'key', 'order']);
   const key = field.get('key').string();
   if (key === '') throw field.get('key').invalid('is required');
+  checkName(field.path, key);
   return {
     type: field.get('type').enum(['Counter', 'List']),
     key,
@@ -188,12 +197,12 @@ export function readRequest(request: Field): AllocationRequest {
     namespace: readNamespace(request.get('namespace')),
     selectors: readSelectors(request),
     scheduling: request.get('scheduling').enum(['Packed', 'Distributed']),
-    priorities: request.get('priorities').list().map(readPriority),
+    priorities: readList(request.get('priorities'), 'priorities', MAX_PRIORITIES, readPriority),
     metadata: readMetadata(metadata),
     metadataField: metadata.path,
     actions: {
-      counters: request.get('counters').map(readCounterAction),
-      lists: request.get('lists').map(readListAction),
+      counters: readNamed(request.get('counters'), readCounterAction),
+      lists: readNamed(request.get('lists'), readListAction),
     },
     policySelector: readPolicySelector(request.get('multiClusterSetting')),
   };

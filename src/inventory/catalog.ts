@@ -1,54 +1,62 @@
 import { FLEET_LABEL, type GameServer } from '../allocation/game-server.js';
 import { quickHash } from '../allocation/hash.js';
-import { formatRequirements, type Requirement } from '../allocation/labels.js';
+import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import { IndexCache } from './index-cache.js';
-import type { Listing, ListingIndex, NodeLoad } from './listing.js';
+import { tierOf, type Entry, type Listing, type ListingIndex, type NodeLoad } from './listing.js';
 import { Postings, sizeOf, type Pool } from './postings.js';
-import type { Query } from './query.js';
+import { Criteria, type Query } from './query.js';
 import { RandomView } from './random-view.js';
 import { RankedView } from './ranked-view.js';
+import { Sieve } from './sieve.js';
 import { addTo, Tally } from './tally.js';
 import { GAVE_UP, type Found, type Search, type View } from './view.js';
-
-/** What the inventory keeps for one GameServer. */
-export interface Entry {
-  /** The newest version that the store has shown. */
-  observed: GameServer;
-  /** That version with this replica's pending changes applied. */
-  listing: Listing;
-  /** Its fleet label when first seen. Callers can change the label, and must not choose what metrics are filed under. */
-  readonly fleet: string;
-}
 
 export interface CatalogLimits {
   /** A pool up to this size is searched directly. */
   readonly smallPool: number;
   /** How many servers of a broad view are tried before a query gets a view of its own. */
   readonly patience: number;
+  /** How many terms are checked server by server, between two changes, before a sieve is worth building. */
+  readonly directChecks: number;
 }
 
 const VIEW_MEMBERS_PER_SERVER = 8;
 const MIN_VIEW_MEMBERS = 100_000;
 const QUERIES_REMEMBERED = 4096;
+/** Building a view costs as much as sorting its members, so one call may not do that a thousand times. */
+const SELECTORS_WITH_VIEWS = 12;
+const FEW_PRIORITIES = 4;
 
 export const fleetOf = (server: GameServer): string => server.labels.get(FLEET_LABEL) ?? '';
 
-function filled<Index extends ListingIndex>(index: Index, pool: Pool<Entry>): Index {
-  for (const entries of pool) for (const { listing } of entries) index.replace(undefined, listing);
+function listingsIn(pool: Pool): Listing[] {
+  const listings: Listing[] = [];
+  for (const entries of pool) for (const { listing } of entries) listings.push(listing);
+  return listings;
+}
+
+function filled<Index extends ListingIndex>(index: Index, listings: readonly Listing[]): Index {
+  for (const listing of listings) index.replace(undefined, listing);
   return index;
 }
 
-const newView = (query: Query): View =>
-  query.scheduling === 'Distributed' && query.priorities.length === 0 ? new RandomView(query) : new RankedView(query);
+function newView(query: Query): View {
+  const { scheduling, priorities } = query.criteria;
+  return scheduling === 'Distributed' && priorities.length === 0 ? new RandomView(query) : new RankedView(query);
+}
 
 /** The indexes of one namespace. */
 export class Catalog {
   /** Servers by fleet, then by state. */
   readonly fleets = new Map<string, Map<string, number>>();
-  private readonly postings = new Postings<Entry>();
+  private readonly postings = new Postings();
   private readonly views = new IndexCache<View>();
   private readonly tallies = new IndexCache<Tally>();
   private readonly askedOnce = new Set<number>();
+  // These three last until the next change.
+  private sieve: Sieve | undefined;
+  private directChecks = 0;
+  private trimmed: { readonly from: Criteria; readonly to: Criteria } | undefined;
 
   constructor(private readonly limits: CatalogLimits) {}
 
@@ -57,6 +65,8 @@ export class Catalog {
   }
 
   replace(entry: Entry, before: Listing | undefined, after: Listing | undefined): void {
+    this.sieve = this.trimmed = undefined;
+    this.directChecks = 0;
     this.postings.replace(entry, before?.server, after?.server);
     this.views.replace(before, after);
     this.tallies.replace(before, after);
@@ -68,46 +78,96 @@ export class Catalog {
     this.views.loadChanged(load);
   }
 
-  /** Tries, from cheapest to dearest: the query's own view, a small pool, the head of a broad view, a new view. */
   find(query: Query, search: Search): Found | undefined {
-    let view = this.views.get(query.key);
-    if (!view) {
-      const pool = this.postings.forSelector(query.selector);
-      const size = sizeOf(pool);
-      if (size === 0) return undefined;
-      if (size > this.limits.smallPool) {
-        const accept = (listing: Listing) => query.matches(listing) && (search.accept?.(listing) ?? true);
-        const found = this.keptView(query.broadened()).search({ ...search, accept, patience: this.limits.patience });
-        if (found !== GAVE_UP) return found;
-      }
-      // A query that holds a player's id never comes again, and must not push out the views of those that do.
-      view = this.wasAskedBefore(query) ? this.keptView(query) : filled(newView(query), pool);
-    }
-    const found = view.search(search);
+    const hasMany = query.criteria.priorities.length > FEW_PRIORITIES;
+    const found = this.search(hasMany ? query.with(this.trim(query.criteria)) : query, search);
     return found === GAVE_UP ? undefined : found;
   }
 
-  tally(labels: readonly Requirement[]): Tally {
+  /** Counts the servers that have the query's labels. */
+  tally(query: Query): Tally {
+    const { labels } = query.selector;
     const key = formatRequirements(labels);
     const kept = this.tallies.get(key);
     if (kept) return kept;
     const pool = this.postings.forLabels(labels);
-    const tally = filled(new Tally(labels), pool);
-    return sizeOf(pool) > this.limits.smallPool ? this.tallies.add(key, tally, Infinity) : tally;
+    if (query.isLight && sizeOf(pool) > this.limits.smallPool) {
+      return this.tallies.add(key, filled(new Tally(labels), listingsIn(pool)), Infinity);
+    }
+    const labelled =
+      this.sieveFor(pool, query)?.labelled(labels) ??
+      listingsIn(pool).filter(({ server }) => matchesLabels(labels, server.labels));
+    return filled(new Tally([]), labelled);
   }
 
   /** A superset of the servers that have the query's labels and state, unless it would exceed `limit`. */
   candidates({ selector }: Query, limit: number): Listing[] | undefined {
     const pool = this.postings.forSelector({ ...selector, counters: new Map(), lists: new Map() });
-    return sizeOf(pool) > limit ? undefined : pool.flatMap((entries) => Array.from(entries, ({ listing }) => listing));
+    return sizeOf(pool) > limit ? undefined : listingsIn(pool);
+  }
+
+  /** Tries, from cheapest to dearest: the query's own view, a small pool, the head of a broad view, every candidate. */
+  private search(query: Query, search: Search): ReturnType<View['search']> {
+    const own = query.isLight && this.views.get(query.key);
+    if (own) return own.search(search);
+    const pool = this.postings.forSelector(query.selector);
+    const size = sizeOf(pool);
+    if (size === 0) return undefined;
+
+    if (query.position < SELECTORS_WITH_VIEWS) {
+      if (size > this.limits.smallPool) {
+        const accept = (listing: Listing) => query.matches(listing) && (search.accept?.(listing) ?? true);
+        const found = this.keptView(query.broadened()).search({ ...search, accept, patience: this.limits.patience });
+        // Looking at the runners-up would cost a heavy query as much as a scan.
+        if (found !== GAVE_UP) return found && !query.isLight ? { best: found.best } : found;
+        const anonymous = this.anonymised(query);
+        if (anonymous) return this.search(anonymous, search);
+      }
+      // A query that holds a player's id never comes again, and must not push out the views of those that do.
+      if (query.isLight && this.wasAskedBefore(query)) return this.keptView(query).search(search);
+    }
+    const matches =
+      this.sieveFor(pool, query)?.matches(query, search.maxTier) ??
+      listingsIn(pool).filter((listing) => query.matches(listing) && tierOf(listing) <= search.maxTier);
+    return matches.length === 0 ? undefined : filled(newView(query.broadened()), matches).search(search);
+  }
+
+  /** A strict query without the list values that it adds, if it has the same matches. That one comes again. */
+  private anonymised(query: Query): Query | undefined {
+    const { needs } = query.criteria;
+    if (!query.isLight || !needs?.lists.some(([, { values }]) => values.size > 0)) return undefined;
+    const anonymous = query.with(query.criteria.anonymous);
+    const holders = needs.lists.flatMap(([key, { values }]) =>
+      Array.from(values, (value) => this.postings.withListValue(key, value)),
+    );
+    if (sizeOf(holders) > this.limits.patience) return undefined;
+    return listingsIn(holders).some((each) => query.matches(each) && !anonymous.matches(each)) ? undefined : anonymous;
+  }
+
+  /** Without the priorities that cannot decide anything here: repeats, and those whose key no server has. */
+  private trim(criteria: Criteria): Criteria {
+    if (this.trimmed?.from === criteria) return this.trimmed.to;
+    const { scheduling, priorities, nodeSelector, needs } = criteria;
+    const deciding = priorities.filter(
+      (each, index) =>
+        // With none left, Distributed would go by chance and not by name.
+        index === 0 ||
+        (this.postings.canOrderBy(each) &&
+          priorities.findIndex(({ type, key }) => type === each.type && key === each.key) === index),
+    );
+    this.trimmed = { from: criteria, to: new Criteria(scheduling, deciding, nodeSelector, needs) };
+    return this.trimmed.to;
+  }
+
+  private sieveFor(pool: Pool, query: Query): Sieve | undefined {
+    this.directChecks += sizeOf(pool) * query.terms;
+    return this.directChecks > this.limits.directChecks ? (this.sieve ??= new Sieve(this.postings)) : undefined;
   }
 
   private keptView(query: Query): View {
     const maxMembers = Math.max(MIN_VIEW_MEMBERS, this.size * VIEW_MEMBERS_PER_SERVER);
-    return (
-      this.views.get(query.key) ??
-      this.views.add(query.key, filled(newView(query), this.postings.forSelector(query.selector)), maxMembers)
-    );
+    const build = () => filled(newView(query), listingsIn(this.postings.forSelector(query.selector)));
+    return this.views.get(query.key) ?? this.views.add(query.key, build(), maxMembers);
   }
 
   private wasAskedBefore(query: Query): boolean {

@@ -1,4 +1,3 @@
-import { appliesInFull } from '../allocation/actions.js';
 import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../allocation/errors.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import { counterFits, listFits } from '../allocation/matching.js';
@@ -22,16 +21,15 @@ const CONDITIONS: Record<Exclude<Condition, 'fine'>, string> = {
 type Check = readonly [name: string, passes: (listing: Listing) => boolean];
 
 /** What a query asks beyond labels and state. */
-function furtherChecks(query: Query): Check[] {
-  const { selector, nodeSelector, strictActions } = query;
-  const checks: Check[] = nodeSelector ? [['usher-node-selector', (listing) => query.matchesNode(listing)]] : [];
+function furtherChecks({ selector, criteria }: Query): Check[] {
+  const checks: Check[] = criteria.nodeSelector ? [['usher-node-selector', (each) => criteria.matchesNode(each)]] : [];
   for (const [key, bounds] of selector.counters) {
     checks.push([`counter ${quote(key, 32)}`, ({ server }) => counterFits(server.counters.get(key), bounds)]);
   }
   for (const [key, bounds] of selector.lists) {
     checks.push([`list ${quote(key, 32)}`, ({ server }) => listFits(server.lists.get(key), bounds)]);
   }
-  if (strictActions) checks.push(['usher-strict', ({ server }) => appliesInFull(server, strictActions)]);
+  if (criteria.needs) checks.push(['usher-strict', (each) => criteria.matchesNeeds(each)]);
   return checks;
 }
 
@@ -41,7 +39,7 @@ export function explain(catalog: Catalog | undefined, query: Query, maxTier: num
   const ruledOut = new Map<string, number>();
   let matchedLabels = 0;
   let eligible = 0;
-  for (const [state, conditions] of catalog?.tally(labels).byState ?? []) {
+  for (const [state, conditions] of catalog?.tally(query).byState ?? []) {
     for (const [condition, count] of conditions) {
       matchedLabels += count;
       if (state !== wanted && condition !== 'deleting') addTo(ruledOut, state || 'without a state', count);

@@ -1,8 +1,8 @@
 import type { Shortfall } from '../allocation/errors.js';
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
-import { Catalog, fleetOf, type CatalogLimits, type Entry } from './catalog.js';
+import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';
 import { explain, SELECTORS_EXPLAINED } from './explain.js';
-import { Tier, tierOf, type Listing, type NodeLoad } from './listing.js';
+import { Tier, tierOf, type Entry, type Listing, type NodeLoad } from './listing.js';
 import type { Query } from './query.js';
 import type { Found, Search } from './view.js';
 
@@ -16,6 +16,8 @@ interface Host extends NodeLoad {
   readonly entries: Set<Entry>;
 }
 
+const writable = (entry: Entry): { -readonly [Field in keyof Entry]: Entry[Field] } => entry;
+
 const sameNode = (a: ClusterNode | undefined, b: ClusterNode | undefined): boolean =>
   a?.ready === b?.ready &&
   a?.cordoned === b?.cordoned &&
@@ -24,16 +26,17 @@ const sameNode = (a: ClusterNode | undefined, b: ClusterNode | undefined): boole
 
 /** One replica's view of the cluster. Everything here is synchronous, so a choice and its claim cannot be separated. */
 export class Inventory {
-  /** Called when a server may have become a match; with no listing, when any may have. */
-  onOffer: (listing?: Listing) => void = () => undefined;
-
   private readonly byId = new Map<string, Entry>();
   private readonly catalogs = new Map<string, Catalog>();
   private readonly hosts = new Map<string, Host>();
   private readonly nodes = new Map<string, ClusterNode>();
   private nodesNotReady = 0;
 
-  constructor(private readonly limits: CatalogLimits = { smallPool: 16, patience: 128 }) {}
+  constructor(
+    /** Called when a server may have become a match; with no entry, when any may have. */
+    private readonly onOffer: (entry?: Entry) => void = () => undefined,
+    private readonly limits: CatalogLimits = { smallPool: 16, patience: 128, directChecks: 100_000 },
+  ) {}
 
   get(id: string): Entry | undefined {
     return this.byId.get(id);
@@ -54,10 +57,15 @@ export class Inventory {
     return entry;
   }
 
+  /** Records a newer version. What calls are offered changes only with `project`. */
+  observe(entry: Entry, server: GameServer): void {
+    writable(entry).observed = server;
+  }
+
   /** Offers `server` to calls in place of what the entry offered before. */
   project(entry: Entry, server: GameServer, outdated = false): void {
     const before = entry.listing;
-    entry.listing = this.listingOf(server, outdated);
+    writable(entry).listing = this.listingOf(server, outdated);
     this.reindex(entry, before, entry.listing);
   }
 
@@ -127,7 +135,7 @@ export class Inventory {
       const host = before && this.count(before.server, -1);
       if (changedHost && host?.entries.delete(entry) && host.entries.size === 0) this.hosts.delete(host.name);
     }
-    if (after) this.onOffer(after);
+    if (after) this.onOffer(entry);
   }
 
   private count(server: GameServer, amount: number): Host {

@@ -12,8 +12,18 @@ export interface Listing {
   readonly server: GameServer;
   readonly load: NodeLoad;
   readonly node: ClusterNode | undefined;
-  /** A write showed that this version is outdated, and the newer one has not arrived. */
+  /** This version is outdated, or a write on it is stuck. Either way, calls had better go elsewhere. */
   readonly outdated: boolean;
+}
+
+/** What the inventory keeps for one GameServer. Only the inventory changes it. */
+export interface Entry {
+  /** The newest version that the store has shown. */
+  readonly observed: GameServer;
+  /** That version with this replica's pending changes applied. */
+  readonly listing: Listing;
+  /** Its fleet label when first seen. Callers can change the label, and must not choose what metrics are filed under. */
+  readonly fleet: string;
 }
 
 /** Lower tiers are used first. */

@@ -1,52 +1,25 @@
 import sortedBtree from 'sorted-btree';
 import { NOTHING, roomInCounter, roomInList, type GameServer } from '../allocation/game-server.js';
 import type { Requirement } from '../allocation/labels.js';
-import type { Range, Selector } from '../allocation/request.js';
+import type { Priority, Range, Selector } from '../allocation/request.js';
+import { entriesIn, Facet, type Posting } from './facet.js';
+import type { Entry } from './listing.js';
 
 const BTree = sortedBtree.default;
-const NOBODY: ReadonlySet<never> = new Set();
 
 /** Beyond this many distinct values, a bound is treated as wide rather than counted. */
 const MAX_VALUES_COUNTED = 128;
 
 /** Disjoint sets, whose union holds every match. */
-export type Pool<T> = readonly ReadonlySet<T>[];
+export type Pool = readonly ReadonlySet<Entry>[];
 
-export const sizeOf = (pool: Pool<unknown>): number => pool.reduce((sum, part) => sum + part.size, 0);
+export const sizeOf = (pool: Pool): number => pool.reduce((sum, part) => sum + part.size, 0);
 
-interface ValueTable<V, T> {
-  readonly size: number;
-  get(value: V): Set<T> | undefined;
-  set(value: V, items: Set<T>): unknown;
-  delete(value: V): unknown;
-}
+type NumberTable = InstanceType<typeof BTree<bigint, Posting>>;
 
-/** Items by a key (a label's, say) and then by the value they have for it. */
-class Facet<V, T, Table extends ValueTable<V, T>> {
-  readonly tables = new Map<string, Table>();
-
-  constructor(private readonly newTable: () => Table) {}
-
-  move(item: T, key: string, from: V | undefined, to: V | undefined): void {
-    if (from === to) return;
-    let table = this.tables.get(key);
-    if (!table) this.tables.set(key, (table = this.newTable()));
-    if (to !== undefined) {
-      const items = table.get(to);
-      if (items) items.add(item);
-      else table.set(to, new Set([item]));
-    }
-    if (from !== undefined) {
-      const items = table.get(from);
-      if (items?.delete(item) && items.size === 0) table.delete(from);
-    }
-    if (table.size === 0) this.tables.delete(key);
-  }
-
-  having(key: string, value: V): ReadonlySet<T> {
-    return this.tables.get(key)?.get(value) ?? NOBODY;
-  }
-}
+const textFacet = () => new Facet<string, Map<string, Posting>>(() => new Map());
+const numberFacet = () =>
+  new Facet<bigint, NumberTable>(() => new BTree(undefined, (a, b) => (a < b ? -1 : a > b ? 1 : 0)));
 
 function forEachChange<V>(
   before: ReadonlyMap<string, V> = NOTHING,
@@ -59,80 +32,100 @@ function forEachChange<V>(
 }
 
 /** An inverted index, which narrows a selector to few servers whenever one of its terms is rare. */
-export class Postings<T> {
-  readonly all = new Set<T>();
-  private readonly states = this.textFacet();
-  private readonly labels = this.textFacet();
-  private readonly listValues = this.textFacet();
-  private readonly counts = this.numberFacet();
-  private readonly counterRoom = this.numberFacet();
-  private readonly listRoom = this.numberFacet();
+export class Postings {
+  readonly all = new Set<Entry>();
+  private readonly states = textFacet();
+  private readonly labels = textFacet();
+  private readonly counts = numberFacet();
+  private readonly counterRoom = numberFacet();
+  private readonly listRoom = numberFacet();
+  /** A list's values can outnumber all else a thousandfold, so they are indexed only once a call looks for one. */
+  private readonly listValues = textFacet();
+  private readonly indexedLists = new Set<string>();
 
-  replace(item: T, before: GameServer | undefined, after: GameServer | undefined): void {
-    if (after) this.all.add(item);
-    else this.all.delete(item);
-    this.states.move(item, '', before?.state, after?.state);
+  replace(entry: Entry, before: GameServer | undefined, after: GameServer | undefined): void {
+    if (after) this.all.add(entry);
+    else this.all.delete(entry);
+    this.states.move(entry, '', before?.state, after?.state);
     forEachChange(before?.labels, after?.labels, (key, from, to) => {
-      this.labels.move(item, key, from, to);
+      this.labels.move(entry, key, from, to);
     });
     forEachChange(before?.counters, after?.counters, (key, from, to) => {
-      this.counts.move(item, key, from?.count, to?.count);
-      this.counterRoom.move(item, key, from && roomInCounter(from), to && roomInCounter(to));
+      this.counts.move(entry, key, from?.count, to?.count);
+      this.counterRoom.move(entry, key, from && roomInCounter(from), to && roomInCounter(to));
     });
     forEachChange(before?.lists, after?.lists, (key, from, to) => {
-      this.listRoom.move(item, key, from && roomInList(from), to && roomInList(to));
-      const leaving = new Set(from?.values);
-      for (const value of to?.values ?? [])
-        if (!leaving.delete(value)) this.listValues.move(item, key, undefined, value);
-      for (const value of leaving) this.listValues.move(item, key, value, undefined);
+      this.listRoom.move(entry, key, from && roomInList(from), to && roomInList(to));
+      if (this.indexedLists.has(key)) this.replaceValues(entry, key, from?.values, to?.values);
+      if (!this.listRoom.tables.has(key)) this.indexedLists.delete(key);
     });
   }
 
-  forLabels(requirements: readonly Requirement[]): Pool<T> {
-    return smallest([[this.all], ...requirements.map((each) => this.withLabel(each))]);
+  forLabels(requirements: readonly Requirement[]): Pool {
+    return smallest([[this.all], ...requirements.map((each) => this.passing(each))]);
   }
 
-  forSelector({ state, labels, counters, lists }: Selector): Pool<T> {
-    const pools: (Pool<T> | undefined)[] = [this.forLabels(labels), [this.states.having('', state)]];
+  forSelector({ state, labels, counters, lists }: Selector): Pool {
+    const pools: (Pool | undefined)[] = [this.forLabels(labels), [this.inState(state)]];
     for (const [key, { count, available }] of counters) {
       pools.push(within(this.counts.tables.get(key), count), within(this.counterRoom.tables.get(key), available));
     }
     for (const [key, { contains, available }] of lists) {
       pools.push(within(this.listRoom.tables.get(key), available));
-      if (contains !== undefined) pools.push([this.listValues.having(key, contains)]);
+      if (contains !== undefined) pools.push([this.withListValue(key, contains)]);
     }
     return smallest(pools);
   }
 
-  private withLabel({ key, operator, values }: Requirement): Pool<T> | undefined {
-    if (operator === 'In') return Array.from(values, (value) => this.labels.having(key, value));
-    if (operator !== 'Exists') return undefined;
-    const table = this.labels.tables.get(key);
-    return !table ? [] : table.size <= MAX_VALUES_COUNTED ? [...table.values()] : undefined;
+  inState(state: string): ReadonlySet<Entry> {
+    return this.states.having('', state);
   }
 
-  private textFacet() {
-    return new Facet<string, T, Map<string, Set<T>>>(() => new Map());
+  withLabel(key: string, value: string): ReadonlySet<Entry> {
+    return this.labels.having(key, value);
   }
 
-  private numberFacet() {
-    return new Facet<bigint, T, NumberTable<T>>(() => new BTree(undefined, (a, b) => (a < b ? -1 : a > b ? 1 : 0)));
+  withLabelKey(key: string): Pool {
+    return Array.from(this.labels.tables.get(key)?.values() ?? [], entriesIn);
+  }
+
+  withListValue(key: string, value: string): ReadonlySet<Entry> {
+    if (!this.indexedLists.has(key) && this.listRoom.tables.has(key)) {
+      this.indexedLists.add(key);
+      for (const entry of this.all) this.replaceValues(entry, key, [], entry.listing.server.lists.get(key)?.values);
+    }
+    return this.listValues.having(key, value);
+  }
+
+  /** Whether any server has the counter or list that the priority compares. */
+  canOrderBy({ type, key }: Priority): boolean {
+    return (type === 'Counter' ? this.counts : this.listRoom).tables.has(key);
+  }
+
+  private replaceValues(entry: Entry, key: string, from: readonly string[] = [], to: readonly string[] = []): void {
+    const leaving = new Set(from);
+    for (const value of to) if (!leaving.delete(value)) this.listValues.move(entry, key, undefined, value);
+    for (const value of leaving) this.listValues.move(entry, key, value, undefined);
+  }
+
+  private passing({ key, operator, values }: Requirement): Pool | undefined {
+    if (operator === 'In') return Array.from(values, (value) => this.withLabel(key, value));
+    const isCountable = operator === 'Exists' && (this.labels.tables.get(key)?.size ?? 0) <= MAX_VALUES_COUNTED;
+    return isCountable ? this.withLabelKey(key) : undefined;
   }
 }
 
-type NumberTable<T> = InstanceType<typeof BTree<bigint, Set<T>>>;
-
-function within<T>(table: NumberTable<T> | undefined, { min, max }: Range): Pool<T> | undefined {
-  const pool: Set<T>[] = [];
-  for (const [value, items] of table?.entries(min) ?? []) {
+function within(table: NumberTable | undefined, { min, max }: Range): Pool | undefined {
+  const pool: ReadonlySet<Entry>[] = [];
+  for (const [value, posting] of table?.entries(min) ?? []) {
     if (max !== undefined && value > max) break;
-    if (pool.push(items) > MAX_VALUES_COUNTED) return undefined;
+    if (pool.push(entriesIn(posting)) > MAX_VALUES_COUNTED) return undefined;
   }
   return pool;
 }
 
-function smallest<T>(pools: readonly (Pool<T> | undefined)[]): Pool<T> {
-  let best: Pool<T> = [];
+function smallest(pools: readonly (Pool | undefined)[]): Pool {
+  let best: Pool = [];
   let bestSize = Infinity;
   for (const pool of pools) {
     const size = pool ? sizeOf(pool) : Infinity;

@@ -106,7 +106,7 @@ export class RankedView implements View {
   }
 
   private groupOf(listing: Listing): Group {
-    const id = this.query.scheduling === 'Packed' ? listing.load : listing.server.name;
+    const id = this.query.criteria.scheduling === 'Packed' ? listing.load : listing.server.name;
     let group = this.groups.get(id);
     if (!group) this.groups.set(id, (group = { id, members: [], rank: undefined }));
     return group;
@@ -125,6 +125,6 @@ export class RankedView implements View {
   }
 
   private compare(a: Listing, b: Listing): number {
-    return compareServers(this.query.priorities, a.server, b.server);
+    return compareServers(this.query.criteria.priorities, a.server, b.server);
   }
 }

@@ -1,13 +1,18 @@
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { Client, Pool, type Dispatcher } from 'undici';
+import { buildConnector, Client, Pool, type Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
+import { TokenBucket } from '../store/token-bucket.js';
 import { exchange, TransportError, type ApiReply, type ApiRequest, type Receiver } from './api-exchange.js';
 import type { Connection, Credentials } from './credentials.js';
+import { racing } from './racing-connector.js';
 
 const CONNECT_TIMEOUT_MS = 2000;
 /** Below the idle limits of cloud load balancers, which drop a connection without telling. */
 const IDLE_SOCKET_MS = 55_000;
 const CREDENTIALS_FRESH_MS = 10_000;
+/** Connections tried in search of an API server that is in service. */
+const MOST_CONNECTIONS_TRIED = 8;
+const EXTRA_CONNECTIONS = { perSecond: 20, burst: 20 };
 
 interface Session {
   readonly headers: Credentials['headers'];
@@ -16,19 +21,22 @@ interface Session {
   expiresAt: number;
 }
 
-const optionsFor = ({ tls }: Session): Client.Options => ({
-  connect: { ...tls, timeout: CONNECT_TIMEOUT_MS },
-  keepAliveTimeout: IDLE_SOCKET_MS,
-  // Each exchange keeps its own time, more exactly.
-  headersTimeout: 0,
-  bodyTimeout: 0,
-});
+/** Asks again, on what is to be a new connection, while the API server that answers is out of service. */
+async function inService(ask: () => Promise<ApiReply>): Promise<ApiReply> {
+  for (let tries = 1; ; tries++) {
+    const reply = await ask();
+    if (!reply.isOutOfService || tries === MOST_CONNECTIONS_TRIED) return reply;
+  }
+}
 
 /** HTTP/1.1 to the API server: a keep-alive pool for requests, and a connection of its own for each stream. */
 export class ApiClient {
   /** When the API server last answered anything. */
   answeredAt = -Infinity;
-  private pausedUntil = 0;
+  /** Told when anything finds that the store has gone back in time, since that holds for every resource. */
+  readonly restoreListeners = new Set<() => void>();
+  private readonly pausedUntil = new Map<string, number>();
+  private readonly extraConnections = new TokenBucket(EXTRA_CONNECTIONS.perSecond, EXTRA_CONNECTIONS.burst);
   private session: Session | undefined;
   private refreshing: Promise<Session> | undefined;
   private pool: Pool | undefined;
@@ -43,39 +51,42 @@ export class ApiClient {
     this.pathPrefix = connection.server.pathname.replace(/\/$/, '');
   }
 
-  /** How much longer the API server has asked to be left alone. */
-  get pauseMs(): number {
-    return Math.max(0, this.pausedUntil - performance.now());
+  /** How much longer the API server has asked requests of this scope to wait. */
+  pauseMs(scope = ''): number {
+    const ms = (this.pausedUntil.get(scope) ?? 0) - performance.now();
+    if (ms <= 0) this.pausedUntil.delete(scope);
+    return Math.max(0, ms);
   }
 
   /** Rejects only with a TransportError. */
   async request(request: ApiRequest): Promise<ApiReply> {
-    const session = this.freshSession ?? (await this.refresh());
-    const pool = (this.pool ??= new Pool(this.origin, optionsFor(session)));
-    try {
-      const reply = await this.send(pool, session, request);
-      if (reply.retryInMs > 0) this.pausedUntil = Math.max(this.pausedUntil, performance.now() + reply.retryInMs);
-      return reply;
-    } catch (error) {
-      // Its neighbours in the pool have probably gone silent too.
-      if (error instanceof TransportError && error.isTimeout && pool === this.pool) this.retirePool();
-      throw error;
+    const { scope = '' } = request;
+    const reply = await inService(() => this.requestOnce(request));
+    if (reply.retryInMs > 0 && reply.retryInMs > this.pauseMs(scope)) {
+      this.pausedUntil.set(scope, performance.now() + reply.retryInMs);
     }
+    return reply;
   }
 
   /** Hands the body of a 200 to `receiver` as it arrives. Rejects with a TransportError, or what `receiver` throws. */
-  async stream(path: string, timeoutMs: number, signal: AbortSignal, receiver: Receiver): Promise<ApiReply> {
-    const session = this.freshSession ?? (await this.refresh());
-    const client = new Client(this.origin, optionsFor(session));
-    const close = () => void client.destroy();
-    signal.addEventListener('abort', close);
-    if (signal.aborted) close();
-    try {
-      return await this.send(client, session, { method: 'GET', path, timeoutMs }, receiver);
-    } finally {
-      signal.removeEventListener('abort', close);
-      close();
-    }
+  stream(path: string, timeoutMs: number, signal: AbortSignal, receiver: Receiver): Promise<ApiReply> {
+    return inService(async () => {
+      const session = this.freshSession ?? (await this.refresh());
+      const client = new Client(this.origin, this.optionsFor(session));
+      const close = () => void client.destroy();
+      signal.addEventListener('abort', close);
+      if (signal.aborted) close();
+      try {
+        return await this.send(client, session, { method: 'GET', path, timeoutMs }, receiver);
+      } finally {
+        signal.removeEventListener('abort', close);
+        close();
+      }
+    });
+  }
+
+  noteRestore(): void {
+    for (const listener of this.restoreListeners) listener();
   }
 
   /** Later requests get new connections. Those under way are left to finish. */
@@ -86,6 +97,33 @@ export class ApiClient {
 
   close(): void {
     void this.pool?.destroy();
+  }
+
+  private async requestOnce(request: ApiRequest): Promise<ApiReply> {
+    const session = this.freshSession ?? (await this.refresh());
+    const pool = (this.pool ??= new Pool(this.origin, this.optionsFor(session)));
+    // The connection's neighbours in the pool probably lead to the same API server.
+    const leavePool = () => {
+      if (pool === this.pool) this.retirePool();
+    };
+    try {
+      const reply = await this.send(pool, session, request);
+      if (reply.isOutOfService) leavePool();
+      return reply;
+    } catch (error) {
+      if (error instanceof TransportError && error.isTimeout && !request.isBestEffort) leavePool();
+      throw error;
+    }
+  }
+
+  private optionsFor({ tls }: Session): Client.Options {
+    return {
+      connect: racing(buildConnector({ ...tls, timeout: CONNECT_TIMEOUT_MS }), this.extraConnections),
+      keepAliveTimeout: IDLE_SOCKET_MS,
+      // Each exchange keeps its own time, more exactly.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+    };
   }
 
   private get freshSession(): Session | undefined {

@@ -2,6 +2,7 @@ import type { Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
 
 const LONGEST_PAUSE_MS = 60_000;
+const OUT_OF_SERVICE = /apiserver (?:is shutting down|hasn't been fully initialized)/;
 
 export interface ApiRequest {
   readonly method: string;
@@ -12,6 +13,10 @@ export interface ApiRequest {
   readonly timeoutMs: number;
   /** Asked once a connection is ready, just before sending. */
   readonly isWanted?: () => boolean;
+  /** Requests that a pause asked for in answer to this one should hold up. */
+  readonly scope?: string;
+  /** Its failure says nothing about the connections that others use. */
+  readonly isBestEffort?: boolean;
 }
 
 export interface ApiReply {
@@ -19,6 +24,8 @@ export interface ApiReply {
   readonly text: string;
   /** How long the API server asks to be left alone. */
   readonly retryInMs: number;
+  /** This API server is starting or stopping, and did nothing with the request. Another one may take it. */
+  readonly isOutOfService: boolean;
 }
 
 /** Takes a body that is too large or too long-lived to collect. */
@@ -64,7 +71,7 @@ export function exchange(
 ): Promise<ApiReply> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
-    let [status, retryInMs] = [0, 0];
+    let [status, retryInMs, isClosing] = [0, 0, false];
     let timer: NodeJS.Timeout | undefined;
     let receiver: Receiver | undefined;
     const fail = (controller: Dispatcher.DispatchController, error: Error) => {
@@ -84,6 +91,7 @@ export function exchange(
       onResponseStart(_controller, statusCode, headers) {
         status = statusCode;
         retryInMs = retryAfterMs(status, headers['retry-after']?.toString());
+        isClosing = headers.connection === 'close';
         receiver = receiverFor(status);
         if (receiver) clearTimeout(timer);
         receiver?.opened();
@@ -97,7 +105,10 @@ export function exchange(
       },
       onResponseEnd() {
         clearTimeout(timer);
-        resolve({ status, retryInMs, text: Buffer.concat(chunks).toString() });
+        const text = Buffer.concat(chunks).toString();
+        const isOutOfService =
+          status === 429 ? isClosing || OUT_OF_SERVICE.test(text) : status === 503 && OUT_OF_SERVICE.test(text);
+        resolve({ status, retryInMs, text, isOutOfService });
       },
       onResponseError(_controller, error) {
         clearTimeout(timer);

@@ -7,14 +7,18 @@ import { describeReply, TransportError, type ApiReply } from './api-exchange.js'
 import { serversPath, type GameServerJson } from './game-server-json.js';
 
 /** A 404 can also come from a missing CRD or a proxy, and then says nothing about the server. */
-const namesServer = ({ text }: ApiReply, name: string): boolean => text.includes(`"name":${JSON.stringify(name)}`);
+export const namesServer = ({ text }: ApiReply, name: string): boolean =>
+  text.includes(`"name":${JSON.stringify(name)}`);
 
-function outcomeOf(reply: ApiReply, name: string, api: ApiClient): WriteOutcome<GameServerJson> {
+/** A webhook or a quota can throttle one namespace, and then the others need not wait. */
+export const scopeOf = (namespace: string): string => serversPath(namespace);
+
+function outcomeOf(reply: ApiReply, name: string, pauseMs: number): WriteOutcome<GameServerJson> {
   const { status, text } = reply;
   if (status === 200) return { kind: 'written', stored: parseExactJson(text) as GameServerJson };
   if (status === 409) return { kind: 'conflict' };
   if (status === 404 && namesServer(reply, name)) return { kind: 'gone' };
-  if (status === 429) return { kind: 'throttled', retryInMs: Math.max(api.pauseMs, 100) };
+  if (status === 429) return { kind: 'throttled', retryInMs: Math.max(pauseMs, 100) };
   if (status >= 500 || status === 408) return { kind: 'unknown', cause: describeReply(reply) };
   const blamesWrite = status === 400 || status === 413 || status === 422;
   const error = blamesWrite
@@ -30,12 +34,22 @@ export async function conditionalWrite(
   patch: string,
   { manager, ...options }: WriteOptions & { readonly manager: string },
 ): Promise<WriteOutcome<GameServerJson>> {
-  if (api.pauseMs > 0) return { kind: 'throttled', retryInMs: Math.ceil(api.pauseMs) };
+  const scope = scopeOf(namespace);
+  const pauseMs = api.pauseMs(scope);
+  if (pauseMs > 0) return { kind: 'throttled', retryInMs: Math.ceil(pauseMs) };
   try {
     // The patch has no unknown fields, and checking for them makes the API server decode it twice.
     const path = `${serversPath(namespace, name)}?fieldManager=${manager}&fieldValidation=Ignore`;
-    const request = { method: 'PATCH', path, body: patch, contentType: 'application/merge-patch+json', ...options };
-    return outcomeOf(await api.request(request), name, api);
+    const request = {
+      method: 'PATCH',
+      path,
+      body: patch,
+      contentType: 'application/merge-patch+json',
+      scope,
+      ...options,
+    };
+    const reply = await api.request(request);
+    return outcomeOf(reply, name, api.pauseMs(scope));
   } catch (error) {
     const fate = error instanceof TransportError ? error.fate : 'unknown';
     return fate === 'withdrawn' ? { kind: 'unsent' } : { kind: fate, cause: messageOf(error) };

@@ -9,6 +9,7 @@ import { pathOf } from './objects.js';
 const PER_SECOND = 5;
 const BURST = 25;
 const TIMEOUT_MS = 5000;
+const SCOPE = 'events';
 
 /** Posts Kubernetes Events about GameServers, and drops those beyond its rate. */
 export class EventRecorder {
@@ -24,7 +25,7 @@ export class EventRecorder {
   ) {}
 
   record({ namespace, name, uid }: GameServer, event: ServerEvent): void {
-    if (this.api.pauseMs > 0 || !this.buckets[event.type].take()) return;
+    if (this.api.pauseMs(SCOPE) > 0 || !this.buckets[event.type].take()) return;
     // The caller's reply goes out first.
     setTimeout(() => {
       const now = new Date().toISOString();
@@ -38,7 +39,9 @@ export class EventRecorder {
         count: 1,
       });
       const path = pathOf('/api/v1', 'events', namespace);
-      this.api.request({ method: 'POST', path, body, timeoutMs: TIMEOUT_MS }).catch(() => undefined);
+      this.api
+        .request({ method: 'POST', path, body, timeoutMs: TIMEOUT_MS, scope: SCOPE, isBestEffort: true })
+        .catch(() => undefined);
     }, 2).unref();
   }
 }

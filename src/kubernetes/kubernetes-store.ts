@@ -1,14 +1,22 @@
 import type { ClusterNode, GameServer } from '../allocation/game-server.js';
-import type { ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
+import { parseExactJson } from '../input/exact-json.js';
+import type { ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { ApiClient } from './api-client.js';
-import { conditionalWrite } from './conditional-write.js';
+import { conditionalWrite, namesServer, scopeOf } from './conditional-write.js';
 import { EventRecorder } from './events.js';
-import { ALLOCATOR_MANAGER, decodeGameServer, encodePatch, serversPath } from './game-server-json.js';
+import {
+  ALLOCATOR_MANAGER,
+  decodeGameServer,
+  encodePatch,
+  serversPath,
+  type GameServerJson,
+} from './game-server-json.js';
 import { decodeNode, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
 /** With this many writes in flight, routine Events give way to allocations. */
 const BUSY_WRITES = 4;
+const READ_TIMEOUT_MS = 3000;
 
 /** The Store on a real API server. */
 export class KubernetesStore implements Store {
@@ -23,7 +31,11 @@ export class KubernetesStore implements Store {
 
   watchServers(namespace: string, watcher: Watcher<GameServer>): void {
     this.serverWatches.push(
-      new Reflector(this.api, { path: serversPath(namespace), decode: decodeGameServer }, watcher),
+      new Reflector(
+        this.api,
+        { path: serversPath(namespace), decode: decodeGameServer, checksRevision: true },
+        watcher,
+      ),
     );
   }
 
@@ -32,15 +44,30 @@ export class KubernetesStore implements Store {
   }
 
   async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
+    const begun = performance.now();
     this.writing++;
     const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), {
       ...options,
       manager: ALLOCATOR_MANAGER,
     });
     this.writing--;
+    if (outcome.kind === 'written') return { kind: 'written', stored: this.decodeReply(outcome.stored) };
     // If the API server is out of reach, a new watch finds that out for every waiting call at once.
-    if ((outcome.kind === 'unknown' || outcome.kind === 'unsent') && outcome.cause) this.reconnectWatches();
-    return outcome.kind === 'written' ? { kind: 'written', stored: decodeGameServer(outcome.stored) } : outcome;
+    if ('cause' in outcome && this.api.answeredAt < begun) this.reconnect();
+    return outcome;
+  }
+
+  async read({ namespace, name }: GameServer): Promise<ReadOutcome> {
+    const scope = scopeOf(namespace);
+    if (this.api.pauseMs(scope) > 0) return { kind: 'failed' };
+    try {
+      const request = { method: 'GET', path: serversPath(namespace, name), scope, isBestEffort: true };
+      const reply = await this.api.request({ ...request, timeoutMs: READ_TIMEOUT_MS });
+      if (reply.status !== 200) return { kind: reply.status === 404 && namesServer(reply, name) ? 'gone' : 'failed' };
+      return { kind: 'found', stored: this.decodeReply(parseExactJson(reply.text) as GameServerJson) };
+    } catch {
+      return { kind: 'failed' };
+    }
   }
 
   recordEvent(server: GameServer, event: ServerEvent): void {
@@ -48,7 +75,11 @@ export class KubernetesStore implements Store {
   }
 
   reconnect(): void {
-    if (this.reconnectWatches()) this.api.retirePool();
+    for (const watch of this.serverWatches) watch.reconnectIfQuiet();
+  }
+
+  noteRestore(): void {
+    this.api.noteRestore();
   }
 
   close(): void {
@@ -56,7 +87,9 @@ export class KubernetesStore implements Store {
     this.api.close();
   }
 
-  private reconnectWatches(): boolean {
-    return this.serverWatches.filter((watch) => watch.reconnectIfQuiet()).length > 0;
+  private decodeReply(object: GameServerJson): GameServer {
+    const server = decodeGameServer(object);
+    for (const watch of this.serverWatches) watch.noteVersion(server.version);
+    return server;
   }
 }

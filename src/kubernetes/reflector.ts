@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, Sleeper, type Backoff } from '#client/timing';
 import { messageOf } from '../allocation/errors.js';
 import { isNewer } from '../allocation/game-server.js';
 import type { Watcher, WatchFailure } from '../store/store.js';
@@ -17,9 +17,13 @@ const WATCH_HEADERS_TIMEOUT_MS = 5000;
 const LIST_TIMEOUT_MS = 65_000;
 const LIST_SILENCE_MS = 20_000;
 const QUIET_MS = 1000;
-const FIRST_BACKOFF_MS = 50;
-const LONGEST_BACKOFF_MS = 2000;
-const LONGEST_REFUSED_BACKOFF_MS = 15_000;
+const BACKOFF = { firstMs: 50, longestMs: 2000 };
+const REFUSED_BACKOFF = { ...BACKOFF, longestMs: 15_000 };
+/** An API server that was not restarted after a restore keeps contradicting itself, and must not be listed without pause. */
+const RESTORE_BACKOFF = { firstMs: 1000, longestMs: 15_000 };
+const RESTORES_FORGOTTEN_AFTER_MS = 60_000;
+/** An outage this long can hide a restore, and a watch that resumes after one misses changes without a sign. */
+const OUTAGE_BEFORE_RELIST_MS = 3000;
 /** A refusal that lasts this many attempts may have made the watcher drop what it knew. */
 const REFUSALS_BEFORE_RELIST = 3;
 
@@ -29,6 +33,8 @@ export interface Source<T> {
   readonly query?: Readonly<Record<string, string>>;
   /** Read the first list from etcd. The watch cache is far cheaper, but may be behind. */
   readonly consistent?: boolean;
+  /** Ask for the store's revision with each watch. A watch from a version that a restore has lost stays silent. */
+  readonly checksRevision?: boolean;
   decode(object: never): T;
 }
 
@@ -47,9 +53,10 @@ interface WatchEvent {
   readonly object: KubernetesObject & { readonly code?: number; readonly message?: string };
 }
 
-/** Lists a resource once and then watches it for good. It lists again only when the API server cannot resume. */
+/** Lists a resource once and then watches it for good. It lists again only if it cannot safely resume. */
 export class Reflector<T> {
-  private readonly stopped = new AbortController();
+  private readonly sleeper = new Sleeper();
+  private isStopped = false;
   private exchange = new AbortController();
   private version: string | undefined;
   private mustList = true;
@@ -57,6 +64,10 @@ export class Reflector<T> {
   private isWatching = false;
   private heardAt = 0;
   private setbacks = 0;
+  private outageSince: number | undefined;
+  /** The newest version that a reply has shown, which the store cannot be behind either. */
+  private repliedVersion = '';
+  private restores = { count: 0, at: -Infinity };
 
   constructor(
     private readonly api: ApiClient,
@@ -64,42 +75,81 @@ export class Reflector<T> {
     private readonly watcher: Watcher<T>,
   ) {
     this.mustReadEtcd = source.consistent ?? false;
+    api.restoreListeners.add(this.rewind);
     void this.run();
   }
 
-  /** Replaces the watch, unless it has just shown that it is alive. Returns whether it did. */
-  reconnectIfQuiet(): boolean {
-    if (!this.isWatching || performance.now() - this.heardAt < QUIET_MS) return false;
+  /** Replaces the watch, unless it has just shown that it is alive. */
+  reconnectIfQuiet(): void {
+    if (!this.isWatching || performance.now() - this.heardAt < QUIET_MS) return;
     this.isWatching = false;
     this.exchange.abort();
-    return true;
+  }
+
+  noteVersion(version: string): void {
+    if (isNewer(version, this.repliedVersion)) this.repliedVersion = version;
   }
 
   stop(): void {
-    this.stopped.abort();
+    this.isStopped = true;
+    this.api.restoreListeners.delete(this.rewind);
     this.exchange.abort();
+    this.sleeper.wake();
   }
 
+  private readonly rewind = (): void => {
+    const isRepeat = performance.now() - this.restores.at < RESTORES_FORGOTTEN_AFTER_MS;
+    this.restores = { count: isRepeat ? this.restores.count + 1 : 0, at: performance.now() };
+    this.version = undefined;
+    this.repliedVersion = '';
+    this.mustList = this.mustReadEtcd = true;
+    this.exchange.abort();
+    this.sleeper.wake();
+    this.watcher.rewound();
+  };
+
   private async run(): Promise<void> {
-    const { signal } = this.stopped;
-    const isStopped = () => signal.aborted;
     // Whoever starts a reflector gets to finish setting up before the watcher hears anything.
     await Promise.resolve();
-    while (!isStopped()) {
+    while (!this.isStopped) {
+      const { restores } = this;
       const begun = performance.now();
+      const isInterrupted = () => this.isStopped || this.restores !== restores;
       this.exchange = new AbortController();
+      if (this.source.checksRevision) void this.checkRevision();
       let delayMs = 0;
       try {
         if (this.mustList) await this.list();
         else {
           await this.watch();
-          delayMs = this.backoff(LONGEST_BACKOFF_MS);
+          delayMs = this.backoff(BACKOFF);
         }
       } catch (error) {
-        if (!isStopped()) delayMs = this.recover(error, begun);
+        if (!isInterrupted()) delayMs = this.recover(error, begun);
       }
       this.exchange.abort();
-      if (delayMs > 0) await sleep(delayMs, undefined, { signal }).catch(() => undefined);
+      if (isInterrupted()) delayMs = this.pauseAfterInterruptionMs;
+      if (delayMs > 0) await this.sleeper.sleep(delayMs);
+    }
+  }
+
+  private get pauseAfterInterruptionMs(): number {
+    const { count } = this.restores;
+    return this.isStopped || count === 0 ? 0 : backoffMs(count - 1, RESTORE_BACKOFF);
+  }
+
+  /** A read without a version is consistent, and one item makes it cheap. */
+  private async checkRevision(): Promise<void> {
+    const { version, repliedVersion, restores } = this;
+    if (version === undefined) return;
+    const request = { method: 'GET', path: `${this.source.path}?limit=1`, scope: 'revision', isBestEffort: true };
+    try {
+      const { status, text } = await this.api.request({ ...request, timeoutMs: WATCH_HEADERS_TIMEOUT_MS });
+      const current = status === 200 && (JSON.parse(text) as KubernetesObject).metadata.resourceVersion;
+      const isBehind = current && (isNewer(version, current) || isNewer(repliedVersion, current));
+      if (isBehind && restores === this.restores && !this.isStopped) this.api.noteRestore();
+    } catch {
+      // The watch reports what is wrong, and the next one asks again.
     }
   }
 
@@ -112,27 +162,34 @@ export class Reflector<T> {
       this.mustReadEtcd = isAhead || this.mustList;
       this.mustList = true;
       this.watcher.listStarted();
-      return this.backoff(LONGEST_BACKOFF_MS);
+      return this.backoff(BACKOFF);
     }
     const isSilent = error instanceof TransportError && this.api.answeredAt < begun;
     const kind: WatchFailure['kind'] =
       status === 403 ? 'forbidden' : status === 404 ? 'missing' : isSilent ? 'unreachable' : 'error';
     const isRefused = kind === 'forbidden' || kind === 'missing';
+    if (status !== 429) this.outageSince ??= begun;
     if (isRefused && this.setbacks >= REFUSALS_BEFORE_RELIST) this.mustList = true;
     // One connection that fails at once is routine while API servers restart in turn.
     const isBlip = error instanceof TransportError && this.setbacks <= 1 && performance.now() - begun < QUIET_MS;
     if (!isBlip) this.watcher.failing({ kind, cause });
-    return Math.max(retryInMs, this.backoff(isRefused ? LONGEST_REFUSED_BACKOFF_MS : LONGEST_BACKOFF_MS));
+    return Math.max(retryInMs, this.backoff(isRefused ? REFUSED_BACKOFF : BACKOFF));
   }
 
-  private backoff(longestMs: number): number {
+  private backoff(backoff: Backoff): number {
     const setbacks = this.setbacks++;
-    return setbacks === 0 ? 0 : Math.min(longestMs, FIRST_BACKOFF_MS * 2 ** (setbacks - 1)) * (1 - Math.random() / 4);
+    return setbacks === 0 ? 0 : backoffMs(setbacks - 1, backoff);
   }
 
   private async read(query: Record<string, string>, timeoutMs: number, receiver: Receiver): Promise<void> {
+    const { signal } = this.exchange;
     const search = new URLSearchParams({ ...this.source.query, ...query }).toString();
-    const reply = await this.api.stream(`${this.source.path}?${search}`, timeoutMs, this.exchange.signal, receiver);
+    const reply = await this.api.stream(`${this.source.path}?${search}`, timeoutMs, signal, {
+      opened: receiver.opened.bind(receiver),
+      push(chunk) {
+        if (!signal.aborted) receiver.push(chunk);
+      },
+    });
     if (reply.status !== 200) throw new StatusError(reply.status, describeReply(reply), reply.retryInMs);
   }
 
@@ -161,12 +218,13 @@ export class Reflector<T> {
     }
     const listed = (splitter.end() as KubernetesObject).metadata.resourceVersion ?? '';
 
+    if (exchange.signal.aborted) return;
     if (version && isNewer(version, listed)) {
-      this.version = undefined;
-      watcher.rewound();
+      this.api.noteRestore();
       return;
     }
     this.version = listed;
+    this.outageSince = undefined;
     this.mustList = this.mustReadEtcd = false;
     watcher.listEnded(listed);
   }
@@ -189,6 +247,12 @@ export class Reflector<T> {
       await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
         opened: () => {
           openedAt = this.heardAt = performance.now();
+          this.mustList = openedAt - (this.outageSince ?? openedAt) > OUTAGE_BEFORE_RELIST_MS;
+          this.outageSince = undefined;
+          if (this.mustList) {
+            this.watcher.listStarted();
+            this.exchange.abort();
+          }
           cutOff = setTimeout(this.abandonSilentWatch, seconds * 1000 + SILENCE_GRACE_MS);
           this.isWatching = true;
           this.watcher.failing(undefined);

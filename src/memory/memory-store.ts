@@ -1,5 +1,5 @@
-import type { ClusterNode, GameServer } from '../allocation/game-server.js';
-import type { Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
+import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
+import type { ReadOutcome, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { Collection, Happening, MemoryCluster } from './memory-cluster.js';
 
 /** The Store on a MemoryCluster. Like a real one, it never calls a watcher from inside a write. */
@@ -22,12 +22,21 @@ export class MemoryStore implements Store {
     return isWanted() ? this.cluster.write(before, after) : { kind: 'unsent' };
   }
 
+  read(server: GameServer): Promise<ReadOutcome> {
+    const stored = this.cluster.servers.items.get(idOf(server));
+    return Promise.resolve(stored ? { kind: 'found', stored } : { kind: 'gone' });
+  }
+
   recordEvent(): void {
     // Events are for kubectl, and there is none here.
   }
 
   reconnect(): void {
     // There is no connection to lose.
+  }
+
+  noteRestore(): void {
+    // Versions here only rise.
   }
 
   close(): void {

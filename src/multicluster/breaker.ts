@@ -1,5 +1,6 @@
-const FIRST_PROBE_MS = 500;
-const LONGEST_PROBE_MS = 5000;
+import { backoffMs } from '#client/timing';
+
+const PROBE_BACKOFF = { firstMs: 500, longestMs: 5000 };
 /** A call with less time than this says nothing about a peer by running out of it. */
 const TELLING_TIMEOUT_MS = 100;
 const CONCLUSIVE_TIMEOUT_MS = 1000;
@@ -50,7 +51,7 @@ export class Breaker {
           this.changed();
         });
       },
-      Math.min(LONGEST_PROBE_MS, FIRST_PROBE_MS * 2 ** this.setbacks++),
+      backoffMs(this.setbacks++, PROBE_BACKOFF),
     );
     this.timer = timer;
   }

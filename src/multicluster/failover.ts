@@ -77,7 +77,8 @@ export class Failover {
 
   private async visit(stops: readonly Stop[]): Promise<Allocation | undefined> {
     const { call } = this;
-    const options = { ...call.options, waitMs: undefined };
+    // A call that waits asks again and again, and needs no hop to wait for its key.
+    const options = { ...call.options, waitMs: undefined, isRetry: call.options.isRetry && !call.options.waitMs };
     for (const [index, { policy, hop }] of stops.entries()) {
       if (call.signal.aborted) throw new UsherError('CANCELLED', 'the caller left before a server was granted');
       const isLast = !stops.some((later, at) => at > index && later.hop.isUsable);

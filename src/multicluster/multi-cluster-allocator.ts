@@ -1,5 +1,5 @@
 import { UsherError } from '../allocation/errors.js';
-import { fingerprint } from '../allocation/request.js';
+import { fingerprint, matchOptionsIn } from '../allocation/request.js';
 import type { Allocation, Allocator, Call } from '../allocator/allocator.js';
 import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/call-state.js';
@@ -29,6 +29,7 @@ export class MultiClusterAllocator implements Allocator {
   ) {}
 
   allocate(call: Call): Promise<Allocation> {
+    if (this.calls + this.local.calls >= MAX_CALLS) return Promise.reject(OVERLOADED);
     return call.request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call);
   }
 
@@ -47,7 +48,6 @@ export class MultiClusterAllocator implements Allocator {
     if (callId !== undefined)
       throw new UsherError('FAILED_PRECONDITION', 'a call with usher-call-id is never forwarded');
     this.local.checkServes(call.request.namespace);
-    if (this.calls + this.local.gauges.calls >= MAX_CALLS) throw OVERLOADED;
 
     const seed = idempotencyKey ?? String(Math.random());
     const newFailover = () =>
@@ -69,7 +69,12 @@ export class MultiClusterAllocator implements Allocator {
     const begun = performance.now();
     const availableMs = expiryOf(deadline, begun) - begun;
     const until = begun + Math.min(waitMs, availableMs - Math.min(LAST_ROUND_MS, availableMs / 4));
-    const wanted = [request.selectors, request.policySelector, options.nodeSelector, options.strict && request.actions];
+    const wanted = [
+      request.selectors,
+      request.policySelector,
+      matchOptionsIn(options),
+      options.strict && request.actions,
+    ];
     const place = this.waitQueues.join(request.namespace + fingerprint(wanted));
     const isDismissed = () => this.isDismissing;
 

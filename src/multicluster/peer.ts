@@ -1,4 +1,5 @@
 import { isNoCapacity, type AllocationRequest, type TlsOptions, type UsherClient } from '#client';
+import { Sleeper } from '#client/timing';
 import { messageOf } from '../allocation/errors.js';
 import { Breaker } from './breaker.js';
 import { leaseId, type Connections, type Lease } from './connections.js';
@@ -31,7 +32,7 @@ export class Peer {
   /** Calls being forwarded, any of which may yet add a withdrawal. */
   calls = 0;
   private readonly createdAt = performance.now();
-  private readonly waiters = new Set<() => void>();
+  private readonly whileConnecting = new Sleeper();
   private lease: Lease | undefined;
   private problem: string | undefined;
   private reported = 'connecting ';
@@ -88,15 +89,7 @@ export class Peer {
 
   /** Resolves once it is no longer connecting, or after `ms`. */
   settled(ms: number): Promise<void> {
-    return new Promise((resolve) => {
-      const done = () => {
-        clearTimeout(timer);
-        this.waiters.delete(done);
-        resolve();
-      };
-      const timer = setTimeout(done, ms);
-      this.waiters.add(done);
-    });
+    return this.whileConnecting.sleep(ms);
   }
 
   close(): void {
@@ -112,7 +105,7 @@ export class Peer {
 
   private changed(): void {
     const { status } = this;
-    if (status.state !== 'connecting') for (const done of this.waiters) done();
+    if (status.state !== 'connecting') this.whileConnecting.wake();
     const summary = `${status.state} ${status.state === 'broken' ? status.cause : ''}`;
     if (summary !== this.reported) this.report.peerChanged(status);
     this.reported = summary;

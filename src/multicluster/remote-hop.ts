@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { UsherError as ClientError, type Allocation as PeerAllocation, type UsherClient } from '#client';
 import { unavailable, UsherError } from '../allocation/errors.js';
-import { formatRequirements } from '../allocation/labels.js';
 import type { Allocation, Call } from '../allocator/allocator.js';
 import type { Hop } from './hop.js';
 import type { Peer } from './peer.js';
-import { forwardedRequest, serverFrom } from './translate.js';
+import { forwardedOptions, forwardedRequest, serverFrom } from './translate.js';
 import type { ForwardedCall } from './withdrawals.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */
@@ -87,19 +86,13 @@ export class RemoteHop implements Hop {
 
   private async ask(
     client: UsherClient,
-    { request, options: { strict, nodeSelector }, signal }: Call,
+    { request, options, signal }: Call,
     { namespace, ...identity }: ForwardedCall,
     timeoutMs: number,
   ): Promise<PeerAllocation | ClientError> {
     if (timeoutMs < 1) return new ClientError('DEADLINE_EXCEEDED', 'no time was left');
-    const options = {
-      ...identity,
-      strict,
-      nodeSelector: nodeSelector && formatRequirements(nodeSelector),
-      timeoutMs,
-      signal,
-    };
-    return client.allocate(forwardedRequest(request, namespace), options).catch((error: unknown) => {
+    const sending = { ...forwardedOptions(options), ...identity, timeoutMs, signal };
+    return client.allocate(forwardedRequest(request, namespace), sending).catch((error: unknown) => {
       if (error instanceof ClientError) return error;
       throw error;
     });

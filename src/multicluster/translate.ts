@@ -1,7 +1,13 @@
 import type * as Client from '#client';
 import { RESERVED_PREFIX } from '../allocation/game-server.js';
-import type { Requirement } from '../allocation/labels.js';
-import type { AllocationRequest, CounterAction, Selector } from '../allocation/request.js';
+import { formatRequirements, type Requirement } from '../allocation/labels.js';
+import {
+  matchOptionsIn,
+  type AllocationRequest,
+  type CallOptions,
+  type CounterAction,
+  type Selector,
+} from '../allocation/request.js';
 import type { AllocatedServer } from '../allocator/allocator.js';
 import { mapOf, recordOf, stringMapOf } from '../kubernetes/objects.js';
 
@@ -62,6 +68,14 @@ export function forwardedRequest(request: AllocationRequest, namespace: string):
     })),
   };
 }
+
+export const forwardedOptions = (options: CallOptions): Client.AllocateOptions =>
+  Object.fromEntries(
+    matchOptionsIn(options).map(([name, value]) => [
+      name,
+      typeof value === 'object' ? formatRequirements(value) : value,
+    ]),
+  );
 
 export const serverFrom = ({
   gameServerName,

@@ -1,3 +1,4 @@
+import { Sleeper } from '#client/timing';
 import sortedBtree from 'sorted-btree';
 
 const BTree = sortedBtree.default;
@@ -39,19 +40,17 @@ export class WaitQueues {
     queue.members++;
     return {
       isBehind: queue.resting.size > 0 || queue.scout !== undefined,
-      rest: (ms, signal) =>
-        new Promise((resolve) => {
-          const wake = () => {
-            clearTimeout(timer);
-            signal.removeEventListener('abort', wake);
-            queue.resting.delete(arrival);
-            resolve();
-          };
-          const timer = setTimeout(wake, signal.aborted ? 0 : Math.ceil(ms));
-          signal.addEventListener('abort', wake);
-          queue.resting.set(arrival, wake);
-          stopScouting();
-        }),
+      async rest(ms, signal) {
+        const sleeper = new Sleeper();
+        const wake = () => {
+          queue.resting.delete(arrival);
+          sleeper.wake();
+        };
+        queue.resting.set(arrival, wake);
+        stopScouting();
+        await sleeper.sleep(ms, signal);
+        queue.resting.delete(arrival);
+      },
       leave: (wasGranted) => {
         stopScouting();
         if (wasGranted) for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(queue);

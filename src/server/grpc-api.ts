@@ -1,13 +1,14 @@
 import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import { NOT_RUN_TRAILER } from '#client/call-options';
 import { asUsherError, type UsherError } from '../allocation/errors.js';
-import { MAX_REQUEST_BYTES } from '../input/read-request.js';
+import { MAX_REQUEST_BYTES } from '../input/limits.js';
 import type { GrpcRouter } from '../transport/grpc-router.js';
 import { tooLarge } from '../transport/http-exchange.js';
 import { Protos } from '../transport/protos.js';
 import { addReflection } from '../transport/reflection.js';
 import { codesFor } from '../transport/status.js';
-import type { Api, Handler } from './api.js';
+import type { Api, Calls, Handler } from './api.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
 
 const ALLOCATION = 'allocation.AllocationService';
@@ -30,6 +31,7 @@ function shortened(message: string): string {
 function statusOf(error: UsherError, code: number, protos: Protos): object {
   const message = shortened(error.message);
   const metadata = new Metadata();
+  if (error.details.wasNotRun) metadata.set(NOT_RUN_TRAILER, 'true');
   let bytes = 0;
   const details = errorInfos(error)
     .map((info) => ({ type_url: ERROR_INFO_TYPE, value: protos.encode('google.rpc.ErrorInfo', info) }))
@@ -66,12 +68,13 @@ export function serveGrpc(router: GrpcRouter, api: Api, unallocatedStatus: numbe
       );
     };
   };
-  const add = (service: string, handlers: Record<string, Handler>) => {
-    const methods = Object.entries(handlers).map(([name, handler]) => [name, unary(service, name, handler)] as const);
-    router.server.addService(protos.service(service), Object.fromEntries(methods));
-  };
-  add(ALLOCATION, { Allocate: api.allocate });
-  add(USHER, { GetCapacity: api.capacity, DryRun: api.dryRun, FindGrant: api.findGrant, GiveBack: api.giveBack });
+  for (const service of [ALLOCATION, USHER]) {
+    const methods = protos.service(service);
+    const handlers = Object.keys(methods).map(
+      (name) => [name, unary(service, name, api[name as keyof Calls])] as const,
+    );
+    router.server.addService(methods, Object.fromEntries(handlers));
+  }
   addReflection(router.server, [ALLOCATION, USHER, HEALTH]);
 
   const services = ['', ALLOCATION, USHER];

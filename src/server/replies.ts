@@ -1,25 +1,39 @@
+import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
+import type { ErrorInfo } from '#client/generated/google/rpc/ErrorInfo';
+import type { Shortfall as ShortfallReply } from '#client/generated/usher/v1/Shortfall';
 import type { Shortfall, UsherError } from '../allocation/errors.js';
 import type { AllocatedServer } from '../allocator/allocator.js';
-import type { Dialect } from '../input/field.js';
 import { recordOf } from '../kubernetes/objects.js';
 
-/** An allocation.AllocationResponse with every field set. */
-export function allocationReply(server: AllocatedServer, source: string, dialect: Dialect): object {
-  const int64 = (value: bigint | number) => (dialect === 'protobuf' ? { value: String(value) } : String(value));
-  return {
-    gameServerName: server.name,
-    ports: server.ports,
-    address: server.address,
-    addresses: server.addresses,
-    nodeName: server.nodeName,
-    source,
-    metadata: { labels: Object.fromEntries(server.labels), annotations: Object.fromEntries(server.annotations) },
-    counters: recordOf(server.counters, ({ count, capacity }) => ({ count: int64(count), capacity: int64(capacity) })),
-    lists: recordOf(server.lists, ({ values, capacity }) => ({ values, capacity: int64(capacity) })),
-  };
+/** A message with every field set, because REST prints replies as they are. Names with an underscore are not fields. */
+export type Complete<Message> = Required<Omit<Message, `_${string}`>>;
+
+/** A google.protobuf.Int64Value: a message to the protobuf encoder, and a bare string in JSON. */
+class Int64 {
+  readonly value: string;
+
+  constructor(value: bigint | number) {
+    this.value = String(value);
+  }
+
+  toJSON(): string {
+    return this.value;
+  }
 }
 
-export const shortfallReply = (shortfall: Shortfall): object => ({
+export const allocationReply = (server: AllocatedServer, source: string): Complete<AllocationResponse> => ({
+  gameServerName: server.name,
+  ports: [...server.ports],
+  address: server.address,
+  addresses: [...server.addresses],
+  nodeName: server.nodeName,
+  source,
+  metadata: { labels: Object.fromEntries(server.labels), annotations: Object.fromEntries(server.annotations) },
+  counters: recordOf(server.counters, (each) => ({ count: new Int64(each.count), capacity: new Int64(each.capacity) })),
+  lists: recordOf(server.lists, (each) => ({ values: [...each.values], capacity: new Int64(each.capacity) })),
+});
+
+export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({
   ...shortfall,
   ruledOut: Object.fromEntries(shortfall.ruledOut),
 });
@@ -27,7 +41,7 @@ export const shortfallReply = (shortfall: Shortfall): object => ({
 export const ERROR_INFO_TYPE = 'type.googleapis.com/google.rpc.ErrorInfo';
 
 /** One google.rpc.ErrorInfo for each selector that had no match. */
-export function errorInfos({ details }: UsherError): object[] {
+export function errorInfos({ details }: UsherError): ErrorInfo[] {
   return (details.shortfalls ?? []).map(({ selector, matchedLabels, ruledOut }) => ({
     reason: matchedLabels === 0 ? 'LABELS_MATCH_NOTHING' : 'MATCHES_RULED_OUT',
     domain: 'usher.dev',

@@ -1,11 +1,12 @@
+import { NOT_RUN_TRAILER } from '#client/call-options';
 import { asUsherError, quote } from '../allocation/errors.js';
 import { parseJsonBody } from '../input/exact-json.js';
 import { Field, type Dialect } from '../input/field.js';
-import { MAX_REQUEST_BYTES } from '../input/read-request.js';
+import { MAX_REQUEST_BYTES } from '../input/limits.js';
 import type { ByteBudget } from '../transport/exchange.js';
 import type { HttpExchange } from '../transport/http-exchange.js';
 import { codesFor } from '../transport/status.js';
-import type { Api } from './api.js';
+import type { Api, Handler } from './api.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
 
 export interface RestSetup {
@@ -15,10 +16,10 @@ export interface RestSetup {
 }
 
 export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSetup): (exchange: HttpExchange) => void {
-  const routes = new Map([
-    ['/gameserverallocation', { method: 'POST', handler: api.allocate }],
-    ['/v1/dry-run', { method: 'POST', handler: api.dryRun }],
-    ['/v1/capacity', { method: 'GET', handler: api.capacity }],
+  const routes = new Map<string, { method: string; handler: Handler }>([
+    ['/gameserverallocation', { method: 'POST', handler: api.Allocate }],
+    ['/v1/dry-run', { method: 'POST', handler: api.DryRun }],
+    ['/v1/capacity', { method: 'GET', handler: api.GetCapacity }],
   ]);
 
   return (exchange) => {
@@ -45,7 +46,8 @@ export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSe
         const error = asUsherError(thrown);
         const { grpc, http } = codesFor(error.code, unallocatedStatus);
         const details = errorInfos(error).map((info) => ({ '@type': ERROR_INFO_TYPE, ...info }));
-        exchange.sendJson(http, { code: grpc, message: error.message, details });
+        const headers = error.details.wasNotRun ? { [NOT_RUN_TRAILER]: 'true' } : undefined;
+        exchange.sendJson(http, { code: grpc, message: error.message, details }, headers);
       },
     );
   };

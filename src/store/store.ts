@@ -42,6 +42,9 @@ export type WriteOutcome<T = GameServer> =
   /** It may have been stored, or may be yet. */
   | { readonly kind: 'unknown'; readonly cause: string };
 
+export type ReadOutcome =
+  { readonly kind: 'found'; readonly stored: GameServer } | { readonly kind: 'gone' } | { readonly kind: 'failed' };
+
 export interface WriteOptions {
   readonly timeoutMs: number;
   /** Asked at the last moment before sending. */
@@ -60,9 +63,13 @@ export interface Store {
   watchNodes(watcher: Watcher<ClusterNode>): void;
   /** Stores what differs between the two, only if `before` is still the current version. Never throws. */
   write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
+  /** The server's current version, however far behind the watch is. Never throws. */
+  read(server: GameServer): Promise<ReadOutcome>;
   /** Best effort, and never waits. */
   recordEvent(server: GameServer, event: ServerEvent): void;
   /** A change that must exist has not arrived: replace any connection that has gone quiet. */
   reconnect(): void;
+  /** A reply has shown that the store went back in time. Every watcher is told at once, and gets a new list. */
+  noteRestore(): void;
   close(): void;
 }

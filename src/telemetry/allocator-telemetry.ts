@@ -1,5 +1,6 @@
 import { Histogram } from 'prom-client';
 import { UsherError } from '../allocation/errors.js';
+import { idOf } from '../allocation/game-server.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Report } from '../allocator/report.js';
 import type { CallRecord } from '../server/api.js';
@@ -47,12 +48,26 @@ export function allocatorTelemetry(log: Log) {
     'CLIENT_CA_DIR',
     'CLIENT_POLICY_FILE',
   ]);
+  const countLostLedger = metrics.counter('lost_ledgers_total', 'Writes that were stored without their ledger.');
+  const countRestore = metrics.counter('store_restores_total', 'Times that the store was found to have gone back.');
+  const warnOfLostLedger = boundedWarning(
+    log,
+    'a write was stored without its usher.dev/grants annotation, so idempotency keys and give-backs do not hold',
+  );
   const warnOfRefusal = boundedWarning(log, 'refused a connection');
 
   const report: Report & ReloadReport = {
     ...watchTelemetry(log, metrics),
     wrote(outcome, seconds) {
       writes.observe({ outcome }, seconds);
+    },
+    lostLedger(server) {
+      countLostLedger();
+      warnOfLostLedger({ server: idOf(server) });
+    },
+    restored() {
+      countRestore();
+      log.warn('the store has gone back in time, as after a restore of etcd; listing again');
     },
     gaveBack(server, outcome, cause) {
       countGiveBack(outcome);

@@ -1,18 +1,38 @@
 import { pino, type Level, type Logger } from 'pino';
+import { printable } from '../allocation/errors.js';
 import { TokenBucket } from '../store/token-bucket.js';
 
 export type Log = Logger;
 export type LogLevel = Level;
 
-/** JSON lines on standard output, with the field names that Agones uses. */
-export const createLog = (level: LogLevel): Log =>
-  pino({
-    level,
-    base: null,
-    messageKey: 'message',
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (label) => ({ severity: label === 'warn' ? 'warning' : label }) },
+/** Where nothing reads standard output, lines beyond this are dropped. */
+const MOST_WAITING_BYTES = 4 * 1024 * 1024;
+
+/** JSON lines on standard output, with the field names that Agones uses. Logging never blocks, and never fails a call. */
+export function createLog(level: LogLevel): Log {
+  const { stdout } = process;
+  let dropped = 0;
+  const write = (line: string) => {
+    if (stdout.writableLength > MOST_WAITING_BYTES) dropped++;
+    else stdout.write(printable(line));
+  };
+  const log = pino(
+    {
+      level,
+      base: null,
+      messageKey: 'message',
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ severity: label === 'warn' ? 'warning' : label }) },
+    },
+    { write },
+  );
+  stdout.on('error', () => undefined);
+  stdout.on('drain', () => {
+    if (dropped > 0) log.warn({ dropped }, 'dropped log lines, because standard output was full');
+    dropped = 0;
   });
+  return log;
+}
 
 /** For warnings that outsiders can cause. A line says how many were left out before it. */
 export function boundedWarning(log: Log, message: string): (fields: object) => void {

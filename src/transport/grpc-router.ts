@@ -1,11 +1,28 @@
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
-import { Server, type Metadata } from '@grpc/grpc-js';
+import { Server, status, type Metadata } from '@grpc/grpc-js';
+import { MAX_REQUEST_BYTES } from '../input/limits.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
+import { tooLarge } from './http-exchange.js';
 
 const EXCHANGE_ID = 'usher-exchange';
+const OVERSIZE = {
+  'grpc-status': status.INVALID_ARGUMENT,
+  'grpc-message': encodeURI(tooLarge(MAX_REQUEST_BYTES).message),
+};
 
 interface StreamHandling {
   _streamHandler(interceptors: never[], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+}
+
+/** grpc-js cuts off a huge message, compressed or not, with the code that callers read as "no capacity". */
+function callOversizeInvalid(stream: ServerHttp2Stream): void {
+  const respond = stream.respond.bind(stream);
+  stream.respond = (headers = {}, options) => {
+    const isOversize =
+      headers['grpc-status'] === status.RESOURCE_EXHAUSTED &&
+      /^Received%20message/.test(String(headers['grpc-message']));
+    respond(isOversize ? { ...headers, ...OVERSIZE } : headers, options);
+  };
 }
 
 /**
@@ -46,6 +63,7 @@ export class GrpcRouter {
       if (isEndless || !stream.headersSent) left.abort();
     });
 
+    callOversizeInvalid(stream);
     // Only what grpc-js needs: it would print any header that it dislikes, and run a second deadline timer.
     const encoding = headers['grpc-encoding'];
     const needed = {

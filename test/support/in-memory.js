@@ -4,7 +4,7 @@ import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
 import { MemoryStore } from '../../dist/memory/memory-store.js';
 import { request, seeded, server } from './fleet.js';
 
-export const QUIET = { wrote() {}, gaveBack() {}, listed() {}, watchFailing() {} };
+export const QUIET = { wrote() {}, gaveBack() {}, lostLedger() {}, restored() {}, listed() {}, watchFailing() {} };
 let replicas = 0;
 
 export function memoryCluster(descriptions = []) {
@@ -17,7 +17,7 @@ export function memoryCluster(descriptions = []) {
 export function allocatorOn(store, setup = {}) {
   const replica = `replica.${String(++replicas).padStart(6, '0')}`;
   const defaults = { replica, namespaces: [], limits: { maxConcurrent: 64 }, report: QUIET, random: seeded(replicas) };
-  return new LocalAllocator(store, { ...defaults, ...setup });
+  return new LocalAllocator(store, { ...defaults, ...setup }).start();
 }
 
 export async function startAllocator(cluster, setup, store = new MemoryStore(cluster)) {

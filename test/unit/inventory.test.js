@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { appliesInFull } from '../../dist/allocation/actions.js';
+import { applyActions } from '../../dist/allocation/actions.js';
 import { idOf } from '../../dist/allocation/game-server.js';
 import { matchesLabels } from '../../dist/allocation/labels.js';
 import { matchesSelector } from '../../dist/allocation/matching.js';
@@ -12,8 +12,23 @@ import { request, seats, seeded, server } from '../support/fleet.js';
 import { countBy, times } from '../support/processes.js';
 import { anyRequest, anyServer, holds } from '../support/properties.js';
 
+/** Whether the actions do the same as they would with no capacity in the way, and skip nothing. */
+function appliesInFull(each, actions) {
+  const { counters, lists, skipped } = applyActions(each, actions);
+  const counted = [...actions.counters].every(
+    ([key, { change = 0n }]) => !counters.has(key) || counters.get(key).count === each.counters.get(key).count + change,
+  );
+  const listed = [...actions.lists].every(([key, { add }]) => {
+    const wanted = new Set([...(each.lists.get(key)?.values ?? []), ...add]);
+    const isCut = wanted.size > lists.get(key)?.capacity;
+    return !isCut;
+  });
+  return skipped.length === 0 && counted && listed;
+}
+
 /** The obvious way: filter everything, then sort. Returns every acceptable answer. */
-function plainly(servers, nodes, query) {
+function plainly(servers, nodes, { selector, criteria }, strictActions) {
+  const query = { selector, ...criteria, strictActions };
   const mostAreDown = [...nodes.values()].filter(({ ready }) => !ready).length * 2 > nodes.size;
   const tier = ({ nodeName }) =>
     nodes.get(nodeName)?.ready === false ? 2 : Number(nodes.get(nodeName)?.cordoned ?? 0);
@@ -57,17 +72,23 @@ const anyStep = fc.oneof(
 describe('the inventory', () => {
   // The limits decide which of its paths a search takes.
   it.each([
-    { smallPool: 16, patience: 128 },
-    { smallPool: 0, patience: 0 },
-    { smallPool: 0, patience: 2 },
-    { smallPool: 1000, patience: 0 },
+    { smallPool: 16, patience: 128, directChecks: 100_000 },
+    { smallPool: 0, patience: 0, directChecks: 100_000 },
+    { smallPool: 0, patience: 2, directChecks: 0 },
+    { smallPool: 1000, patience: 0, directChecks: 0 },
   ])('agrees with filter-then-sort through any changes, with limits %j', (limits) => {
     let found = 0;
     const calls = fc.array(fc.tuple(anyRequest, anyOptions), { minLength: 2, maxLength: 3 });
     holds(fc.array(anyStep, { minLength: 20, maxLength: 60 }), calls, (steps, asked) => {
-      const inventory = new Inventory(limits);
+      const inventory = new Inventory(undefined, limits);
       const [servers, nodes] = [new Map(), new Map()];
-      const queries = asked.flatMap(([json, options]) => Query.allOf(request(json), options));
+      // Only a call's first selectors get views, so each is also asked as a late one.
+      const queries = asked.flatMap(([json, options]) => {
+        const read = request(json);
+        const early = Query.allOf(read, options);
+        const late = early.map(({ selector, criteria }) => new Query(selector, criteria, 999));
+        return [...early, ...late].map((query) => [query, options.strict && read.actions]);
+      });
       for (const [index, { put, drop, node, isGone }] of steps.entries()) {
         const next = !node && server(put ?? drop);
         const entry = next && inventory.get(idOf(next));
@@ -77,8 +98,8 @@ describe('the inventory', () => {
         else if (put) (entry ? inventory.project(entry, next) : inventory.add(next), servers.set(idOf(next), next));
         else if (entry) (inventory.remove(entry), servers.delete(idOf(next)));
 
-        for (const query of index % 3 === 0 ? queries : []) {
-          const acceptable = plainly([...servers.values()], nodes, query);
+        for (const [query, strictActions] of index % 3 === 0 ? queries : []) {
+          const acceptable = plainly([...servers.values()], nodes, query, strictActions);
           const chosen = inventory.find('default', query, { random: seeded(index) })?.best.server.name;
           if (!(acceptable.length > 0 ? acceptable.includes(chosen) : chosen === undefined))
             expect(acceptable).toEqual([chosen]);

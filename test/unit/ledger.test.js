@@ -32,7 +32,11 @@ const summary = ({ state, counters, lists }) => [
   lists.get('names').values,
 ];
 const byOutsider = (before, afterGap = false) =>
-  interpret({ ...before, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, 'theirs']]) }, before, afterGap);
+  interpret(
+    { ...before, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, 'theirs']]) },
+    before.ledger,
+    afterGap,
+  );
 
 describe('giving a grant back', () => {
   it('shuts a server down only when its last grant since Ready goes', () => {
@@ -71,9 +75,9 @@ describe('giving a grant back', () => {
 
   it('does not touch the next match on a reused server', () => {
     const lost = take(lobby('Ready'), join(1), 'h1');
-    const ready = interpret({ ...lost.server, state: 'Ready' }, lost.server, false);
+    const ready = interpret({ ...lost.server, state: 'Ready' }, lost.server.ledger, false);
     expect(giveBack(take(ready, join(1)).server, lost.hold)).toBeUndefined();
-    const reused = interpret({ ...byOutsider(lost.server), ledger: lost.server.ledger }, ready, false);
+    const reused = interpret({ ...byOutsider(lost.server), ledger: lost.server.ledger }, ready.ledger, false);
     expect([giveBack(reused, lost.hold), reused.ledger.keyed]).toEqual([undefined, []]);
   });
 

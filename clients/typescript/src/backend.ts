@@ -2,15 +2,16 @@ import type { SecureContext } from 'node:tls';
 import { Metadata, status, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
 import { Channel, type Route } from './channel.js';
 import { UsherError } from './errors.js';
+import type { HealthCheckResponse__Output } from './generated/grpc/health/v1/HealthCheckResponse.js';
 import { formatTarget } from './targets.js';
+import { backoffMs } from './timing.js';
 import { METHODS } from './wire.js';
 
 const USHER_SERVICE = 'usher.v1.Usher';
 const CONNECT_TIMEOUT_MS = 5000;
 const PING_EVERY_MS = 1000;
 const PING_TIMEOUT_MS = 2000;
-const FIRST_RECONNECT_MS = 100;
-const LONGEST_RECONNECT_MS = 2000;
+const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
 
 /** "unready" answers, but is draining or has not synced. */
 export type BackendState = 'connecting' | 'serving' | 'unready' | 'down';
@@ -23,7 +24,7 @@ export class Backend {
   /** Only Usher honours idempotency keys. */
   isUsher = false;
   channel: Channel;
-  private watch: ClientReadableStream<object> | undefined;
+  private watch: ClientReadableStream<HealthCheckResponse__Output> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private failures = 0;
 
@@ -65,7 +66,7 @@ export class Backend {
     let hasAnswered = false;
     this.after(CONNECT_TIMEOUT_MS, this.fail.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
 
-    watch.on('data', (reply: { status: string }) => {
+    watch.on('data', (reply: HealthCheckResponse__Output) => {
       if (this.watch !== watch) return;
       hasAnswered = true;
       this.isUsher = service === USHER_SERVICE && reply.status !== 'SERVICE_UNKNOWN';
@@ -117,8 +118,7 @@ export class Backend {
     this.retire();
     this.state = 'down';
     this.cause = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
-    const delayMs = Math.min(LONGEST_RECONNECT_MS, FIRST_RECONNECT_MS * 2 ** this.failures++);
-    this.after(delayMs * (1 - Math.random() / 4), this.reconnect.bind(this));
+    this.after(backoffMs(this.failures++, RECONNECT_BACKOFF), this.reconnect.bind(this));
     this.changed();
   }
 

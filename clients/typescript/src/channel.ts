@@ -49,16 +49,20 @@ export class Channel {
   }
 
   /** Rejects with an UsherError. */
-  unary(method: Method, request: object, { metadata, deadline, signal }: Sending): Promise<unknown> {
+  unary<Request, Reply>(
+    method: Method<Request, Reply>,
+    request: Request,
+    { metadata, deadline, signal }: Sending,
+  ): Promise<Reply> {
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
       if (this.isRetired) throw new UsherError('UNAVAILABLE', 'the connection was being replaced');
-      const done = (error: ServiceError | null, response: unknown) => {
+      const done = (error: ServiceError | null, response?: Reply) => {
         signal?.removeEventListener('abort', cancel);
         this.calls.delete(call);
         if (this.isRetired) this.retire();
         if (error) reject(decodeError(error));
-        else resolve(response);
+        else resolve(response as Reply);
       };
       const call = this.client.makeUnaryRequest(
         path,
@@ -75,7 +79,10 @@ export class Channel {
     });
   }
 
-  stream({ path, requestSerialize, responseDeserialize }: Method, request: object): ClientReadableStream<object> {
+  stream<Request, Reply>(
+    { path, requestSerialize, responseDeserialize }: Method<Request, Reply>,
+    request: Request,
+  ): ClientReadableStream<Reply> {
     return this.client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request);
   }
 

@@ -1,14 +1,16 @@
+import { MATCH_RULES, OPTION_RULES, type OptionKind } from './call-options.js';
 import { invalid } from './errors.js';
 
-export const CALL_OPTIONS = { timeoutMs: 'number', signal: 'object' };
-export const MATCH_OPTIONS = { ...CALL_OPTIONS, strict: 'boolean', nodeSelector: 'string' };
-export const ALLOCATE_OPTIONS = {
-  ...MATCH_OPTIONS,
-  idempotencyKey: 'string',
-  waitMs: 'number',
-  isRetry: 'boolean',
-  callId: 'string',
-};
+const TYPES: Record<OptionKind, string> = { key: 'string', duration: 'number', boolean: 'boolean', selector: 'string' };
+
+export const COMMON_TYPES = { timeoutMs: 'number', signal: 'object' };
+
+const typesOf = (rules: typeof OPTION_RULES) => ({
+  ...COMMON_TYPES,
+  ...Object.fromEntries(rules.map(([name, { kind }]) => [name, TYPES[kind]])),
+});
+export const MATCH_TYPES = typesOf(MATCH_RULES);
+export const ALLOCATE_TYPES = typesOf(OPTION_RULES);
 
 /** For callers without types: a misspelt idempotencyKey would make their retries unsafe without a sign. */
 export function checkOptions(options: object, types: Record<string, string>): void {

@@ -1,4 +1,5 @@
 import { invalid } from './errors.js';
+import type { AllocationRequest } from './generated/allocation/AllocationRequest.js';
 
 // Protobuf encoding turns a bad integer or a misspelt enum into 0, and drops a misspelt field. So check first.
 type Encoder = (value: unknown, path: string) => unknown;
@@ -102,4 +103,4 @@ const request = message({
 });
 
 /** An AllocationRequest in the form that proto-loader serialises. */
-export const encodeRequest = (value: unknown): object => request(value, '') as object;
+export const encodeRequest = (value: unknown): AllocationRequest => request(value, '') as AllocationRequest;

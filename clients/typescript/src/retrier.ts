@@ -3,6 +3,7 @@ import type { Backend } from './backend.js';
 import type { Balancer } from './balancer.js';
 import { invalid, UsherError } from './errors.js';
 import { RetryBudget } from './retry-budget.js';
+import { backoffMs, Sleeper } from './timing.js';
 import type { CallOptions, ClientOptions } from './types.js';
 import type { Method } from './wire.js';
 
@@ -10,14 +11,15 @@ export const DEFAULT_TIMEOUT_MS = 30_000;
 const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
 const DEFAULT_ATTEMPTS = 5;
 const DEFAULT_RETRY_RATIO = 0.2;
-const FIRST_BACKOFF_MS = 100;
-const LONGEST_BACKOFF_MS = 2000;
+const BACKOFF = { firstMs: 120, longestMs: 2000 };
 
-interface Plan extends CallOptions {
-  readonly method: Method;
-  readonly request: object;
+interface Plan<Request, Reply> extends CallOptions {
+  readonly method: Method<Request, Reply>;
+  readonly request: NoInfer<Request>;
   /** `mayHaveRun` says that an earlier attempt's outcome is unknown. */
   readonly metadata?: (mayHaveRun: boolean) => Metadata;
+  /** Throws if a reply stands for an error. */
+  readonly check?: (reply: Reply) => void;
 }
 
 interface Progress {
@@ -34,15 +36,24 @@ const isTransient = ({ code, message }: UsherError): boolean =>
 /** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
 export class Retrier {
   private readonly budget: RetryBudget;
+  private readonly untilStatusChanges = new Sleeper();
 
   constructor(
     private readonly balancer: Balancer,
     private readonly options: ClientOptions,
   ) {
     this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO);
+    balancer.listeners.add(this.untilStatusChanges.wake);
   }
 
-  async call({ method, request, metadata, signal, ...plan }: Plan): Promise<unknown> {
+  async call<Request, Reply>({
+    method,
+    request,
+    metadata,
+    check,
+    signal,
+    ...plan
+  }: Plan<Request, Reply>): Promise<Reply> {
     const timeoutMs = plan.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
     const deadline = Date.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS);
@@ -55,7 +66,9 @@ export class Retrier {
         backend = await this.choose(progress);
         const sending = { metadata: metadata?.(progress.mayHaveRun) ?? new Metadata(), deadline, signal };
         progress.tried.add(backend);
-        return await backend.channel.unary(method, request, sending);
+        const reply = await backend.channel.unary(method, request, sending);
+        check?.(reply);
+        return reply;
       } catch (error) {
         if (!(error instanceof UsherError)) throw error;
         progress.mayHaveRun ||= error.outcomeUnknown;
@@ -63,14 +76,13 @@ export class Retrier {
         const isSafe = !error.outcomeUnknown || backend?.isUsher === true;
         const isAllowed = attempt < (this.options.maxAttempts ?? DEFAULT_ATTEMPTS) && !signal?.aborted;
         if (!isTransient(error) || !isSafe || !isAllowed || this.balancer.isClosed || !this.budget.spend()) {
-          // A key's grant would have been found in place of "no capacity".
-          error.outcomeUnknown = progress.mayHaveRun && error.code !== 'NO_CAPACITY';
+          // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
+          error.outcomeUnknown = progress.mayHaveRun;
           throw error;
         }
       }
       if (!this.balancer.hasServingBesides(progress.tried)) {
-        const ms = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (attempt - 1)) * (0.75 + Math.random() / 2);
-        await this.pause(Math.min(ms, (deadline - Date.now()) / 2), signal, false);
+        await new Sleeper().sleep(Math.min(backoffMs(attempt - 1, BACKOFF), (deadline - Date.now()) / 2), signal);
       }
     }
   }
@@ -84,21 +96,7 @@ export class Retrier {
       const { state, cause } = this.balancer.status;
       if (state !== 'connecting') throw new UsherError('UNAVAILABLE', cause || 'no Usher replica is serving');
       if (Date.now() >= deadline) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
-      await this.pause(deadline - Date.now(), signal, true);
+      await this.untilStatusChanges.sleep(deadline - Date.now(), signal);
     }
-  }
-
-  private pause(ms: number, signal: AbortSignal | undefined, untilStatusChanges: boolean): Promise<void> {
-    return new Promise((resolve) => {
-      const done = () => {
-        clearTimeout(timer);
-        signal?.removeEventListener('abort', done);
-        this.balancer.listeners.delete(done);
-        resolve();
-      };
-      const timer = setTimeout(done, Math.max(0, ms));
-      signal?.addEventListener('abort', done);
-      if (untilStatusChanges) this.balancer.listeners.add(done);
-    });
   }
 }

@@ -1,12 +1,15 @@
 import { fileURLToPath } from 'node:url';
 import { status, type ServiceError } from '@grpc/grpc-js';
-import {
-  loadSync,
-  type MessageTypeDefinition,
-  type MethodDefinition,
-  type ServiceDefinition,
-} from '@grpc/proto-loader';
+import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
+import { NOT_RUN_TRAILER } from './call-options.js';
 import { UsherError, type ErrorCode } from './errors.js';
+import type { AllocationResponse__Output } from './generated/allocation/AllocationResponse.js';
+import type { AllocationServiceDefinition } from './generated/allocation/AllocationService.js';
+import type { Int64Value__Output } from './generated/google/protobuf/Int64Value.js';
+import type { ErrorInfo__Output } from './generated/google/rpc/ErrorInfo.js';
+import type { Status__Output } from './generated/google/rpc/Status.js';
+import type { HealthDefinition } from './generated/grpc/health/v1/Health.js';
+import type { UsherDefinition } from './generated/usher/v1/Usher.js';
 import type { Allocation, Shortfall } from './types.js';
 
 export const NO_CAPACITY = 'there is no available GameServer to allocate';
@@ -21,37 +24,33 @@ const definitions = loadSync(['usher/v1/usher.proto', 'google/rpc/status.proto',
   defaults: true,
 });
 
-export type Method = MethodDefinition<object, object>;
+export type Method<Request, Reply> = MethodDefinition<Request, never, unknown, Reply>;
 
-function method(service: string, name: string): Method {
-  const found = (definitions[service] as ServiceDefinition)[name];
-  if (!found) throw new Error(`${service} has no method ${name}`);
-  return found;
-}
-
-export const METHODS = {
-  allocate: method('allocation.AllocationService', 'Allocate'),
-  capacity: method('usher.v1.Usher', 'GetCapacity'),
-  dryRun: method('usher.v1.Usher', 'DryRun'),
-  findGrant: method('usher.v1.Usher', 'FindGrant'),
-  giveBack: method('usher.v1.Usher', 'GiveBack'),
-  checkHealth: method('grpc.health.v1.Health', 'Check'),
-  watchHealth: method('grpc.health.v1.Health', 'Watch'),
+const {
+  'allocation.AllocationService': allocation,
+  'usher.v1.Usher': usher,
+  'grpc.health.v1.Health': health,
+} = definitions as unknown as {
+  readonly 'allocation.AllocationService': AllocationServiceDefinition;
+  readonly 'usher.v1.Usher': UsherDefinition;
+  readonly 'grpc.health.v1.Health': HealthDefinition;
 };
 
-type Wrapped = { value: string } | null;
-
-export interface WireAllocation extends Omit<Allocation, 'metadata' | 'counters' | 'lists'> {
-  metadata?: Allocation['metadata'] | null;
-  counters: Record<string, { count: Wrapped; capacity: Wrapped }>;
-  lists: Record<string, { values: string[]; capacity: Wrapped }>;
-}
+export const METHODS = {
+  allocate: allocation.Allocate,
+  capacity: usher.GetCapacity,
+  dryRun: usher.DryRun,
+  findGrant: usher.FindGrant,
+  giveBack: usher.GiveBack,
+  checkHealth: health.Check,
+  watchHealth: health.Watch,
+};
 
 const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
-const unwrap = (wrapped: Wrapped): bigint => BigInt(wrapped?.value ?? 0);
+const unwrap = (wrapped: Int64Value__Output | null): bigint => BigInt(wrapped?.value ?? 0);
 
-export const decodeAllocation = (wire: WireAllocation): Allocation => ({
+export const decodeAllocation = (wire: AllocationResponse__Output): Allocation => ({
   ...wire,
   metadata: wire.metadata ?? { labels: {}, annotations: {} },
   counters: mapValues(wire.counters, ({ count, capacity }) => ({ count: unwrap(count), capacity: unwrap(capacity) })),
@@ -64,10 +63,10 @@ function shortfallsOf({ metadata }: ServiceError): Shortfall[] {
   const [bytes] = metadata.get('grpc-status-details-bin');
   try {
     if (!Buffer.isBuffer(bytes)) return [];
-    const { details } = decode('google.rpc.Status', bytes) as { details: { type_url: string; value: Buffer }[] };
+    const { details } = decode('google.rpc.Status', bytes) as Status__Output;
     return details
       .filter(({ type_url }) => type_url.endsWith('/google.rpc.ErrorInfo'))
-      .map(({ value }) => (decode('google.rpc.ErrorInfo', value) as { metadata: Record<string, string> }).metadata)
+      .map(({ value }) => (decode('google.rpc.ErrorInfo', value) as ErrorInfo__Output).metadata)
       .map(({ selector = '', matchedLabels, ruledOut = '{}' }) => ({
         selector,
         matchedLabels: Number(matchedLabels),
@@ -88,6 +87,8 @@ export function decodeError(error: ServiceError): UsherError {
   const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
   const code = name ?? 'UNKNOWN';
   const wasNeverSent = /^No connection established|Waiting for LB pick|REFUSED_STREAM|Stream refused/.test(message);
+  // Older replicas send no trailer, but name an overload.
+  const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0 || message.startsWith('overloaded: ');
   const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);
-  return new UsherError(code, message, { outcomeUnknown: isAmbiguous && !wasNeverSent });
+  return new UsherError(code, message, { outcomeUnknown: isAmbiguous && !wasNeverSent && !wasNotRun });
 }

@@ -1,29 +1,38 @@
-import { invalid, unavailable, UsherError } from '../../allocation/errors.js';
-import { idOf, LAST_ALLOCATED, merged, type GameServer } from '../../allocation/game-server.js';
+import { checkAnnotationRoom } from '../../allocation/annotation-room.js';
+import { UsherError } from '../../allocation/errors.js';
+import { idOf } from '../../allocation/game-server.js';
 import { grant, ledgerHolding, type Granted, type KeyClaim } from '../../allocation/grants.js';
-import { annotationBytes, MAX_ANNOTATION_BYTES } from '../../allocation/labels.js';
-import { encodeLedger, LEDGER_ANNOTATION, MAX_LEDGER_BYTES } from '../../allocation/ledger-format.js';
-import type { AllocationRequest } from '../../allocation/request.js';
-import type { Entry } from '../../inventory/catalog.js';
 import { noCapacity } from '../../inventory/explain.js';
-import type { Listing } from '../../inventory/listing.js';
-import type { Change, ChangeResult } from '../write/change.js';
-import type { WriteScheduler } from '../write/write-scheduler.js';
-import type { ServerWatch } from '../server-watch.js';
-import type { Lanes } from './lanes.js';
+import type { Inventory } from '../../inventory/inventory.js';
+import type { Entry, Listing } from '../../inventory/listing.js';
+import type { Query } from '../../inventory/query.js';
 import type { CallState } from '../call-state.js';
-import { WaitingRoom } from './waiting-room.js';
-
-/** One broken server at the head of the order must not fail every call. */
-const SERVERS_TRIED_AFTER_REFUSAL = 3;
-/** Room for last-allocated, and for the ledger to take in one more grant. */
-const BOOKKEEPING_BYTES = 768;
+import { WATCH_IS_LATE, type ServerWatch } from '../server-watch.js';
+import type { Change } from '../write/change.js';
+import type { Contention } from '../write/contention.js';
+import type { Writes } from '../write/writes.js';
+import type { Attempts } from './attempts.js';
+import type { Lanes } from './lanes.js';
+import { SearchTurns } from './search-turns.js';
+import type { WaitingRoom } from './waiting-room.js';
 
 const STILL_LOSING = new UsherError('ABORTED', 'other writers kept changing the chosen servers until the deadline');
 
+/** One call, and the parts of the allocator that are about its namespace or about it alone. */
+export interface Job {
+  readonly state: CallState;
+  readonly attempts: Attempts;
+  readonly watch: ServerWatch;
+}
+
+/** A stored grant. */
 export interface Placement extends Granted {
   readonly entry: Entry;
   readonly version: string;
+  /** The watch's epoch when it was stored. */
+  readonly epoch: number;
+  /** False if the ledger was not stored with it. */
+  readonly isRecorded: boolean;
   /** The grant was made for an earlier call with the same key. */
   readonly isRepeat?: boolean;
 }
@@ -34,123 +43,150 @@ export interface KeyedPlacing {
   isNeeded(): boolean;
 }
 
-type Round = Promise<Placement | undefined>;
+interface ChooserParts {
+  readonly inventory: Inventory;
+  readonly writes: Writes;
+  readonly room: WaitingRoom;
+  readonly lanes: Lanes;
+  readonly contention: Contention;
+  readonly random: () => number;
+  readonly isBehind: (watch: ServerWatch) => boolean;
+}
 
-export const staleError = (watch: ServerWatch): UsherError =>
-  unavailable(
-    watch.failure ? `cannot watch GameServers: ${watch.failure.cause}` : 'GameServers are still being loaded',
-  );
+type Round = Promise<Placement | undefined>;
+type Filter = ((listing: Listing) => boolean) | undefined;
 
 /** How a change that a caller waits for follows that caller. */
 export const onBehalfOf = (state: CallState): Pick<Change, 'isWanted' | 'delayed'> => ({
   isWanted: () => state.isLive(),
-  delayed(error, until) {
-    if (until >= state.expiresAt) state.fail(error);
-    else state.setback = error;
-  },
+  delayed: state.delayed.bind(state),
 });
 
-export function checkAnnotationRoom(server: GameServer, request: AllocationRequest): void {
-  const annotations = merged(server.annotations, request.metadata.annotations);
-  const bytes = annotationBytes(annotations) + BOOKKEEPING_BYTES;
-  if (bytes + MAX_LEDGER_BYTES <= MAX_ANNOTATION_BYTES) return;
-  if (bytes + (server.ledger ? Buffer.byteLength(encodeLedger(server.ledger)) : 0) <= MAX_ANNOTATION_BYTES) return;
-  throw invalid(
-    `${request.metadataField}.annotations`,
-    `with those of ${server.name}, ${LAST_ALLOCATED} and ${LEDGER_ANNOTATION}, they exceed the limit of 256 KiB`,
-  );
-}
+/** Whether the server's match has ended since, as it may have if the grant was first seen after a gap in the watch. */
+export const hasEnded = ({ entry: { observed }, hold, isRecorded }: Placement): boolean =>
+  observed.state !== 'Allocated' || (isRecorded && observed.ledger !== undefined && !ledgerHolding(observed, hold));
 
 /** Chooses a server for a call and has the grant written. */
 export class Chooser {
-  private readonly room: WaitingRoom;
+  readonly turns = new SearchTurns();
   private claims = 0;
 
-  constructor(
-    private readonly writes: WriteScheduler,
-    private readonly lanes: Lanes,
-    private readonly random: () => number,
-  ) {
-    const room = (this.room = new WaitingRoom(writes));
-    writes.inventory.onOffer = (listing) => {
-      room.offer(listing);
-    };
-    writes.onProgress = (queue) => {
-      room.queueProgressed(queue);
-    };
-  }
+  constructor(private readonly parts: ChooserParts) {}
 
   /** One round. Undefined means that nothing was granted, and that the call should be looked at again. */
-  async place(state: CallState, watch: ServerWatch, keyed?: KeyedPlacing): Round {
-    if (state.retries === 0) this.room.serve();
-    let round = this.claim(state, keyed);
+  async place(job: Job, keyed?: KeyedPlacing): Round {
+    const { state, attempts } = job;
+    const { room } = this.parts;
+    attempts.checkMayClaim();
+    const turn = this.turns.takeFor(state.queries);
+    if (turn) await turn;
+    if (attempts.retries === 0) room.serve();
+    if (!state.isLive() || keyed?.isNeeded() === false) return undefined;
+    let round = this.claim(job, keyed);
     if (round) return round;
 
-    const { namespace, queries } = state;
-    if (state.refusedOn.size > 0 && state.setback) throw state.setback;
-    const blocker = this.writes.withholding(namespace, queries);
-    if (performance.now() >= state.waitsUntil) {
-      if (state.dismissal) throw state.dismissal;
-      if (!watch.isCurrent) throw staleError(watch);
-      if (blocker?.trouble) throw blocker.trouble;
-      if (!blocker) throw noCapacity(namespace, queries, this.writes.inventory.explain(namespace, queries));
-    }
-    await this.room.wait(state, blocker, () => {
-      if (keyed?.isNeeded() === false) return true;
-      round = this.claim(state, keyed);
+    await room.wait(state, this.reasonToWait(job), () => {
+      if (keyed?.isNeeded() !== false) round = this.claim(job, keyed);
       // The call takes over the round a moment later; until then a rejection must not count as unhandled.
       round?.catch(() => undefined);
-      return round !== undefined;
     });
     return round;
   }
 
+  /** For a call without a match. Throws its answer if there is no reason. */
+  private reasonToWait({ state, attempts, watch }: Job): { ms?: number; blocker?: object } {
+    const { namespace, queries } = state;
+    if (attempts.refusal) throw attempts.refusal;
+    const ms = state.remainingWaitMs();
+    if (ms > 0) return { ms };
+    if (!watch.isCurrent) throw watch.staleError;
+
+    const blocker = this.parts.writes.withholding(namespace, queries);
+    if (blocker?.trouble) throw blocker.trouble;
+    if (blocker) return { blocker };
+
+    // A view that a write has shown to be wrong is no ground for "no capacity".
+    const { progress } = watch;
+    const { lostTo } = attempts;
+    if (lostTo?.epoch === watch.epoch && !progress.hasReached(lostTo.version))
+      progress.expect(lostTo.version, state.wake);
+    else if (!progress.isWrongSince((attempts.unmatchedSince ??= performance.now()), state.wake)) {
+      throw noCapacity(namespace, queries, this.parts.inventory.explain(namespace, queries));
+    }
+    state.heldUpBy(WATCH_IS_LATE);
+    return {};
+  }
+
   /** Nothing is awaited between the choice and the claim. Undefined if nothing matches. */
-  private claim(state: CallState, keyed: KeyedPlacing | undefined): Round | undefined {
-    const { inventory } = this.writes;
-    const { request } = state.call;
-    const accept = state.refusedOn.size > 0 ? ({ server }: Listing) => !state.refusedOn.has(server.name) : undefined;
+  private claim(job: Job, keyed: KeyedPlacing | undefined): Round | undefined {
+    const { attempts, state } = job;
+    const { contention, inventory } = this.parts;
+    const usable: Filter = attempts.refusal && (({ server }) => attempts.mayUse(server.name));
+    const winnable = ({ server }: Listing) => attempts.mayUse(server.name) && !attempts.keepsLosingOn(server.name);
+    const quiet: Filter = (listing) => {
+      const entry = inventory.get(idOf(listing.server));
+      return entry !== undefined && !contention.isHot(entry) && winnable(listing);
+    };
+
+    // Other calls' losses bend only the order among one selector's matches. Its own take a call to the next selector.
+    const passedOver: Query[] = [];
     for (const query of state.queries) {
-      const found = inventory.find(request.namespace, query, { random: this.random, accept });
-      const chosen = found && this.lanes.choose(found, request.scheduling === 'Packed', this.claims);
-      const entry = chosen && inventory.get(idOf(chosen.server));
-      if (!entry) continue;
-      return this.write(state, entry, {
-        ...onBehalfOf(state),
-        metadata: request.metadata,
-        alone: state.writesAlone,
-        apply: (server, write) =>
-          inventory.offers({ ...entry.listing, server }, query)
-            ? grant(server, request, write, keyed?.claim)
-            : undefined,
-      });
+      const any = this.choose(job, query, usable);
+      if (!any) continue;
+      const isAvoided = contention.isHot(any) || attempts.keepsLosingOn(any.observed.name);
+      const entry = isAvoided ? (this.choose(job, query, quiet) ?? this.choose(job, query, winnable)) : any;
+      if (entry && !attempts.keepsLosingWith(query.position)) return this.write(job, query, entry, keyed);
+      passedOver.push(query);
+    }
+    for (const query of passedOver) {
+      const entry = this.choose(job, query, quiet) ?? this.choose(job, query, usable);
+      if (entry) return this.write(job, query, entry, keyed);
     }
     return undefined;
   }
 
-  private async write(state: CallState, entry: Entry, change: Change<Granted>): Round {
-    checkAnnotationRoom(entry.listing.server, state.call.request);
-    this.claims++;
-    const result = await this.writes.submit(entry, change);
-    this.claims--;
-    return this.conclude(state, entry, result);
+  private choose({ state, watch }: Job, query: Query, accept: Filter): Entry | undefined {
+    const { inventory, lanes, random, isBehind } = this.parts;
+    const found = inventory.find(state.namespace, query, { random, accept });
+    if (!found) return undefined;
+    const chosen = lanes.choose(found, {
+      isPacked: query.criteria.scheduling === 'Packed',
+      claims: this.claims,
+      isWatchBehind: isBehind(watch),
+      isShared: state.queries.some(({ selector }) => selector.state === 'Allocated'),
+    });
+    return inventory.get(idOf(chosen.server));
   }
 
-  private conclude(state: CallState, entry: Entry, result: ChangeResult<Granted>): Placement | undefined {
+  private async write({ state, attempts, watch }: Job, query: Query, entry: Entry, keyed?: KeyedPlacing): Round {
+    const { inventory, writes, lanes } = this.parts;
+    const { request } = state.call;
+    checkAnnotationRoom(entry.listing.server, request);
+    this.claims++;
+    const result = await writes.submit(entry, {
+      ...onBehalfOf(state),
+      metadata: request.metadata,
+      alone: attempts.writesAlone,
+      apply: (server, write) =>
+        inventory.offers({ ...entry.listing, server, outdated: false }, query)
+          ? grant(server, request, write, keyed?.claim)
+          : undefined,
+    });
+    this.claims--;
+
+    if (result.kind === 'written' || result.kind === 'untraceable') attempts.granted();
     if (result.kind === 'written') {
-      state.setback = undefined;
-      // After a gap in the watch, the write can turn up on a server whose match is already over.
-      const hasEnded = entry.observed.ledger && !ledgerHolding(entry.observed, result.applied.hold);
-      return hasEnded ? undefined : { ...result.applied, entry, version: result.version };
+      state.heldUpBy(undefined);
+      const { applied, version, isRecorded } = result;
+      const placement = { ...applied, entry, version, isRecorded, epoch: watch.epoch };
+      return hasEnded(placement) ? undefined : placement;
     }
-    state.retries++;
-    if (result.kind !== 'failed') {
-      if (state.isLive()) this.lanes.lostRace();
-      if (state.refusedOn.size === 0) state.setback = STILL_LOSING;
-    } else if (result.error.code !== 'INVALID_ARGUMENT') throw result.error;
-    else if (result.shared) state.writesAlone = true;
-    else if (state.refusedOn.add(entry.observed.name).size >= SERVERS_TRIED_AFTER_REFUSAL) throw result.error;
-    else state.setback = result.error;
+    if (result.kind === 'failed') attempts.refused(entry.observed.name, result.error, result.shared);
+    else {
+      attempts.lostRace(entry.observed, watch.epoch, query.position);
+      if (state.isLive()) lanes.lostRace();
+    }
+    state.heldUpBy(attempts.refusal ?? STILL_LOSING);
     return undefined;
   }
 }

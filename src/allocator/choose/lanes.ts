@@ -1,5 +1,7 @@
 import type { GameServer } from '../../allocation/game-server.js';
 import { quickHash } from '../../allocation/hash.js';
+import type { Ledger } from '../../allocation/ledger.js';
+import { compareText } from '../../allocation/ordering.js';
 import type { Listing } from '../../inventory/listing.js';
 import type { Found } from '../../inventory/view.js';
 
@@ -13,6 +15,21 @@ const CROWDED_CLAIMS = 4;
 const CROWDED_LOSSES = 3;
 const GROUPS_CONSIDERED_PER_LANE = 8;
 const PART_USED_NODES_PER_LANE = 2;
+const SERVERS_OPENED_AT_ONCE = 3;
+const NODES_SHARED_WHEN_BEHIND = 3;
+
+interface Circumstances {
+  readonly isPacked: boolean;
+  /** How many of this replica's grants are not yet written. */
+  readonly claims: number;
+  readonly isWatchBehind: boolean;
+  /** The call would take an Allocated server, so others like it will come to the one that it gets. */
+  readonly isShared: boolean;
+}
+
+function* flat<T>(groups: Iterable<readonly T[]>): Iterable<T> {
+  for (const group of groups) yield* group;
+}
 
 function* take<T>(items: Iterable<T>, count: number): Iterable<T> {
   for (const item of items) {
@@ -40,20 +57,22 @@ export class Lanes {
     return 1 + this.peersWithin(ACTIVE_FOR_MS).length;
   }
 
-  sawWriteBy(replica: string, node: string): void {
-    if (replica === this.replica) return;
+  /** The watch has shown a change to a server, which had `previous` as its ledger. */
+  sawChange({ ledger, nodeName }: GameServer, previous: Ledger | undefined): void {
+    const [replica, number] = ledger?.writers[0] ?? [];
+    const [lastReplica, lastNumber] = previous?.writers[0] ?? [];
+    if (replica === undefined || replica === this.replica || (replica === lastReplica && number === lastNumber)) return;
     const peer = this.peers.get(replica) ?? { seed: quickHash(replica), seenAt: 0 };
     peer.seenAt = performance.now();
     this.peers.set(replica, peer);
-    this.noteWorker(node, replica);
+    this.noteWorker(nodeName, replica);
   }
 
   lostRace(): void {
     this.losses = [performance.now(), ...this.losses.slice(0, CROWDED_LOSSES - 1)];
   }
 
-  /** `claims` is how many of this replica's grants are not yet written. */
-  choose({ best, runnersUp }: Found, isPacked: boolean, claims: number): Listing {
+  choose({ best, runnersUp }: Found, { isPacked, claims, isWatchBehind, isShared }: Circumstances): Listing {
     const isCrowded = claims >= CROWDED_CLAIMS || this.isLosing;
     const peers = this.peersWithin(isCrowded ? REMEMBERED_FOR_MS : ACTIVE_FOR_MS);
     if (peers.length === 0 || !runnersUp) return best;
@@ -63,8 +82,14 @@ export class Lanes {
       return peers.every((seed) => quickHash(name, seed) <= mine);
     };
     const lanes = peers.length + 1;
+    if (isWatchBehind && isShared) {
+      // Replicas that cannot see each other's new servers would each open one. Reaching for the same, they meet there.
+      const width = best.server.state === 'Allocated' ? lanes : claims >= CROWDED_CLAIMS ? SERVERS_OPENED_AT_ONCE : 1;
+      const open = [...take(flat(runnersUp()), width)].sort((a, b) => compareText(a.server.name, b.server.name));
+      return open[peers.filter((seed) => seed < this.seed).length % open.length] ?? best;
+    }
     if (!isPacked) {
-      const ahead = take(runnersUp(), isCrowded ? GROUPS_CONSIDERED_PER_LANE * lanes : 1);
+      const ahead = take(runnersUp(), isCrowded || isWatchBehind ? GROUPS_CONSIDERED_PER_LANE * lanes : 1);
       for (const [head] of ahead) if (head && owns(head.server.name)) return head;
       return best;
     }
@@ -74,8 +99,13 @@ export class Lanes {
       return own;
     }
     // Whoever has the node works from its first server, so guests work from the last, and keep to their own share.
-    const [shared = []] = runnersUp();
-    return shared.findLast(({ server }) => owns(server.name)) ?? (isCrowded ? shared.at(-1) : undefined) ?? best;
+    // Behind a lagging watch, the last servers of a node have probably gone already.
+    for (const shared of take(runnersUp(), isWatchBehind ? NODES_SHARED_WHEN_BEHIND : 1)) {
+      const share = shared.findLast(({ server }) => owns(server.name));
+      if (share) return share;
+    }
+    const [first = []] = runnersUp();
+    return (isCrowded ? first.at(-1) : undefined) ?? best;
   }
 
   /**

@@ -1,99 +1,163 @@
 import sortedBtree from 'sorted-btree';
-import type { Listing } from '../../inventory/listing.js';
+import { idOf } from '../../allocation/game-server.js';
+import type { Inventory } from '../../inventory/inventory.js';
+import type { Entry } from '../../inventory/listing.js';
 import type { Query } from '../../inventory/query.js';
-import type { WriteQueue } from '../write/write-queue.js';
-import type { WriteScheduler } from '../write/write-scheduler.js';
+import { SelectorIndex } from '../../inventory/selector-index.js';
 import type { CallState } from '../call-state.js';
 
 const BTree = sortedBtree.default;
+type ByArrival<T> = InstanceType<typeof BTree<number, T>>;
+
+const LONGEST_TURN_MS = 20;
 
 interface Waiter {
   readonly state: CallState;
-  /** False if there is still no match. */
-  readonly tryClaim: () => boolean;
+  readonly tryClaim: () => void;
+  readonly groups: ReadonlySet<Group>;
 }
 
-/** Calls that want the same servers: if the first has no match, none has. */
-interface Line {
+/** The calls that have one query among theirs. */
+interface Group {
   readonly key: string;
   readonly namespace: string;
-  readonly queries: readonly Query[];
-  /** By arrival. */
-  readonly waiters: InstanceType<typeof BTree<number, Waiter>>;
-  /** A queue whose outcome may yet give these calls a match. */
-  blocker: WriteQueue | undefined;
+  readonly query: Query;
+  readonly waiters: ByArrival<Waiter>;
+  /** While it is hopeful: no entry in `offered` before this one is a match. */
+  nextOffer: number | undefined;
 }
 
-/** Calls without a match that asked to wait for one, or that must await a write's outcome. First come, first served. */
+/**
+ * Calls without a match that asked to wait for one, or that must await a write's outcome. First come, first served.
+ * A changed server is checked only against the queries that it might match, and each query once for all its calls.
+ */
 export class WaitingRoom {
-  private readonly lines = new Map<string, Line>();
-  private readonly hopeful = new Set<Line>();
+  private readonly groups = new Map<string, Group>();
+  private readonly indexes = new Map<string, SelectorIndex<Group>>();
+  /** The servers that have become a match for some group, since all were last served. */
+  private offered: Entry[] = [];
+  /** Groups that one of those may match, under their first caller's arrival or an earlier one. */
+  private readonly hopeful: ByArrival<Group[]> = new BTree();
+  /** Calls that look again when a write queue has made progress. */
+  private readonly blocked = new Map<object, Set<Waiter>>();
+  private unblocked: Waiter[] = [];
   private isServingSoon = false;
 
-  constructor(private readonly writes: WriteScheduler) {}
+  constructor(private readonly inventory: Inventory) {}
 
-  /** Resolves once `tryClaim` has succeeded, or there is another reason to look at the call again. */
-  async wait(state: CallState, blocker: WriteQueue | undefined, tryClaim: () => boolean): Promise<void> {
-    const { namespace, queries, arrival, waitsUntil } = state;
-    const key = [namespace, ...queries.map((query) => query.key)].join('\n');
-    let line = this.lines.get(key);
-    if (!line) this.lines.set(key, (line = { key, namespace, queries, waiters: new BTree(), blocker }));
-    line.blocker = blocker;
-    line.waiters.set(arrival, { state, tryClaim });
+  /** Resolves once a match has appeared and `tryClaim` was called, or there is another reason to look at the call again. */
+  async wait(state: CallState, until: { ms?: number; blocker?: object }, tryClaim: () => void): Promise<void> {
+    const { ms, blocker } = until;
+    const groups = new Set(state.queries.map((query) => this.groupOf(state.namespace, query)));
+    const waiter = { state, tryClaim, groups };
+    for (const { waiters } of groups) waiters.set(state.arrival, waiter);
+    if (blocker) this.blocked.set(blocker, (this.blocked.get(blocker) ?? new Set<Waiter>()).add(waiter));
 
-    const remainingMs = waitsUntil - performance.now();
-    await state.pause(remainingMs > 0 ? Math.ceil(remainingMs) : undefined);
-    line.waiters.delete(arrival);
-    if (line.waiters.size === 0 && this.lines.get(key) === line) this.lines.delete(key);
+    await state.pause(ms);
+    this.leave(waiter);
+    if (blocker) this.blocked.get(blocker)?.delete(waiter);
   }
 
-  /** Without a listing, any server may have become a match. */
-  offer(listing: Listing | undefined): void {
-    for (const line of this.lines.values()) {
-      if (this.hopeful.has(line) || (listing && listing.server.namespace !== line.namespace)) continue;
-      if (!listing || line.queries.some((query) => query.matches(listing))) this.serveSoon(line);
+  /** Without an entry, any server may have become a match. */
+  offer(entry: Entry | undefined): void {
+    if (!entry) {
+      for (const { waiters } of this.groups.values()) for (const each of waiters.values()) this.unblocked.push(each);
+      this.serveSoon();
+      return;
     }
+    const { listing } = entry;
+    let isWanted = false;
+    for (const group of this.indexes.get(listing.server.namespace)?.candidatesFor(listing.server) ?? []) {
+      if (group.nextOffer === undefined) {
+        if (!this.inventory.offers(listing, group.query)) continue;
+        group.nextOffer = this.offered.length;
+        this.hope(group);
+      }
+      isWanted = true;
+    }
+    if (!isWanted) return;
+    this.offered.push(entry);
+    this.serveSoon();
   }
 
-  queueProgressed(queue: WriteQueue): void {
-    for (const line of this.lines.values()) if (line.blocker === queue) this.serveSoon(line);
+  unblock(blocker: object): void {
+    for (const waiter of this.blocked.get(blocker) ?? []) this.unblocked.push(waiter);
+    if (this.blocked.delete(blocker)) this.serveSoon();
   }
 
   /** Gives waiting calls the matches that have appeared. A new call runs this first, so that it cannot jump the queue. */
   serve(): void {
-    for (let next; (next = this.earliest());) {
-      const { line, waiter } = next;
-      if (waiter && (!waiter.state.isLive() || waiter.tryClaim())) {
-        line.waiters.delete(waiter.state.arrival);
-        waiter.state.wake();
-      } else {
-        this.hopeful.delete(line);
-        if (waiter) this.releaseOverdue(line);
+    const endsAt = this.hopeful.size > 0 ? performance.now() + LONGEST_TURN_MS : 0;
+    for (let arrival; (arrival = this.hopeful.minKey()) !== undefined;) {
+      if (performance.now() > endsAt) {
+        this.serveSoon();
+        return;
       }
+      const groups = this.hopeful.get(arrival) ?? [];
+      const group = groups.pop();
+      if (groups.length === 0) this.hopeful.delete(arrival);
+      if (group) this.serveFirstOf(group, arrival);
+    }
+    if (this.offered.length > 0) this.offered = [];
+    if (this.unblocked.length === 0) return;
+    for (const { state } of this.unblocked.splice(0).sort((a, b) => a.state.arrival - b.state.arrival)) state.wake();
+  }
+
+  private serveFirstOf(group: Group, arrival: number): void {
+    const waiter = group.waiters.get(arrival);
+    if (group.waiters.size === 0 || !this.hasOffer(group)) group.nextOffer = undefined;
+    else {
+      if (waiter && group.waiters.minKey() === arrival) {
+        // One that cannot use the match, such as after a refusal there, makes way and joins again.
+        if (waiter.state.isLive()) waiter.tryClaim();
+        this.leave(waiter);
+        waiter.state.wake();
+      }
+      this.hope(group);
     }
   }
 
-  private earliest(): { line: Line; waiter: Waiter | undefined } | undefined {
-    let earliest;
-    let lowest = Infinity;
-    for (const line of this.hopeful) {
-      const arrival = line.waiters.minKey() ?? -1;
-      if (arrival < lowest) [earliest, lowest] = [line, arrival];
+  private hasOffer(group: Group): boolean {
+    const { inventory, offered } = this;
+    for (let at = group.nextOffer ?? 0, entry; (entry = offered[at]); group.nextOffer = ++at) {
+      const { listing } = entry;
+      const isMatch = listing.server.namespace === group.namespace && inventory.offers(listing, group.query);
+      if (isMatch && inventory.get(idOf(listing.server)) === entry) return true;
     }
-    return earliest && { line: earliest, waiter: earliest.waiters.get(lowest) };
+    return false;
   }
 
-  private releaseOverdue(line: Line): void {
-    const wasBlocked = line.blocker !== undefined;
-    line.blocker = this.writes.withholding(line.namespace, line.queries);
-    if (!wasBlocked || (line.blocker && !line.blocker.trouble)) return;
-    const now = performance.now();
-    for (const { state } of line.waiters.values()) if (state.waitsUntil <= now) state.wake();
+  private hope(group: Group): void {
+    const arrival = group.waiters.minKey() ?? 0;
+    const groups = this.hopeful.get(arrival);
+    if (groups) groups.push(group);
+    else this.hopeful.set(arrival, [group]);
+  }
+
+  private groupOf(namespace: string, query: Query): Group {
+    const key = `${namespace} ${query.key}`;
+    let group = this.groups.get(key);
+    if (group) return group;
+    this.groups.set(key, (group = { key, namespace, query, waiters: new BTree(), nextOffer: undefined }));
+    const index = this.indexes.get(namespace) ?? new SelectorIndex<Group>();
+    this.indexes.set(namespace, index);
+    index.add(group, query.selector);
+    return group;
+  }
+
+  private leave(waiter: Waiter): void {
+    const { namespace, arrival } = waiter.state;
+    const index = this.indexes.get(namespace);
+    for (const group of waiter.groups) {
+      if (!group.waiters.delete(arrival) || group.waiters.size > 0) continue;
+      this.groups.delete(group.key);
+      index?.delete(group);
+    }
+    if (index?.size === 0) this.indexes.delete(namespace);
   }
 
   /** Not at once, so that calls which have just lost a race, and came earlier, choose first. */
-  private serveSoon(line: Line): void {
-    this.hopeful.add(line);
+  private serveSoon(): void {
     if (this.isServingSoon) return;
     this.isServingSoon = true;
     setImmediate(() => {

@@ -1,18 +1,42 @@
+import { Sleeper } from '#client/timing';
+import { idOf, type GameServer } from '../../allocation/game-server.js';
 import { giveBack, type Hold } from '../../allocation/grants.js';
-import type { WriteScheduler } from '../write/write-scheduler.js';
-import type { Report } from '../report.js';
+import type { Inventory } from '../../inventory/inventory.js';
+import type { Placement } from '../choose/chooser.js';
+import type { GiveBackOutcome, Report } from '../report.js';
+import type { ServerWatch } from '../server-watch.js';
+import type { Writes } from '../write/writes.js';
 
 const RETRY_MS = 500;
 const REFUSALS_TOLERATED = 5;
+/** Over an hour of an outage. */
+const MOST_TRIES = 7500;
 
-/** Gives back grants that no caller was told about, and keeps trying for as long as the store is out of reach. */
+export interface GiveBackResult {
+  readonly outcome: GiveBackOutcome;
+  readonly cause?: string;
+}
+
+interface Terms {
+  readonly delayMs?: number;
+  /** Asked after the delay, and before each write. */
+  readonly isDue: () => boolean;
+}
+
+function outcomeOf(before: GameServer, after: GameServer): GiveBackOutcome {
+  if (after.state === 'Shutdown') return 'shutdown';
+  return after.counters !== before.counters || after.lists !== before.lists ? 'reversed' : 'left';
+}
+
+/** Gives back grants that no caller was told about, and keeps trying while the store is out of reach. */
 export class GiveBacks {
-  private readonly running = new Set<Promise<void>>();
-  private readonly sleepers = new Set<() => void>();
+  private readonly running = new Map<string, Promise<GiveBackResult>>();
+  private readonly sleeper = new Sleeper();
   private phase: 'open' | 'hurrying' | 'closed' = 'open';
 
   constructor(
-    private readonly writes: WriteScheduler,
+    private readonly inventory: Inventory,
+    private readonly writes: Writes,
     private readonly report: Report,
   ) {}
 
@@ -20,17 +44,23 @@ export class GiveBacks {
     return this.running.size;
   }
 
-  /** Resolves when it is done. `isDue` is asked after the delay. */
-  start(serverId: string, hold: Hold, delayMs = 0, isDue = () => true): Promise<void> {
-    const task = this.run(serverId, hold, delayMs, isDue).finally(() => this.running.delete(task));
-    this.running.add(task);
+  /** After a restore, the ledger no longer says who else has been told of the server, so nothing is given back. */
+  startFor({ server, hold, epoch }: Placement, watch: ServerWatch, delayMs = 0): Promise<GiveBackResult> {
+    return this.start(idOf(server), hold, { delayMs, isDue: () => watch.epoch === epoch });
+  }
+
+  /** Resolves when it is done. Asking again meanwhile adds no work. */
+  start(serverId: string, hold: Hold, terms: Terms): Promise<GiveBackResult> {
+    const id = [serverId, hold.origin, hold.serial, hold.holder, terms.delayMs].join(' ');
+    const task = this.running.get(id) ?? this.run(serverId, hold, terms).finally(() => this.running.delete(id));
+    this.running.set(id, task);
     return task;
   }
 
   /** Skips the delays, and resolves when nothing is left to give back. */
   async finish(): Promise<void> {
     this.hurry('hurrying');
-    while (this.running.size > 0) await Promise.all(this.running);
+    while (this.running.size > 0) await Promise.all(this.running.values());
   }
 
   close(): void {
@@ -39,41 +69,35 @@ export class GiveBacks {
 
   private hurry(phase: typeof this.phase): void {
     if (this.phase !== 'closed') this.phase = phase;
-    for (const wake of this.sleepers) wake();
+    this.sleeper.wake();
   }
 
-  private async run(serverId: string, hold: Hold, delayMs: number, isDue: () => boolean): Promise<void> {
-    if (delayMs > 0 && this.phase === 'open') await this.sleep(delayMs);
-    for (let refusals = 0; this.phase !== 'closed' && isDue();) {
-      const result = await this.writes.submit(this.writes.inventory.get(serverId), {
+  private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: Terms): Promise<GiveBackResult> {
+    const ended = (outcome: GiveBackOutcome, cause?: string) => {
+      this.report.gaveBack(serverId, outcome, cause);
+      return { outcome, cause };
+    };
+    if (delayMs > 0 && this.phase === 'open') await this.sleeper.sleep(delayMs);
+    let cause = 'other writers kept changing the server';
+    for (let tries = 0, refusals = 0; tries < MOST_TRIES && refusals < REFUSALS_TOLERATED; tries++) {
+      if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
+      if (!isDue()) return { outcome: 'left' };
+      const result = await this.writes.submit(this.inventory.get(serverId), {
+        isWanted: isDue,
         apply(before) {
           const server = giveBack(before, hold);
-          return server && { server, reversed: server.counters !== before.counters || server.lists !== before.lists };
+          return server && { server, outcome: outcomeOf(before, server) };
         },
       });
+      if (result.kind === 'written') return ended(result.applied.outcome);
+      if (result.kind === 'void') return ended('left');
+      // A second try could take away a seat that is somebody else's.
+      if (result.kind === 'untraceable') return ended('failed', 'its write may or may not have been stored');
       if (result.kind === 'lost') continue;
-      if (result.kind !== 'failed') {
-        const { server, reversed } = result.kind === 'written' ? result.applied : {};
-        this.report.gaveBack(serverId, server?.state === 'Shutdown' ? 'shutdown' : reversed ? 'reversed' : 'left');
-        return;
-      }
-      if (result.error.code === 'INVALID_ARGUMENT' && ++refusals >= REFUSALS_TOLERATED) {
-        this.report.gaveBack(serverId, 'failed', result.error.message);
-        return;
-      }
-      await this.sleep(RETRY_MS);
+      cause = result.error.message;
+      if (result.error.code === 'INVALID_ARGUMENT') refusals++;
+      await this.sleeper.sleep(RETRY_MS);
     }
-  }
-
-  private sleep(ms: number): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = () => {
-        clearTimeout(timer);
-        this.sleepers.delete(wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, ms);
-      this.sleepers.add(wake);
-    });
+    return ended('failed', cause);
   }
 }

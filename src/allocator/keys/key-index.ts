@@ -14,6 +14,13 @@ export interface Sighting {
   readonly cameFirst: boolean;
 }
 
+export interface KeyListener {
+  arrived(sighting: Sighting): void;
+  left(sighting: Sighting): void;
+  /** A grant arrived second. Every replica that watched knows that its owner will never answer with it unpinned. */
+  duplicated(sighting: Sighting): void;
+}
+
 export const keyOf = (namespace: string, keyHash: string): string => `${namespace}/${keyHash}`;
 
 export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { holder: string } => ({
@@ -28,14 +35,12 @@ export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { h
  * reply to a write, so every replica that watched the same stretch draws the same conclusions.
  */
 export class KeyIndex {
-  onChange: (key: string) => void = () => undefined;
-  /** A grant arrived second. Every replica that watched knows that its owner will never answer with it unpinned. */
-  onDuplicate: (duplicate: Sighting) => void = () => undefined;
-
   private readonly byKey = new Map<string, Sighting[]>();
   private readonly byServer = new Map<string, Map<number, Sighting>>();
   private rank = 0;
   private listRank = 0;
+
+  constructor(private readonly listener: KeyListener) {}
 
   /** Earliest first. */
   grantsOf(key: string): readonly Sighting[] {
@@ -82,8 +87,8 @@ export class KeyIndex {
       after.set(record.serial, sighting);
       this.byKey.set(key, [...rivals, sighting]);
       // A rival from before the last list may have ended unseen, and then this grant is no duplicate.
-      if (!listed && rivals.some((rival) => rival.rank > this.listRank)) this.onDuplicate(sighting);
-      this.onChange(key);
+      if (!listed && rivals.some((rival) => rival.rank > this.listRank)) this.listener.duplicated(sighting);
+      this.listener.arrived(sighting);
     }
     if (after.size > 0) this.byServer.set(serverId, after);
     else this.byServer.delete(serverId);
@@ -102,6 +107,6 @@ export class KeyIndex {
     const others = this.grantsOf(sighting.key).filter((each) => each !== sighting);
     if (others.length > 0) this.byKey.set(sighting.key, others);
     else this.byKey.delete(sighting.key);
-    this.onChange(sighting.key);
+    this.listener.left(sighting);
   }
 }

@@ -1,6 +1,6 @@
 import { LAST_ALLOCATED, type GameServer } from '../../allocation/game-server.js';
 import type { Write } from '../../allocation/grants.js';
-import { lastWriteBy, signed } from '../../allocation/ledger.js';
+import { lastWriteBy, mayFollow, signed } from '../../allocation/ledger.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 
 export interface Pending {
@@ -16,13 +16,12 @@ export interface Attempt {
 
 export const isWanted = ({ change }: Pending): boolean => change.isWanted?.() ?? true;
 
-/** The attempts to write one batch of changes. All are conditional on the same version, so one lands at most. */
+const stampOf = (server: GameServer) => server.annotations.get(LAST_ALLOCATED);
+
+/** Changes that share a write, and the attempts at it. */
 export class Batch {
-  /** Attempts that failed in transport. */
-  failures = 0;
-  /** When an attempt last ended with an unknown outcome. Until a newer version shows, that attempt may yet land. */
-  inDoubtSince: number | undefined;
   private readonly attempts: Attempt[] = [];
+  private acknowledged: Attempt | undefined;
 
   constructor(
     readonly base: GameServer,
@@ -52,11 +51,23 @@ export class Batch {
     return attempt;
   }
 
+  acknowledge(attempt: Attempt): void {
+    this.acknowledged = attempt;
+  }
+
   /** Which attempt, if any, led to this later version. The stamp tells even if a webhook removed the ledger. */
   landedIn(server: GameServer): Attempt | undefined {
-    return this.attempts.find(
-      ({ write }) =>
-        write.number === lastWriteBy(server, write.replica) || write.stamp === server.annotations.get(LAST_ALLOCATED),
+    return (
+      this.acknowledged ??
+      this.attempts.find(({ write }) => isRecordedIn(server, write) || write.stamp === stampOf(server))
     );
   }
+
+  /** Whether a later allocation may have covered every trace of an attempt. */
+  mayBeHiddenIn(server: GameServer): boolean {
+    return stampOf(server) !== stampOf(this.base) && this.attempts.some(({ write }) => mayFollow(server, write));
+  }
 }
+
+export const isRecordedIn = (server: GameServer, { replica, number }: Write): boolean =>
+  lastWriteBy(server, replica) === number;

@@ -13,15 +13,17 @@ export interface Change<T extends Applied = Applied> {
   apply(server: GameServer, write: Write): T | undefined;
   readonly metadata?: Metadata;
   readonly alone?: boolean;
-  /** Absent on a change that no caller waits for. */
+  /** Asked before each attempt. Absent if it is always wanted. */
   isWanted?(): boolean;
   /** The write will not land before `until`. The caller may stop wanting it. */
   delayed?(error: UsherError, until: number): void;
 }
 
 export type ChangeResult<T extends Applied = Applied> =
-  /** Stored, at `version` or before. */
-  | { readonly kind: 'written'; readonly applied: T; readonly version: string }
+  /** Stored, at `version` or before. `isRecorded` is false if the ledger was not stored with it. */
+  | { readonly kind: 'written'; readonly applied: T; readonly version: string; readonly isRecorded: boolean }
+  /** It may have been stored, and nothing can tell any more. */
+  | { readonly kind: 'untraceable' }
   /** Not stored, because it does not apply to the server. */
   | { readonly kind: 'void' }
   /** Not stored, because the server changed first. */

@@ -1,240 +1,237 @@
-import { unavailable, type UsherError } from '../../allocation/errors.js';
+import type { UsherError } from '../../allocation/errors.js';
 import type { GameServer } from '../../allocation/game-server.js';
 import type { Write } from '../../allocation/grants.js';
-import type { Entry } from '../../inventory/catalog.js';
 import type { Inventory } from '../../inventory/inventory.js';
+import type { Entry } from '../../inventory/listing.js';
+import type { Store } from '../../store/store.js';
+import type { Report } from '../report.js';
+import type { Replies } from '../server-watch.js';
+import { Batch, isRecordedIn, isWanted, type Attempt, type Pending } from './batch.js';
 import { countSharing, type Applied, type Change, type ChangeResult } from './change.js';
-import { Batch, isWanted, type Attempt, type Pending } from './batch.js';
-import type { WriteOptions, WriteOutcome } from '../../store/store.js';
-
-const WRITE_TIMEOUTS_MS = [3000, 6000];
-const LONGEST_WRITE_TIMEOUT_MS = 15_000;
-const RETRY_DELAYS_MS = [0, 100, 250, 500, 1000];
-const LONGEST_RETRY_DELAY_MS = 2000;
-const FAILURES_BEFORE_TELLING = 3;
-/** How long the watch may take to bring the version that a conflict announced. */
-const WATCH_PATIENCE_MS = 1000;
-const OUTDATED_FOR_MS = 2000;
-/** The API server abandons a request after a minute, so an older attempt can no longer land. */
-const DOUBT_LASTS_MS = 70_000;
+import type { Contention } from './contention.js';
+import type { WriteScheduler } from './write-scheduler.js';
+import { IDLE, isWriting, step, type WriteEffect, type WriteEvent, type WriteState } from './write-state.js';
 
 /** Stands in for the real write while a change is only queued. */
 const PROJECTED: Write = { replica: '', number: 0, stamp: '' };
 const LOST: ChangeResult = { kind: 'lost' };
 
-/** What a queue needs from the office that it sits in. */
-export interface Office {
+/** After these, the server is offered afresh, and calls that wait on the queue look again. */
+const PROGRESS = new Set<WriteEffect['type']>(['delay', 'loseAll']);
+
+/** What an event's effects need, and the protocol does not. */
+interface Context {
+  readonly attempt?: Attempt;
+  readonly afterGap?: boolean;
+}
+
+export interface QueueParts {
   readonly inventory: Inventory;
-  newWrite(): Write;
-  write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
-  /** How long to leave the server to other replicas first. */
-  msUntilTurn(server: GameServer): number;
-  /** Has `send` called as soon as the write limits allow. */
-  schedule(queue: WriteQueue): void;
-  reconnect(): void;
-  remove(entry: Entry): void;
-  /** The queue finished a write, or got into trouble. */
-  progressed(queue: WriteQueue): void;
+  readonly store: Store;
+  readonly scheduler: WriteScheduler;
+  readonly contention: Contention;
+  readonly report: Report;
+  readonly newWrite: () => Write;
+  /** Called before each request to the store about the server. */
+  readonly repliesAbout: (entry: Entry) => Replies;
+  /** How to begin the next write to the server. */
+  readonly approach: (entry: Entry) => { readonly isStale: boolean; readonly turnInMs: number };
+  /** The queue finished a batch, or got into trouble. */
+  readonly progressed: (queue: WriteQueue) => void;
 }
 
 /**
  * This replica's pending changes to one server. One write is in flight at most; changes that arrive meanwhile
- * ride together on the next. The inventory lists the server as all of them will leave it.
- *
- *   submit -> queued -> send -> written ............ a newer version that holds the write -> written
- *                         |---> conflict, unknown .. a newer version that does not ........ -> lost
- *                         |---> unknown, unsent, throttled -> send again, on the same version
- *                         '---> rejected, or unsent too often ............................. -> failed
+ * ride together on the next. The inventory offers the server as all of them will leave it.
  */
 export class WriteQueue {
-  /** Set while its write keeps failing with an unknown outcome. */
-  trouble: UsherError | undefined;
-  private queue: Pending[] = [];
+  private state: WriteState = IDLE;
+  private queued: Pending[] = [];
   private batch: Batch | undefined;
-  private outdated = false;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly entry: Entry,
-    private readonly office: Office,
+    private readonly parts: QueueParts,
   ) {}
 
-  get isIdle(): boolean {
-    return !this.batch && this.queue.length === 0 && !this.outdated;
-  }
-
-  /** `projected` is the server as the change leaves it. */
-  submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
-    this.office.inventory.project(this.entry, projected, this.outdated);
-    return new Promise((resolve) => {
-      this.queue.push({ change, resolve: resolve as Pending['resolve'] });
-      if (this.trouble) change.delayed?.(this.trouble, Infinity);
-      if (!this.batch && this.queue.length === 1) this.awaitTurn();
-    });
-  }
-
+  /** The server as the change would leave it, if it applies. */
   static project(entry: Entry, change: Change): GameServer | undefined {
     return change.apply(entry.listing.server, PROJECTED)?.server;
   }
 
-  async send(): Promise<void> {
-    const batch = (this.batch ??= this.takeOff());
-    const attempt = batch.draft(() => this.office.newWrite());
-    if (attempt.applied.size === 0 && batch.inDoubtSince === undefined) {
-      this.finish(() => LOST);
-      return;
-    }
-    const outcome = await this.office.write(batch.base, attempt.target, {
-      timeoutMs: WRITE_TIMEOUTS_MS[batch.failures] ?? LONGEST_WRITE_TIMEOUT_MS,
-      isWanted: () => this.batch === batch && [...attempt.applied.keys()].every(isWanted),
-    });
-    // The watch may have been quicker than the reply.
-    if (this.batch === batch) this.handle(batch, attempt, outcome);
+  get namespace(): string {
+    return this.entry.observed.namespace;
   }
 
-  /** The entry has a newer observed version, which decides the batch either way. */
-  observed(known?: Attempt): void {
-    const server = this.entry.observed;
-    const landed = known ?? this.batch?.landedIn(server);
-    this.outdated = false;
-    if (!landed) {
-      this.loseAll();
-      return;
-    }
-    this.finish((pending) => {
-      const applied = landed.applied.get(pending);
-      return applied ? { kind: 'written', applied, version: server.version } : LOST;
+  get isIdle(): boolean {
+    return this.state.name === 'idle';
+  }
+
+  /** Set while its write keeps failing with an unknown outcome. */
+  get trouble(): UsherError | undefined {
+    return isWriting(this.state) ? this.state.trouble : undefined;
+  }
+
+  submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
+    this.offer(projected);
+    return new Promise((resolve) => {
+      this.queued.push({ change, resolve: resolve as Pending['resolve'] });
+      if (this.trouble) change.delayed?.(this.trouble, Infinity);
+      this.beginIfIdle();
     });
+  }
+
+  /** The scheduler's answer to `schedule`. */
+  permit(): void {
+    if (this.state.name === 'queued') {
+      this.batch = new Batch(this.entry.observed, this.queued.splice(0, countSharing(this.queued)));
+    }
+    const attempt = this.batch?.draft(this.parts.newWrite);
+    if (attempt) this.dispatch({ type: 'permitted', isWanted: attempt.applied.size > 0 }, { attempt });
+  }
+
+  /** The entry has a newer observed version. `afterGap` says that others may lie between. */
+  observed(afterGap: boolean): void {
+    this.dispatch({ type: 'newerVersion' }, { afterGap });
   }
 
   /** The server no longer exists. */
   close(): void {
-    clearTimeout(this.timer);
-    for (const { resolve } of this.pending()) resolve(LOST);
-    this.batch = undefined;
-    this.queue = [];
-    this.outdated = false;
+    this.dispatch({ type: 'deleted' });
   }
 
-  private takeOff(): Batch {
-    return new Batch(this.entry.observed, this.queue.splice(0, countSharing(this.queue)));
+  private beginIfIdle(): void {
+    if (this.isIdle && this.queued.length > 0) this.dispatch({ type: 'submitted', ...this.parts.approach(this.entry) });
   }
 
-  private handle(batch: Batch, attempt: Attempt, outcome: WriteOutcome): void {
-    switch (outcome.kind) {
-      case 'written':
-        this.entry.observed = outcome.stored;
-        this.observed(attempt);
+  private dispatch(event: WriteEvent, context: Context = {}): void {
+    const before = this.state;
+    const { state, effects } = step(before, event);
+    this.state = state;
+    if (state !== before) {
+      clearTimeout(this.timer);
+      this.parts.scheduler.cancel(this);
+    }
+    for (const effect of effects) this.run(effect, before, context);
+
+    const hasProgressed = event.type === 'newerVersion' || effects.some(({ type }) => PROGRESS.has(type));
+    if (!hasProgressed && !(this.isIdle && before !== state)) return;
+    if (event.type !== 'deleted') this.reproject();
+    this.beginIfIdle();
+    this.parts.progressed(this);
+  }
+
+  private run(effect: WriteEffect, before: WriteState, { attempt, afterGap }: Context): void {
+    switch (effect.type) {
+      case 'askPermit':
+        this.parts.scheduler.schedule(this);
         return;
-      case 'gone':
-        this.office.remove(this.entry);
+      case 'setTimer':
+        this.timer = setTimeout(this.dispatch.bind(this, { type: 'timeUp' }), effect.ms);
         return;
-      case 'conflict':
-        this.after(WATCH_PATIENCE_MS, () => {
-          this.watchIsLate(batch);
-        });
+      case 'send':
+        if (this.batch && attempt) void this.send(this.batch, attempt, isWriting(before) ? before.failures : 0);
         return;
-      case 'throttled':
-        this.tell(unavailable('the API server asked Usher to slow down'), performance.now() + outcome.retryInMs);
-        this.sendIn(outcome.retryInMs);
+      case 'read':
+        void this.read();
         return;
-      case 'rejected':
-        this.failed(batch, outcome.error, true);
+      case 'reconnect':
+        this.parts.store.reconnect();
         return;
-      case 'unsent':
-      case 'unknown':
-        if (outcome.kind === 'unknown') batch.inDoubtSince = performance.now();
-        if (outcome.cause === undefined) this.sendIn(0);
-        else this.failed(batch, unavailable(`the API server did not take the write: ${outcome.cause}`), false);
+      case 'delay':
+        for (const { change } of [...(this.batch?.changes ?? []), ...this.queued]) {
+          change.delayed?.(effect.error, performance.now() + effect.ms);
+        }
+        return;
+      case 'settle':
+        this.settle(before, afterGap);
+        return;
+      case 'fail':
+        this.endBatch((_pending, shared) => ({ kind: 'failed', error: effect.error, shared }));
+        return;
+      case 'abandon':
+        this.endBatch(() => ({ kind: 'untraceable' }));
+        return;
+      case 'loseAll':
+        this.endBatch(() => LOST);
+        this.loseQueued();
+        return;
+      case 'loseQueued':
+        this.loseQueued();
     }
   }
 
-  private failed(batch: Batch, error: UsherError, isFinal: boolean): void {
-    const delayMs = RETRY_DELAYS_MS[batch.failures++] ?? LONGEST_RETRY_DELAY_MS;
-    if (isFinal || batch.failures >= FAILURES_BEFORE_TELLING) {
-      const { inDoubtSince } = batch;
-      if (inDoubtSince === undefined || (isFinal && performance.now() - inDoubtSince > DOUBT_LASTS_MS)) {
-        this.finish(() => ({ kind: 'failed', error, shared: batch.changes.length > 1 }));
-        return;
-      }
-      this.trouble = unavailable(error.message);
-      this.tell(this.trouble, Infinity);
-      this.office.progressed(this);
-    }
-    this.sendIn(delayMs);
+  private async send(batch: Batch, attempt: Attempt, failures: number): Promise<void> {
+    const replies = this.parts.repliesAbout(this.entry);
+    const isStillWanted = () => this.batch === batch && [...attempt.applied.keys()].every(isWanted);
+    const outcome = await this.parts.scheduler.write(batch.base, attempt.target, failures, isStillWanted);
+    if (outcome.kind === 'written') batch.acknowledge(attempt);
+    replies.toWrite(outcome);
+    // The watch may have been quicker than the reply, or the reply may have settled the batch just now.
+    if (this.batch !== batch || outcome.kind === 'gone') return;
+    // A webhook can leave so little of a write that the version stays the same.
+    if (outcome.kind === 'written') this.observed(false);
+    else this.dispatch({ type: 'answered', outcome });
   }
 
-  private watchIsLate(batch: Batch): void {
-    this.office.reconnect();
-    if (batch.inDoubtSince !== undefined) {
-      // The newer version may be this batch's own, so its callers must not move on.
-      this.sendIn(WATCH_PATIENCE_MS);
-      return;
-    }
-    this.outdated = true;
-    this.loseAll();
+  private async read(): Promise<void> {
+    const { state, entry } = this;
+    const { version } = entry.observed;
+    const replies = this.parts.repliesAbout(entry);
+    const outcome = await this.parts.store.read(entry.observed);
+    const isUnchanged = outcome.kind === 'found' && outcome.stored.version === version;
+    if (outcome.kind === 'found') this.parts.contention.wasRead(entry, !isUnchanged);
+    replies.toRead(outcome);
+    if (this.state === state) this.dispatch({ type: 'readEnded', isUnchanged });
   }
 
-  private tell(error: UsherError, until: number): void {
-    for (const { change } of this.pending()) change.delayed?.(error, until);
-    this.reproject(this.batch?.target ?? this.entry.observed);
-  }
-
-  private finish(resultOf: (pending: Pending) => ChangeResult): void {
-    clearTimeout(this.timer);
-    const { batch } = this;
-    this.batch = undefined;
-    this.trouble = undefined;
-    for (const pending of batch?.changes ?? []) pending.resolve(resultOf(pending));
-    this.reproject(this.entry.observed);
-    if (this.queue.length > 0) this.awaitTurn();
-    if (this.outdated) {
-      this.after(OUTDATED_FOR_MS, () => {
-        this.outdated = false;
-        if (!this.batch) this.finish(() => LOST);
+  private settle(before: WriteState, afterGap: boolean | undefined): void {
+    const { batch, entry } = this;
+    const { contention, report } = this.parts;
+    const server = entry.observed;
+    const landed = batch?.landedIn(server);
+    if (landed) {
+      const isRecorded = isRecordedIn(server, landed.write);
+      if (!isRecorded) report.lostLedger(server);
+      contention.won(entry);
+      this.endBatch((pending) => {
+        const applied = landed.applied.get(pending);
+        return applied ? { kind: 'written', applied, version: server.version, isRecorded } : LOST;
       });
-    }
-    this.office.progressed(this);
+    } else if (batch && batch.base.version !== server.version) {
+      const mayHaveLanded = isWriting(before) && (before.mayHaveLanded || before.name === 'sending');
+      const isUntraceable = mayHaveLanded && afterGap && batch.mayBeHiddenIn(server);
+      contention.lost(entry);
+      this.endBatch(() => (isUntraceable ? { kind: 'untraceable' } : LOST));
+      // Those behind the batch choose again too, and after it.
+      this.loseQueued();
+    } else this.endBatch(() => LOST);
   }
 
-  private reproject(from: GameServer): void {
-    let server = from;
-    this.queue = this.queue.filter((pending) => {
+  private endBatch(resultOf: (pending: Pending, shared: boolean) => ChangeResult): void {
+    const changes = this.batch?.changes ?? [];
+    this.batch = undefined;
+    for (const pending of changes) pending.resolve(resultOf(pending, changes.length > 1));
+  }
+
+  private loseQueued(): void {
+    for (const { resolve } of this.queued.splice(0)) resolve(LOST);
+  }
+
+  /** Applies the queued changes afresh, and drops those that no longer apply. */
+  private reproject(): void {
+    let server = this.batch?.target ?? this.entry.observed;
+    this.queued = this.queued.filter((pending) => {
       const applied = isWanted(pending) ? pending.change.apply(server, PROJECTED) : undefined;
       if (applied) server = applied.server;
       else pending.resolve(LOST);
       return applied !== undefined;
     });
-    this.office.inventory.project(this.entry, server, this.outdated);
+    this.offer(server);
   }
 
-  /** Someone else changed the server, so what was chosen for it must be chosen again. */
-  private loseAll(): void {
-    for (const { resolve } of this.pending()) resolve(LOST);
-    this.queue = [];
-    this.finish(() => LOST);
-  }
-
-  /** In order of arrival. */
-  private pending(): Pending[] {
-    return [...(this.batch?.changes ?? []), ...this.queue];
-  }
-
-  private awaitTurn(): void {
-    this.sendIn(this.outdated ? 0 : this.office.msUntilTurn(this.entry.observed));
-  }
-
-  private sendIn(delayMs: number): void {
-    if (delayMs === 0) this.office.schedule(this);
-    else {
-      this.after(delayMs, () => {
-        this.office.schedule(this);
-      });
-    }
-  }
-
-  private after(delayMs: number, action: () => void): void {
-    clearTimeout(this.timer);
-    this.timer = setTimeout(action, delayMs);
+  private offer(server: GameServer): void {
+    this.parts.inventory.project(this.entry, server, this.state.name === 'outdated' || this.trouble !== undefined);
   }
 }

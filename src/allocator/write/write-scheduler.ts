@@ -1,161 +1,182 @@
 import type { UsherError } from '../../allocation/errors.js';
-import { idOf, isNewer, type GameServer } from '../../allocation/game-server.js';
-import type { Write } from '../../allocation/grants.js';
-import type { Entry } from '../../inventory/catalog.js';
-import type { Inventory } from '../../inventory/inventory.js';
-import type { Query } from '../../inventory/query.js';
-import type { Applied, Change, ChangeResult } from './change.js';
-import { WriteQueue, type Office } from './write-queue.js';
-import type { Lanes } from '../choose/lanes.js';
-import type { Report } from '../report.js';
-import type { Store, WriteOptions, WriteOutcome } from '../../store/store.js';
+import type { GameServer } from '../../allocation/game-server.js';
+import type { Store, WriteOutcome } from '../../store/store.js';
 import { TokenBucket } from '../../store/token-bucket.js';
+import type { Report } from '../report.js';
 
 export interface WriteLimits {
   readonly maxConcurrent: number;
   readonly rate?: { readonly perSecond: number; readonly burst: number } | undefined;
 }
 
-/** With this many writes stuck in doubt, new calls would only tie up more servers. */
-const TROUBLED_QUEUES_TOLERATED = 16;
-const LONGEST_TURN_WAIT_MS = 100;
+/** A WriteQueue, as the scheduler sees it. */
+interface Writer {
+  readonly namespace: string;
+  readonly trouble: UsherError | undefined;
+  permit(): void;
+}
 
-/** Every server that this replica is changing, and the limits on writing to them. */
-export class WriteScheduler implements Office {
-  onProgress: (queue: WriteQueue) => void = () => undefined;
+/** With this many writes stuck in doubt, a namespace's new calls would only tie up more servers. */
+const STUCK_WRITES_TOLERATED = 16;
+/** Even then one call goes through this often, in case only those servers are at fault. */
+const TRIAL_EVERY_MS = 5000;
+const OVERDUE_MS = 500;
+/** By the failures so far. */
+const TIMEOUTS_MS = [3000, 3000, 6000];
+const LONGEST_TIMEOUT_MS = 15_000;
+const SHORTEST_TIMEOUT_MS = 1000;
 
-  private readonly open = new Map<Entry, WriteQueue>();
-  private readonly due = new Set<WriteQueue>();
-  private readonly troubled = new Set<WriteQueue>();
+class NamespaceWrites {
+  readonly due = new Set<Writer>();
+  readonly stuck = new Set<Writer>();
+  /** Oldest first. */
+  readonly inFlight = new Set<{ readonly begun: number }>();
+  lastFailed = false;
+  writtenAt = -Infinity;
+  triedAt = -Infinity;
+
+  get isAiling(): boolean {
+    const [oldest] = this.inFlight;
+    return this.lastFailed || (oldest !== undefined && performance.now() - oldest.begun > OVERDUE_MS);
+  }
+
+  get isEmpty(): boolean {
+    return this.due.size + this.stuck.size + this.inFlight.size === 0;
+  }
+}
+
+/**
+ * Keeps writes within their limits, and one namespace's trouble from the others: namespaces take turns, and those whose
+ * writes fail or hang share an allowance of their own.
+ */
+export class WriteScheduler {
+  /** A moving average over writes that were stored. */
+  usualWriteMs = 0;
+
+  /** The one that was served longest ago comes first. */
+  private readonly namespaces = new Map<string, NamespaceWrites>();
   private readonly bucket: TokenBucket | undefined;
-  private writing = 0;
-  private writesBegun = 0;
+  private inFlight = 0;
   private isPumpSet = false;
-  private usualWriteMs = 0;
+  private timer: NodeJS.Timeout | undefined;
 
   constructor(
-    readonly inventory: Inventory,
     private readonly store: Store,
-    private readonly lanes: Lanes,
-    private readonly setup: { replica: string; limits: WriteLimits; report: Report; random: () => number },
+    private readonly limits: WriteLimits,
+    private readonly report: Report,
   ) {
-    const { rate } = setup.limits;
-    this.bucket = rate && new TokenBucket(rate.perSecond, rate.burst);
+    this.bucket = limits.rate && new TokenBucket(limits.rate.perSecond, limits.rate.burst);
   }
 
-  /** Why no further write should be started, if so. */
-  get trouble(): UsherError | undefined {
-    if (this.troubled.size < TROUBLED_QUEUES_TOLERATED) return undefined;
-    const [queue] = this.troubled;
-    return queue?.trouble;
-  }
-
-  /** The change counts in the inventory by the time this returns. */
-  submit<T extends Applied>(entry: Entry | undefined, change: Change<T>): Promise<ChangeResult<T>> {
-    const projected = entry && WriteQueue.project(entry, change);
-    if (!projected) return Promise.resolve({ kind: 'void' });
-    let queue = this.open.get(entry);
-    if (!queue) this.open.set(entry, (queue = new WriteQueue(entry, this)));
-    return queue.submit(change, projected);
-  }
-
-  /** A queue whose server would match if its pending changes came to nothing. */
-  withholding(namespace: string, queries: readonly Query[]): WriteQueue | undefined {
-    for (const [{ observed, listing }, queue] of this.open) {
-      if (observed.namespace !== namespace) continue;
-      const unchanged = { ...listing, server: observed, outdated: false };
-      if (queries.some((query) => this.inventory.offers(unchanged, query))) return queue;
-    }
+  /** Why a new call in the namespace should be turned away, if so. */
+  refusalIn(namespace: string): UsherError | undefined {
+    const writes = this.namespaces.get(namespace);
+    const now = performance.now();
+    if (!writes || writes.stuck.size < STUCK_WRITES_TOLERATED || now - writes.writtenAt < TRIAL_EVERY_MS)
+      return undefined;
+    const [first] = writes.stuck;
+    if (now - writes.triedAt < TRIAL_EVERY_MS) return first?.trouble;
+    writes.triedAt = now;
     return undefined;
   }
 
-  /** Takes in a version from the store, unless a newer one is known. */
-  observe(server: GameServer): void {
-    const entry = this.inventory.get(idOf(server));
-    if (!entry) this.inventory.add(server);
-    else if (isNewer(server.version, entry.observed.version)) {
-      entry.observed = server;
-      const queue = this.open.get(entry);
-      if (queue) queue.observed();
-      else this.inventory.project(entry, server);
+  /** Has `permit` called as soon as the limits allow. */
+  schedule(writer: Writer): void {
+    this.writesIn(writer.namespace).due.add(writer);
+    this.setPump();
+  }
+
+  cancel(writer: Writer): void {
+    this.namespaces.get(writer.namespace)?.due.delete(writer);
+  }
+
+  noteTrouble(writer: Writer): void {
+    if (!writer.trouble) this.namespaces.get(writer.namespace)?.stuck.delete(writer);
+    else {
+      const writes = this.writesIn(writer.namespace);
+      if (!writes.stuck.has(writer)) writes.triedAt = performance.now();
+      writes.stuck.add(writer);
     }
   }
 
-  remove(entry: Entry): void {
-    const queue = this.open.get(entry);
-    queue?.close();
-    this.inventory.remove(entry);
-    if (queue) this.progressed(queue);
-  }
-
-  close(): void {
-    for (const queue of this.open.values()) queue.close();
-    this.open.clear();
-    this.due.clear();
-  }
-
-  newWrite(): Write {
-    // Games detect a re-allocation by a changed stamp, so the digits below the millisecond keep stamps apart.
-    const nanoseconds = String(Math.floor(this.setup.random() * 1e6)).padStart(6, '0');
-    const stamp = `${new Date().toISOString().slice(0, -1)}${nanoseconds}Z`;
-    return { replica: this.setup.replica, number: ++this.writesBegun, stamp };
-  }
-
-  async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
-    const begun = performance.now();
+  async write(before: GameServer, after: GameServer, failures: number, isWanted: () => boolean): Promise<WriteOutcome> {
+    const writes = this.writesIn(before.namespace);
+    const flight = { begun: performance.now() };
+    const timeoutMs = this.timeoutMs(failures);
     this.bucket?.take();
-    this.writing++;
-    const outcome = await this.store.write(before, after, options);
-    this.writing--;
-    const ms = performance.now() - begun;
-    if (outcome.kind === 'written') this.usualWriteMs += (ms - this.usualWriteMs) / 8;
-    this.setup.report.wrote(outcome.kind, ms / 1000);
+    writes.inFlight.add(flight);
+    this.inFlight++;
+    const outcome = await this.store.write(before, after, { timeoutMs, isWanted });
+    this.inFlight--;
+    writes.inFlight.delete(flight);
+
+    const now = performance.now();
+    writes.lastFailed = outcome.kind === 'unknown';
+    if (outcome.kind === 'written') {
+      writes.writtenAt = now;
+      this.usualWriteMs += (now - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
+    }
+    this.report.wrote(outcome.kind, (now - flight.begun) / 1000);
     this.setPump();
     return outcome;
   }
 
-  msUntilTurn(server: GameServer): number {
-    return Math.min(LONGEST_TURN_WAIT_MS, this.lanes.turnsAhead(server) * this.usualWriteMs);
+  close(): void {
+    clearTimeout(this.timer);
+    this.namespaces.clear();
   }
 
-  schedule(queue: WriteQueue): void {
-    this.due.add(queue);
-    this.setPump();
+  /** A first attempt is given up early where writes are quick and few, since its connection has probably gone silent. */
+  private timeoutMs(failures: number): number {
+    const longestMs = TIMEOUTS_MS[failures] ?? LONGEST_TIMEOUT_MS;
+    if (failures > 0 || this.usualWriteMs === 0) return longestMs;
+    return Math.min(longestMs, Math.max(SHORTEST_TIMEOUT_MS, Math.ceil(8 * this.usualWriteMs + 100 * this.inFlight)));
   }
 
-  reconnect(): void {
-    this.store.reconnect();
-  }
-
-  progressed(queue: WriteQueue): void {
-    if (queue.isIdle) {
-      this.open.delete(queue.entry);
-      this.due.delete(queue);
-    }
-    if (queue.trouble && !queue.isIdle) this.troubled.add(queue);
-    else this.troubled.delete(queue);
-    this.onProgress(queue);
+  private writesIn(namespace: string): NamespaceWrites {
+    let writes = this.namespaces.get(namespace);
+    if (!writes) this.namespaces.set(namespace, (writes = new NamespaceWrites()));
+    return writes;
   }
 
   /** Waits for no timer: only for the end of this turn of the event loop, so that calls read together share a write. */
   private setPump(): void {
-    if (this.isPumpSet || this.due.size === 0) return;
+    if (this.isPumpSet) return;
     this.isPumpSet = true;
     setImmediate(this.pump);
   }
 
   private readonly pump = (): void => {
     this.isPumpSet = false;
-    for (const queue of this.due) {
-      if (this.writing >= this.setup.limits.maxConcurrent) return;
-      const waitMs = this.bucket?.msUntilToken() ?? 0;
+    clearTimeout(this.timer);
+    const allowances = { ailing: this.limits.maxConcurrent, well: this.limits.maxConcurrent };
+    const turns: [namespace: string, writes: NamespaceWrites, health: keyof typeof allowances][] = [];
+    for (const [namespace, writes] of this.namespaces) {
+      const health = writes.isAiling ? 'ailing' : 'well';
+      allowances[health] -= writes.inFlight.size;
+      if (writes.isEmpty) this.namespaces.delete(namespace);
+      else turns.push([namespace, writes, health]);
+    }
+
+    // The array grows while it is walked: a namespace that was served goes to the end.
+    for (const turn of turns) {
+      const [namespace, writes, health] = turn;
+      const [writer] = writes.due;
+      if (!writer) continue;
+      // Another namespace may hold the allowance with writes that are about to become overdue.
+      const waitMs = allowances[health] > 0 ? (this.bucket?.msUntilToken() ?? 0) : OVERDUE_MS / 4;
       if (waitMs > 0) {
-        this.isPumpSet = true;
-        setTimeout(this.pump, waitMs);
-        return;
+        clearTimeout(this.timer);
+        this.timer = setTimeout(this.setPump.bind(this), waitMs);
+        continue;
       }
-      this.due.delete(queue);
-      void queue.send();
+      const before = writes.inFlight.size;
+      writes.due.delete(writer);
+      writer.permit();
+      allowances[health] -= writes.inFlight.size - before;
+      this.namespaces.delete(namespace);
+      this.namespaces.set(namespace, writes);
+      turns.push(turn);
     }
   };
 }

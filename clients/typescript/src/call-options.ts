@@ -1,0 +1,53 @@
+import type { AllocateOptions, CallOptions } from './types.js';
+
+export type OptionName = Exclude<keyof AllocateOptions, keyof CallOptions>;
+export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector';
+
+export interface OptionRule {
+  readonly header: string;
+  readonly kind: OptionKind;
+  /**
+   * "match": it decides which servers match. So a dry run takes it, a key compares it, and other clusters are told it.
+   * "call": it is about one attempt at a call, and may differ between copies.
+   */
+  readonly scope: 'match' | 'call';
+  /** Its flag and help in `usher allocate`, if it has one. */
+  readonly flag?: readonly [flags: string, help: string];
+}
+
+/** Every option that travels as a header. The client, the server, forwarding and the command line all read this. */
+export const CALL_OPTIONS = {
+  idempotencyKey: {
+    header: 'idempotency-key',
+    kind: 'key',
+    scope: 'call',
+    flag: ['--idempotency-key <key>', 'every call with this key gets the same server'],
+  },
+  waitMs: {
+    header: 'usher-wait',
+    kind: 'duration',
+    scope: 'call',
+    flag: ['--wait <duration>', 'how long to wait for a match'],
+  },
+  strict: {
+    header: 'usher-strict',
+    kind: 'boolean',
+    scope: 'match',
+    flag: ['--strict', 'skip servers on which an action would be clipped or skipped'],
+  },
+  nodeSelector: {
+    header: 'usher-node-selector',
+    kind: 'selector',
+    scope: 'match',
+    flag: ['--node-selector <labels>', "a label selector on the server's Node"],
+  },
+  isRetry: { header: 'usher-retry', kind: 'boolean', scope: 'call' },
+  callId: { header: 'usher-call-id', kind: 'key', scope: 'call' },
+} as const satisfies Record<OptionName, OptionRule>;
+
+export const OPTION_RULES = Object.entries(CALL_OPTIONS) as readonly (readonly [OptionName, OptionRule])[];
+
+export const MATCH_RULES = OPTION_RULES.filter(([, { scope }]) => scope === 'match');
+
+/** The trailer on an error which says that the call was turned away before anything was done for it. */
+export const NOT_RUN_TRAILER = 'usher-not-run';

@@ -1,0 +1,50 @@
+import { MAX_LIST_CAPACITY, type Counter, type GameServer, type List } from './game-server.js';
+import type { Actions, CounterAction } from './request.js';
+
+interface ListNeed {
+  readonly capacity: bigint | undefined;
+  /** How many distinct values are added. Those that the list holds already take no room. */
+  readonly count: number;
+  readonly values: ReadonlySet<string>;
+}
+
+/** What a server must have for no action to be clipped or skipped, as `usher-strict` asks. */
+export interface Needs {
+  readonly counters: readonly (readonly [key: string, action: CounterAction])[];
+  readonly lists: readonly (readonly [key: string, need: ListNeed])[];
+}
+
+export const needsOf = ({ counters, lists }: Actions): Needs => ({
+  counters: [...counters].filter(([, { capacity, change }]) => capacity !== undefined || change !== undefined),
+  lists: [...lists]
+    .filter(([, { capacity, add, remove }]) => capacity !== undefined || add.length + remove.length > 0)
+    .map(([key, { capacity, add }]) => {
+      const values = new Set(add);
+      return [key, { capacity, count: values.size, values }];
+    }),
+});
+
+/** The needs of a call that adds as many values, none of which any list holds. Many calls share these. */
+export const withoutValues = ({ counters, lists }: Needs): Needs => ({
+  counters,
+  lists: lists.map(([key, need]) => [key, { ...need, values: new Set() }]),
+});
+
+function counterMeets(counter: Counter | undefined, action: CounterAction): boolean {
+  if (!counter) return false;
+  const fits = (count: bigint) => count >= 0n && count <= (action.capacity ?? counter.capacity);
+  if (action.capacity !== undefined && !fits(counter.count)) return false;
+  return action.change === undefined || fits(counter.count + action.change);
+}
+
+function listMeets(list: List | undefined, need: ListNeed): boolean {
+  if (!list) return false;
+  const capacity = Number(need.capacity ?? list.capacity);
+  if (need.capacity !== undefined && (capacity > MAX_LIST_CAPACITY || list.values.length > capacity)) return false;
+  if (need.count === 0 || list.values.length + need.count <= capacity) return true;
+  return need.count + new Set(list.values.filter((value) => !need.values.has(value))).size <= capacity;
+}
+
+export const meets = ({ counters, lists }: GameServer, needs: Needs): boolean =>
+  needs.counters.every(([key, action]) => counterMeets(counters.get(key), action)) &&
+  needs.lists.every(([key, need]) => listMeets(lists.get(key), need));

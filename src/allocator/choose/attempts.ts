@@ -1,0 +1,69 @@
+import { unavailable, type UsherError } from '../../allocation/errors.js';
+
+/** Whatever the store does, a call stores no more grants than this. */
+const MOST_GRANTS = 3;
+/** One broken server at the head of the order must not fail every call. */
+const SERVERS_TRIED_AFTER_REFUSAL = 3;
+const LOSSES_PER_SERVER = 3;
+const LOSSES_PER_SELECTOR = 8;
+
+const NO_GRANT_LASTED = unavailable(`${MOST_GRANTS} grants were written for this call, and none of them lasted`);
+
+/** What has become of one call's claims so far, and which servers it should therefore avoid. */
+export class Attempts {
+  /** Claims that came to nothing. */
+  retries = 0;
+  /** Set once a shared write was refused, to find out whether this call was the cause. */
+  writesAlone = false;
+  /** Why the store refused its write to a server, if it has. */
+  refusal: UsherError | undefined;
+  /** The version to which it last lost a race, and the watch's epoch then. */
+  lostTo: { readonly version: string; readonly epoch: number } | undefined;
+  /** When it first found no match, after its last claim. */
+  unmatchedSince: number | undefined;
+
+  private grants = 0;
+  private readonly refusedOn = new Set<string>();
+  private readonly lossesOn = new Map<string, number>();
+  private readonly lossesBySelector: number[] = [];
+
+  mayUse(server: string): boolean {
+    return !this.refusedOn.has(server);
+  }
+
+  keepsLosingOn(server: string): boolean {
+    return (this.lossesOn.get(server) ?? 0) >= LOSSES_PER_SERVER;
+  }
+
+  keepsLosingWith(selector: number): boolean {
+    return (this.lossesBySelector[selector] ?? 0) >= LOSSES_PER_SELECTOR;
+  }
+
+  /** Throws if the call may not store another grant. */
+  checkMayClaim(): void {
+    if (this.grants >= MOST_GRANTS) throw NO_GRANT_LASTED;
+  }
+
+  /** A grant was stored, or may have been. */
+  granted(): void {
+    this.grants++;
+    this.unmatchedSince = undefined;
+  }
+
+  lostRace(server: { name: string; version: string }, epoch: number, selector: number): void {
+    this.retries++;
+    this.lostTo = { version: server.version, epoch };
+    this.unmatchedSince = undefined;
+    this.lossesOn.set(server.name, (this.lossesOn.get(server.name) ?? 0) + 1);
+    this.lossesBySelector[selector] = (this.lossesBySelector[selector] ?? 0) + 1;
+  }
+
+  /** Throws the error unless another try may do better. */
+  refused(server: string, error: UsherError, wasShared: boolean): void {
+    this.retries++;
+    if (error.code !== 'INVALID_ARGUMENT') throw error;
+    if (wasShared) this.writesAlone = true;
+    else if (this.refusedOn.add(server).size >= SERVERS_TRIED_AFTER_REFUSAL) throw error;
+    else this.refusal = error;
+  }
+}

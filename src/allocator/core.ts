@@ -1,0 +1,109 @@
+import type { ClusterNode } from '../allocation/game-server.js';
+import { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
+import { Mirror } from '../store/mirror.js';
+import type { Store } from '../store/store.js';
+import { Chooser } from './choose/chooser.js';
+import { Lanes } from './choose/lanes.js';
+import { WaitingRoom } from './choose/waiting-room.js';
+import { GiveBacks } from './grants/give-backs.js';
+import { UnownedGrants } from './grants/unowned-grants.js';
+import { KeyIndex } from './keys/key-index.js';
+import { KeyedCalls } from './keys/keyed-calls.js';
+import type { Report } from './report.js';
+import { ServerWatch, type WatchListener } from './server-watch.js';
+import { Contention } from './write/contention.js';
+import { writeNamer } from './write/write-namer.js';
+import { WriteScheduler, type WriteLimits } from './write/write-scheduler.js';
+import { Writes } from './write/writes.js';
+
+/** A watch that lags less than this, or than half a write, is as good as a read. */
+const NEGLIGIBLE_LAG_MS = 25;
+const LONGEST_TURN_WAIT_MS = 100;
+
+export interface AllocatorSetup {
+  /** Unique to this process, also in its last six characters. */
+  readonly replica: string;
+  /** Empty for all. */
+  readonly namespaces: readonly string[];
+  readonly limits: WriteLimits;
+  readonly report: Report;
+  readonly random: () => number;
+}
+
+export type Core = ReturnType<typeof buildCore>;
+
+/** All the wiring between the allocator's parts. Nothing is watched or written yet. */
+export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: WatchListener['statusChanged']) {
+  const { replica, report, random } = setup;
+  const inventory: Inventory = new Inventory((entry) => {
+    room.offer(entry);
+  });
+  const room = new WaitingRoom(inventory);
+  const lanes = new Lanes(replica);
+  const contention = new Contention();
+  const scheduler = new WriteScheduler(store, setup.limits, report);
+  const newWrite = writeNamer(replica, random);
+
+  const isBehind = ({ progress }: ServerWatch) =>
+    progress.usualLagMs > Math.max(NEGLIGIBLE_LAG_MS, scheduler.usualWriteMs / 2);
+
+  function watchOf({ observed: { namespace } }: Entry): ServerWatch {
+    const watch = watches.find((each) => each.covers(namespace));
+    if (!watch) throw new Error(`no watch covers namespace ${namespace}`);
+    return watch;
+  }
+
+  /** Taking turns needs a watch that shows whose turn it is. Without one, a contended server is read first. */
+  function approach(entry: Entry) {
+    const { usualWriteMs } = scheduler;
+    return isBehind(watchOf(entry))
+      ? { isStale: contention.isStale(entry, usualWriteMs / 2), turnInMs: 0 }
+      : { isStale: false, turnInMs: Math.min(LONGEST_TURN_WAIT_MS, lanes.turnsAhead(entry.observed) * usualWriteMs) };
+  }
+
+  const writes = new Writes({
+    inventory,
+    store,
+    scheduler,
+    contention,
+    report,
+    newWrite,
+    approach,
+    repliesAbout: (entry) => watchOf(entry).repliesAbout(entry),
+    progressed: room.unblock.bind(room),
+  });
+  const chooser = new Chooser({ inventory, writes, room, lanes, contention, random, isBehind });
+  const giveBacks = new GiveBacks(inventory, writes, report);
+  const unowned = new UnownedGrants(giveBacks, writes, random);
+  const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
+
+  const listener: WatchListener = {
+    statusChanged,
+    observed: writes.observed.bind(writes),
+    deleted: writes.deleted.bind(writes),
+    watched(entry, { server, stored, ledger }) {
+      lanes.sawChange(server, ledger);
+      unowned.recordReuse(entry, server, stored);
+    },
+  };
+  const watches: readonly ServerWatch[] = (setup.namespaces.length > 0 ? setup.namespaces : ['']).map((namespace) => {
+    const keys = new KeyIndex({
+      arrived: keyedCalls.arrived.bind(keyedCalls),
+      left: keyedCalls.left.bind(keyedCalls),
+      duplicated(sighting) {
+        unowned.giveBackDuplicate(watch, sighting);
+      },
+    });
+    const watch: ServerWatch = new ServerWatch(namespace, { inventory, keys, store, report, listener });
+    return watch;
+  });
+  const nodes = new Mirror<ClusterNode>({
+    resource: 'nodes',
+    idOf: ({ name }) => name,
+    set: inventory.setNode.bind(inventory),
+    report,
+  });
+
+  return { inventory, watches, nodes, lanes, scheduler, writes, newWrite, chooser, keyedCalls, giveBacks, unowned };
+}

@@ -1,0 +1,62 @@
+import { unavailable } from '../../allocation/errors.js';
+import type { GameServer } from '../../allocation/game-server.js';
+import { hashCallId, hashKey } from '../../allocation/hash.js';
+import type { Entry } from '../../inventory/listing.js';
+import { holdOn, keyOf, type Sighting } from '../keys/key-index.js';
+import type { ServerWatch } from '../server-watch.js';
+import type { Writes } from '../write/writes.js';
+import type { GiveBacks } from './give-backs.js';
+
+/** How long a duplicate's owner has to give it back, before others do it in case that owner died. */
+const OWNER_GOES_FIRST_MS = 2000;
+const TRIES_AT_RECORDING_REUSE = 3;
+
+export type Withdrawal = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
+
+/** Looks after keyed grants that any replica may have made, knowing only what their ledgers say. */
+export class UnownedGrants {
+  private readonly reuses = new WeakMap<Entry, { readonly ended: number; readonly tries: number }>();
+
+  constructor(
+    private readonly giveBacks: GiveBacks,
+    private readonly writes: Writes,
+    private readonly random: () => number,
+  ) {}
+
+  grantsOf({ keys }: ServerWatch, namespace: string, idempotencyKey: string): readonly Sighting[] {
+    return keys.grantsOf(keyOf(namespace, hashKey(idempotencyKey)));
+  }
+
+  giveBackDuplicate({ keys }: ServerWatch, duplicate: Sighting): void {
+    const [owner = ''] = duplicate.record.holders;
+    const isDue = () => keys.grantsOf(duplicate.key).includes(duplicate) && duplicate.record.holders.includes(owner);
+    const delayMs = OWNER_GOES_FIRST_MS * (1 + this.random());
+    void this.giveBacks.start(duplicate.serverId, holdOn(duplicate, owner), { delayMs, isDue });
+  }
+
+  /** Lets go of every hold that one forwarded call has on the key's grants. Rejects if that could not be stored. */
+  async withdraw(watch: ServerWatch, namespace: string, idempotencyKey: string, callId: string): Promise<Withdrawal> {
+    const { epoch } = watch;
+    const isTheirs = (holder: string) => holder.startsWith(hashCallId(callId));
+    const letGo = async (grant: Sighting) => {
+      const terms = { isDue: () => watch.epoch === epoch };
+      const holds = grant.record.holders.filter(isTheirs).map((holder) => holdOn(grant, holder));
+      const results = await Promise.all(holds.map((hold) => this.giveBacks.start(grant.serverId, hold, terms)));
+      const failure = results.find(({ outcome }) => outcome === 'failed');
+      if (failure) throw unavailable(`${grant.serverId} could not be given back: ${failure.cause ?? ''}`);
+      return results.some(({ outcome }) => outcome !== 'left');
+    };
+    const undone = await Promise.all(this.grantsOf(watch, namespace, idempotencyKey).map(letGo));
+    return undone.length === 0 ? 'NOT_FOUND' : undone.every(Boolean) ? 'GIVEN_BACK' : 'REFUSED';
+  }
+
+  /** If someone else has reused the server, stores that its old keys have ended, for replicas that did not see it. */
+  recordReuse(entry: Entry, { state, ledger }: GameServer, stored: GameServer): void {
+    if (state !== 'Allocated' || !ledger || ledger.keyed.length === stored.ledger?.keyed.length) return;
+    // A webhook may put the old ledger back each time.
+    const earlier = this.reuses.get(entry);
+    const tries = earlier?.ended === ledger.ended ? earlier.tries + 1 : 1;
+    this.reuses.set(entry, { ended: ledger.ended, tries });
+    if (tries <= TRIES_AT_RECORDING_REUSE) void this.writes.submit(entry, { apply: (server) => ({ server }) });
+  }
+}

@@ -1,0 +1,60 @@
+import type { Entry } from '../../inventory/listing.js';
+import type { Query } from '../../inventory/query.js';
+import type { Applied, Change, ChangeResult } from './change.js';
+import { WriteQueue, type QueueParts } from './write-queue.js';
+
+/** A WriteQueue for every server that this replica is changing. */
+export class Writes {
+  private readonly queues = new Map<Entry, WriteQueue>();
+  private readonly parts: QueueParts;
+
+  constructor(parts: QueueParts) {
+    this.parts = {
+      ...parts,
+      progressed: (queue) => {
+        if (queue.isIdle) this.queues.delete(queue.entry);
+        parts.scheduler.noteTrouble(queue);
+        parts.progressed(queue);
+      },
+    };
+  }
+
+  /** The change counts in the inventory by the time this returns. */
+  submit<T extends Applied>(entry: Entry | undefined, change: Change<T>): Promise<ChangeResult<T>> {
+    const projected = entry && WriteQueue.project(entry, change);
+    if (!projected) return Promise.resolve({ kind: 'void' });
+    let queue = this.queues.get(entry);
+    if (!queue) this.queues.set(entry, (queue = new WriteQueue(entry, this.parts)));
+    return queue.submit(change, projected);
+  }
+
+  /** The newest queue whose server would match if its pending changes came to nothing. It is likely to end last. */
+  withholding(namespace: string, queries: readonly Query[]): WriteQueue | undefined {
+    let stuck: WriteQueue | undefined;
+    for (const queue of [...this.queues.values()].reverse()) {
+      if (queue.namespace !== namespace || (stuck && queue.trouble)) continue;
+      const unchanged = { ...queue.entry.listing, server: queue.entry.observed, outdated: false };
+      if (!queries.some((query) => this.parts.inventory.offers(unchanged, query))) continue;
+      if (!queue.trouble) return queue;
+      stuck = queue;
+    }
+    return stuck;
+  }
+
+  /** The entry has a newer observed version. `afterGap` says that others may lie between. */
+  observed(entry: Entry, afterGap: boolean): void {
+    const queue = this.queues.get(entry);
+    if (queue) queue.observed(afterGap);
+    else this.parts.inventory.project(entry, entry.observed);
+  }
+
+  /** The server no longer exists. */
+  deleted(entry: Entry): void {
+    this.queues.get(entry)?.close();
+  }
+
+  close(): void {
+    for (const queue of this.queues.values()) queue.close();
+    this.parts.scheduler.close();
+  }
+}
