@@ -3,8 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { serversPath } from '../dist/kubernetes/game-server-json.js';
 import { seatRequest } from '../test/support/fleet.js';
 import { sumMetric } from '../test/support/http.js';
-import { countBy, times } from '../test/support/processes.js';
-import { startAllocator } from './allocators.js';
+import { countBy } from '../test/support/processes.js';
+import { startReplicas } from './allocators.js';
 import { cpuMs, memoryMiB, progress, sum, summarise } from './figures.js';
 import { ARENA, cachedServers, resetFleet, SEATS, SERVERS_PER_NODE } from './fleets.js';
 import { allocationBody, decodeGrant, drive } from './load.js';
@@ -29,7 +29,7 @@ export const ALLOCATION_WORKLOADS = {
   large: { ...CROWD, shares: [0], servers: 20_000 },
 };
 
-async function writeCounts(cluster) {
+export async function writeCounts(cluster) {
   const page = await cluster.metrics();
   const answered = (code) =>
     sum(
@@ -66,8 +66,8 @@ async function measureLimit(cluster, workload) {
 }
 
 /** `wrong` counts grants given twice, and any difference between what callers were told and what is stored. */
-async function audit(cluster, { isBySeat }, grants) {
-  const taken = (await cachedServers(cluster, 'default')).filter(({ status }) => status.state === 'Allocated');
+export async function audit(cluster, namespace, { isBySeat }, grants) {
+  const taken = (await cachedServers(cluster, namespace)).filter(({ status }) => status.state === 'Allocated');
   const stored = isBySeat ? sum(taken.map(({ status }) => status.counters.players.count)) : taken.length;
   const distinct = new Set(
     grants.map(({ gameServerName, counters }) => `${gameServerName} ${counters.players.count?.value}`),
@@ -79,32 +79,39 @@ async function audit(cluster, { isBySeat }, grants) {
   };
 }
 
+/** Returns a function that makes the workload's nth call. Without `shares`, the replicas take turns. */
+export function callsIn(namespace, { shares, isKeyed, isBySeat }, replicas, headers) {
+  const body = allocationBody({ namespace, ...(isBySeat ? seatRequest({}, ARENA) : WHOLE) });
+  return (index) =>
+    replicas[shares ? shares[index % shares.length] : index % replicas.length].allocate(body, {
+      ...headers,
+      ...(isKeyed && { 'idempotency-key': `match-${index}` }),
+    });
+}
+
 async function measureAllocator(cluster, workload, command) {
-  const { shares, isKeyed, isBySeat, replicas: count = Math.max(...shares) + 1 } = workload;
-  const replicas = await Promise.all(times(count, () => startAllocator(cluster, command)));
-  const callsIn = (namespace) => {
-    const body = allocationBody({ namespace, ...(isBySeat ? seatRequest({}, ARENA) : WHOLE) });
-    return (index) =>
-      replicas[shares[index % shares.length]].allocate(body, isKeyed && { 'idempotency-key': `match-${index}` });
-  };
-  await drive(WARM_UP, callsIn('warm-up'));
+  const { shares, replicas: count = Math.max(...shares) + 1 } = workload;
+  const { replicas, children, stop } = await startReplicas(cluster, count, command);
+  await drive(WARM_UP, callsIn('warm-up', workload, replicas));
   await sleep(1000);
 
-  const usedCpuMs = () => sum(replicas.map(({ child }) => cpuMs(child)));
+  const usedCpuMs = () => sum(children.map(cpuMs));
   const before = { ...(await writeCounts(cluster)), cpuMs: usedCpuMs() };
-  const { figures, succeeded } = await amid(cluster, workload, () => drive(workload, callsIn('default')));
+  const { figures, succeeded } = await amid(cluster, workload, () =>
+    drive(workload, callsIn('default', workload, replicas)),
+  );
   const cost = {
     'CPU ms/grant': (usedCpuMs() - before.cpuMs) / succeeded.length,
-    MiB: Math.max(...replicas.map(({ child }) => memoryMiB(child))),
+    MiB: Math.max(...children.map((child) => memoryMiB(child))),
   };
-  await Promise.all(replicas.map(({ stop }) => stop()));
+  await stop();
   await sleep(500);
   const { writes, conflicts } = await writeCounts(cluster);
   return {
     ...figures,
     conflicts: conflicts - before.conflicts,
     writes: writes - before.writes,
-    ...(await audit(cluster, workload, succeeded.map(decodeGrant))),
+    ...(await audit(cluster, 'default', workload, succeeded.map(decodeGrant))),
     ...cost,
   };
 }

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 
 const CLOCK_TICK_MS = 10;
 /** Judged by their worst round. */
-const FAULTS = ['failed', 'wrong'];
+const FAULTS = ['failed', 'steady failed', 'wrong'];
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const quantile = (values, share) =>

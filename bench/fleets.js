@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { quickHash } from '../dist/allocation/hash.js';
 import { serversPath } from '../dist/kubernetes/game-server-json.js';
 import { seats, serverObject } from '../test/support/fleet.js';
-import { send } from '../test/support/http.js';
 import { base64 } from '../test/support/policies.js';
 import { times, until } from '../test/support/processes.js';
 
@@ -41,12 +40,7 @@ export async function resetFleet(cluster, namespace, count) {
   const puts = fleet.map((server, index) => ({
     requestPut: { key: keyOf(server), value: base64(JSON.stringify(stored(server, uids[index]))) },
   }));
-  while (puts.length > 0) {
-    const { status, text } = await send(`${cluster.etcdUrl}/v3/kv/txn`, {
-      body: { success: puts.splice(0, PUTS_PER_TRANSACTION) },
-    });
-    if (status !== 200) throw new Error(`etcd: ${status} ${text}`);
-  }
+  while (puts.length > 0) await cluster.etcdCall('txn', { success: puts.splice(0, PUTS_PER_TRANSACTION) });
   const last = `${serversPath(namespace, fleet.at(-1).name)}?resourceVersion=0`;
   await until("the API server's cache", async () => (await cluster.api('GET', last)).text.includes(uids.at(-1)), 600);
 }

@@ -3,7 +3,7 @@ import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeRequest } from '../clients/typescript/dist/encode-request.js';
 import { METHODS } from '../clients/typescript/dist/wire.js';
-import { inTurn } from '../test/support/processes.js';
+import { inTurn, times } from '../test/support/processes.js';
 import { median, quantile } from './figures.js';
 
 export function framed(message = Buffer.alloc(0)) {
@@ -52,26 +52,33 @@ export function connect(address, tls) {
   };
 }
 
-/** `call` resolves to something truthy if it succeeded. With `pauseMs`, callers rest about that long between calls. */
-export async function drive({ calls, callers, pauseMs }, call) {
+/** `call` resolves to something truthy if it succeeded. `makeAll` is given it, with a stopwatch around it. */
+async function timed(call, makeAll) {
   const latencies = [];
-  const begun = performance.now();
-  const results = await inTurn(calls, callers, async (index) => {
-    if (pauseMs) await sleep(pauseMs * (0.5 + Math.random()));
+  const results = await makeAll(async (index) => {
     const sent = performance.now();
     const result = await call(index);
     latencies.push(performance.now() - sent);
     return result;
   });
   const succeeded = results.filter(Boolean);
-  const rate = !pauseMs && { 'per second': (succeeded.length * 1000) / (performance.now() - begun) };
-  return {
-    succeeded,
-    figures: {
-      ...rate,
-      'p50 ms': median(latencies),
-      'p99 ms': quantile(latencies, 0.99),
-      failed: calls - succeeded.length,
-    },
-  };
+  const failed = results.length - succeeded.length;
+  return { succeeded, figures: { 'p50 ms': median(latencies), 'p99 ms': quantile(latencies, 0.99), failed } };
 }
+
+/** Each caller waits for its answer. With `pauseMs`, callers rest about that long between calls. */
+export async function drive({ calls, callers, pauseMs }, call) {
+  const begun = performance.now();
+  const { succeeded, figures } = await timed(call, (make) =>
+    inTurn(calls, callers, async (index) => {
+      if (pauseMs) await sleep(pauseMs * (0.5 + Math.random()));
+      return make(index);
+    }),
+  );
+  const rate = !pauseMs && { 'per second': (succeeded.length * 1000) / (performance.now() - begun) };
+  return { succeeded, figures: { ...rate, ...figures } };
+}
+
+/** Calls are sent at even intervals, whether or not earlier ones have been answered. */
+export const driveAtRate = ({ calls, perSecond }, call) =>
+  timed(call, (make) => Promise.all(times(calls, (index) => sleep((index * 1000) / perSecond, index).then(make))));

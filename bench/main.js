@@ -5,6 +5,7 @@ import { findTool } from '../scripts/tools.js';
 import { OWN_CRDS, startControlPlane } from '../test/support/control-plane.js';
 import { agentWorkload } from './agent.js';
 import { ALLOCATION_WORKLOADS, allocationWorkload } from './allocation.js';
+import { DISTANT_WORKLOADS, distantWorkload } from './distant.js';
 import { progress } from './figures.js';
 import { forwardingWorkload } from './forwarding.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
@@ -12,6 +13,7 @@ import { ceilingWorkload, selectorsWorkload } from './memory.js';
 const IN_MEMORY = { ceiling: ceilingWorkload, selectors: selectorsWorkload };
 const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
+  ...Object.fromEntries(Object.keys(DISTANT_WORKLOADS).map((name) => [name, distantWorkload])),
   forwarding: forwardingWorkload,
   agent: agentWorkload,
   ...IN_MEMORY,
@@ -42,7 +44,7 @@ const options = new Command('npm run bench --')
   )
   .option(
     '--compare <label:command>',
-    "another allocator, run as its Pod would be (repeatable; needs Linux's unshare)",
+    "another allocator, run as its Pod would be; A ++ B adds one B (repeatable; needs Linux's unshare)",
     labelled,
   )
   .option('--crd <file>', "CRDs in YAML or JSON, in place of the chart's (repeatable)", (file, earlier = []) => [

@@ -98,7 +98,8 @@ export function interpret(server: GameServer, previous: Ledger | undefined, afte
   let { ledger } = server;
   if (!ledger) return server;
 
-  const known = previous?.origin === ledger.origin ? previous : undefined;
+  // What was known of a later ledger says nothing about the grants that follow an earlier one.
+  const known = previous?.origin === ledger.origin && previous.serial <= ledger.serial ? previous : undefined;
   const hasLeftAllocated = server.state !== 'Allocated' || (ledger.opened && server.stateSetElsewhere);
   ledger = endGrantsThrough(ledger, hasLeftAllocated ? ledger.serial : (known?.ended ?? 0));
   if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) {

@@ -17,8 +17,9 @@ import { writeNamer } from './write/write-namer.js';
 import { WriteScheduler, type WriteLimits } from './write/write-scheduler.js';
 import { Writes } from './write/writes.js';
 
-/** A watch that lags less than this, or than half a write, is as good as a read. */
+// Between these two, a watch counts as behind if it lags by over half a write.
 const NEGLIGIBLE_LAG_MS = 25;
+const TELLING_LAG_MS = 100;
 const LONGEST_TURN_WAIT_MS = 100;
 
 export interface AllocatorSetup {
@@ -46,7 +47,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   const newWrite = writeNamer(replica, random);
 
   const isBehind = ({ progress }: ServerWatch) =>
-    progress.usualLagMs > Math.max(NEGLIGIBLE_LAG_MS, scheduler.usualWriteMs / 2);
+    progress.lagMs > Math.min(Math.max(NEGLIGIBLE_LAG_MS, scheduler.usualWriteMs / 2), TELLING_LAG_MS);
 
   function watchOf({ observed: { namespace } }: Entry): ServerWatch {
     const watch = watches.find((each) => each.covers(namespace));

@@ -58,7 +58,7 @@ export class ServerWatch implements Watcher<GameServer> {
   /** While a list is read: the version that it has shown of each server. */
   private listedVersions: Map<string, string> | undefined;
   /** Each server's ledger as the watch last showed it. Replies can put the inventory ahead of that. */
-  private readonly watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
+  private watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
   /** Entries from before a restore, whose versions cannot be compared with new ones. */
   private readonly distrusted = new Set<Entry>();
   /** The uid of each server that a reply showed to be gone, and whose last changes the watch has yet to show. */
@@ -106,9 +106,10 @@ export class ServerWatch implements Watcher<GameServer> {
       const isNews = stored.version !== known.version;
       const isFromThePast = isNews && !(isNewer(stored.version, cursor) && isNewer(stored.version, known.version));
       if (isFromThePast && isComparable && epoch === this.epoch) this.parts.store.noteRestore();
-      progress.expect(stored.version);
+      if (isNews) progress.expect(stored.version);
       if (!isKept()) return;
-      progress.explained(id);
+      if (isNews && !progress.hasReached(stored.version)) progress.explainedOnAdvance(id);
+      else progress.explained(id);
       if (afterGap && !this.distrusted.has(entry) && hidesReuse(entry.observed, stored)) return;
       this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
     };
@@ -186,6 +187,7 @@ export class ServerWatch implements Watcher<GameServer> {
   /** The old view stays in use until the list has replaced it: it is a fair guess, and every write is conditional. */
   rewound(): void {
     this.epoch++;
+    this.watchedLedgers = new WeakMap();
     this.parts.report.restored();
     for (const entry of this.entries()) this.distrusted.add(entry);
     for (const id of this.keys.serverIds()) this.keys.remove(id);
@@ -204,25 +206,24 @@ export class ServerWatch implements Watcher<GameServer> {
     const { inventory, listener } = this.parts;
     const id = idOf(stored);
     const known = inventory.get(id);
-    const ledger = known && !this.distrusted.has(known) ? this.watchedLedgers.get(known) : undefined;
+    const ledger = known && this.watchedLedgers.get(known);
     const server = interpret(stored, ledger, isListed);
     // The key index must not learn anything ahead of the watch, as it would from a reply.
     this.keys.update(server, isListed);
     if (this.gone.get(id) === server.uid) return;
 
+    if (!isListed) this.progress.explained(id);
     const entry = known ?? inventory.add(server);
-    this.watchedLedgers.set(entry, server.ledger);
+    if (server.ledger ?? ledger) this.watchedLedgers.set(entry, server.ledger);
     if (known) this.observe(entry, server, isListed);
     if (!isListed) listener.watched(entry, { server, stored, ledger });
   }
 
   private observe(entry: Entry, server: GameServer, afterGap: boolean): void {
     const { version } = entry.observed;
-    const isNews = this.distrusted.delete(entry) ? server.version !== version : isNewer(server.version, version);
-    if (!isNews) return;
-    this.progress.explained(idOf(server));
+    if (!this.distrusted.delete(entry) && !isNewer(server.version, version)) return;
     this.parts.inventory.observe(entry, server);
-    this.parts.listener.observed(entry, afterGap);
+    if (server.version !== version) this.parts.listener.observed(entry, afterGap);
   }
 
   private trusted(entry: Entry): GameServer | undefined {

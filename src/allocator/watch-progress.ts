@@ -7,10 +7,10 @@ const SURPRISE_LASTS_MS = 45_000;
 
 interface Awaited {
   readonly since: number;
-  readonly wakes: Set<() => void>;
+  readonly wakes: (() => void)[];
 }
 
-const awaited = (): Awaited => ({ since: performance.now(), wakes: new Set() });
+const awaited = (): Awaited => ({ since: performance.now(), wakes: [] });
 
 function arrived(item: Awaited | undefined): void {
   for (const wake of item?.wakes ?? []) wake();
@@ -20,17 +20,22 @@ function arrived(item: Awaited | undefined): void {
 export class WatchProgress {
   /** Everything up to this version has been shown. Empty if versions seen so far mean nothing. */
   cursor = '';
-  /** A moving average of how long after a reply the watch shows the same version. */
-  usualLagMs = 0;
 
   /** Lowest first. */
   private readonly versions: (Awaited & { readonly version: string })[] = [];
   /** Servers that a write found changed or gone, for a reason that nothing has shown yet. Oldest first. */
   private readonly surprises = new Map<string, Awaited>();
+  private readonly explainedByRead: string[] = [];
   private advancedAt = 0;
+  private usualLagMs: number | undefined;
   private watchdog: NodeJS.Timeout | undefined;
 
   constructor(private readonly onLate: () => void) {}
+
+  /** How long after a reply the watch shows the same version: usually, or right now if that is longer. */
+  get lagMs(): number {
+    return Math.max(this.usualLagMs ?? 0, this.behindMs);
+  }
 
   hasReached(version: string): boolean {
     return !isNewer(version, this.cursor);
@@ -38,9 +43,8 @@ export class WatchProgress {
 
   /** Whether a new write is unlikely to show within `ms`: the watch is late, and silent or that far behind. */
   isTooLateFor(ms: number): boolean {
-    const now = performance.now();
-    const behindMs = now - (this.versions[0]?.since ?? now);
-    return behindMs >= PATIENCE_MS && (now - this.advancedAt >= PATIENCE_MS || behindMs >= ms);
+    const { behindMs } = this;
+    return behindMs >= PATIENCE_MS && (performance.now() - this.advancedAt >= PATIENCE_MS || behindMs >= ms);
   }
 
   /** A reply has shown this version. `wake` is called once the watch has too. */
@@ -52,13 +56,13 @@ export class WatchProgress {
     const at = this.versions.findLastIndex((each) => !isNewer(each.version, version));
     let item = this.versions[at];
     if (item?.version !== version) this.versions.splice(at + 1, 0, (item = { ...awaited(), version }));
-    if (wake) item.wakes.add(wake);
+    if (wake) item.wakes.push(wake);
     this.startWatchdog();
   }
 
   /** Calls `wake` when the oldest version that is awaited has been shown. */
   onCatchingUp(wake: () => void): void {
-    this.versions[0]?.wakes.add(wake);
+    this.versions[0]?.wakes.push(wake);
   }
 
   /** Whether the view was known at `time` to be wrong, and still is. If so, `wake` is called when that may have ended. */
@@ -66,7 +70,7 @@ export class WatchProgress {
     const [surprise] = this.surprises.values();
     const [oldest] = this.versions;
     const item = surprise && surprise.since <= time ? surprise : oldest && oldest.since <= time - PATIENCE_MS && oldest;
-    if (item) item.wakes.add(wake);
+    if (item) item.wakes.push(wake);
     return Boolean(item);
   }
 
@@ -76,11 +80,18 @@ export class WatchProgress {
   }
 
   explained(serverId: string): void {
+    if (this.surprises.size === 0) return;
     arrived(this.surprises.get(serverId));
     this.surprises.delete(serverId);
   }
 
+  /** A read has shown why the write failed. That clears the view only once the watch gives a sign of life. */
+  explainedOnAdvance(serverId: string): void {
+    if (this.surprises.has(serverId)) this.explainedByRead.push(serverId);
+  }
+
   advance(version: string): void {
+    if (this.explainedByRead.length > 0) for (const id of this.explainedByRead.splice(0)) this.explained(id);
     this.cursor = version;
     this.advancedAt = performance.now();
     while (this.versions[0] && this.hasReached(this.versions[0].version)) {
@@ -105,8 +116,14 @@ export class WatchProgress {
     this.watchdog = undefined;
   }
 
+  private get behindMs(): number {
+    const [oldest] = this.versions;
+    return oldest ? performance.now() - oldest.since : 0;
+  }
+
   private noteLag(ms: number): void {
-    this.usualLagMs += (Math.min(ms, PATIENCE_MS) - this.usualLagMs) / 4;
+    const sample = Math.min(ms, PATIENCE_MS);
+    this.usualLagMs = (3 * (this.usualLagMs ?? sample) + sample) / 4;
   }
 
   private startWatchdog(): void {

@@ -58,7 +58,11 @@ export const API_SETTINGS = {
   },
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
   POD_NAME: { kind: text('name'), help: "this replica's name in ledgers; the host name if unset" },
-  MAX_CONCURRENT_WRITES: { kind: integer(1, 10_000), default: '64', help: 'writes in flight to the API server' },
+  MAX_CONCURRENT_WRITES: {
+    kind: integer(1, 10_000),
+    default: '64',
+    help: 'writes in flight; as many again in namespaces where they fail or hang',
+  },
   API_SERVER_QPS: { kind: integer(-1, MANY), help: 'most writes a second; no limit if unset, 0 or -1' },
   API_SERVER_QPS_BURST: {
     kind: integer(-1, MANY),

@@ -96,6 +96,11 @@ export class Inventory {
     return query.matches(listing) && tierOf(listing) <= this.maxTier;
   }
 
+  /** The same for another version of the entry's server. */
+  wouldOffer({ listing: { load, node } }: Entry, server: GameServer, query: Query): boolean {
+    return this.offers({ server, load, node, outdated: false }, query);
+  }
+
   explain(namespace: string, unmatched: readonly Query[]): Shortfall[] {
     const catalog = this.catalogs.get(namespace);
     return unmatched.slice(0, SELECTORS_EXPLAINED).map((query) => explain(catalog, query, this.maxTier));

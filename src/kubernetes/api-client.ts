@@ -1,10 +1,9 @@
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { buildConnector, Client, Pool, type Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
-import { TokenBucket } from '../store/token-bucket.js';
 import { exchange, TransportError, type ApiReply, type ApiRequest, type Receiver } from './api-exchange.js';
 import type { Connection, Credentials } from './credentials.js';
-import { racing } from './racing-connector.js';
+import { ConnectionRaces } from './connection-races.js';
 
 const CONNECT_TIMEOUT_MS = 2000;
 /** Below the idle limits of cloud load balancers, which drop a connection without telling. */
@@ -12,7 +11,6 @@ const IDLE_SOCKET_MS = 55_000;
 const CREDENTIALS_FRESH_MS = 10_000;
 /** Connections tried in search of an API server that is in service. */
 const MOST_CONNECTIONS_TRIED = 8;
-const EXTRA_CONNECTIONS = { perSecond: 20, burst: 20 };
 
 interface Session {
   readonly headers: Credentials['headers'];
@@ -36,7 +34,7 @@ export class ApiClient {
   /** Told when anything finds that the store has gone back in time, since that holds for every resource. */
   readonly restoreListeners = new Set<() => void>();
   private readonly pausedUntil = new Map<string, number>();
-  private readonly extraConnections = new TokenBucket(EXTRA_CONNECTIONS.perSecond, EXTRA_CONNECTIONS.burst);
+  private readonly races = new ConnectionRaces();
   private session: Session | undefined;
   private refreshing: Promise<Session> | undefined;
   private pool: Pool | undefined;
@@ -118,7 +116,7 @@ export class ApiClient {
 
   private optionsFor({ tls }: Session): Client.Options {
     return {
-      connect: racing(buildConnector({ ...tls, timeout: CONNECT_TIMEOUT_MS }), this.extraConnections),
+      connect: this.races.around(buildConnector({ ...tls, timeout: CONNECT_TIMEOUT_MS })),
       keepAliveTimeout: IDLE_SOCKET_MS,
       // Each exchange keeps its own time, more exactly.
       headersTimeout: 0,

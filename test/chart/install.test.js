@@ -7,7 +7,7 @@ import { startDns } from '../support/network.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
 import { freePort, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startUsher } from '../support/replica.js';
-import { useControlPlane } from '../support/scene.js';
+import { useOwnControlPlane } from '../support/scene.js';
 
 const SPLIT = {
   http: { port: 80, targetPort: 8081 },
@@ -41,7 +41,7 @@ const MODES = {
 
 for (const tool of ['helm', 'helm3']) {
   describeWith([...CONTROL_PLANE, tool], `the chart, installed by ${tool}`, () => {
-    const stage = useControlPlane([]);
+    const stage = useOwnControlPlane([]);
     let helm;
     let releases = 0;
     const get = (prefix, namespace, resource) =>

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import tls from 'node:tls';
+import { gzipSync } from 'node:zlib';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
 import { send } from '../support/http.js';
@@ -108,6 +109,22 @@ describe('ports and connections', () => {
     const dev = await startDev(['--servers', '0'], { HTTP_UNALLOCATED_STATUS_CODE: status });
     expect(await dev.rest(BODY)).toMatchObject({ status: Number(status), json: { code } });
     expect(codeOf(await settle(dev.client.allocate({ namespace: 'default' })))).toBe('NO_CAPACITY');
+  });
+
+  it.each([
+    ['gzip', 2, gzipSync],
+    ['gzip', 8, gzipSync],
+    ['identity', 8, (bytes) => bytes],
+  ])('a %s request of %i MiB is invalid, and not "no capacity"', async (encoding, mebibytes, compress) => {
+    const body = compress(Buffer.alloc(mebibytes * 1024 * 1024));
+    const prefix = Buffer.from([Number(encoding === 'gzip'), 0, 0, 0, 0]);
+    prefix.writeUInt32BE(body.length, 1);
+    const stream = session(await startDev()).request({ ...GRPC, 'grpc-encoding': encoding });
+    const [headers] = await once(stream.on('error', () => {}).end(Buffer.concat([prefix, body])), 'response');
+    expect([headers['grpc-status'], decodeURI(headers['grpc-message'])]).toEqual([
+      '3',
+      'the request exceeds the limit of 1 MiB',
+    ]);
   });
 
   it('slow, silent and idle connections are closed, but a waiting call is not', async () => {

@@ -35,6 +35,16 @@ describe('the TypeScript client', () => {
     expect(agones.calls).toHaveLength(1);
   });
 
+  it.each([
+    ['an error', refusing(8, 'there is no available GameServer to allocate')],
+    ['an empty reply', granting('')],
+  ])('does not take "no capacity", as %s, for proof that a lost attempt got nothing', async (_form, soldOut) => {
+    const answers = [refusing(14), soldOut, soldOut];
+    const client = await clientOf([await fakeAllocator((...args) => answers.shift()(...args), USHER)]);
+    expect(await settle(client.allocate(request))).toMatchObject({ code: 'NO_CAPACITY', outcomeUnknown: true });
+    expect(await settle(client.allocate(request))).toMatchObject({ code: 'NO_CAPACITY', outcomeUnknown: false });
+  });
+
   it.each([{ idempotencykey: 'a' }, { waitMs: '5s' }, { nodeSelector: { a: 'b' } }])(
     'refuses the options %j',
     async (options) => {

@@ -7,12 +7,12 @@ import { seatRequest, seats } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { countBy, inTurn, times, until } from '../support/processes.js';
-import { useControlPlane } from '../support/scene.js';
+import { useOwnControlPlane } from '../support/scene.js';
 
 const namesOf = (outcomes) => outcomes.flatMap(({ response }) => (response ? [response.gameServerName] : [])).sort();
 
 describeWith(CONTROL_PLANE, 'when things go wrong', () => {
-  const stage = useControlPlane();
+  const stage = useOwnControlPlane();
 
   async function behindLink() {
     const link = await faultyLink(stage.cluster.port);
@@ -88,6 +88,7 @@ describeWith(CONTROL_PLANE, 'when things go wrong', () => {
     await until('unreadiness', async () => (await replica.probe('/ready')).status === 503);
     expect(await replica.metric('usher_watch_stale_seconds')).toBeGreaterThan(0);
     expect((await replica.grpc({ namespace: 'empty' })).code).toBe(14);
+    expect((await replica.rest(request)).headers['usher-not-run']).toBe('true');
 
     // Changes that it misses, and a second restart after which the API server cannot replay them.
     replica.child.kill('SIGSTOP');

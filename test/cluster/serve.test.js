@@ -14,14 +14,12 @@ describeWith(CONTROL_PLANE, 'usher serve', () => {
     const { request } = await stage.fleet(20);
     const reads = async () => {
       const page = await stage.cluster.metrics();
-      return ['GET', 'LIST'].map((verb) =>
-        sumMetric(page, 'apiserver_request_total', 'resource="gameservers"', `verb="${verb}"`),
-      );
+      return sumMetric(page, 'apiserver_request_total', 'resource="gameservers"', 'verb="GET"');
     };
-    const [gets, lists] = await reads();
+    const gets = await reads();
     const replica = await stage.replica();
     await inTurn(20, 4, () => replica.client.allocate(request));
-    expect(await reads()).toEqual([gets, lists + 1]);
+    expect([await reads(), await replica.metric('usher_lists_total', 'gameservers')]).toEqual([gets, 1]);
   });
 
   it('needs only Roles with NAMESPACES, and then refuses only the node selector and other namespaces', async () => {

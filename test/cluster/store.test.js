@@ -1,5 +1,5 @@
 // One suite for both stores, so that `usher dev` and the simulation can be trusted to behave like a cluster.
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { isNewer } from '../../dist/allocation/game-server.js';
 import { grant } from '../../dist/allocation/grants.js';
 import { ApiClient } from '../../dist/kubernetes/api-client.js';
@@ -8,10 +8,10 @@ import { serversPath } from '../../dist/kubernetes/game-server-json.js';
 import { KubernetesStore } from '../../dist/kubernetes/kubernetes-store.js';
 import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
 import { MemoryStore } from '../../dist/memory/memory-store.js';
-import { startControlPlane } from '../support/control-plane.js';
 import { request, seats, server } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { countBy, times, until } from '../support/processes.js';
+import { useControlPlane } from '../support/scene.js';
 
 const WANTED = { timeoutMs: 10_000, isWanted: () => true };
 const WRITE = { replica: 'test.abcdef', number: 1, stamp: '2026-01-01T00:00:00.000000001Z' };
@@ -95,6 +95,14 @@ function storeSuite(backend) {
     expect(await store.write(before, granted(before), WANTED)).toEqual({ kind: 'conflict' });
   });
 
+  it('reads the current version of one server', async () => {
+    const { namespace, store, before } = await given({ name: 'a' });
+    const { stored } = await store.write(before, granted(before), WANTED);
+    expect(await store.read(before)).toEqual({ kind: 'found', stored });
+    await backend.remove(namespace, 'a');
+    expect(await store.read(before)).toEqual({ kind: 'gone' });
+  });
+
   it('sends nothing that is no longer wanted', async () => {
     const { store, before } = await given({ name: 'a' });
     expect(await store.write(before, granted(before), { ...WANTED, isWanted: () => false })).toEqual({
@@ -137,9 +145,9 @@ describe('the memory store', () => {
 });
 
 describeWith(CONTROL_PLANE, 'the Kubernetes store', () => {
+  const stage = useControlPlane();
   let cluster;
-  beforeAll(async () => (cluster = await startControlPlane()));
-  afterAll(() => cluster.stop());
+  beforeAll(() => void ({ cluster } = stage));
   storeSuite({
     open: async () =>
       new KubernetesStore(new ApiClient(await locateCluster({ kubeconfig: cluster.kubeconfig() }), 'test')),

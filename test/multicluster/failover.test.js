@@ -71,6 +71,18 @@ describeWith(CONTROL_PLANE, 'failing over', () => {
     expect((await entry.call()).gameServerName).toBe('theirs');
   });
 
+  it('moves on from an overloaded peer without asking it again or withdrawing the call', async () => {
+    const { policy, enter } = await scene({ homeServers: 1 });
+    const overloaded = refusing(14, 'overloaded: 10000 calls are already waiting');
+    const peer = await fakeAllocator(overloaded, { pki: far.cluster.pki, claimsUsher: true });
+    await policy('busy', 1, [peer.address]);
+    await policy('home', 2);
+    const entry = await enter();
+    await entry.untilPeer('busy', 'up');
+    expect((await entry.call()).source).toBe('local');
+    expect([peer.calls.length, await entry.metric('usher_give_backs_pending')]).toEqual([1, 0]);
+  });
+
   it('asks again when the answer is lost, and so takes one server', async () => {
     const { near, away, link, entry, untilTaken } = await farFirst();
     link.holdReplies();

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { ROOT, tempDir } from './processes.js';
 
 const UNTRACKED =
-  /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE)$/;
+  /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE|src\/generated)$/;
 
 /** The project as a fresh clone would have it, with any uncommitted changes. */
 export function freshCheckout() {

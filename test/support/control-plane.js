@@ -9,9 +9,11 @@ import { findTool } from '../../scripts/tools.js';
 import { serverObject } from './fleet.js';
 import { send } from './http.js';
 import { createPki } from './pki.js';
+import { base64 } from './policies.js';
 import { freePort, inTurn, launch, ROOT, tempDir, times, until, untilRunning, writeFiles } from './processes.js';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+const FOLDERS_EMPTIED = ['agones.dev', 'multicluster.agones.dev', 'pods', 'minions', 'secrets', 'events'];
 const READ = ['get', 'list', 'watch'];
 export const OWN_CRDS = ['gameserver', 'policy'].map((name) => path.join(ROOT, `charts/usher/files/${name}-crd.yaml`));
 
@@ -24,15 +26,18 @@ export const AGONES_RIGHTS = [
 ];
 
 class ControlPlane {
-  pki = createPki();
-  adminToken = randomUUID();
-  #agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
+  #agent;
   #namespaces = new Map([['default', Promise.resolve()]]);
-  #accounts = 0;
+  #etcdPeerUrl;
+
+  /** With `running`, it is a handle on one that another process started. */
+  constructor({ ca, adminToken = randomUUID(), ...running } = {}) {
+    Object.assign(this, running, { adminToken, pki: createPki([], ca) });
+    this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
+  }
 
   async start(crdFiles) {
-    const [client, peer] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
-    this.etcdUrl = client;
+    [this.etcdUrl, this.#etcdPeerUrl] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
     this.port = await freePort();
     const files = {
       crt: this.pki.server.cert,
@@ -40,6 +45,17 @@ class ControlPlane {
       tokens: `${this.adminToken},admin,1,system:masters\n`,
     };
     this.dir = writeFiles(files, tempDir(fs.existsSync('/dev/shm') ? '/dev/shm' : undefined));
+    this.#startEtcd();
+    await this.startApiServer();
+    const documents = crdFiles.flatMap((file) =>
+      parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()),
+    );
+    for (const crd of documents.filter((each) => each?.kind === 'CustomResourceDefinition')) await this.addCrd(crd);
+    return this;
+  }
+
+  #startEtcd() {
+    const [client, peer] = [this.etcdUrl, this.#etcdPeerUrl];
     this.etcd = launch(findTool('etcd'), [
       `--data-dir=${this.dir}/etcd`,
       `--listen-client-urls=${client}`,
@@ -49,20 +65,18 @@ class ControlPlane {
       `--initial-cluster=default=${peer}`,
       '--quota-backend-bytes=8000000000',
     ]);
-    await this.startApiServer();
-    const documents = crdFiles.flatMap((file) =>
-      parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()),
-    );
-    for (const crd of documents.filter((each) => each?.kind === 'CustomResourceDefinition')) await this.addCrd(crd);
-    return this;
   }
 
   async startApiServer() {
-    this.apiServer = launch(findTool('kube-apiserver'), [
+    this.apiServer = await this.launchApiServer(this.port);
+  }
+
+  async launchApiServer(port) {
+    const child = launch(findTool('kube-apiserver'), [
       `--etcd-servers=${this.etcdUrl}`,
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
-      `--secure-port=${this.port}`,
+      `--secure-port=${port}`,
       '--endpoint-reconciler-type=none',
       `--tls-cert-file=${this.dir}/crt`,
       `--tls-private-key-file=${this.dir}/key`,
@@ -75,18 +89,58 @@ class ControlPlane {
       // No controller runs here to create each namespace's default ServiceAccount.
       '--disable-admission-plugins=ServiceAccount',
     ]);
-    await untilRunning(this.apiServer, 'kube-apiserver', async () => (await this.api('GET', '/readyz')).status === 200);
+    await untilRunning(
+      child,
+      'kube-apiserver',
+      async () => (await this.api('GET', '/readyz', undefined, port)).status === 200,
+    );
+    return child;
   }
 
+  /** A shared one is emptied, and goes on running. */
   async stop() {
     this.#agent.destroy();
-    await Promise.all([this.apiServer.stop(), this.etcd.stop()]);
+    if (this.etcd) await Promise.all([this.apiServer.stop(), this.etcd.stop()]);
+    else {
+      for (const folder of FOLDERS_EMPTIED) {
+        await this.etcdCall('deleterange', {
+          key: base64(`/registry/${folder}/`),
+          range_end: base64(`/registry/${folder}0`),
+        });
+      }
+    }
   }
 
-  api(method, apiPath, body) {
+  async etcdCall(operation, body) {
+    const { status, text } = await send(`${this.etcdUrl}/v3/kv/${operation}`, { body });
+    if (status !== 200) throw new Error(`etcd: ${status} ${text}`);
+  }
+
+  /** As the rest of a cluster does. */
+  useUpRevisions(count) {
+    return inTurn(count, 4, () => this.etcdCall('put', { key: base64('other'), value: '' }));
+  }
+
+  /** Copies etcd's data, and returns a function that restarts the control plane from that copy. */
+  backUp() {
+    const [data, copy] = [`${this.dir}/etcd`, `${this.dir}/backup`];
+    this.etcd.kill('SIGSTOP');
+    fs.cpSync(data, copy, { recursive: true });
+    this.etcd.kill('SIGCONT');
+    return async () => {
+      await Promise.all([this.apiServer.stop(), this.etcd.stop()]);
+      fs.rmSync(data, { recursive: true });
+      fs.renameSync(copy, data);
+      this.#startEtcd();
+      await this.startApiServer();
+      await until('GameServers', async () => (await this.api('GET', serversPath('default'))).status === 200);
+    };
+  }
+
+  api(method, apiPath, body, port = this.port) {
     const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
     const headers = { authorization: `Bearer ${this.adminToken}`, 'content-type': type };
-    return send(`https://127.0.0.1:${this.port}${apiPath}`, { method, body, headers, agent: this.#agent });
+    return send(`https://127.0.0.1:${port}${apiPath}`, { method, body, headers, agent: this.#agent });
   }
 
   /** Like `api`, for a request that must succeed. Resolves to the object. */
@@ -107,9 +161,14 @@ class ControlPlane {
   }
 
   namespace(name) {
-    if (!this.#namespaces.has(name))
-      this.#namespaces.set(name, this.must('POST', '/api/v1/namespaces', { metadata: { name } }));
+    if (!this.#namespaces.has(name)) this.#namespaces.set(name, this.#createNamespace(name));
     return this.#namespaces.get(name);
+  }
+
+  /** An earlier suite may have made it. */
+  async #createNamespace(name) {
+    const { status } = await this.api('GET', `/api/v1/namespaces/${name}`);
+    if (status !== 200) await this.must('POST', '/api/v1/namespaces', { metadata: { name } });
   }
 
   /** A number too large for JavaScript may be written as "int64:DIGITS". */
@@ -173,7 +232,7 @@ class ControlPlane {
 
   /** The token of a new ServiceAccount with these rights, cluster-wide or only in some namespaces. */
   async account(rules = AGONES_RIGHTS, namespaces = ['']) {
-    const name = `account-${++this.#accounts}`;
+    const name = `account-${randomUUID()}`;
     const metadata = { name };
     await this.must('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata });
     for (const namespace of namespaces) {
@@ -210,3 +269,5 @@ class ControlPlane {
 }
 
 export const startControlPlane = (crdFiles = OWN_CRDS) => new ControlPlane().start(crdFiles);
+
+export const joinControlPlane = (running) => new ControlPlane(running);

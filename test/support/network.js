@@ -71,3 +71,13 @@ export async function startDns(name, ips) {
   onTestFinished(() => socket.close());
   return Object.assign(dns, { address: `127.0.0.1:${socket.address().port}` });
 }
+
+/** One address for several, as a load balancer without health checks gives: each connection goes to the next. */
+export function roundRobin(ports) {
+  let connections = 0;
+  return listen((near) => {
+    const far = net.connect({ port: ports[connections++ % ports.length], host: '127.0.0.1', noDelay: true });
+    for (const end of [near, far]) end.on('error', () => {}).on('close', () => (near.destroy(), far.destroy()));
+    near.pipe(far).pipe(near);
+  });
+}

@@ -3,9 +3,8 @@ import path from 'node:path';
 import { issue } from '../../dist/tls/issue.js';
 import { writeFiles } from './processes.js';
 
-/** A new CA, with one server and one client certificate. */
-export function createPki(serverNames = []) {
-  const ca = issue({ role: 'ca', commonName: 'test CA', days: 2 });
+/** A CA, with one server and one client certificate. */
+export function createPki(serverNames = [], ca = issue({ role: 'ca', commonName: 'test CA', days: 2 })) {
   const server = (names) => issue({ role: 'server', commonName: 'server', names, days: 2, issuer: ca });
   const client = (commonName, names) => ({
     ca: ca.cert,

@@ -1,5 +1,5 @@
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import { startControlPlane } from './control-plane.js';
+import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
+import { joinControlPlane, startControlPlane } from './control-plane.js';
 import { nodeScene } from './node-scene.js';
 import { startReplica } from './replica.js';
 
@@ -11,11 +11,17 @@ const endingWithTest =
     return running;
   };
 
-/** One control plane for a suite. Each test gets a namespace of its own, and replicas that end with it. */
-export function useControlPlane(crdFiles) {
+/** The control plane that files share, emptied after the suite. */
+export const useControlPlane = () => useStage(() => joinControlPlane(inject('controlPlane')));
+
+/** For a suite that stops its control plane, or installs things in it. */
+export const useOwnControlPlane = (crdFiles) => useStage(() => startControlPlane(crdFiles));
+
+/** Each test gets a namespace of its own, and replicas that end with it. */
+function useStage(start) {
   const stage = {};
   let scenes = 0;
-  beforeAll(async () => (stage.cluster = await startControlPlane(crdFiles)));
+  beforeAll(async () => (stage.cluster = await start()));
   afterAll(() => stage.cluster.stop());
 
   stage.replica = endingWithTest((options) => startReplica(stage.cluster, options));

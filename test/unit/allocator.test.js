@@ -1,50 +1,9 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { unavailable, UsherError } from '../../dist/allocation/errors.js';
-import { MemoryStore } from '../../dist/memory/memory-store.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
-import { callOf, memoryCluster, startAllocator } from '../support/in-memory.js';
+import { memoryCluster } from '../support/in-memory.js';
 import { countBy, inTurn, times } from '../support/processes.js';
-
-const tick = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const fleet = (count, extra) => times(count, (index) => ({ name: `gs-${index}`, ...extra }));
-
-/** A memory store whose writes take `delayMs`, and follow `script` for as long as it has steps. */
-class ScriptedStore extends MemoryStore {
-  script = [];
-  writes = [];
-  delayMs = 5;
-
-  watchServers(namespace, watcher) {
-    super.watchServers(namespace, (this.watcher = watcher));
-  }
-
-  async write(before, after, options) {
-    const write = { before, after };
-    this.writes.push(write);
-    const real = () => super.write(before, after, { ...options, isWanted: () => true });
-    const step = this.script.shift() ?? real;
-    await sleep(this.delayMs);
-    return (write.outcome = await step(real));
-  }
-}
-
-async function stage(servers, setup, cluster = memoryCluster(servers)) {
-  const store = new ScriptedStore(cluster);
-  const allocator = await startAllocator(cluster, setup, store);
-  const allocate = (json, options) =>
-    allocator.allocate(callOf(json, options)).then(
-      ({ server }) => server,
-      (error) => error,
-    );
-  return { cluster, store, allocator, allocate };
-}
-
-async function finished(promises, ms = 5000) {
-  await tick(ms);
-  return Promise.all(promises);
-}
-const outcomes = async (promises, ms) => (await finished(promises, ms)).map((each) => each.code ?? each.name);
+import { finished, fleet, outcomes, sleep, stage, tick } from '../support/scripted-store.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
@@ -222,26 +181,6 @@ describe('a view that is not current', () => {
     expect(await outcomes([allocate({}, { idempotencyKey: 'b', timeoutMs: 500 })], 500)).toEqual(['UNAVAILABLE']);
     expect(store.writes.map(({ after }) => after.name)).toEqual(['gs-0']);
     expect(store.reconnect).toHaveBeenCalled();
-  });
-});
-
-describe('a keyed call whose grant does not show on the watch', () => {
-  const statesIn = (cluster) => countBy([...cluster.servers.items.values()], ({ state }) => state);
-
-  it('gets its one server if the ledger is stripped', async () => {
-    const { cluster, allocate } = await stage(fleet(50));
-    const write = cluster.write.bind(cluster);
-    cluster.write = (before, after) => write(before, { ...after, ledger: undefined });
-    expect(await outcomes([allocate({}, { idempotencyKey: 'k' })])).toEqual(['gs-0']);
-    expect(statesIn(cluster)).toEqual({ Allocated: 1, Ready: 49 });
-  });
-
-  it('takes no other server if the watch is ahead of the store', async () => {
-    const { cluster, store, allocate } = await stage(fleet(50));
-    store.watcher.changed({ ...server({ name: 'lost', state: 'Starting' }), version: '9000' });
-    store.watcher.changed = () => {};
-    expect(await outcomes([allocate({}, { idempotencyKey: 'k', timeoutMs: 4000 })])).toEqual(['UNAVAILABLE']);
-    expect(statesIn(cluster).Ready).toBe(49);
   });
 });
 

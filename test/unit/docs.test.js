@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { OPTION_RULES } from '#client/call-options';
 import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/cli/sdk-settings.js';
 import { SERVE_SETTINGS } from '../../dist/cli/server-settings.js';
 import { ROOT } from '../support/processes.js';
@@ -25,6 +26,11 @@ describe('the docs', () => {
       }
     },
   );
+
+  it("give every call option's header", () => {
+    const text = read('docs/api.md');
+    expect(OPTION_RULES.filter(([, { header }]) => !text.includes(`| \`${header}\``))).toEqual([]);
+  });
 
   it('link only to files and headings that exist', () => {
     for (const page of PAGES) {

@@ -86,6 +86,25 @@ describe('giving a grant back', () => {
     expect(summary(giveBack(byOutsider(lost.server, true), lost.hold))).toEqual(['Allocated', 1, []]);
   });
 
+  it('is undone once, by what format 1 stores', () => {
+    const lost = take(lobby('Ready'), join(1));
+    const undone = giveBack(take(lost.server, join(1)).server, lost.hold);
+    expect(giveBack({ ...undone, ledger: decodeLedger(encodeLedger(undone.ledger)) }, lost.hold)).toBeUndefined();
+  });
+
+  it('leaves a grant that has the same serial in a restored store', () => {
+    const snapshot = take(lobby('Allocated'), join(1)).server;
+    const lost = take(snapshot, join(1));
+    const write = { replica: 'usher-1.ghijkl', number: 1, stamp: 'after the restore' };
+    expect(giveBack(signed(grant(snapshot, request(join(1)), write).server, write), lost.hold)).toBeUndefined();
+  });
+
+  it('does not carry the end of a match over to a ledger from before it', () => {
+    const snapshot = take(lobby('Ready'), join(1), 'h1').server;
+    const { ledger: lost } = interpret({ ...take(snapshot, join(1)).server, state: 'Ready' }, undefined, false);
+    expect(interpret(snapshot, lost, true).ledger.keyed).toHaveLength(1);
+  });
+
   it('waits for the last holder of a keyed grant', () => {
     const { server: granted, hold } = take(lobby('Ready'), join(1), 'owner');
     const repeat = { ...hold, holder: 'repeat' };

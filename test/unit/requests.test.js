@@ -79,6 +79,13 @@ describe('reading a request', () => {
       'matchExpressions[0].values',
     ],
     [{ gameServerSelectors: times(1001, () => ({})) }, 'the limit is 1000'],
+    [
+      { gameServerSelectors: [{ matchExpressions: times(1001, () => ({ key: 'a', operator: 'Exists' })) }] },
+      'gameServerSelectors[0].matchExpressions: has 1001 terms',
+    ],
+    [{ priorities: times(101, () => ({ key: 'a' })) }, 'priorities: has 101 priorities; the limit is 100'],
+    [{ priorities: [{ key: 'p'.repeat(254) }] }, 'priorities[0]: has 254 characters in its key'],
+    [{ lists: { ['l'.repeat(254)]: {} } }, 'the limit is 253'],
     [{ game_server_selectors: [] }, 'did you mean "gameServerSelectors"'],
     [{ counters: { p: { action: 'Increment' } } }, 'counters["p"].amount'],
     [{ namespace: 'a/../b' }, 'namespace'],

@@ -37,6 +37,14 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} cannot give back unanswered grants.' }
+      - alert: UsherLedgerLost
+        expr: increase(usher_lost_ledgers_total{SCOPE}[15m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: Something removes Usher's annotations. Idempotency keys and give-backs do not hold. }
+      - alert: UsherStoreRestored
+        expr: increase(usher_store_restores_total{SCOPE}[15m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.pod }} found that etcd has gone back in time.' }
       - alert: UsherCertificateExpiring
         expr: min by (role, file) (usher_certificate_expiry_timestamp_seconds{SCOPE}) - time() < 14 * 86400
         labels: { severity: warning }

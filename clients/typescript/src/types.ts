@@ -85,7 +85,7 @@ export interface AllocateOptions extends MatchOptions {
   idempotencyKey?: string | undefined;
   /** How long to wait for a match before "no capacity". */
   waitMs?: number | undefined;
-  /** Says that an earlier call with this key may have been granted. Multi-cluster allocation needs to know. */
+  /** Says that an earlier call with this key may have been granted. The allocator then looks harder for that grant. */
   isRetry?: boolean | undefined;
   /** Lets `giveBack` withdraw this call later. */
   callId?: string | undefined;

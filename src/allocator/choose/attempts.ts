@@ -23,16 +23,17 @@ export class Attempts {
   unmatchedSince: number | undefined;
 
   private grants = 0;
-  private readonly refusedOn = new Set<string>();
-  private readonly lossesOn = new Map<string, number>();
+  // Most calls need neither.
+  private refusedOn: Set<string> | undefined;
+  private lossesOn: Map<string, number> | undefined;
   private readonly lossesBySelector: number[] = [];
 
   mayUse(server: string): boolean {
-    return !this.refusedOn.has(server);
+    return !this.refusedOn?.has(server);
   }
 
   keepsLosingOn(server: string): boolean {
-    return (this.lossesOn.get(server) ?? 0) >= LOSSES_PER_SERVER;
+    return (this.lossesOn?.get(server) ?? 0) >= LOSSES_PER_SERVER;
   }
 
   keepsLosingWith(selector: number): boolean {
@@ -54,8 +55,15 @@ export class Attempts {
     this.retries++;
     this.lostTo = { version: server.version, epoch };
     this.unmatchedSince = undefined;
+    this.lossesOn ??= new Map();
     this.lossesOn.set(server.name, (this.lossesOn.get(server.name) ?? 0) + 1);
     this.lossesBySelector[selector] = (this.lossesBySelector[selector] ?? 0) + 1;
+  }
+
+  /** For a call that has passed over every match, and must go round them again. */
+  forgetLosses(): void {
+    this.lossesOn = undefined;
+    this.lossesBySelector.length = 0;
   }
 
   /** Throws the error unless another try may do better. */
@@ -63,7 +71,7 @@ export class Attempts {
     this.retries++;
     if (error.code !== 'INVALID_ARGUMENT') throw error;
     if (wasShared) this.writesAlone = true;
-    else if (this.refusedOn.add(server).size >= SERVERS_TRIED_AFTER_REFUSAL) throw error;
+    else if ((this.refusedOn ??= new Set()).add(server).size >= SERVERS_TRIED_AFTER_REFUSAL) throw error;
     else this.refusal = error;
   }
 }

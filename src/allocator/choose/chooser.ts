@@ -8,7 +8,6 @@ import type { Entry, Listing } from '../../inventory/listing.js';
 import type { Query } from '../../inventory/query.js';
 import type { CallState } from '../call-state.js';
 import { WATCH_IS_LATE, type ServerWatch } from '../server-watch.js';
-import type { Change } from '../write/change.js';
 import type { Contention } from '../write/contention.js';
 import type { Writes } from '../write/writes.js';
 import type { Attempts } from './attempts.js';
@@ -55,12 +54,6 @@ interface ChooserParts {
 
 type Round = Promise<Placement | undefined>;
 type Filter = ((listing: Listing) => boolean) | undefined;
-
-/** How a change that a caller waits for follows that caller. */
-export const onBehalfOf = (state: CallState): Pick<Change, 'isWanted' | 'delayed'> => ({
-  isWanted: () => state.isLive(),
-  delayed: state.delayed.bind(state),
-});
 
 /** Whether the server's match has ended since, as it may have if the grant was first seen after a gap in the watch. */
 export const hasEnded = ({ entry: { observed }, hold, isRecorded }: Placement): boolean =>
@@ -120,29 +113,37 @@ export class Chooser {
   /** Nothing is awaited between the choice and the claim. Undefined if nothing matches. */
   private claim(job: Job, keyed: KeyedPlacing | undefined): Round | undefined {
     const { attempts, state } = job;
-    const { contention, inventory } = this.parts;
     const usable: Filter = attempts.refusal && (({ server }) => attempts.mayUse(server.name));
-    const winnable = ({ server }: Listing) => attempts.mayUse(server.name) && !attempts.keepsLosingOn(server.name);
-    const quiet: Filter = (listing) => {
-      const entry = inventory.get(idOf(listing.server));
-      return entry !== undefined && !contention.isHot(entry) && winnable(listing);
-    };
-
-    // Other calls' losses bend only the order among one selector's matches. Its own take a call to the next selector.
-    const passedOver: Query[] = [];
+    let lastResort: [Query, Entry] | undefined;
     for (const query of state.queries) {
-      const any = this.choose(job, query, usable);
-      if (!any) continue;
-      const isAvoided = contention.isHot(any) || attempts.keepsLosingOn(any.observed.name);
-      const entry = isAvoided ? (this.choose(job, query, quiet) ?? this.choose(job, query, winnable)) : any;
-      if (entry && !attempts.keepsLosingWith(query.position)) return this.write(job, query, entry, keyed);
-      passedOver.push(query);
-    }
-    for (const query of passedOver) {
-      const entry = this.choose(job, query, quiet) ?? this.choose(job, query, usable);
+      const best = this.choose(job, query, usable);
+      if (!best) continue;
+      const entry = this.unlessLosing(job, query, best);
       if (entry) return this.write(job, query, entry, keyed);
+      lastResort ??= [query, best];
     }
-    return undefined;
+    if (!lastResort) return undefined;
+    attempts.forgetLosses();
+    return this.write(job, ...lastResort, keyed);
+  }
+
+  /** Other calls' losses bend only the order among one selector's matches. Its own take a call to the next selector. */
+  private unlessLosing(job: Job, query: Query, best: Entry): Entry | undefined {
+    const { attempts } = job;
+    const { contention, inventory, lanes } = this.parts;
+    const isSpent = attempts.keepsLosingWith(query.position);
+    if (!isSpent && !contention.isHot(best) && !attempts.keepsLosingOn(best.observed.name)) return best;
+
+    const bestThatIs = (isGood: (entry: Entry) => boolean) =>
+      this.choose(job, query, ({ server }) => {
+        const entry = inventory.get(idOf(server));
+        return (
+          entry !== undefined && attempts.mayUse(server.name) && !attempts.keepsLosingOn(server.name) && isGood(entry)
+        );
+      });
+    if (!isSpent) return bestThatIs((entry) => !contention.isHot(entry)) ?? bestThatIs(() => true);
+    // Calls that lost together should open one server between them, and not one each.
+    return bestThatIs(({ observed }) => observed.state === 'Ready' || lanes.wroteLast(observed));
   }
 
   private choose({ state, watch }: Job, query: Query, accept: Filter): Entry | undefined {
@@ -150,10 +151,9 @@ export class Chooser {
     const found = inventory.find(state.namespace, query, { random, accept });
     if (!found) return undefined;
     const chosen = lanes.choose(found, {
-      isPacked: query.criteria.scheduling === 'Packed',
       claims: this.claims,
       isWatchBehind: isBehind(watch),
-      isShared: state.queries.some(({ selector }) => selector.state === 'Allocated'),
+      request: state.call.request,
     });
     return inventory.get(idOf(chosen.server));
   }
@@ -164,21 +164,23 @@ export class Chooser {
     checkAnnotationRoom(entry.listing.server, request);
     this.claims++;
     const result = await writes.submit(entry, {
-      ...onBehalfOf(state),
+      waiter: state,
       metadata: request.metadata,
       alone: attempts.writesAlone,
       apply: (server, write) =>
-        inventory.offers({ ...entry.listing, server, outdated: false }, query)
-          ? grant(server, request, write, keyed?.claim)
-          : undefined,
+        inventory.wouldOffer(entry, server, query) ? grant(server, request, write, keyed?.claim) : undefined,
     });
     this.claims--;
 
     if (result.kind === 'written' || result.kind === 'untraceable') attempts.granted();
     if (result.kind === 'written') {
       state.heldUpBy(undefined);
-      const { applied, version, isRecorded } = result;
-      const placement = { ...applied, entry, version, isRecorded, epoch: watch.epoch };
+      const {
+        applied: { server, hold, skipped },
+        version,
+        isRecorded,
+      } = result;
+      const placement = { server, hold, skipped, entry, version, isRecorded, epoch: watch.epoch };
       return hasEnded(placement) ? undefined : placement;
     }
     if (result.kind === 'failed') attempts.refused(entry.observed.name, result.error, result.shared);

@@ -2,6 +2,8 @@ import type { GameServer } from '../../allocation/game-server.js';
 import { quickHash } from '../../allocation/hash.js';
 import type { Ledger } from '../../allocation/ledger.js';
 import { compareText } from '../../allocation/ordering.js';
+import type { AllocationRequest } from '../../allocation/request.js';
+import { roomForOthers } from '../../allocation/sharing.js';
 import type { Listing } from '../../inventory/listing.js';
 import type { Found } from '../../inventory/view.js';
 
@@ -15,16 +17,17 @@ const CROWDED_CLAIMS = 4;
 const CROWDED_LOSSES = 3;
 const GROUPS_CONSIDERED_PER_LANE = 8;
 const PART_USED_NODES_PER_LANE = 2;
-const SERVERS_OPENED_AT_ONCE = 3;
+/** A server with room for this many calls is worth a few conflicts, to have all replicas fill the same one. */
+const ROOMY_CALLS = 16;
+const ROOMY_SERVERS_OPENED_AT_ONCE = 3;
 const NODES_SHARED_WHEN_BEHIND = 3;
+const FAVOURITES_CONSIDERED = 64;
 
 interface Circumstances {
-  readonly isPacked: boolean;
+  readonly request: AllocationRequest;
   /** How many of this replica's grants are not yet written. */
   readonly claims: number;
   readonly isWatchBehind: boolean;
-  /** The call would take an Allocated server, so others like it will come to the one that it gets. */
-  readonly isShared: boolean;
 }
 
 function* flat<T>(groups: Iterable<readonly T[]>): Iterable<T> {
@@ -72,8 +75,9 @@ export class Lanes {
     this.losses = [performance.now(), ...this.losses.slice(0, CROWDED_LOSSES - 1)];
   }
 
-  choose({ best, runnersUp }: Found, { isPacked, claims, isWatchBehind, isShared }: Circumstances): Listing {
-    const isCrowded = claims >= CROWDED_CLAIMS || this.isLosing;
+  choose({ best, runnersUp }: Found, { request, claims, isWatchBehind }: Circumstances): Listing {
+    const isBusy = claims >= CROWDED_CLAIMS;
+    const isCrowded = isBusy || this.isLosing;
     const peers = this.peersWithin(isCrowded ? REMEMBERED_FOR_MS : ACTIVE_FOR_MS);
     if (peers.length === 0 || !runnersUp) return best;
 
@@ -82,21 +86,31 @@ export class Lanes {
       return peers.every((seed) => quickHash(name, seed) <= mine);
     };
     const lanes = peers.length + 1;
-    if (isWatchBehind && isShared) {
-      // Replicas that cannot see each other's new servers would each open one. Reaching for the same, they meet there.
-      const width = best.server.state === 'Allocated' ? lanes : claims >= CROWDED_CLAIMS ? SERVERS_OPENED_AT_ONCE : 1;
-      const open = [...take(flat(runnersUp()), width)].sort((a, b) => compareText(a.server.name, b.server.name));
-      return open[peers.filter((seed) => seed < this.seed).length % open.length] ?? best;
+    const shareOut = (count: number) => {
+      const first = [...take(flat(runnersUp()), count)].sort((a, b) => compareText(a.server.name, b.server.name));
+      return first[peers.filter((seed) => seed < this.seed).length % first.length] ?? best;
+    };
+    // A server takes about one write a round trip from replicas that cannot see each other's writes.
+    if (best.server.state === 'Allocated' && isWatchBehind) {
+      const own = isBusy
+        ? [...take(flat(runnersUp()), 2 * lanes)].find(({ server }) => this.wroteLast(server))
+        : undefined;
+      return own ?? shareOut(lanes);
     }
-    if (!isPacked) {
+    // In lanes, each replica would open a server of its own. Reaching for the same one, they meet there.
+    if (best.server.state === 'Ready' && roomForOthers(best.server, request) >= ROOMY_CALLS) {
+      return isBusy ? shareOut(ROOMY_SERVERS_OPENED_AT_ONCE) : best;
+    }
+    if (request.scheduling !== 'Packed') {
       const ahead = take(runnersUp(), isCrowded || isWatchBehind ? GROUPS_CONSIDERED_PER_LANE * lanes : 1);
       for (const [head] of ahead) if (head && owns(head.server.name)) return head;
       return best;
     }
-    const own = isCrowded ? this.nodeToItself(runnersUp(), owns, lanes) : undefined;
-    if (own) {
-      this.noteWorker(own.load.name, this.replica);
-      return own;
+    const node = (isWatchBehind ? isBusy : isCrowded) ? this.nodeToItself(runnersUp(), owns, lanes) : undefined;
+    if (node?.[0]) {
+      this.noteWorker(node[0].load.name, this.replica);
+      // Another replica may have come to this node unseen.
+      return isWatchBehind ? this.favourite(node) : node[0];
     }
     // Whoever has the node works from its first server, so guests work from the last, and keep to their own share.
     // Behind a lagging watch, the last servers of a node have probably gone already.
@@ -105,6 +119,7 @@ export class Lanes {
       if (share) return share;
     }
     const [first = []] = runnersUp();
+    if (isWatchBehind && first.length > 0) return this.favourite(first);
     return (isCrowded ? first.at(-1) : undefined) ?? best;
   }
 
@@ -120,26 +135,38 @@ export class Lanes {
     return own < 0 ? 0 : ledger.writers.slice(own + 1).filter(([replica]) => isActive(replica)).length;
   }
 
+  /** Also true of a server whose first ledger this replica has only projected. */
+  wroteLast({ ledger }: GameServer): boolean {
+    return ledger !== undefined && (ledger.writers[0]?.[0] ?? this.replica) === this.replica;
+  }
+
   private get isLosing(): boolean {
     return performance.now() - (this.losses[CROWDED_LOSSES - 1] ?? -Infinity) < ACTIVE_FOR_MS;
   }
 
-  /** The first server of a node on which no other replica is working. Then there are no conflicts at all. */
+  /** The matches on a node on which no other replica is working. Then there are no conflicts at all. */
   private nodeToItself(groups: Iterable<readonly Listing[]>, owns: (name: string) => boolean, lanes: number) {
     let partUsed = 0;
-    let spare: Listing | undefined;
-    for (const [head] of take(groups, GROUPS_CONSIDERED_PER_LANE * lanes)) {
+    let spare: readonly Listing[] | undefined;
+    for (const group of take(groups, GROUPS_CONSIDERED_PER_LANE * lanes)) {
+      const [head] = group;
       if (!head) continue;
       const { name, allocated } = head.load;
       // No empty node is opened while many stand part-used.
       if (allocated === 0 && partUsed > PART_USED_NODES_PER_LANE * lanes) break;
       const worker = this.workerOn(name);
-      if (worker === undefined ? owns(name) : worker === this.replica) return head;
+      if (worker === undefined ? owns(name) : worker === this.replica) return group;
       // Of the nodes in others' lanes, the one that its owner will reach last.
-      if (worker === undefined && (allocated > 0 || !spare?.load.allocated)) spare = head;
+      if (worker === undefined && (allocated > 0 || !spare?.[0]?.load.allocated)) spare = group;
       if (allocated > 0) partUsed++;
     }
     return spare;
+  }
+
+  /** Each replica goes through the same servers in another order. */
+  private favourite(listings: readonly Listing[]): Listing {
+    const liking = ({ server }: Listing) => quickHash(server.name, this.seed);
+    return listings.slice(0, FAVOURITES_CONSIDERED).reduce((best, each) => (liking(each) > liking(best) ? each : best));
   }
 
   private noteWorker(node: string, replica: string): void {

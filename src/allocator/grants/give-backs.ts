@@ -83,7 +83,7 @@ export class GiveBacks {
       if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
       if (!isDue()) return { outcome: 'left' };
       const result = await this.writes.submit(this.inventory.get(serverId), {
-        isWanted: isDue,
+        waiter: { isLive: isDue },
         apply(before) {
           const server = giveBack(before, hold);
           return server && { server, outcome: outcomeOf(before, server) };

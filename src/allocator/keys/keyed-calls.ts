@@ -4,7 +4,7 @@ import { pin } from '../../allocation/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../allocation/hash.js';
 import type { Inventory } from '../../inventory/inventory.js';
 import type { CallState } from '../call-state.js';
-import { hasEnded, onBehalfOf, type Chooser, type Job, type Placement } from '../choose/chooser.js';
+import { hasEnded, type Chooser, type Job, type Placement } from '../choose/chooser.js';
 import type { GiveBacks } from '../grants/give-backs.js';
 import type { Writes } from '../write/writes.js';
 import { holdOn, keyOf, type Sighting } from './key-index.js';
@@ -54,11 +54,11 @@ export class KeyedCalls {
 
   /** Hands `answer` the key's grant, unless the call ends first. */
   async serve(job: Job, idempotencyKey: string, answer: (placement: Placement) => void): Promise<void> {
-    const { state } = job;
+    const { state, attempts, watch } = job;
     const keyHash = hashKey(idempotencyKey);
     const key = keyOf(state.namespace, keyHash);
     const requestHash = hashRequest(state.call.request, state.call.options);
-    const copy: Copy = { ...job, key, keyHash, requestHash, own: undefined, firstHolder: undefined };
+    const copy: Copy = { state, attempts, watch, key, keyHash, requestHash, own: undefined, firstHolder: undefined };
     const copies = this.copies.get(key) ?? [];
     this.copies.set(key, copies);
     copies.push(copy);
@@ -147,7 +147,7 @@ export class KeyedCalls {
     const { epoch } = watch;
     const hold = winner && holdOn(winner, this.newHolder(state));
     const result = await this.parts.writes.submit(entry, {
-      ...onBehalfOf(state),
+      waiter: state,
       apply(before) {
         const server = hold && watch.epoch === epoch ? pin(before, hold) : undefined;
         return server && { server };

@@ -14,7 +14,7 @@ export interface Attempt {
   readonly applied: ReadonlyMap<Pending, Applied>;
 }
 
-export const isWanted = ({ change }: Pending): boolean => change.isWanted?.() ?? true;
+export const isWanted = ({ change }: Pending): boolean => change.waiter?.isLive() ?? true;
 
 const stampOf = (server: GameServer) => server.annotations.get(LAST_ALLOCATED);
 

@@ -13,9 +13,15 @@ export interface Change<T extends Applied = Applied> {
   apply(server: GameServer, write: Write): T | undefined;
   readonly metadata?: Metadata;
   readonly alone?: boolean;
-  /** Asked before each attempt. Absent if it is always wanted. */
-  isWanted?(): boolean;
-  /** The write will not land before `until`. The caller may stop wanting it. */
+  /** Absent if the change is always wanted. */
+  readonly waiter?: Waiter;
+}
+
+/** Whoever wants a change, such as a call. */
+interface Waiter {
+  /** Asked before each attempt. */
+  isLive(): boolean;
+  /** The write will not land before `until`. The waiter may stop wanting it. */
   delayed?(error: UsherError, until: number): void;
 }
 

@@ -77,7 +77,7 @@ export class WriteQueue {
     this.offer(projected);
     return new Promise((resolve) => {
       this.queued.push({ change, resolve: resolve as Pending['resolve'] });
-      if (this.trouble) change.delayed?.(this.trouble, Infinity);
+      if (this.trouble) change.waiter?.delayed?.(this.trouble, Infinity);
       this.beginIfIdle();
     });
   }
@@ -141,7 +141,7 @@ export class WriteQueue {
         return;
       case 'delay':
         for (const { change } of [...(this.batch?.changes ?? []), ...this.queued]) {
-          change.delayed?.(effect.error, performance.now() + effect.ms);
+          change.waiter?.delayed?.(effect.error, performance.now() + effect.ms);
         }
         return;
       case 'settle':

@@ -58,6 +58,7 @@ export class WriteScheduler {
   private readonly bucket: TokenBucket | undefined;
   private inFlight = 0;
   private isPumpSet = false;
+  /** Set while a limit holds a write back. */
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -117,7 +118,7 @@ export class WriteScheduler {
       this.usualWriteMs += (now - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
     }
     this.report.wrote(outcome.kind, (now - flight.begun) / 1000);
-    this.setPump();
+    if (this.timer) this.setPump();
     return outcome;
   }
 
@@ -149,6 +150,7 @@ export class WriteScheduler {
   private readonly pump = (): void => {
     this.isPumpSet = false;
     clearTimeout(this.timer);
+    this.timer = undefined;
     const allowances = { ailing: this.limits.maxConcurrent, well: this.limits.maxConcurrent };
     const turns: [namespace: string, writes: NamespaceWrites, health: keyof typeof allowances][] = [];
     for (const [namespace, writes] of this.namespaces) {

@@ -107,7 +107,8 @@ function permitted(attempts: Attempts, isWanted: boolean): WriteStep {
   // With nothing wanted, a write is still needed to shut out an attempt that may yet land.
   if (!isWanted && !attempts.mayHaveLanded) return to(IDLE, { type: 'settle' });
   if (attempts.sends >= MOST_SENDS) return to(IDLE, { type: 'abandon', error: attempts.trouble ?? THROTTLED });
-  return to({ ...attempts, name: 'sending', sends: attempts.sends + 1 }, { type: 'send' });
+  const { sends, failures, mayHaveLanded, trouble } = attempts;
+  return to({ name: 'sending', sends: sends + 1, failures, mayHaveLanded, trouble }, { type: 'send' });
 }
 
 function versionIsLate(state: Writing): WriteStep {

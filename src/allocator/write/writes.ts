@@ -33,8 +33,8 @@ export class Writes {
     let stuck: WriteQueue | undefined;
     for (const queue of [...this.queues.values()].reverse()) {
       if (queue.namespace !== namespace || (stuck && queue.trouble)) continue;
-      const unchanged = { ...queue.entry.listing, server: queue.entry.observed, outdated: false };
-      if (!queries.some((query) => this.parts.inventory.offers(unchanged, query))) continue;
+      const { entry } = queue;
+      if (!queries.some((query) => this.parts.inventory.wouldOffer(entry, entry.observed, query))) continue;
       if (!queue.trouble) return queue;
       stuck = queue;
     }

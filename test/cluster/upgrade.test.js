@@ -1,0 +1,73 @@
+// A replica of the last release beside one of this build, as during a rolling upgrade.
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { beforeAll, expect, it } from 'vitest';
+import { seatRequest, seats } from '../support/fleet.js';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { ROOT, succeed, tempDir, times } from '../support/processes.js';
+import { useControlPlane } from '../support/scene.js';
+
+const RELEASE = '7ec253b';
+const hasRelease = spawnSync('git', ['cat-file', '-e', `${RELEASE}^{commit}`], { cwd: ROOT }).status === 0;
+if (!hasRelease) console.warn(`The upgrade tests are NOT RUN, because this checkout does not have commit ${RELEASE}.`);
+
+describeWith(CONTROL_PLANE, 'beside the last release', () => {
+  const stage = useControlPlane();
+  const test = it.skipIf(!hasRelease);
+  let main;
+
+  beforeAll(async () => {
+    if (!hasRelease) return;
+    const cwd = tempDir();
+    await succeed('git', ['archive', '--output', path.join(cwd, 'source.tar'), RELEASE], { cwd: ROOT });
+    await succeed('tar', ['-xf', 'source.tar'], { cwd });
+    fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
+    await succeed(process.execPath, ['scripts/build.js'], { cwd });
+    main = path.join(cwd, 'dist/cli/main.js');
+  });
+
+  async function lobby() {
+    const { namespace, request } = await stage.fleet(1, seats(100));
+    const [released, current] = await Promise.all([stage.replica({ main }), stage.replica()]);
+    const seat = { ...request, ...seatRequest() };
+    const stored = async () => {
+      const { status } = await stage.cluster.server(namespace, 'gs-0');
+      return [status.state, status.counters.players.count];
+    };
+    return { namespace, released, current, seat, stored };
+  }
+
+  test("each honours the other's keys on one server", async () => {
+    const { released, current, seat, stored } = await lobby();
+    const options = (idempotencyKey) => ({ idempotencyKey, strict: true });
+    for (const [index, order] of times(6, (n) => (n % 2 ? [released, current] : [current, released])).entries()) {
+      for (const { client } of order) await client.allocate(seat, options(`in-turn-${index}`));
+      await Promise.all(order.map(({ client }) => client.allocate(seat, options(`at-once-${index}`))));
+    }
+    await expect.poll(stored, { timeout: 15_000 }).toEqual(['Allocated', 12]);
+    for (const [{ client }, key] of [
+      [released, 'in-turn-0'],
+      [current, 'in-turn-1'],
+    ]) {
+      await expect(client.allocate(seat, { idempotencyKey: key })).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+    }
+  });
+
+  test("each gives back the other's grant, and leaves the rest of the match", async () => {
+    const { namespace, released, current, seat, stored } = await lobby();
+    await released.client.allocate(seat);
+    for (const [maker, taker] of [
+      [released, current],
+      [current, released],
+    ]) {
+      const call = { idempotencyKey: `from-${maker.port}`, callId: 'call' };
+      await maker.client.allocate(seat, call);
+      await expect.poll(() => taker.client.hasGrant({ namespace, ...call })).toBe(true);
+      expect([await taker.client.giveBack({ namespace, ...call }), await stored()]).toEqual([
+        'GIVEN_BACK',
+        ['Allocated', 1],
+      ]);
+    }
+  });
+});

@@ -1,0 +1,40 @@
+import { once } from 'node:events';
+import tls from 'node:tls';
+
+const WATCH = /^GET \S*\/gameservers\?\S*\bwatch=/;
+
+/** Passes on what `from` sends, in order, each piece `delayMs()` later. */
+function relay(from, to, delayMs) {
+  let dueAt = 0;
+  const backlog = [];
+  const flush = () => {
+    while (backlog[0]?.dueAt <= performance.now() + 0.5) backlog.shift().deliver();
+    if (backlog.length > 0) setTimeout(flush, backlog[0].dueAt - performance.now());
+  };
+  const later = (ms, deliver) => {
+    dueAt = Math.max(dueAt, performance.now() + ms);
+    if (backlog.push({ dueAt, deliver }) === 1) flush();
+  };
+  from.on('data', (chunk) => later(delayMs(chunk), () => to.write(chunk)));
+  from.on('error', () => {}).on('close', () => later(0, () => to.destroySoon()));
+}
+
+/** An API server that is `roundTripMs` away, and whose watches show each GameServer `lagMs` late. It speaks HTTP/1.1. */
+export async function slowLink({ port, pki }, { roundTripMs = 0, lagMs = 0 }) {
+  const sockets = new Set();
+  const server = tls.createServer({ ...pki.server, ALPNProtocols: ['http/1.1'], noDelay: true }, (near) => {
+    const far = tls.connect({ host: '127.0.0.1', port, ca: pki.ca.cert }).setNoDelay();
+    let isWatch = false;
+    for (const socket of [near, far]) sockets.add(socket.on('close', () => sockets.delete(socket)));
+    relay(near, far, (chunk) => ((isWatch = WATCH.test(chunk.toString('latin1', 0, 500))), roundTripMs / 2));
+    relay(far, near, () => roundTripMs / 2 + (isWatch ? lagMs : 0));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return {
+    port: server.address().port,
+    stop() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
