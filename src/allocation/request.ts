@@ -71,6 +71,18 @@ export interface AllocationRequest {
   readonly policySelector: readonly Requirement[] | undefined;
 }
 
+/** A measure of the memory that a request holds: a term for each selector, label, bound and action, or ten values. */
+export function termsIn({ selectors, actions, metadata }: AllocationRequest): number {
+  let terms = actions.counters.size + actions.lists.size;
+  let values = metadata.labels.size + metadata.annotations.size;
+  for (const { labels, counters, lists } of selectors) {
+    terms += 1 + labels.length + counters.size + lists.size;
+    for (const each of labels) values += each.values.size;
+  }
+  for (const { add, remove } of actions.lists.values()) values += add.length + remove.length;
+  return terms + Math.floor(values / 10);
+}
+
 /** Each kind of option, once it has been read. */
 export interface OptionValues {
   key: string;

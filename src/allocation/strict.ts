@@ -42,7 +42,8 @@ function listMeets(list: List | undefined, need: ListNeed): boolean {
   const capacity = Number(need.capacity ?? list.capacity);
   if (need.capacity !== undefined && (capacity > MAX_LIST_CAPACITY || list.values.length > capacity)) return false;
   if (need.count === 0 || list.values.length + need.count <= capacity) return true;
-  return need.count + new Set(list.values.filter((value) => !need.values.has(value))).size <= capacity;
+  if (need.values.size === 0 || need.count > capacity) return false;
+  return need.count + list.values.filter((value) => !need.values.has(value)).length <= capacity;
 }
 
 export const meets = ({ counters, lists }: GameServer, needs: Needs): boolean =>

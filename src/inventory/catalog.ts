@@ -23,8 +23,10 @@ export interface CatalogLimits {
 const VIEW_MEMBERS_PER_SERVER = 8;
 const MIN_VIEW_MEMBERS = 100_000;
 const QUERIES_REMEMBERED = 4096;
-/** Building a view costs as much as sorting its members, so one call may not do that a thousand times. */
+/** Every view is kept up to date, so one call may not leave a thousand behind. */
 const SELECTORS_WITH_VIEWS = 12;
+/** Building a broad view costs a sort of the fleet. A later selector gets one only after it has had a match. */
+const SELECTORS_SORTED_ON_TRUST = 2;
 const FEW_PRIORITIES = 4;
 
 export const fleetOf = (server: GameServer): string => server.labels.get(FLEET_LABEL) ?? '';
@@ -114,22 +116,31 @@ export class Catalog {
     const size = sizeOf(pool);
     if (size === 0) return undefined;
 
-    if (query.position < SELECTORS_WITH_VIEWS) {
-      if (size > this.limits.smallPool) {
-        const accept = (listing: Listing) => query.matches(listing) && (search.accept?.(listing) ?? true);
-        const found = this.keptView(query.broadened()).search({ ...search, accept, patience: this.limits.patience });
-        // Looking at the runners-up would cost a heavy query as much as a scan.
-        if (found !== GAVE_UP) return found && !query.isLight ? { best: found.best } : found;
-        const anonymous = this.anonymised(query);
-        if (anonymous) return this.search(anonymous, search);
-      }
-      // A query that holds a player's id never comes again, and must not push out the views of those that do.
-      if (query.isLight && this.wasAskedBefore(query)) return this.keptView(query).search(search);
+    const mayHaveViews = query.position < SELECTORS_WITH_VIEWS;
+    const isWide = mayHaveViews && size > this.limits.smallPool;
+    const broad = query.broadened();
+    if (isWide && (query.position < SELECTORS_SORTED_ON_TRUST || this.views.get(broad.key))) {
+      const accept = (listing: Listing) => query.matches(listing) && (search.accept?.(listing) ?? true);
+      const found = this.keptView(broad).search({ ...search, accept, patience: this.limits.patience });
+      // Looking at the runners-up would cost a heavy query as much as a scan.
+      if (found !== GAVE_UP) return found && !query.isLight ? { best: found.best } : found;
     }
-    const matches =
-      this.sieveFor(pool, query)?.matches(query, search.maxTier) ??
-      listingsIn(pool).filter((listing) => query.matches(listing) && tierOf(listing) <= search.maxTier);
-    return matches.length === 0 ? undefined : filled(newView(query.broadened()), matches).search(search);
+    const anonymous = isWide && this.anonymised(query);
+    if (anonymous) return this.search(anonymous, search);
+    // A query that holds a player's id never comes again, and must not push out the views of those that do.
+    if (mayHaveViews && query.isLight && this.wasAskedBefore(query)) return this.keptView(query).search(search);
+
+    const matches = this.matchesOf(query, pool, search);
+    if (matches.length === 0) return undefined;
+    if (isWide) this.keptView(broad);
+    return filled(newView(broad), matches).search(search);
+  }
+
+  private matchesOf(query: Query, pool: Pool, { maxTier }: Search): Listing[] {
+    return (
+      this.sieveFor(pool, query)?.matches(query, maxTier) ??
+      listingsIn(pool).filter((listing) => query.matches(listing) && tierOf(listing) <= maxTier)
+    );
   }
 
   /** A strict query without the list values that it adds, if it has the same matches. That one comes again. */

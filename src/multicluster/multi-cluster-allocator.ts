@@ -1,5 +1,5 @@
-import { UsherError } from '../allocation/errors.js';
-import { fingerprint, matchOptionsIn } from '../allocation/request.js';
+import { notRun, UsherError } from '../allocation/errors.js';
+import { fingerprint, matchOptionsIn, termsIn } from '../allocation/request.js';
 import type { Allocation, Allocator, Call } from '../allocator/allocator.js';
 import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/call-state.js';
@@ -9,6 +9,9 @@ import { Failover, type RemoteTimeouts } from './failover.js';
 
 /** A wait that reaches the deadline ends this much earlier, to leave time for a last round. */
 const LAST_ROUND_MS = 1000;
+/** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
+const MAX_TERMS = 300_000;
+const TOO_MANY_TERMS = notRun(`overloaded: the calls in progress have ${MAX_TERMS} selectors and terms`);
 
 export interface MultiClusterSetup {
   readonly directory: Directory;
@@ -20,6 +23,7 @@ export class MultiClusterAllocator implements Allocator {
   /** Multi-cluster calls in progress. */
   calls = 0;
   private readonly waitQueues = new WaitQueues();
+  private terms = 0;
   private isDismissing = false;
 
   constructor(
@@ -28,9 +32,16 @@ export class MultiClusterAllocator implements Allocator {
     private readonly setup: MultiClusterSetup | string,
   ) {}
 
-  allocate(call: Call): Promise<Allocation> {
-    if (this.calls + this.local.calls >= MAX_CALLS) return Promise.reject(OVERLOADED);
-    return call.request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call);
+  async allocate(call: Call): Promise<Allocation> {
+    const terms = termsIn(call.request);
+    if (this.calls + this.local.calls >= MAX_CALLS) throw OVERLOADED;
+    if (this.terms + terms > MAX_TERMS) throw TOO_MANY_TERMS;
+    this.terms += terms;
+    try {
+      return await (call.request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call));
+    } finally {
+      this.terms -= terms;
+    }
   }
 
   /** Sends calls that only wait for a match to another replica. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
-import { unavailable, UsherError } from '../allocation/errors.js';
+import { notRun, UsherError } from '../allocation/errors.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
 
 export type HttpRequest = IncomingMessage | Http2ServerRequest;
@@ -59,7 +59,7 @@ export class HttpExchange implements Exchange {
         chunks.push(chunk);
         if (fits && bytes <= limit) return;
         chunks = undefined;
-        reject(fits ? tooLarge(limit) : unavailable('overloaded: too many request bytes are waiting'));
+        reject(fits ? tooLarge(limit) : notRun('overloaded: too many request bytes are waiting'));
       });
       this.request.on('end', () => {
         resolve(Buffer.concat(chunks ?? []));

@@ -71,7 +71,7 @@ describeWith(CONTROL_PLANE, 'failing over', () => {
     expect((await entry.call()).gameServerName).toBe('theirs');
   });
 
-  it('moves on from an overloaded peer without asking it again or withdrawing the call', async () => {
+  it('moves on from an overloaded peer without treating the call as lost', async () => {
     const { policy, enter } = await scene({ homeServers: 1 });
     const overloaded = refusing(14, 'overloaded: 10000 calls are already waiting');
     const peer = await fakeAllocator(overloaded, { pki: far.cluster.pki, claimsUsher: true });
@@ -80,7 +80,9 @@ describeWith(CONTROL_PLANE, 'failing over', () => {
     const entry = await enter();
     await entry.untilPeer('busy', 'up');
     expect((await entry.call()).source).toBe('local');
-    expect([peer.calls.length, await entry.metric('usher_give_backs_pending')]).toEqual([1, 0]);
+    const marks = peer.calls.map(({ headers }) => headers['usher-retry']);
+    // The second attempt is for another Pod behind the same endpoint.
+    expect([marks, await entry.metric('usher_give_backs_pending')]).toEqual([[undefined, undefined], 0]);
   });
 
   it('asks again when the answer is lost, and so takes one server', async () => {

@@ -1,5 +1,6 @@
 // What calls at the edge of the limits cost, counted in servers and queries looked at.
-import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { setMaxListeners } from 'node:events';
+import { afterEach, describe, expect, it, onTestFinished } from 'vitest';
 import { Query } from '../../dist/inventory/query.js';
 import { MultiClusterAllocator } from '../../dist/multicluster/multi-cluster-allocator.js';
 import { localHop } from '../../dist/multicluster/hop.js';
@@ -126,8 +127,20 @@ describe('2,000 waiting calls, each with a selector of its own', () => {
   });
 });
 
-describe('the limit of 10,000 calls', () => {
-  it('counts a multi-cluster call once while this cluster serves it', async () => {
+describe('the limits on calls in progress', () => {
+  it('shed calls once their selectors would fill the memory, and only until those end', async () => {
+    const allocator = new MultiClusterAllocator((await stage([])).allocator, 'off');
+    const leaving = new AbortController();
+    const call = callOf({ gameServerSelectors: times(1000, () => ({})) }, { waitMs: 20_000, signal: leaving.signal });
+    const codeOf = (each) => allocator.allocate(each).catch(({ code }) => code);
+    setMaxListeners(1000, leaving.signal);
+    const calls = times(310, () => codeOf(call));
+    leaving.abort();
+    expect(countBy(await Promise.all(calls))).toEqual({ CANCELLED: 300, UNAVAILABLE: 10 });
+    expect(await codeOf(callOf({}))).toBe('NO_CAPACITY');
+  });
+
+  it('count a multi-cluster call once while this cluster serves it', async () => {
     const { allocator: local } = await stage([{ name: 'gs', state: 'Allocated' }]);
     const policy = { name: 'home', cluster: 'home', priority: 1, weight: 1, labels: new Map() };
     const directory = { destinationsIn: () => [{ policy, hops: [localHop(local, 'default')] }] };
