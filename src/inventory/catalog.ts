@@ -27,6 +27,7 @@ const QUERIES_REMEMBERED = 4096;
 const SELECTORS_WITH_VIEWS = 12;
 /** Building a broad view costs a sort of the fleet. A later selector gets one only after it has had a match. */
 const SELECTORS_SORTED_ON_TRUST = 2;
+const MOST_HOLDERS_CHECKED = 1000;
 const FEW_PRIORITIES = 4;
 
 export const fleetOf = (server: GameServer): string => server.labels.get(FLEET_LABEL) ?? '';
@@ -149,9 +150,9 @@ export class Catalog {
     if (!query.isLight || !needs?.lists.some(([, { values }]) => values.size > 0)) return undefined;
     const anonymous = query.with(query.criteria.anonymous);
     const holders = needs.lists.flatMap(([key, { values }]) =>
-      Array.from(values, (value) => this.postings.withListValue(key, value)),
+      [...values].flatMap((value) => this.postings.mayHold(key, value)),
     );
-    if (sizeOf(holders) > this.limits.patience) return undefined;
+    if (sizeOf(holders) > MOST_HOLDERS_CHECKED) return undefined;
     return listingsIn(holders).some((each) => query.matches(each) && !anonymous.matches(each)) ? undefined : anonymous;
   }
 

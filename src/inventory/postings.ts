@@ -3,6 +3,7 @@ import { NOTHING, roomInCounter, roomInList, type GameServer } from '../allocati
 import type { Requirement } from '../allocation/labels.js';
 import type { Priority, Range, Selector } from '../allocation/request.js';
 import { entriesIn, Facet, type Posting } from './facet.js';
+import { ListValueIndex } from './list-value-index.js';
 import type { Entry } from './listing.js';
 
 const BTree = sortedBtree.default;
@@ -40,8 +41,7 @@ export class Postings {
   private readonly counterRoom = numberFacet();
   private readonly listRoom = numberFacet();
   /** A list's values can outnumber all else a thousandfold, so they are indexed only once a call looks for one. */
-  private readonly listValues = textFacet();
-  private readonly indexedLists = new Set<string>();
+  private readonly listValues = new Map<string, ListValueIndex>();
 
   replace(entry: Entry, before: GameServer | undefined, after: GameServer | undefined): void {
     if (after) this.all.add(entry);
@@ -56,8 +56,8 @@ export class Postings {
     });
     forEachChange(before?.lists, after?.lists, (key, from, to) => {
       this.listRoom.move(entry, key, from && roomInList(from), to && roomInList(to));
-      if (this.indexedLists.has(key)) this.replaceValues(entry, key, from?.values, to?.values);
-      if (!this.listRoom.tables.has(key)) this.indexedLists.delete(key);
+      this.listValues.get(key)?.replace(entry, from?.values, to?.values);
+      if (!this.listRoom.tables.has(key)) this.listValues.delete(key);
     });
   }
 
@@ -72,7 +72,7 @@ export class Postings {
     }
     for (const [key, { contains, available }] of lists) {
       pools.push(within(this.listRoom.tables.get(key), available));
-      if (contains !== undefined) pools.push([this.withListValue(key, contains)]);
+      if (contains !== undefined) pools.push(this.mayHold(key, contains));
     }
     return smallest(pools);
   }
@@ -89,23 +89,21 @@ export class Postings {
     return Array.from(this.labels.tables.get(key)?.values() ?? [], entriesIn);
   }
 
-  withListValue(key: string, value: string): ReadonlySet<Entry> {
-    if (!this.indexedLists.has(key) && this.listRoom.tables.has(key)) {
-      this.indexedLists.add(key);
-      for (const entry of this.all) this.replaceValues(entry, key, [], entry.listing.server.lists.get(key)?.values);
+  /** Includes every server whose list has the value. */
+  mayHold(key: string, value: string): Pool {
+    let index = this.listValues.get(key);
+    if (!index) {
+      if (!this.listRoom.tables.has(key)) return [];
+      index = new ListValueIndex();
+      for (const entry of this.all) index.replace(entry, [], entry.listing.server.lists.get(key)?.values);
+      this.listValues.set(key, index);
     }
-    return this.listValues.having(key, value);
+    return index.mayHold(value);
   }
 
   /** Whether any server has the counter or list that the priority compares. */
   canOrderBy({ type, key }: Priority): boolean {
     return (type === 'Counter' ? this.counts : this.listRoom).tables.has(key);
-  }
-
-  private replaceValues(entry: Entry, key: string, from: readonly string[] = [], to: readonly string[] = []): void {
-    const leaving = new Set(from);
-    for (const value of to) if (!leaving.delete(value)) this.listValues.move(entry, key, undefined, value);
-    for (const value of leaving) this.listValues.move(entry, key, value, undefined);
   }
 
   private passing({ key, operator, values }: Requirement): Pool | undefined {

@@ -3,7 +3,7 @@ import type { Requirement } from '../allocation/labels.js';
 import { matchesBounds } from '../allocation/matching.js';
 import type { Range } from '../allocation/request.js';
 import { isUsable, tierOf, type Entry, type Listing } from './listing.js';
-import type { Postings } from './postings.js';
+import type { Pool, Postings } from './postings.js';
 import type { Criteria, Query } from './query.js';
 
 /** One bit for each server. */
@@ -51,14 +51,14 @@ export class Sieve {
     const bits = this.keepLabelled(this.eligibleFor(criteria, maxTier).slice(), selector.labels);
     this.keep(bits, [this.postings.inState(selector.state)]);
     for (const [key, { contains, available }] of selector.lists) {
-      if (contains !== undefined) this.keep(bits, [this.postings.withListValue(key, contains)]);
+      if (contains !== undefined) this.keep(bits, this.postings.mayHold(key, contains));
       this.keepWithin(bits, 'listRoom', key, available);
     }
     for (const [key, { count, available }] of selector.counters) {
       this.keepWithin(bits, 'count', key, count);
       this.keepWithin(bits, 'counterRoom', key, available);
     }
-    // Columns hold doubles, which let through a count that is just outside a bound above 2^53.
+    // Long lists have only filters, and columns hold doubles. Both let a few servers through that do not match.
     return this.listingsIn(bits).filter(({ server }) => matchesBounds(server, selector));
   }
 
@@ -93,7 +93,7 @@ export class Sieve {
     return bits;
   }
 
-  private keep(bits: Bits, pool: readonly ReadonlySet<Entry>[], isNegated = false): void {
+  private keep(bits: Bits, pool: Pool, isNegated = false): void {
     const union = this.scratch.fill(0);
     for (const part of pool) {
       if (part.size < SMALLEST_SET_KEPT) this.marked([part], union);

@@ -120,6 +120,25 @@ describe('the inventory', () => {
     expect(found).toBeGreaterThan(1000);
   });
 
+  it('finds each list value through changes, in long lists and short ones', () => {
+    const inventory = new Inventory();
+    const holding = (name, from, to) =>
+      server({ name, lists: { l: { capacity: 1000, values: times(to - from, (index) => `player-${from + index}`) } } });
+    const finderOf = (value) => {
+      const [query] = Query.allOf(request({ gameServerSelectors: [{ lists: { l: { containsValue: value } } }] }), {});
+      return inventory.find('default', query, { random: seeded(1) })?.best.server.name ?? 'none';
+    };
+    const holders = () => countBy(times(2500, (index) => finderOf(`player-${index}`)));
+    const [a, b] = [holding('a', 0, 1000), holding('b', 1000, 2000)].map((each) => inventory.add(each));
+    expect(holders()).toEqual({ a: 1000, b: 1000, none: 500 });
+    inventory.project(b, holding('b', 1500, 2400));
+    inventory.remove(a);
+    expect(holders()).toEqual({ b: 900, none: 1600 });
+    inventory.project(b, holding('b', 2390, 2405));
+    inventory.add(holding('c', 0, 100));
+    expect(holders()).toEqual({ b: 15, c: 100, none: 2385 });
+  });
+
   it('draws uniformly under Distributed, whatever the nodes hold', () => {
     const inventory = new Inventory();
     for (const index of times(40, Number))
