@@ -8,7 +8,7 @@ import { times, until } from '../test/support/processes.js';
 export const SERVERS_PER_NODE = 50;
 export const SEATS = 100;
 export const ARENA = { 'agones.dev/fleet': 'arena' };
-const PUTS_PER_TRANSACTION = 100;
+const PUTS_PER_TRANSACTION = 50;
 
 /** Names are unrelated to nodes, as a Fleet's are. */
 export const fleetOf = (namespace, count) =>
@@ -20,7 +20,7 @@ export const fleetOf = (namespace, count) =>
   }));
 
 /** Stores a Ready fleet over any earlier one. They go straight into etcd, in the form that the API server gives them. */
-export async function resetFleet(cluster, namespace, count) {
+export async function resetFleet(cluster, namespace, count, statusOf = () => ({})) {
   await cluster.namespace(namespace);
   const fleet = fleetOf(namespace, count);
   const model = await cluster.must(
@@ -32,13 +32,13 @@ export async function resetFleet(cluster, namespace, count) {
   const keyOf = ({ name }) => base64(`${folder}/${name}`);
 
   const uids = fleet.map(() => randomUUID());
-  const stored = ({ name, node }, uid) => ({
+  const stored = ({ name, node }, index) => ({
     ...model,
-    metadata: { ...model.metadata, name, uid },
-    status: { ...model.status, nodeName: node },
+    metadata: { ...model.metadata, name, uid: uids[index] },
+    status: { ...model.status, nodeName: node, ...statusOf(index) },
   });
   const puts = fleet.map((server, index) => ({
-    requestPut: { key: keyOf(server), value: base64(JSON.stringify(stored(server, uids[index]))) },
+    requestPut: { key: keyOf(server), value: base64(JSON.stringify(stored(server, index))) },
   }));
   while (puts.length > 0) await cluster.etcdCall('txn', { success: puts.splice(0, PUTS_PER_TRANSACTION) });
   const last = `${serversPath(namespace, fleet.at(-1).name)}?resourceVersion=0`;

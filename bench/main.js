@@ -7,6 +7,7 @@ import { agentWorkload } from './agent.js';
 import { ALLOCATION_WORKLOADS, allocationWorkload } from './allocation.js';
 import { DISTANT_WORKLOADS, distantWorkload } from './distant.js';
 import { progress } from './figures.js';
+import { footprintWorkload } from './footprint.js';
 import { forwardingWorkload } from './forwarding.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
 
@@ -14,6 +15,7 @@ const IN_MEMORY = { ceiling: ceilingWorkload, selectors: selectorsWorkload };
 const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
   ...Object.fromEntries(Object.keys(DISTANT_WORKLOADS).map((name) => [name, distantWorkload])),
+  footprint: footprintWorkload,
   forwarding: forwardingWorkload,
   agent: agentWorkload,
   ...IN_MEMORY,

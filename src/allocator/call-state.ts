@@ -50,6 +50,10 @@ export class CallState {
     return this.expiresAt - performance.now();
   }
 
+  waitsLongerThan(other: CallState): boolean {
+    return this.waitsUntil > other.waitsUntil;
+  }
+
   /** How much longer it waits for a match. Throws if its wait was cut short, which must not pass for "no capacity". */
   remainingWaitMs(): number {
     if (this.dismissal) throw this.dismissal;

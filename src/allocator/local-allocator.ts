@@ -1,4 +1,4 @@
-import { checkAnnotationRoom } from '../allocation/annotation-room.js';
+import { annotationOverflow } from '../allocation/annotation-room.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../allocation/errors.js';
 import { grant } from '../allocation/grants.js';
 import type { FleetCapacity } from '../inventory/inventory.js';
@@ -97,7 +97,8 @@ export class LocalAllocator implements Allocator {
     for (const query of queries) {
       const found = inventory.find(request.namespace, query, this.setup);
       if (!found) continue;
-      checkAnnotationRoom(found.best.server, request);
+      const overflow = annotationOverflow(found.best.server, request);
+      if (overflow) throw overflow;
       const { server } = grant(found.best.server, request, newWrite());
       const shortfalls = inventory.explain(request.namespace, queries.slice(0, query.position));
       return { match: { server, selector: query.selector.field }, shortfalls };

@@ -108,8 +108,8 @@ export class ServerWatch implements Watcher<GameServer> {
       if (isFromThePast && isComparable && epoch === this.epoch) this.parts.store.noteRestore();
       if (isNews) progress.expect(stored.version);
       if (!isKept()) return;
-      if (isNews && !progress.hasReached(stored.version)) progress.explainedOnAdvance(id);
-      else progress.explained(id);
+      if (progress.hasReached(stored.version)) progress.explained(id);
+      else progress.explainedOnAdvance(id);
       if (afterGap && !this.distrusted.has(entry) && hidesReuse(entry.observed, stored)) return;
       this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
     };

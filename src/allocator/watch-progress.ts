@@ -25,7 +25,7 @@ export class WatchProgress {
   private readonly versions: (Awaited & { readonly version: string })[] = [];
   /** Servers that a write found changed or gone, for a reason that nothing has shown yet. Oldest first. */
   private readonly surprises = new Map<string, Awaited>();
-  private readonly explainedByRead: string[] = [];
+  private readonly explainedByRead = new Set<string>();
   private advancedAt = 0;
   private usualLagMs: number | undefined;
   private watchdog: NodeJS.Timeout | undefined;
@@ -83,15 +83,16 @@ export class WatchProgress {
     if (this.surprises.size === 0) return;
     arrived(this.surprises.get(serverId));
     this.surprises.delete(serverId);
+    this.explainedByRead.delete(serverId);
   }
 
   /** A read has shown why the write failed. That clears the view only once the watch gives a sign of life. */
   explainedOnAdvance(serverId: string): void {
-    if (this.surprises.has(serverId)) this.explainedByRead.push(serverId);
+    if (this.surprises.has(serverId)) this.explainedByRead.add(serverId);
   }
 
   advance(version: string): void {
-    if (this.explainedByRead.length > 0) for (const id of this.explainedByRead.splice(0)) this.explained(id);
+    for (const serverId of this.explainedByRead) this.explained(serverId);
     this.cursor = version;
     this.advancedAt = performance.now();
     while (this.versions[0] && this.hasReached(this.versions[0].version)) {

@@ -1,10 +1,11 @@
 import { FLEET_LABEL, type GameServer } from '../allocation/game-server.js';
 import { quickHash } from '../allocation/hash.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
+import type { Criteria } from './criteria.js';
 import { IndexCache } from './index-cache.js';
 import { tierOf, type Entry, type Listing, type ListingIndex, type NodeLoad } from './listing.js';
 import { Postings, sizeOf, type Pool } from './postings.js';
-import { Criteria, type Query } from './query.js';
+import type { Query } from './query.js';
 import { RandomView } from './random-view.js';
 import { RankedView } from './ranked-view.js';
 import { Sieve } from './sieve.js';
@@ -146,7 +147,7 @@ export class Catalog {
 
   /** A strict query without the list values that it adds, if it has the same matches. That one comes again. */
   private anonymised(query: Query): Query | undefined {
-    const { needs } = query.criteria;
+    const needs = query.criteria.filters?.needs;
     if (!query.isLight || !needs?.lists.some(([, { values }]) => values.size > 0)) return undefined;
     const anonymous = query.with(query.criteria.anonymous);
     const holders = needs.lists.flatMap(([key, { values }]) =>
@@ -159,7 +160,7 @@ export class Catalog {
   /** Without the priorities that cannot decide anything here: repeats, and those whose key no server has. */
   private trim(criteria: Criteria): Criteria {
     if (this.trimmed?.from === criteria) return this.trimmed.to;
-    const { scheduling, priorities, nodeSelector, needs } = criteria;
+    const { priorities } = criteria;
     const deciding = priorities.filter(
       (each, index) =>
         // With none left, Distributed would go by chance and not by name.
@@ -167,7 +168,7 @@ export class Catalog {
         (this.postings.canOrderBy(each) &&
           priorities.findIndex(({ type, key }) => type === each.type && key === each.key) === index),
     );
-    this.trimmed = { from: criteria, to: new Criteria(scheduling, deciding, nodeSelector, needs) };
+    this.trimmed = { from: criteria, to: criteria.orderedBy(deciding) };
     return this.trimmed.to;
   }
 

@@ -22,14 +22,13 @@ type Check = readonly [name: string, passes: (listing: Listing) => boolean];
 
 /** What a query asks beyond labels and state. */
 function furtherChecks({ selector, criteria }: Query): Check[] {
-  const checks: Check[] = criteria.nodeSelector ? [['usher-node-selector', (each) => criteria.matchesNode(each)]] : [];
+  const checks = criteria.checks.map(({ name, passes }): Check => [name, passes]);
   for (const [key, bounds] of selector.counters) {
     checks.push([`counter ${quote(key, 32)}`, ({ server }) => counterFits(server.counters.get(key), bounds)]);
   }
   for (const [key, bounds] of selector.lists) {
     checks.push([`list ${quote(key, 32)}`, ({ server }) => listFits(server.lists.get(key), bounds)]);
   }
-  if (criteria.needs) checks.push(['usher-strict', (each) => criteria.matchesNeeds(each)]);
   return checks;
 }
 

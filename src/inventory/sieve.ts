@@ -1,10 +1,11 @@
-import { roomInCounter, roomInList, type ClusterNode, type GameServer } from '../allocation/game-server.js';
+import { roomInCounter, roomInList, type GameServer } from '../allocation/game-server.js';
 import type { Requirement } from '../allocation/labels.js';
 import { matchesBounds } from '../allocation/matching.js';
 import type { Range } from '../allocation/request.js';
+import type { Criteria } from './criteria.js';
 import { isUsable, tierOf, type Entry, type Listing } from './listing.js';
 import type { Pool, Postings } from './postings.js';
-import type { Criteria, Query } from './query.js';
+import type { Query } from './query.js';
 
 /** One bit for each server. */
 type Bits = Int32Array;
@@ -64,12 +65,8 @@ export class Sieve {
 
   private eligibleFor(criteria: Criteria, maxTier: number): Bits {
     if (this.eligible?.criteria === criteria && this.eligible.maxTier === maxTier) return this.eligible.bits;
-    const nodes = new Map<ClusterNode | undefined, boolean>();
     const isEligible = ({ listing }: Entry) =>
-      isUsable(listing) &&
-      tierOf(listing) <= maxTier &&
-      kept(nodes, listing.node, () => criteria.matchesNode(listing)) &&
-      criteria.matchesNeeds(listing);
+      isUsable(listing) && tierOf(listing) <= maxTier && criteria.passes(listing);
     const bits = this.marked([[...this.postings.all].filter(isEligible)]);
     this.eligible = { criteria, maxTier, bits };
     return bits;

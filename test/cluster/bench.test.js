@@ -5,11 +5,12 @@ import { ROOT, succeed } from '../support/processes.js';
 
 describeWith(CONTROL_PLANE, 'the benchmark', () => {
   it('runs in small, and finds nothing lost or doubled', { timeout: 300_000 }, async () => {
-    const args = ['--only', 'backfill,agent,selectors', '--rounds', '1', '--scale', '0.1', '--json'];
-    const { backfill, agent, selectors } = JSON.parse(
+    const args = ['--only', 'backfill,distant-seats-3,agent,selectors', '--rounds', '1', '--scale', '0.1', '--json'];
+    const { backfill, agent, selectors, ...others } = JSON.parse(
       await succeed(process.execPath, [path.join(ROOT, 'bench/main.js'), ...args]),
     );
     expect(backfill.usher).toMatchObject({ failed: 0, wrong: 0 });
+    expect(others['distant-seats-3'].usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(agent.usher).toMatchObject({ games: 20, failed: 0 });
     expect(agent.usher.watches).toBeLessThanOrEqual(4);
     expect(Object.keys(selectors.Distributed)).toContain('µs at 20000');

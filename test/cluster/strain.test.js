@@ -118,13 +118,14 @@ describeWith(CONTROL_PLANE, 'under strain', () => {
     const port = await freePort();
     const second = await stage.cluster.launchApiServer(port);
     onTestFinished(() => second.stop());
-    const apiPort = await roundRobin([port, stage.cluster.port]);
-    // Their watches are not all on the same API server.
-    const replicas = [await stage.replica({ apiPort }), await stage.replica({ apiPort })];
-    const call = (round) => (index) => replicas[index % 2].grpc(request, { 'idempotency-key': `${round}-${index}` });
-    expect(codesOf(await inTurn(20, 8, call('before')))).toEqual({ 0: 20 });
+    // The watch and every open connection are on the one that will be paused, as are two of three new connections.
+    const ports = [port];
+    const replica = await stage.replica({ apiPort: await roundRobin(ports) });
+    const call = (round) => (index) => replica.grpc(request, { 'idempotency-key': `${round}-${index}` });
+    expect(codesOf(await inTurn(20, 4, call('before')))).toEqual({ 0: 20 });
+    ports.push(port, stage.cluster.port);
     second.kill('SIGSTOP');
-    expect(codesOf(await inTurn(60, 8, call('during')))).toEqual({ 0: 60 });
+    expect(codesOf(await inTurn(60, 4, call('during')))).toEqual({ 0: 60 });
     expect(await allocated()).toHaveLength(80);
   });
 

@@ -163,10 +163,12 @@ export class FaultyStore {
   /** Whatever was not yet delivered is lost, and so is all that happens until the list is taken. */
   #list() {
     const list = ++this.#lists;
+    // The first list is no fault, and must not excuse what follows it.
+    const noteTrouble = () => list > 1 && this.#troubleAt.set('', performance.now());
     this.#backlog = [];
     this.#isSilent = false;
     this.#enqueue(async () => {
-      this.#troubleAt.set('', performance.now());
+      noteTrouble();
       this.watcher.listStarted();
       await sleep(this.#jitter() * 20);
       if (list !== this.#lists) return;
@@ -181,7 +183,7 @@ export class FaultyStore {
       }
       if (list !== this.#lists) return;
       Object.assign(this, { cursor: Number(version), listedAfterRestores: restores, isContradicted: false });
-      this.#troubleAt.set('', performance.now());
+      noteTrouble();
       this.watcher.listEnded(version);
     });
   }

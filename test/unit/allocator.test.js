@@ -87,6 +87,17 @@ describe('write outcomes', () => {
     expect(await outcomes([allocate({}, { timeoutMs: 500 })])).toEqual(['ABORTED']);
   });
 
+  it('says DEADLINE_EXCEEDED if it lost once, and then its write was slow', async () => {
+    const { store, cluster, allocate } = await stage(fleet(5));
+    store.script = [(real) => (cluster.put(cluster.get('gs-0')), real()), (real) => sleep(900).then(() => real())];
+    expect(await outcomes([allocate({}, { timeoutMs: 500 })])).toEqual(['DEADLINE_EXCEEDED']);
+  });
+
+  it('moves past a server on which its annotations would not fit', async () => {
+    const { allocate } = await stage([{ name: 'a', annotations: { old: 'x'.repeat(255 * 1024) } }, { name: 'b' }]);
+    expect(await outcomes([allocate({ metadata: { annotations: { more: 'x'.repeat(2000) } } })])).toEqual(['b']);
+  });
+
   it('moves past a server that the store will not update, or that is gone', async () => {
     const { store, allocate } = await stage(fleet(3));
     store.script = [
@@ -148,6 +159,15 @@ describe('waiting', () => {
   it('ends with "no capacity" before a deadline that comes first', async () => {
     const { allocate } = await stage([]);
     expect(await outcomes([allocate({}, { waitMs: 9000, timeoutMs: 1000 })], 999)).toEqual(['NO_CAPACITY']);
+  });
+
+  it("keeps to each copy's own wait, and still gives the copies one server", async () => {
+    const { cluster, allocate } = await stage([]);
+    const copy = (waitMs) => allocate({}, { idempotencyKey: 'k', waitMs });
+    const [long, short, none, medium] = [9000, 500, undefined, 4000].map(copy);
+    expect(await outcomes([short, none], 600)).toEqual(['NO_CAPACITY', 'NO_CAPACITY']);
+    for (const name of ['a', 'b']) cluster.put(server({ name }));
+    expect([await outcomes([long, medium], 100), cluster.get('b').state]).toEqual([['a', 'a'], 'Ready']);
   });
 
   it('sheds the call beyond 10,000', async () => {

@@ -28,7 +28,7 @@ function appliesInFull(each, actions) {
 
 /** The obvious way: filter everything, then sort. Returns every acceptable answer. */
 function plainly(servers, nodes, { selector, criteria }, strictActions) {
-  const query = { selector, ...criteria, strictActions };
+  const query = { selector, ...criteria, ...criteria.filters, strictActions };
   const mostAreDown = [...nodes.values()].filter(({ ready }) => !ready).length * 2 > nodes.size;
   const tier = ({ nodeName }) =>
     nodes.get(nodeName)?.ready === false ? 2 : Number(nodes.get(nodeName)?.cordoned ?? 0);

@@ -217,6 +217,18 @@ describe('"no capacity"', () => {
     expect(await outcomes([call])).toEqual(['unseen']);
   });
 
+  it('is not said to other calls either, until the watch gives a sign of life', async () => {
+    const { cluster, store, allocate } = await stage(fleet(1, { state: 'Allocated', ...seats(9) }));
+    const resume = store.stallWatch();
+    cluster.put(server({ name: 'unseen' }));
+    cluster.put(cluster.get('gs-0'));
+    for (let calls = 0; calls < 3; calls++) await finished([allocate(seatRequest())], 100);
+    const call = allocate();
+    await tick(100);
+    resume();
+    expect(await outcomes([call])).toEqual(['unseen']);
+  });
+
   it("is not said to a retry before its key's grant has had time to show", async () => {
     const first = await stage(fleet(1, { state: 'Starting' }));
     const behind = await stage([], {}, first.cluster);

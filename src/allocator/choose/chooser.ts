@@ -1,4 +1,4 @@
-import { checkAnnotationRoom } from '../../allocation/annotation-room.js';
+import { annotationOverflow } from '../../allocation/annotation-room.js';
 import { UsherError } from '../../allocation/errors.js';
 import { idOf } from '../../allocation/game-server.js';
 import { grant, ledgerHolding, type Granted, type KeyClaim } from '../../allocation/grants.js';
@@ -40,6 +40,7 @@ export interface KeyedPlacing {
   readonly claim: KeyClaim;
   /** False once the key has a grant, or keyed writes are on hold. */
   isNeeded(): boolean;
+  claimed(): void;
 }
 
 interface ChooserParts {
@@ -161,7 +162,12 @@ export class Chooser {
   private async write({ state, attempts, watch }: Job, query: Query, entry: Entry, keyed?: KeyedPlacing): Round {
     const { inventory, writes, lanes } = this.parts;
     const { request } = state.call;
-    checkAnnotationRoom(entry.listing.server, request);
+    const overflow = annotationOverflow(entry.listing.server, request);
+    if (overflow) {
+      attempts.refused(entry.observed.name, overflow, false);
+      return undefined;
+    }
+    keyed?.claimed();
     this.claims++;
     const result = await writes.submit(entry, {
       waiter: state,
@@ -188,7 +194,7 @@ export class Chooser {
       attempts.lostRace(entry.observed, watch.epoch, query.position);
       if (state.isLive()) lanes.lostRace();
     }
-    state.heldUpBy(attempts.refusal ?? STILL_LOSING);
+    state.heldUpBy(attempts.refusal ?? (attempts.retries > 1 ? STILL_LOSING : undefined));
     return undefined;
   }
 }

@@ -26,6 +26,8 @@ interface Copy extends Job {
   readonly key: string;
   readonly keyHash: string;
   readonly requestHash: string;
+  /** Once it has begun a write, it keeps its turn to the end. */
+  hasWritten: boolean;
   own: Placement | undefined;
   /** The holder of the grant that the watch last showed arriving first. A busy server may forget it a moment later. */
   firstHolder: string | undefined;
@@ -58,13 +60,24 @@ export class KeyedCalls {
     const keyHash = hashKey(idempotencyKey);
     const key = keyOf(state.namespace, keyHash);
     const requestHash = hashRequest(state.call.request, state.call.options);
-    const copy: Copy = { state, attempts, watch, key, keyHash, requestHash, own: undefined, firstHolder: undefined };
+    const copy: Copy = {
+      state,
+      attempts,
+      watch,
+      key,
+      keyHash,
+      requestHash,
+      hasWritten: false,
+      own: undefined,
+      firstHolder: undefined,
+    };
     const copies = this.copies.get(key) ?? [];
     this.copies.set(key, copies);
-    copies.push(copy);
+    // One that only waits for a match must not keep another past the end of that one's wait.
+    const place = copies.findLastIndex((other) => other.hasWritten || !other.state.waitsLongerThan(state)) + 1;
+    copies.splice(place, 0, copy);
     try {
-      while (copies[0] !== copy && state.isLive()) await state.pause();
-      const placement = await this.obtain(copy);
+      const placement = await this.obtain(copy, () => copies[0] === copy);
       if (placement) answer(placement);
     } finally {
       this.dropOwn(copy);
@@ -74,9 +87,13 @@ export class KeyedCalls {
     }
   }
 
-  private async obtain(copy: Copy): Promise<Placement | undefined> {
+  private async obtain(copy: Copy, hasTurn: () => boolean): Promise<Placement | undefined> {
     const { state, watch, keyHash, requestHash } = copy;
     for (let keyState = LOOKING, effect; state.isLive();) {
+      if (!hasTurn()) {
+        await state.pause();
+        continue;
+      }
       ({ state: keyState, effect } = step(keyState, this.factsFor(copy)));
       if (effect.type === 'answer') break;
       switch (effect.type) {
@@ -88,10 +105,12 @@ export class KeyedCalls {
         case 'grant':
           copy.own = await this.parts.chooser.place(copy, {
             claim: { keyHash, requestHash, holder: this.newHolder(state) },
-            isNeeded: () => step(LOOKING, this.factsFor(copy)).effect.type === 'grant',
+            isNeeded: () => hasTurn() && step(LOOKING, this.factsFor(copy)).effect.type === 'grant',
+            claimed: () => (copy.hasWritten = true),
           });
           break;
         case 'pin': {
+          copy.hasWritten = true;
           const placement = await this.pin(copy);
           if (placement) return placement;
           break;
