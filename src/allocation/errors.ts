@@ -60,7 +60,7 @@ export const asUsherError = (error: unknown): UsherError =>
   error instanceof UsherError ? error : new UsherError('INTERNAL', `internal error: ${messageOf(error)}`);
 
 /** Control characters other than the line feed, line separators, and those that reorder the text around them. */
-const UNPRINTABLE = /(?!\n)[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+const UNPRINTABLE = /[^\P{Cc}\n]|[\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 /** Text that cannot steer a terminal. The escapes are JSON's, so JSON stays valid and keeps its value. */
 export const printable = (text: string): string =>

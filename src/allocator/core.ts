@@ -14,6 +14,7 @@ import type { Report } from './report.js';
 import { ServerWatch, type WatchListener } from './server-watch.js';
 import { Contention } from './write/contention.js';
 import { writeNamer } from './write/write-namer.js';
+import type { QueueParts } from './write/write-queue.js';
 import { WriteScheduler, type WriteLimits } from './write/write-scheduler.js';
 import { Writes } from './write/writes.js';
 
@@ -56,11 +57,15 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   }
 
   /** Taking turns needs a watch that shows whose turn it is. Without one, a contended server is read first. */
-  function approach(entry: Entry) {
+  function approach(entry: Entry): ReturnType<QueueParts['approach']> {
     const { usualWriteMs } = scheduler;
     return isBehind(watchOf(entry))
-      ? { isStale: contention.isStale(entry, usualWriteMs / 2), turnInMs: 0 }
-      : { isStale: false, turnInMs: Math.min(LONGEST_TURN_WAIT_MS, lanes.turnsAhead(entry.observed) * usualWriteMs) };
+      ? { type: 'submitted', isStale: contention.isStale(entry, usualWriteMs / 2), turnInMs: 0 }
+      : {
+          type: 'submitted',
+          isStale: false,
+          turnInMs: Math.min(LONGEST_TURN_WAIT_MS, lanes.turnsAhead(entry.observed) * usualWriteMs),
+        };
   }
 
   const writes = new Writes({

@@ -37,7 +37,6 @@ const REQUEST_FIELDS = [
 ];
 // "players" is the name that reserved field 3 once had; older clients still send it.
 const SELECTOR_FIELDS = ['matchLabels', 'matchExpressions', 'gameServerState', 'counters', 'lists', 'players'];
-const TERM_FIELDS = ['matchLabels', 'matchExpressions', 'counters', 'lists'];
 
 function check(field: Field, problem: string | undefined): void {
   if (problem) throw field.invalid(problem);
@@ -92,16 +91,20 @@ function readRange(field: Field, minName: string, maxName: string): Range {
 
 function readSelector(field: Field): Selector {
   field.only(SELECTOR_FIELDS);
-  for (const terms of TERM_FIELDS.map((name) => field.get(name))) checkTermCount(terms.path, terms.size);
+  const terms = (name: string) => {
+    const all = field.get(name);
+    checkTermCount(all.path, all.size);
+    return all;
+  };
   return {
     field: field.path,
     state: field.get('gameServerState').enum(['READY', 'ALLOCATED']) === 'READY' ? 'Ready' : 'Allocated',
-    labels: [...readMatchLabels(field.get('matchLabels')), ...field.get('matchExpressions').list().map(readExpression)],
-    counters: readNamed(field.get('counters'), (bounds) => ({
+    labels: [...readMatchLabels(terms('matchLabels')), ...terms('matchExpressions').list().map(readExpression)],
+    counters: readNamed(terms('counters'), (bounds) => ({
       count: readRange(bounds.only(['minCount', 'maxCount', 'minAvailable', 'maxAvailable']), 'minCount', 'maxCount'),
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),
     })),
-    lists: readNamed(field.get('lists'), (bounds) => ({
+    lists: readNamed(terms('lists'), (bounds) => ({
       contains:
         bounds.only(['containsValue', 'minAvailable', 'maxAvailable']).get('containsValue').string() || undefined,
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),

@@ -64,7 +64,7 @@ export class Criteria {
     if (this.cachedKey) return this.cachedKey;
     const { scheduling, priorities, filters, checks } = this;
     const isPlain = priorities.length + checks.length === 0;
-    const full = isPlain ? scheduling : fingerprint([scheduling, priorities, checks.length > 0 && filters]);
+    const full = isPlain ? scheduling : fingerprint([scheduling, priorities, filters]);
     return (this.cachedKey = { text: full.length > LONGEST_KEY ? digest(full) : full, fullLength: full.length });
   }
 

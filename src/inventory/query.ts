@@ -23,10 +23,8 @@ export class Query {
 
   static allOf(request: AllocationRequest, { nodeSelector, strict }: CallOptions): Query[] {
     const { selectors, scheduling, priorities, actions } = request;
-    const criteria = new Criteria(scheduling, priorities, {
-      nodeSelector,
-      needs: strict ? needsOf(actions) : undefined,
-    });
+    const filters = { nodeSelector, needs: strict ? needsOf(actions) : undefined };
+    const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
     return selectors.map((selector, position) => new Query(selector, criteria, position));
   }
 

@@ -11,7 +11,7 @@ export const namesServer = ({ text }: ApiReply, name: string): boolean =>
   text.includes(`"name":${JSON.stringify(name)}`);
 
 /** A webhook or a quota can throttle one namespace, and then the others need not wait. */
-export const scopeOf = (namespace: string): string => serversPath(namespace);
+export const scopeOf = (namespace: string): string => `gameservers in ${namespace}`;
 
 function outcomeOf(reply: ApiReply, name: string, pauseMs: number): WriteOutcome<GameServerJson> {
   const { status, text } = reply;

@@ -7,15 +7,26 @@ export type LogLevel = Level;
 
 /** Where nothing reads standard output, lines beyond this are dropped. */
 const MOST_WAITING_BYTES = 4 * 1024 * 1024;
+/** Lines within this time share one system call. */
+const FLUSH_MS = 20;
 
 /** JSON lines on standard output, with the field names that Agones uses. Logging never blocks, and never fails a call. */
 export function createLog(level: LogLevel): Log {
   const { stdout } = process;
   let dropped = 0;
-  const write = (line: string) => {
-    if (stdout.writableLength > MOST_WAITING_BYTES) dropped++;
-    else stdout.write(printable(line));
+  let lines = '';
+  const flush = () => {
+    stdout.write(printable(lines));
+    lines = '';
   };
+  const write = (line: string) => {
+    if (stdout.writableLength + lines.length > MOST_WAITING_BYTES) dropped++;
+    else {
+      if (lines === '') setTimeout(flush, FLUSH_MS);
+      lines += line;
+    }
+  };
+  process.on('exit', flush);
   const log = pino(
     {
       level,

@@ -66,7 +66,7 @@ describeWith(CONTROL_PLANE, 'under strain', () => {
       { Allocated: 1, Ready: 9 },
       1,
     ]);
-    expect(replica.child.output()).toContain('idempotency keys and give-backs do not hold');
+    await expect.poll(replica.child.output).toContain('idempotency keys and give-backs do not hold');
   });
 
   it.each([

@@ -98,7 +98,8 @@ export class Lanes {
       return own ?? shareOut(lanes);
     }
     // In lanes, each replica would open a server of its own. Reaching for the same one, they meet there.
-    if (best.server.state === 'Ready' && roomForOthers(best.server, request) >= ROOMY_CALLS) {
+    const mayEachOpen = isBusy && lanes <= ROOMY_SERVERS_OPENED_AT_ONCE;
+    if (best.server.state === 'Ready' && !mayEachOpen && roomForOthers(best.server, request) >= ROOMY_CALLS) {
       return isBusy ? shareOut(ROOMY_SERVERS_OPENED_AT_ONCE) : best;
     }
     if (request.scheduling !== 'Packed') {

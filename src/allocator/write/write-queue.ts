@@ -35,7 +35,7 @@ export interface QueueParts {
   /** Called before each request to the store about the server. */
   readonly repliesAbout: (entry: Entry) => Replies;
   /** How to begin the next write to the server. */
-  readonly approach: (entry: Entry) => { readonly isStale: boolean; readonly turnInMs: number };
+  readonly approach: (entry: Entry) => Extract<WriteEvent, { type: 'submitted' }>;
   /** The queue finished a batch, or got into trouble. */
   readonly progressed: (queue: WriteQueue) => void;
 }
@@ -102,7 +102,7 @@ export class WriteQueue {
   }
 
   private beginIfIdle(): void {
-    if (this.isIdle && this.queued.length > 0) this.dispatch({ type: 'submitted', ...this.parts.approach(this.entry) });
+    if (this.isIdle && this.queued.length > 0) this.dispatch(this.parts.approach(this.entry));
   }
 
   private dispatch(event: WriteEvent, context: Context = {}): void {
