@@ -138,6 +138,7 @@ allocator:
   topologySpreadConstraints: []
   priorityClassName: ''
   updateStrategy: {}
+  # docs/performance.md has a rule for sizing memory.
   resources:
     requests:
       cpu: 250m
