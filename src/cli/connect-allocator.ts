@@ -64,7 +64,9 @@ export async function withAllocator(
   const tls = !flags.plaintext && tlsOptions(flags);
   let client: UsherClient | undefined;
   try {
-    client = new UsherClient({ address: flags.address ?? DEV_ADDRESS, tls, timeoutMs: flags.timeout, maxAttempts: 3 });
+    // Someone at a terminal wants to hear at once that nothing answers.
+    const patience = { timeoutMs: flags.timeout, maxAttempts: 3, waitForReady: false };
+    client = new UsherClient({ address: flags.address ?? DEV_ADDRESS, tls, ...patience });
     await use(client);
   } catch (error) {
     if (!(error instanceof UsherError)) throw error;

@@ -22,7 +22,13 @@ export class Connections {
   lease(address: string, tls: TlsOptions, onStatus: () => void): Lease {
     const id = leaseId(address, tls);
     const shared = this.open.get(id) ?? {
-      client: new UsherClient({ address, tls, maxAttempts: ATTEMPTS, dnsServers: this.dnsServers }),
+      client: new UsherClient({
+        address,
+        tls,
+        maxAttempts: ATTEMPTS,
+        waitForReady: false,
+        dnsServers: this.dnsServers,
+      }),
       openedAt: performance.now(),
       users: 0,
     };

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { loadPackageDefinition, Server, ServerCredentials } from '@grpc/grpc-js';
+import { loadPackageDefinition, Metadata, Server, ServerCredentials } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { HealthImplementation } from 'grpc-health-check';
 import { onTestFinished } from 'vitest';
@@ -24,7 +24,12 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false } = {}) {
       answer(call, reply);
     },
   });
-  new HealthImplementation({ '': 'SERVING', ...(claimsUsher && { 'usher.v1.Usher': 'SERVING' }) }).addToServer(server);
+  const health = new HealthImplementation();
+  const setHealth = (status) => {
+    for (const service of claimsUsher ? ['', 'usher.v1.Usher'] : ['']) health.setStatus(service, status);
+  };
+  setHealth('SERVING');
+  health.addToServer(server);
   const pair = pki && { cert_chain: Buffer.from(pki.server.cert), private_key: Buffer.from(pki.server.key) };
   const security = pki
     ? ServerCredentials.createSsl(Buffer.from(pki.ca.cert), [pair], true)
@@ -33,11 +38,16 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false } = {}) {
     server.bindAsync('127.0.0.1:0', security, (_error, bound) => resolve(bound)),
   );
   onTestFinished(() => server.forceShutdown());
-  return { address: `127.0.0.1:${port}`, calls };
+  return { address: `127.0.0.1:${port}`, calls, setHealth };
 }
 
 export const refusing =
   (code, details = 'scripted') =>
   (_call, reply) =>
     reply({ code, details });
+export function notRunning(_call, reply) {
+  const metadata = new Metadata();
+  metadata.set('usher-not-run', 'true');
+  reply({ code: 14, details: 'GameServers are still being loaded', metadata });
+}
 export const granting = (gameServerName) => (_call, reply) => reply(null, { gameServerName, address: '203.0.113.7' });

@@ -42,7 +42,8 @@ export async function startUsher(
 function withClients(running, port, tls) {
   const address = `${running.host}:${port}`;
   const clients = [];
-  const connect = (options) => clients[clients.push(new UsherClient({ address, tls, maxAttempts: 1, ...options })) - 1];
+  const connect = (options) =>
+    clients[clients.push(new UsherClient({ address, tls, maxAttempts: 1, waitForReady: false, ...options })) - 1];
   let client, stock;
   running.child.exited.then(() => clients.forEach((each) => each.close()));
   return {

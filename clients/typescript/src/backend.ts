@@ -75,8 +75,8 @@ export class Backend {
       else if (reply.status === 'SERVING') this.become('serving');
       else {
         this.become('unready');
-        // Behind a load balancer, a new connection reaches another Pod.
-        if (wasServing) this.reconnect();
+        // Behind a load balancer, a new connection reaches another Pod. A listener may have closed the client by now.
+        if (wasServing && this.watch === watch) this.reconnect();
       }
     });
     const ended = ({ code, details }: StatusObject) => {

@@ -79,6 +79,11 @@ export class Balancer {
     return this.backends.some((backend) => backend.state === 'serving' && !tried.has(backend));
   }
 
+  /** Resolves the names again, unless that has just been done. */
+  readonly refreshSoon = (): void => {
+    if (!this.isClosed && performance.now() - this.refreshedAt > SOONEST_REFRESH_MS) this.refresh();
+  };
+
   close(): void {
     this.isClosed = true;
     clearInterval(this.timer);
@@ -124,12 +129,8 @@ export class Balancer {
   /** A Pod that leaves is usually being replaced, so look for its successor now. */
   private readonly backendChanged = (): void => {
     const hasLoss = this.backends.some(({ state }) => state === 'down' || state === 'unready');
-    if (hasLoss && performance.now() - this.refreshedAt > SOONEST_REFRESH_MS) queueMicrotask(this.refreshIfOpen);
+    if (hasLoss) queueMicrotask(this.refreshSoon);
     this.notify();
-  };
-
-  private readonly refreshIfOpen = (): void => {
-    if (!this.isClosed) this.refresh();
   };
 
   private notify(): void {

@@ -1,4 +1,4 @@
-import { isIP, isIPv6 } from 'node:net';
+import { isIP } from 'node:net';
 import { checkServerIdentity, type SecureContext } from 'node:tls';
 import {
   Client,
@@ -8,6 +8,7 @@ import {
   type Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
+import { dialling } from './dialling.js';
 import { UsherError } from './errors.js';
 import { formatTarget, type Target } from './targets.js';
 import { decodeError, type Method } from './wire.js';
@@ -30,6 +31,7 @@ export interface Sending {
 export class Channel {
   private readonly client: Client;
   private readonly calls = new Set<ClientUnaryCall>();
+  private readonly closed = new AbortController();
   private isRetired = false;
 
   constructor({ target, ip, serverName }: Route, context: SecureContext | undefined) {
@@ -38,7 +40,9 @@ export class Channel {
           checkServerIdentity: (_host, certificate) => checkServerIdentity(serverName, certificate),
         })
       : credentials.createInsecure();
-    this.client = new Client(`${isIPv6(ip) ? 'ipv6' : 'ipv4'}:${formatTarget({ ...target, host: ip })}`, security, {
+    const dial = dialling({ host: ip, port: target.port, signal: this.closed.signal });
+    this.client = new Client(dial.target, security, {
+      ...dial.options,
       'grpc.default_authority': formatTarget(target),
       // This becomes the SNI, which may not be an IP address. The certificate is checked above.
       'grpc.ssl_target_name_override': isIP(serverName) ? 'usher.invalid' : serverName,
@@ -89,7 +93,9 @@ export class Channel {
   /** Closes once its calls are answered. */
   retire(): void {
     this.isRetired = true;
-    if (this.calls.size === 0) this.client.close();
+    if (this.calls.size > 0) return;
+    this.client.close();
+    this.closed.abort();
   }
 
   cancelCalls(): void {

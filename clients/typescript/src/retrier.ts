@@ -12,6 +12,7 @@ const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
 const DEFAULT_ATTEMPTS = 5;
 const DEFAULT_RETRY_RATIO = 0.2;
 const BACKOFF = { firstMs: 120, longestMs: 2000 };
+const RESOLVE_WHILE_WAITING_MS = 500;
 
 interface Plan<Request, Reply> extends CallOptions {
   readonly method: Method<Request, Reply>;
@@ -27,6 +28,8 @@ interface Progress {
   readonly signal: AbortSignal | undefined;
   readonly tried: Set<Backend>;
   mayHaveRun: boolean;
+  /** What an unready Pod answered. The call then waits for one that is serving. */
+  refusal?: UsherError;
 }
 
 /** How a lost connection shows, depending on when it was lost. */
@@ -36,6 +39,7 @@ const isTransient = ({ code, message }: UsherError): boolean =>
 /** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
 export class Retrier {
   private readonly budget: RetryBudget;
+  private readonly waitsForReady: boolean;
   private readonly untilStatusChanges = new Sleeper();
 
   constructor(
@@ -43,6 +47,7 @@ export class Retrier {
     private readonly options: ClientOptions,
   ) {
     this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO);
+    this.waitsForReady = options.waitForReady ?? true;
     balancer.listeners.add(this.untilStatusChanges.wake);
   }
 
@@ -75,7 +80,11 @@ export class Retrier {
         // Agones ignores the key, so a call that may have run there must not be repeated.
         const isSafe = !error.outcomeUnknown || backend?.isUsher === true;
         const isAllowed = attempt < (this.options.maxAttempts ?? DEFAULT_ATTEMPTS) && !signal?.aborted;
-        if (!isTransient(error) || !isSafe || !isAllowed || this.balancer.isClosed || !this.budget.spend()) {
+        // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
+        const willWait = this.waitsForReady && this.balancer.status.state !== 'up';
+        const mayRetry = isTransient(error) && isSafe && isAllowed && !this.balancer.isClosed;
+        if (willWait && backend?.state === 'unready') progress.refusal = error;
+        if (!mayRetry || !(willWait || this.budget.spend())) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
           error.outcomeUnknown = progress.mayHaveRun;
           throw error;
@@ -87,16 +96,21 @@ export class Retrier {
     }
   }
 
-  private async choose({ deadline, signal, tried, mayHaveRun }: Progress): Promise<Backend> {
+  private async choose({ deadline, signal, tried, mayHaveRun, refusal }: Progress): Promise<Backend> {
+    const isEligible = ({ isUsher, state }: Backend) => (isUsher || !mayHaveRun) && (!refusal || state === 'serving');
     for (;;) {
       if (signal?.aborted) throw new UsherError('CANCELLED', 'the call was aborted');
       if (this.balancer.isClosed) throw new UsherError('CANCELLED', 'the client is closed');
-      const backend = this.balancer.pick(tried, ({ isUsher }) => isUsher || !mayHaveRun);
+      const backend = this.balancer.pick(tried, isEligible);
       if (backend) return backend;
       const { state, cause } = this.balancer.status;
-      if (state !== 'connecting') throw new UsherError('UNAVAILABLE', cause || 'no Usher replica is serving');
-      if (Date.now() >= deadline) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
-      await this.untilStatusChanges.sleep(deadline - Date.now(), signal);
+      const msLeft = deadline - Date.now();
+      if (state !== 'connecting' && (msLeft <= 0 || !this.waitsForReady)) {
+        throw new UsherError('UNAVAILABLE', refusal?.message ?? (cause || 'no Usher replica is serving'));
+      }
+      if (msLeft <= 0) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
+      this.balancer.refreshSoon();
+      await this.untilStatusChanges.sleep(Math.min(msLeft, RESOLVE_WHILE_WAITING_MS), signal);
     }
   }
 }

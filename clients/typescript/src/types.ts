@@ -114,6 +114,8 @@ export interface ClientOptions {
   timeoutMs?: number | undefined;
   /** Attempts per call. The default is 5; 1 turns retries off. */
   maxAttempts?: number | undefined;
+  /** With no usable address, wait for one until the deadline. The default is true; false fails at once. */
+  waitForReady?: boolean | undefined;
   /** Retries earned by each call, on top of a reserve of 100. The default is 0.2. */
   retryRatio?: number | undefined;
   /** How often names are resolved and TLS files are read. The default is 3 s. */
