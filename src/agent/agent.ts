@@ -135,7 +135,7 @@ export class Agent {
 
   private follow<T>(source: Source<T>, target: Omit<MirrorTarget<T>, 'report'>): void {
     const mirror = new Mirror({ ...target, report: this.setup.report });
-    const reflector = new Reflector(this.setup.api, source, mirror);
+    const reflector = new Reflector(this.setup.api, { ...source, isLasting: true }, mirror);
     this.watches.push({ resource: target.resource, mirror, stop: reflector.stop.bind(reflector) });
   }
 

@@ -1,9 +1,11 @@
+import type { EventEmitter } from 'node:events';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { buildConnector, Client, Pool, type Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
 import { exchange, TransportError, type ApiReply, type ApiRequest, type Receiver } from './api-exchange.js';
 import type { Connection, Credentials } from './credentials.js';
 import { ConnectionRaces } from './connection-races.js';
+import { PING_EVERY_MS } from './watch-terms.js';
 
 const CONNECT_TIMEOUT_MS = 2000;
 /** Below the idle limits of cloud load balancers, which drop a connection without telling. */
@@ -27,7 +29,7 @@ async function inService(ask: () => Promise<ApiReply>): Promise<ApiReply> {
   }
 }
 
-/** HTTP/1.1 to the API server: a keep-alive pool for requests, and a connection of its own for each stream. */
+/** The way to the API server: a pool of HTTP/1.1 connections for requests, and a connection of its own for each stream. */
 export class ApiClient {
   /** When the API server last answered anything. */
   answeredAt = -Infinity;
@@ -35,6 +37,7 @@ export class ApiClient {
   readonly restoreListeners = new Set<() => void>();
   private readonly pausedUntil = new Map<string, number>();
   private readonly races = new ConnectionRaces();
+  private readonly keptClients: Client[] = [];
   private session: Session | undefined;
   private refreshing: Promise<Session> | undefined;
   private pool: Pool | undefined;
@@ -70,15 +73,21 @@ export class ApiClient {
   stream(path: string, timeoutMs: number, signal: AbortSignal, receiver: Receiver): Promise<ApiReply> {
     return inService(async () => {
       const session = this.freshSession ?? (await this.refresh());
-      const client = new Client(this.origin, this.optionsFor(session));
+      const { pinged } = receiver;
+      const client = pinged ? this.pingingClient(session) : new Client(this.origin, this.optionsFor(session));
       const close = () => void client.destroy();
       signal.addEventListener('abort', close);
       if (signal.aborted) close();
+      if (pinged) (client as EventEmitter).on('ping', pinged);
+      let isWorthKeeping = false;
       try {
-        return await this.send(client, session, { method: 'GET', path, timeoutMs }, receiver);
+        const reply = await this.send(client, session, { method: 'GET', path, timeoutMs }, receiver);
+        isWorthKeeping = reply.status === 200 && !signal.aborted && session.tls === this.session?.tls;
+        return reply;
       } finally {
         signal.removeEventListener('abort', close);
-        close();
+        if (pinged && isWorthKeeping) this.keptClients.push(client.removeAllListeners('ping'));
+        else close();
       }
     });
   }
@@ -91,10 +100,21 @@ export class ApiClient {
   retirePool(): void {
     this.pool?.close().catch(() => undefined);
     this.pool = undefined;
+    this.dropKeptClients();
   }
 
   close(): void {
     void this.pool?.destroy();
+    this.dropKeptClients();
+  }
+
+  private pingingClient(session: Session): Client {
+    const options = { ...this.optionsFor(session, true), pingInterval: PING_EVERY_MS };
+    return this.keptClients.pop() ?? new Client(this.origin, options);
+  }
+
+  private dropKeptClients(): void {
+    for (const client of this.keptClients.splice(0)) void client.destroy();
   }
 
   private async requestOnce(request: ApiRequest): Promise<ApiReply> {
@@ -114,9 +134,9 @@ export class ApiClient {
     }
   }
 
-  private optionsFor({ tls }: Session): Client.Options {
+  private optionsFor({ tls }: Session, allowH2 = false): Client.Options {
     return {
-      connect: this.races.around(buildConnector({ ...tls, timeout: CONNECT_TIMEOUT_MS })),
+      connect: this.races.around(buildConnector({ ...tls, allowH2, timeout: CONNECT_TIMEOUT_MS })),
       keepAliveTimeout: IDLE_SOCKET_MS,
       // Each exchange keeps its own time, more exactly.
       headersTimeout: 0,

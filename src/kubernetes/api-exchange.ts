@@ -32,6 +32,8 @@ export interface ApiReply {
 export interface Receiver {
   opened(): void;
   push(chunk: Buffer): void;
+  /** Asks for HTTP/2 on a connection that is kept for the next stream, and is told of each ping that is answered. */
+  readonly pinged?: (() => void) | undefined;
 }
 
 export class TransportError extends Error {

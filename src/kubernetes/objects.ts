@@ -36,3 +36,10 @@ export const pathOf = (prefix: string, resource: string, namespace: string, name
   [prefix, ...(namespace ? ['namespaces', encodeURIComponent(namespace)] : []), resource]
     .concat(name === undefined ? [] : encodeURIComponent(name))
     .join('/');
+
+/** A 404 for a whole collection means that its CRD is absent, which the API server's own words do not say. */
+export function describeMissing(path: string, cause: string): string {
+  const [, group, resource] = /^\/apis\/([^/]+)\/.*\/([^/]+)$/.exec(path) ?? [];
+  if (!group || !resource) return cause;
+  return `the CRD ${resource}.${group} is not installed; install Agones, or set crds.install=true in Usher's chart: ${cause}`;
+}

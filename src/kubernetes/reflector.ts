@@ -7,12 +7,9 @@ import type { ApiClient } from './api-client.js';
 import { describeReply, TransportError, type Receiver } from './api-exchange.js';
 import { LineSplitter } from './line-splitter.js';
 import { ListSplitter } from './list-splitter.js';
-import type { KubernetesObject } from './objects.js';
+import { describeMissing, type KubernetesObject } from './objects.js';
+import { briefWatch, lastingWatch } from './watch-terms.js';
 
-/** The API server ends each watch after about this long, so a watch that outlasts it has gone silent. */
-const WATCH_SECONDS = 15;
-const WATCH_SPREAD_SECONDS = 5;
-const SILENCE_GRACE_MS = 4000;
 const WATCH_HEADERS_TIMEOUT_MS = 5000;
 const LIST_TIMEOUT_MS = 65_000;
 const LIST_SILENCE_MS = 20_000;
@@ -35,6 +32,8 @@ export interface Source<T> {
   readonly consistent?: boolean;
   /** Ask for the store's revision with each watch. A watch from a version that a restore has lost stays silent. */
   readonly checksRevision?: boolean;
+  /** Watch for minutes at a time, over a connection that is kept and pinged. */
+  readonly isLasting?: boolean;
   decode(object: never): T;
 }
 
@@ -172,7 +171,8 @@ export class Reflector<T> {
     if (isRefused && this.setbacks >= REFUSALS_BEFORE_RELIST) this.mustList = true;
     // One connection that fails at once is routine while API servers restart in turn.
     const isBlip = error instanceof TransportError && this.setbacks <= 1 && performance.now() - begun < QUIET_MS;
-    if (!isBlip) this.watcher.failing({ kind, cause });
+    if (!isBlip)
+      this.watcher.failing({ kind, cause: kind === 'missing' ? describeMissing(this.source.path, cause) : cause });
     return Math.max(retryInMs, this.backoff(isRefused ? REFUSED_BACKOFF : BACKOFF));
   }
 
@@ -185,7 +185,7 @@ export class Reflector<T> {
     const { signal } = this.exchange;
     const search = new URLSearchParams({ ...this.source.query, ...query }).toString();
     const reply = await this.api.stream(`${this.source.path}?${search}`, timeoutMs, signal, {
-      opened: receiver.opened.bind(receiver),
+      ...receiver,
       push(chunk) {
         if (!signal.aborted) receiver.push(chunk);
       },
@@ -231,7 +231,8 @@ export class Reflector<T> {
 
   /** Resolves when the stream ends or breaks, since it can then be resumed. */
   private async watch(): Promise<void> {
-    const seconds = WATCH_SECONDS + Math.floor(Math.random() * WATCH_SPREAD_SECONDS);
+    const { isLasting } = this.source;
+    const { seconds, silenceMs } = isLasting ? lastingWatch() : briefWatch();
     const query = {
       watch: 'true',
       resourceVersion: this.version ?? '',
@@ -243,6 +244,7 @@ export class Reflector<T> {
     });
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
+    const alive = isLasting ? () => void cutOff?.refresh() : undefined;
     try {
       await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
         opened: () => {
@@ -253,14 +255,16 @@ export class Reflector<T> {
             this.watcher.listStarted();
             this.exchange.abort();
           }
-          cutOff = setTimeout(this.abandonSilentWatch, seconds * 1000 + SILENCE_GRACE_MS);
+          cutOff = setTimeout(this.abandonSilentWatch, silenceMs);
           this.isWatching = true;
           this.watcher.failing(undefined);
         },
         push: (chunk) => {
           this.heardAt = performance.now();
+          alive?.();
           lines.push(chunk);
         },
+        pinged: alive,
       });
     } catch (error) {
       if (openedAt === Infinity || !(error instanceof TransportError)) throw error;

@@ -10,6 +10,7 @@ import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
 import { MemoryStore } from '../../dist/memory/memory-store.js';
 import { request, seats, server } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { faultyLink } from '../support/network.js';
 import { countBy, times, until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
@@ -155,5 +156,19 @@ describeWith(CONTROL_PLANE, 'the Kubernetes store', () => {
     setState: (namespace, name, state) => cluster.patchServer(namespace, name, { status: { state } }),
     remove: (namespace, name) => cluster.must('DELETE', serversPath(namespace, name)),
     addCordonedNode: (name, labels) => cluster.addNode({ name, labels, unschedulable: true }),
+  });
+
+  it('renews a lasting watch on the connection that it has', async () => {
+    const link = await faultyLink(cluster.port);
+    const kubeconfig = cluster.kubeconfig();
+    const connection = await locateCluster({ kubeconfig });
+    const api = new ApiClient({ ...connection, server: new URL(`https://127.0.0.1:${link.port}`) }, 'test');
+    onTestFinished(() => api.close());
+    const receiver = { opened() {}, push() {}, pinged() {} };
+    const watch = () =>
+      api.stream(`${serversPath('')}?watch=true&timeoutSeconds=1`, 5000, new AbortController().signal, receiver);
+    const first = await watch();
+    const { connections } = link;
+    expect([first.status, (await watch()).status, link.connections]).toEqual([200, 200, connections]);
   });
 });
