@@ -4,7 +4,7 @@ import { idOf } from '../allocation/game-server.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Report } from '../allocator/report.js';
 import type { CallRecord } from '../server/api.js';
-import type { ReloadReport } from '../tls/reloading.js';
+import type { GateReport } from '../tls/gate.js';
 import { boundedWarning, type Log } from './log.js';
 import { Metrics, type Sample } from './registry.js';
 import { watchTelemetry } from './watch-telemetry.js';
@@ -56,7 +56,7 @@ export function allocatorTelemetry(log: Log) {
   );
   const warnOfRefusal = boundedWarning(log, 'refused a connection');
 
-  const report: Report & ReloadReport = {
+  const report: Report & GateReport = {
     ...watchTelemetry(log, metrics),
     wrote(outcome, seconds) {
       writes.observe({ outcome }, seconds);
@@ -79,6 +79,9 @@ export function allocatorTelemetry(log: Log) {
     reloadFailed(setting, cause) {
       countBadReload(setting);
       log.error({ setting, cause }, 'bad files');
+    },
+    expired({ role, file, seconds }) {
+      log.error({ role, file, expiredAt: new Date(seconds * 1000) }, `the ${role} certificate has expired`);
     },
   };
 
@@ -123,9 +126,14 @@ export function allocatorTelemetry(log: Log) {
       local
         .fleets()
         .flatMap(({ namespace, fleet, states }) =>
-          Array.from(states, ([state, count]): Sample => [{ namespace, fleet, state }, count]),
+          Array.from(states, ([state, count]): Sample => [
+            { namespace, gameserver_namespace: namespace, fleet, state },
+            count,
+          ]),
         );
-    metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, ['namespace', 'fleet', 'state']);
+    // The Prometheus operator overwrites `namespace`, so it has a twin.
+    const labels = ['namespace', 'gameserver_namespace', 'fleet', 'state'];
+    metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
     metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
     metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);
     metrics.gauge('give_backs_pending', 'Unanswered grants not yet given back.', () => gauges().giveBacks);

@@ -2,12 +2,27 @@ import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 
 export type Sample = readonly [labels: Record<string, string>, value: number];
 
+/** An idle process wakes this often to sample its event loop. */
+const LAG_SAMPLE_MS = 100;
+
+/** prom-client reports the whole time between two samples as lag. */
+function subtractSampleInterval(registry: Registry): void {
+  for (const statistic of ['min', 'max', 'mean', 'p50', 'p90', 'p99']) {
+    const gauge = registry.getSingleMetric(`usher_nodejs_eventloop_lag_${statistic}_seconds`) as Gauge;
+    const set = gauge.set.bind(gauge);
+    gauge.set = (...args: unknown[]) => {
+      set(Math.max(0, (args.at(-1) as number) - LAG_SAMPLE_MS / 1000));
+    };
+  }
+}
+
 /** A Prometheus registry whose own metrics all start with usher_. */
 export class Metrics {
   readonly registry = new Registry();
 
   constructor() {
-    collectDefaultMetrics({ register: this.registry, prefix: 'usher_', eventLoopMonitoringPrecision: 100 });
+    collectDefaultMetrics({ register: this.registry, prefix: 'usher_', eventLoopMonitoringPrecision: LAG_SAMPLE_MS });
+    subtractSampleInterval(this.registry);
   }
 
   /** With `values`, each starts at 0, so that alerts on an increase see the first one. */

@@ -5,10 +5,16 @@ import { Reloading, type ReloadReport } from './reloading.js';
 import { serverCertificateIn, type ServerCertificate } from './server-certificate.js';
 import { verifyClient } from './verify-client.js';
 
+const EXPIRY_CHECK_MS = 1000;
+
 export interface CertificateExpiry {
   readonly role: 'server' | 'client-ca';
   readonly file: string;
   readonly seconds: number;
+}
+
+export interface GateReport extends ReloadReport {
+  expired(certificate: CertificateExpiry): void;
 }
 
 /** The server's certificate and the clients that it trusts, both following their files. */
@@ -17,17 +23,27 @@ export class Gate {
   readonly listeners = new Set<() => void>();
   private readonly server: Reloading<ServerCertificate>;
   private readonly clientCas: Reloading<ClientCas> | undefined;
+  private readonly expiryTimer: NodeJS.Timeout;
+  private unexpired: CertificateExpiry[];
 
   /** Without `clientCaDir`, every client is admitted. */
-  constructor(tlsDir: string, clientCaDir: string | undefined, report: ReloadReport) {
+  constructor(
+    tlsDir: string,
+    clientCaDir: string | undefined,
+    private readonly report: GateReport,
+  ) {
     this.server = new Reloading(serverCertificateIn(tlsDir), report);
     this.clientCas = clientCaDir === undefined ? undefined : new Reloading(clientCasIn(clientCaDir), report);
     for (const source of [this.server, this.clientCas]) {
       if (!source) continue;
       source.onChange = () => {
+        this.unexpired = this.expiries();
         for (const listener of this.listeners) listener();
       };
     }
+    this.unexpired = this.expiries();
+    this.reportExpired();
+    this.expiryTimer = setInterval(this.reportExpired.bind(this), EXPIRY_CHECK_MS).unref();
   }
 
   get wantsClientCertificate(): boolean {
@@ -56,7 +72,15 @@ export class Gate {
   }
 
   close(): void {
+    clearInterval(this.expiryTimer);
     this.server.close();
     this.clientCas?.close();
+  }
+
+  /** Clients hang up on an expired certificate without saying why, so nothing else would show it. */
+  private reportExpired(): void {
+    const now = Date.now() / 1000;
+    for (const each of this.unexpired) if (each.seconds < now) this.report.expired(each);
+    this.unexpired = this.unexpired.filter(({ seconds }) => seconds >= now);
   }
 }

@@ -25,6 +25,12 @@ describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
     const page = (await dev.probe('/metrics')).text;
     const used = [...rules.map(({ expr }) => expr), ...queries].join(' ').match(/\b(?:usher|agones)_\w+/g);
     expect(used.filter((name) => !page.includes(`# TYPE ${name.replace(/_(?:bucket|count|sum)$/, '')} `))).toEqual([]);
+    // The Prometheus operator overwrites these two labels.
+    expect(
+      [...rules.map(({ expr }) => expr), ...queries].filter((expr) =>
+        /by \([^)]*\b(?:endpoint|namespace)\b/.test(expr),
+      ),
+    ).toEqual([]);
     const runbook = fs.readFileSync(path.join(ROOT, 'docs/operations.md'), 'utf8');
     expect(rules.filter(({ alert }) => !runbook.includes(alert))).toEqual([]);
 

@@ -54,7 +54,7 @@ groups:
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} refused an update of {{ $labels.setting }}.' }
       - alert: UsherPeerDown
-        expr: max by (policy, endpoint) (usher_peer_up{SCOPE}) == 0
+        expr: max by (policy, peer_endpoint) (usher_peer_up{SCOPE}) == 0
         for: 2m
         labels: { severity: warning }
-        annotations: { summary: 'No replica can use policy {{ $labels.policy }} at {{ $labels.endpoint }}.' }
+        annotations: { summary: 'No replica can use policy {{ $labels.policy }} at {{ $labels.peer_endpoint }}.' }

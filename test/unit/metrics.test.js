@@ -1,0 +1,44 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, it } from 'vitest';
+import { allocatorTelemetry } from '../../dist/telemetry/allocator-telemetry.js';
+import { peerTelemetry } from '../../dist/telemetry/peer-telemetry.js';
+import { sumMetric } from '../support/http.js';
+
+const OPERATOR_LABELS = ['namespace', 'endpoint', 'service', 'pod', 'container', 'job', 'instance'];
+
+describe('the metrics', () => {
+  const { metrics, gaugeAllocator } = allocatorTelemetry({});
+  const fleets = ['a', 'b'].map((namespace) => ({ namespace, fleet: 'arena', states: new Map([['Ready', 1]]) }));
+  gaugeAllocator({ fleets: () => fleets }, () => ({ calls: 0, lanes: 1, giveBacks: 0, staleSeconds: 0 }));
+  const peers = ['x:443', 'y:443'].map((endpoint) => ({
+    namespace: 'a',
+    policy: 'p',
+    cluster: 'c',
+    endpoint,
+    state: 'up',
+  }));
+  peerTelemetry({}, metrics, () => peers);
+
+  it('stay apart without the labels that the Prometheus operator sets, and keep those labels', async () => {
+    for (const { name, values } of await metrics.registry.getMetricsAsJSON()) {
+      const series = values.map(({ metricName, labels }) =>
+        JSON.stringify([metricName, Object.entries(labels).filter(([label]) => !OPERATOR_LABELS.includes(label))]),
+      );
+      expect(new Set(series).size, name).toBe(series.length);
+    }
+    const page = await metrics.registry.metrics();
+    expect([
+      sumMetric(page, 'usher_gameservers', '{namespace="a"'),
+      sumMetric(page, 'usher_peer_up', ',endpoint="x:443"'),
+    ]).toEqual([1, 1]);
+  });
+
+  it('count as event-loop lag only the time beyond the sampling interval', async () => {
+    await sleep(1000);
+    for (const end = performance.now() + 500; performance.now() < end;);
+    await sleep(250);
+    const page = await metrics.registry.metrics();
+    const lag = (statistic) => sumMetric(page, `usher_nodejs_eventloop_lag_${statistic}_seconds`);
+    expect([lag('min') < 0.09, lag('max') > 0.3]).toEqual([true, true]);
+  });
+});
