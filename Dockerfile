@@ -24,7 +24,9 @@ USER 1000
 FROM runtime AS relay
 ARG AGENT_HOST=usher-agent.usher.svc
 ENV AGENT_HOST=$AGENT_HOST
-ENTRYPOINT ["usher", "relay"]
+# One copy runs in every game's Pod, so these trade speed that it does not need for memory.
+ENV UV_THREADPOOL_SIZE=1 MALLOC_ARENA_MAX=1
+ENTRYPOINT ["node", "--lite-mode", "--single-threaded", "--v8-pool-size=1", "--disable-sigusr1", "--expose-gc", "/app/dist/relay.cjs"]
 CMD []
 
 FROM runtime AS usher

@@ -1,8 +1,9 @@
-// Generates types from the protos, compiles the server and the client, and builds the descriptors that gRPC reflection serves.
+// Generates types from the protos, compiles the server and the client, bundles the relay, and builds the descriptors that gRPC reflection serves.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import { buildSync } from 'esbuild';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const require = createRequire(import.meta.url);
@@ -24,6 +25,16 @@ try {
   const protos = ['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'];
   run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
   run('typescript', 'tsc', '--build');
+  buildSync({
+    entryPoints: ['dist/cli/relay-main.js'],
+    outfile: 'dist/relay.cjs',
+    bundle: true,
+    platform: 'node',
+    packages: 'external',
+    // A real import() would start the ES module loader.
+    supported: { 'dynamic-import': false },
+    logLevel: 'warning',
+  });
   run(
     '@bufbuild/buf',
     'buf',

@@ -74,6 +74,7 @@ export class Game {
 
   /** Does what is due without a call. It goes by what is stored, so a restart forgets none of it. */
   tick(now: number): void {
+    if (this.pod.isStarting) this.vitals.stillStarting(now);
     const chore = this.usesAgent && now >= this.nextChoreAt ? this.startChore(now) : undefined;
     if (!chore) return;
     this.nextChoreAt = Infinity;
@@ -86,7 +87,8 @@ export class Game {
 
   private startChore(now: number): Promise<unknown> | undefined {
     const { current, isWatched, isGone, listeners } = this.record;
-    if (current && !isOver(current) && this.vitals.isOverdue(current.health, now)) return this.markUnhealthy();
+    if (current && !isOver(current) && this.vitals.isOverdue(current.health, this.pod, now))
+      return this.markUnhealthy();
     if (current && isReservationOver(current, Date.now()))
       return this.editor.apply(endReservation(this.setting, Date.now()));
     return !isWatched && !isGone && (!current || listeners.size > 0) ? this.record.view() : undefined;
@@ -94,7 +96,7 @@ export class Game {
 
   private async markUnhealthy(): Promise<void> {
     const ifStillSilent = (server: ServedServer) =>
-      this.vitals.isOverdue(server.health, performance.now()) ? end('Unhealthy')(server, server) : server;
+      this.vitals.isOverdue(server.health, this.pod, performance.now()) ? end('Unhealthy')(server, server) : server;
     const server = await this.editor.apply(ifStillSilent);
     if (server.state !== 'Unhealthy') return;
     this.setup.report.markedUnhealthy(idOf(server));

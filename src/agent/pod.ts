@@ -1,5 +1,7 @@
 import type { KubernetesObject, Maybe } from '../kubernetes/objects.js';
 
+const AGONES_SIDECAR = 'agones-gameserver-sidecar';
+
 export interface PodPort {
   readonly name?: string;
   readonly protocol?: string;
@@ -24,11 +26,21 @@ export interface Pod {
   /** A finished Pod still shows its address, though it has given it up. */
   readonly isFinished: boolean;
   readonly isTerminating: boolean;
+  /** Init containers are still at work, or an image is being pulled. */
+  readonly isStarting: boolean;
+  /** Health checks begin with the kubelet's first probe of /gshealthz. Under Agones, a game without one gets none. */
+  readonly awaitsProbe: boolean;
   readonly ports: readonly PodPort[];
   readonly owner: Owner | undefined;
 }
 
-type Containers = Maybe<readonly { readonly ports?: Maybe<readonly PodPort[]> }[]>;
+interface Container {
+  readonly name: string;
+  readonly ports?: Maybe<readonly PodPort[]>;
+  readonly livenessProbe?: { readonly httpGet?: { readonly path?: string } };
+}
+
+type Containers = Maybe<readonly Container[]>;
 
 export interface PodJson extends KubernetesObject {
   readonly spec?: {
@@ -45,6 +57,7 @@ export function decodePod({ metadata, spec, status }: PodJson): Pod {
     ({ kind, apiVersion }) => kind === 'GameServer' && apiVersion.startsWith('agones.dev/'),
   );
   const owner = owners?.length === 1 ? owners[0] : undefined;
+  const containers = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];
   return {
     namespace,
     name,
@@ -54,7 +67,11 @@ export function decodePod({ metadata, spec, status }: PodJson): Pod {
     usesHostNetwork: spec?.hostNetwork ?? false,
     isFinished: status?.phase === 'Succeeded' || status?.phase === 'Failed',
     isTerminating: Boolean(metadata.deletionTimestamp),
-    ports: [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])].flatMap(({ ports }) => ports ?? []),
+    isStarting: status?.phase === 'Pending',
+    awaitsProbe: containers.some(
+      (each) => each.name === AGONES_SIDECAR || each.livenessProbe?.httpGet?.path === '/gshealthz',
+    ),
+    ports: containers.flatMap(({ ports }) => ports ?? []),
     owner: owner && { namespace, name: owner.name, uid: owner.uid },
   };
 }

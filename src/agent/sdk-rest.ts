@@ -86,6 +86,7 @@ export class SdkRest {
     socket.once('close', closed.abort.bind(closed));
     const open = async () => {
       const send = await acceptWebSocket(request, socket, head);
+      if (!send) throw new UsherError('CANCELLED', 'the WebSocket handshake was not completed');
       return (message: object) => send(watchLine(message));
     };
     const outlet = { signal: closed.signal, cut: () => socket.destroy() };

@@ -63,7 +63,11 @@ export class Sdk {
 
   /** The answer to the kubelet's probe of the game. */
   isHealthy(sender: Sender): Promise<boolean> {
-    return this.call('Probe', sender, ({ record }) => record.current?.state !== 'Unhealthy', 'ping');
+    const answer = ({ vitals, record }: Game) => {
+      vitals.probed(performance.now());
+      return record.current?.state !== 'Unhealthy';
+    };
+    return this.call('Probe', sender, answer, 'ping');
   }
 
   node(sender: Sender): Promise<object> {

@@ -1,4 +1,4 @@
-import { LAST_ALLOCATED, merged, type GameServer } from '../allocation/game-server.js';
+import { LAST_ALLOCATED, MAX_LIST_CAPACITY, merged, type GameServer } from '../allocation/game-server.js';
 import { decodeGameServer, encodePatch, type GameServerJson } from '../kubernetes/game-server-json.js';
 import type { Maybe } from '../kubernetes/objects.js';
 
@@ -28,6 +28,8 @@ export interface ServedServer extends GameServer {
   readonly deletedAt: number;
   readonly health: HealthRules;
   readonly declaredPorts: readonly DeclaredPort[];
+  /** The Agones chart can raise the CRD's limit, which shows only in the capacities that the CRD has let in. */
+  readonly listCapacityLimit: number;
   /** In milliseconds since 1970. */
   readonly reservedUntil: number | undefined;
   readonly writeId: string | undefined;
@@ -74,6 +76,10 @@ export function decodeServedServer(json: ServedServerJson): ServedServer {
       initialDelaySeconds: initialDelaySeconds ?? 5,
     },
     declaredPorts: spec?.ports ?? [],
+    listCapacityLimit: [...declared.lists.values(), ...stored.lists.values()].reduce(
+      (limit, { capacity }) => Math.max(limit, capacity),
+      MAX_LIST_CAPACITY,
+    ),
     reservedUntil: status?.reservedUntil ? Date.parse(status.reservedUntil) : undefined,
     writeId: metadata.annotations?.[WRITE_ANNOTATION],
     stored,

@@ -1,5 +1,5 @@
 import { quote, UsherError } from '../allocation/errors.js';
-import { MAX_LIST_CAPACITY, type Counter, type List } from '../allocation/game-server.js';
+import type { Counter, List } from '../allocation/game-server.js';
 import { wasAllocatedSince, type Edit, type ServedServer } from './served-server.js';
 
 // Games look for "not found", "out of range" and "already exists" in these messages.
@@ -57,8 +57,8 @@ export const updateList =
   (server, seen) => {
     const list = listOf(server, name);
     const capacity = Number(update.capacity ?? list.capacity);
-    if (capacity < 0 || capacity > MAX_LIST_CAPACITY)
-      throw outOfRange(`a capacity must be from 0 to ${MAX_LIST_CAPACITY}`);
+    if (capacity < 0 || capacity > server.listCapacityLimit)
+      throw outOfRange(`a capacity must be from 0 to ${server.listCapacityLimit}`);
     const wanted = new Set(update.values ?? list.values);
     const known = new Set((wasAllocatedSince(server, seen) ? seen : server).lists.get(name)?.values);
     const kept = list.values.filter((value) => wanted.has(value) || !known.has(value));

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { addSettings } from './flags.js';
 import { AGENT_SETTINGS } from './sdk-settings.js';
-import { addSettings } from './settings.js';
 import { stopOnSignal } from './signals.js';
 
 export function agentCommand(command: Command): void {

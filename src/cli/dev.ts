@@ -3,9 +3,9 @@ import type { Command } from 'commander';
 import { messageOf } from '../allocation/errors.js';
 import { LOOPBACK_NAMES } from './certs.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './dev-certificates.js';
-import { as, repeated } from './flags.js';
+import { addSettings, as, repeated } from './flags.js';
 import { API_SETTINGS, DEFAULT_PORT } from './server-settings.js';
-import { addSettings, duration, integer, ipAddress, limit, port, type Kind } from './settings.js';
+import { duration, integer, ipAddress, limit, port, type Kind } from './settings.js';
 import { stopOnSignal } from './signals.js';
 
 const DEV_SETTINGS = {

@@ -1,28 +1,5 @@
 #!/usr/bin/env node
-import { Command } from 'commander';
-import { messageOf, printable } from '../allocation/errors.js';
-import { agentCommand } from './agent.js';
-import { allocateCommand } from './allocate.js';
-import { capacityCommand } from './capacity.js';
-import { certsCommand } from './certs.js';
-import { devCommand } from './dev.js';
-import { relayCommand } from './relay.js';
-import { serveCommand } from './serve.js';
-import { VERSION } from './version.js';
+import { catchSignals } from './signals.js';
 
-// Each command imports what it needs only when it runs, so that none pays for another's libraries.
-const program = new Command('usher').description('A game-server allocator for Kubernetes').version(VERSION);
-serveCommand(program.command('serve'));
-devCommand(program.command('dev'));
-allocateCommand(program.command('allocate'));
-capacityCommand(program.command('capacity'));
-certsCommand(program.command('certs'));
-agentCommand(program.command('agent'));
-relayCommand(program.command('relay'));
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  console.error(`usher: ${printable(messageOf(error))}`);
-  process.exit(1);
-}
+catchSignals({ isService: ['serve', 'dev', 'agent', 'relay'].includes(process.argv[2] ?? '') });
+await import('./program.js');

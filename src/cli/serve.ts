@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
+import { addSettings } from './flags.js';
 import { SERVE_SETTINGS, UNUSED_SETTINGS } from './server-settings.js';
-import { addSettings } from './settings.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 

@@ -44,6 +44,12 @@ export const API_SETTINGS = {
     help: 'what to do with unknown JSON fields',
   },
   READINESS_SHUTDOWN_DURATION: { kind: duration, default: '0s', help: 'how long to serve, not ready, after SIGTERM' },
+  SHUTDOWN_TIMEOUT: {
+    kind: positiveDuration,
+    // The Agones chart kills its allocator 9 s after the drain.
+    default: '8s',
+    help: 'time after that for calls under way, of which half, or 10s at most, is kept for give-backs',
+  },
   MAX_CONNECTION_AGE: { kind: limit, default: '5m', help: 'connections are renewed after this, ±10%; 0 for never' },
   MAX_CONNECTION_AGE_GRACE: {
     kind: positiveDuration,

@@ -1,5 +1,4 @@
 import { isIP } from 'node:net';
-import { Option, type Command } from 'commander';
 import { quote } from '../allocation/errors.js';
 import { isNamespace, isSubdomain } from '../allocation/labels.js';
 import { parseBoolean } from '../input/boolean.js';
@@ -98,27 +97,18 @@ export const logLevel: Kind<(typeof LEVELS)[number]> = {
 
 export const flagOf = (name: string): string => `--${name.toLowerCase().replaceAll('_', '-')}`;
 
-function optionFor(name: string, { kind, help, default: fallback }: Setting<unknown>): Option {
-  const value = kind === boolean ? `[${kind.placeholder}]` : `<${kind.placeholder}>`;
-  return new Option(`${flagOf(name)} ${value}`, fallback ? `${help} (default: ${fallback})` : help);
-}
-
-/** Gives the command a flag for each setting. Returns a function that reads them: flag, then variable, then default. */
-export function addSettings<Table extends SettingsTable>(command: Command, table: Table): () => SettingsOf<Table> {
-  const options = Object.entries(table).map(([name, setting]) => ({ name, setting, option: optionFor(name, setting) }));
-  for (const { option } of options) command.addOption(option);
-  command.addHelpText('after', '\nEach setting is also an environment variable: --log-level is LOG_LEVEL.');
-
-  return () => {
-    const values = options.map(({ name, setting, option }) => {
-      const flag = command.getOptionValue(option.attributeName()) as string | true | undefined;
-      const given = [flag?.toString(), process.env[name], setting.default].map((each) => each?.trim()).find(Boolean);
-      const value = given === undefined ? undefined : setting.kind.parse(given);
-      if (given !== undefined && value === undefined) {
-        throw new Error(`${name} (${flagOf(name)}) must be ${setting.kind.hint}, not ${quote(given)}`);
-      }
-      return [name, value];
-    });
-    return Object.fromEntries(values) as SettingsOf<Table>;
-  };
+/** Takes each setting from its flag, else its variable, else its default. */
+export function readSettings<Table extends SettingsTable>(
+  table: Table,
+  flagFor: (name: string) => string | undefined,
+): SettingsOf<Table> {
+  const values = Object.entries(table).map(([name, setting]) => {
+    const given = [flagFor(name), process.env[name], setting.default].map((each) => each?.trim()).find(Boolean);
+    const value = given === undefined ? undefined : setting.kind.parse(given);
+    if (given !== undefined && value === undefined) {
+      throw new Error(`${name} (${flagOf(name)}) must be ${setting.kind.hint}, not ${quote(given)}`);
+    }
+    return [name, value];
+  });
+  return Object.fromEntries(values) as SettingsOf<Table>;
 }

@@ -1,6 +1,10 @@
-const STOP_SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+const SIGNAL_NUMBERS = { SIGINT: 2, SIGTERM: 15 };
+type StopSignal = keyof typeof SIGNAL_NUMBERS;
 
 const LONGEST_FLUSH_MS = 500;
+
+let stop: (() => Promise<void>) | undefined;
+let stoppingSince: number | undefined;
 
 /** Lines can still be waiting where standard output is a pipe. A pipe that nobody reads must not keep the process. */
 function exitOnceLogged(): void {
@@ -9,17 +13,31 @@ function exitOnceLogged(): void {
   process.stdout.write('', exit);
 }
 
-/** Stops gracefully on the first signal. A second Ctrl-C does not wait. */
-export function stopOnSignal(stop: () => Promise<void>): void {
-  let stoppingSince: number | undefined;
-  for (const signal of STOP_SIGNALS) {
-    process.on(signal, () => {
-      // npm passes on a Ctrl-C that the terminal has already delivered.
-      if (stoppingSince !== undefined && signal === 'SIGINT' && performance.now() - stoppingSince > 500)
-        process.exit(130);
-      if (stoppingSince !== undefined) return;
-      stoppingSince = performance.now();
-      void stop().then(exitOnceLogged);
-    });
-  }
+/** Ends as if there were no handler, so that a shell sees the signal. PID 1 survives that. */
+function dieOf(signal: StopSignal): never {
+  process.removeAllListeners(signal).kill(process.pid, signal);
+  process.exit(128 + SIGNAL_NUMBERS[signal]);
+}
+
+function onSignal(signal: StopSignal): void {
+  if (!stop) dieOf(signal);
+  if (stoppingSince === undefined) {
+    stoppingSince = performance.now();
+    void stop().then(exitOnceLogged);
+    // npm passes on a Ctrl-C that the terminal has already delivered. A real second one does not wait.
+  } else if (signal === 'SIGINT' && performance.now() - stoppingSince > 500) process.exit(130);
+}
+
+/**
+ * Call this before loading anything else: in a container Node is PID 1, and a signal without a handler is dropped.
+ * A service that is still starting has nothing to finish, and exits with 0.
+ */
+export function catchSignals({ isService }: { isService: boolean }): void {
+  if (isService) stopOnSignal(() => Promise.resolve());
+  for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, onSignal.bind(null, signal));
+}
+
+/** From now on, the first signal runs `finish` and then exits. */
+export function stopOnSignal(finish: () => Promise<void>): void {
+  stop = finish;
 }

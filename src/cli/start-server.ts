@@ -17,7 +17,7 @@ import { startAllocator, type AllocatorParts } from './start-allocator.js';
 
 const MAX_WAITING_BYTES = 64 * 1024 * 1024;
 const HEALTH_POLL_MS = 200;
-const GIVE_BACK_AT_STOP_MS = 10_000;
+const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
 export interface ServerParts extends AllocatorParts {
   readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
@@ -49,7 +49,12 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const api = new Api({ ...running, mayUse, record });
 
   let isStopping = false;
-  const unreadiness = () => (isStopping ? 'shutting down' : running.unreadiness());
+  let hasBeenReady = false;
+  const unreadiness = () => {
+    const reason = isStopping ? 'shutting down' : running.unreadiness();
+    hasBeenReady ||= reason === undefined;
+    return reason;
+  };
   const budget = new ByteBudget(MAX_WAITING_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
@@ -105,14 +110,19 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   async function stop(): Promise<void> {
     isStopping = true;
     updateHealth();
-    await sleep(settings.READINESS_SHUTDOWN_DURATION);
+    if (hasBeenReady) await sleep(settings.READINESS_SHUTDOWN_DURATION);
+    const { SHUTDOWN_TIMEOUT: totalMs } = settings;
+    const timeIsUp = sleep(totalMs, undefined, { ref: false });
+    const callsAreLate = sleep(totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS), undefined, { ref: false });
     const dismissing = setInterval(running.allocator.dismissWaiters.bind(running.allocator), HEALTH_POLL_MS);
-    await Promise.all(listeners.map((listener) => listener.drain()));
-    await Promise.race([running.finish(), sleep(GIVE_BACK_AT_STOP_MS, undefined, { ref: false })]);
+    await Promise.race([Promise.all(listeners.map((listener) => listener.drain())), callsAreLate]);
+    // A call that is cut off now has its grant given back. One that is cut off by SIGKILL has not.
+    for (const listener of listeners) listener.close();
+    await Promise.race([running.finish(), timeIsUp]);
     const { calls, giveBacks } = running.gauges();
     log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
     for (const timer of [dismissing, healthTimer]) clearInterval(timer);
-    for (const part of [probes, ...listeners, running, gate]) part?.close();
+    for (const part of [probes, running, gate]) part?.close();
   }
   return { ports, stop };
 }

@@ -9,13 +9,18 @@ import { patiently, RETRY_MS, type Upstream } from './upstream.js';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 /** The kubelet gives a probe one second. */
-const PROBE_TIMEOUT_MS = 500;
+const PROBE_WAIT_MS = 300;
+const VERDICT_TIMEOUT_MS = 10_000;
+
+type Deliver = (line: string) => unknown;
 
 const refusal = (error: unknown) => ({ code: 14, message: messageOf(error), details: [] });
 
 /** Forwards REST. A watch, also as a WebSocket, stays open for the game while the agent restarts. */
 export class RestRelay {
   private readonly pool = new http.Agent({ keepAlive: true, maxFreeSockets: 2 });
+  private isHealthy = true;
+  private asking: Promise<void> | undefined;
 
   constructor(
     private readonly upstream: Upstream,
@@ -54,7 +59,8 @@ export class RestRelay {
   }
 
   async upgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
-    socket.on('error', () => undefined);
+    // Until the handshake, nothing else would notice a game that hangs up.
+    socket.on('error', () => undefined).once('end', socket.destroySoon.bind(socket));
     const refuse = (status: number, text: string) => {
       refuseUpgrade(socket, status, text);
     };
@@ -62,27 +68,38 @@ export class RestRelay {
     else refuse(404, JSON.stringify({ code: 5, message: 'only /watch/gameserver can be upgraded', details: [] }));
   }
 
-  /** False only on the agent's word. A game must not be killed because its agent is away. */
-  isGameHealthy(): Promise<boolean> {
-    const verdict = this.send('GET', '/gshealthz', AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(
-      async (answer) => (JSON.parse(String(await readBody(answer))) as { healthy?: boolean }).healthy !== false,
-    );
-    return Promise.race([verdict.catch(() => true), sleep(PROBE_TIMEOUT_MS, true)]);
+  /** False only on the agent's word. A game must not be killed because its agent is away, or slow. */
+  async isGameHealthy(): Promise<boolean> {
+    this.asking ??= this.askForVerdict().finally(() => (this.asking = undefined));
+    await Promise.race([this.asking, sleep(PROBE_WAIT_MS)]);
+    return this.isHealthy;
+  }
+
+  /** Outlasts the kubelet's probe, because it is what starts the agent's health checks. */
+  private async askForVerdict(): Promise<void> {
+    try {
+      const answer = await this.send('GET', '/gshealthz', AbortSignal.timeout(VERDICT_TIMEOUT_MS));
+      this.isHealthy = (JSON.parse(String(await readBody(answer))) as { healthy?: boolean }).healthy !== false;
+    } catch {
+      // The last verdict stands.
+    }
   }
 
   private async watch(
     game: Socket | ServerResponse,
-    open: () => Promise<(line: string) => unknown> | ((line: string) => unknown),
+    open: () => Promise<Deliver | undefined> | Deliver,
     refuse: (status: number, text: string) => unknown,
   ): Promise<void> {
     const closed = new AbortController();
     game.once('close', closed.abort.bind(closed));
-    let deliver: ((line: string) => unknown) | undefined;
+    let deliver: Deliver | undefined;
     do {
       const answer = await this.send('GET', '/watch/gameserver', closed.signal).catch(() => undefined);
       const status = answer?.statusCode ?? 503;
       if (answer && status === 200) {
-        const lines = new LineSplitter((deliver ??= await open()));
+        deliver ??= await open();
+        if (!deliver) return;
+        const lines = new LineSplitter(deliver);
         await new Promise((resolve) =>
           answer.on('error', resolve).on('close', resolve).on('data', lines.push.bind(lines)),
         );
@@ -96,7 +113,9 @@ export class RestRelay {
   }
 
   private async send(method: string, path: string, signal: AbortSignal, body?: Buffer): Promise<IncomingMessage> {
-    const headers = this.upstream.credentials();
+    const credentials = this.upstream.credentials();
+    // Node works out no length for a GET, and Unity's SDK sends a body with those too.
+    const headers = { ...credentials, 'content-length': body?.length ?? 0 };
     const options = { agent: this.pool, host: 'agent', port: this.port, method, path, headers, patience: signal };
     const answer = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = http.request(options, resolve).on('error', reject);
@@ -111,7 +130,7 @@ export class RestRelay {
       request.end(body);
     });
     answer.on('error', () => undefined);
-    if (answer.statusCode !== 401 || !this.upstream.challenged(headers)) return answer;
+    if (answer.statusCode !== 401 || !this.upstream.challenged(credentials)) return answer;
     answer.resume();
     return this.send(method, path, signal, body);
   }

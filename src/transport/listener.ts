@@ -10,6 +10,7 @@ import { Connection, type ConnectionLimits } from './connection.js';
 import type { Caller } from './exchange.js';
 import type { GrpcRouter } from './grpc-router.js';
 import { HttpExchange } from './http-exchange.js';
+import { WebSocketOnlyRequest } from './watch-socket.js';
 
 const SWEEP_MS = 250;
 const HTTP2_PREFACE = 'PRI * HTTP/2';
@@ -129,7 +130,7 @@ export class Listener {
   private http1Server({ requestTimeoutMs }: ConnectionLimits): http.Server {
     const timeouts = { headersTimeout: requestTimeoutMs, requestTimeout: requestTimeoutMs, keepAliveTimeout: 0 };
     const server = http.createServer(
-      { ...timeouts, connectionsCheckingInterval: 4 * SWEEP_MS },
+      { ...timeouts, connectionsCheckingInterval: 4 * SWEEP_MS, IncomingMessage: WebSocketOnlyRequest },
       (request, response) => {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);

@@ -1,17 +1,38 @@
-import { STATUS_CODES, type IncomingMessage } from 'node:http';
+import { IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 
 export const isWatchPath = (url = ''): boolean => url.split('?')[0] === '/watch/gameserver';
 
-/** Completes an upgrade to a WebSocket that only sends. Resolves to a function that sends one text message. */
+/**
+ * A server with an "upgrade" listener hands it every request whose `upgrade` is set. Java offers h2c on ordinary
+ * calls, and those must be served as they are. Node 20 has no `shouldUpgradeCallback`.
+ */
+export class WebSocketOnlyRequest extends IncomingMessage {
+  declare private offersUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade && (this.method === 'CONNECT' || this.headers.upgrade?.toLowerCase() === 'websocket');
+  }
+
+  set upgrade(isOffered: boolean) {
+    this.offersUpgrade = isOffered;
+  }
+}
+
+/**
+ * Completes an upgrade to a WebSocket that only sends. Resolves to a function that sends one text message, or to
+ * undefined if the handshake was refused or the caller has left.
+ */
 export async function acceptWebSocket(
   request: IncomingMessage,
   socket: Socket,
   head: Buffer,
-): Promise<(text: string) => Promise<void>> {
+): Promise<((text: string) => Promise<void>) | undefined> {
   // Loaded on first use, because few games use it and every relay would pay for it.
   const { WebSocketServer } = await import('ws');
+  if (socket.destroyed) return undefined;
   return new Promise((resolve) => {
+    socket.once('close', resolve.bind(null, undefined));
     new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: 4096 }).handleUpgrade(
       request,
       socket,

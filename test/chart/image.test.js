@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { beforeAll, expect, it } from 'vitest';
+import WebSocket from 'ws';
 import { AS_USER, buildStages, handOver } from '../support/dockerfile.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { tlsFiles } from '../support/pki.js';
@@ -42,5 +44,9 @@ describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
     const relay = await scene.startRelay(game.ip, env, container(image));
     expect(await (await startSdkGame(relay)).call('ready')).toEqual({});
     expect([await game.state(), (await relay.probe('/gshealthz')).status]).toEqual(['Ready', 200]);
+
+    const socket = new WebSocket(`ws://127.0.0.1:${relay.httpPort}/watch/gameserver`);
+    expect(JSON.parse((await once(socket, 'message'))[0]).result.status.state).toBe('Ready');
+    socket.terminate();
   });
 });

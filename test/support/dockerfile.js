@@ -63,7 +63,8 @@ export async function buildStages() {
       }
     } else if (instruction === 'ARG') stage.args = Object.fromEntries([rest.split('=')]);
     else if (instruction === 'USER') stage.user = rest;
-    else if (instruction === 'ENTRYPOINT' || instruction === 'CMD') stage[instruction.toLowerCase()] = JSON.parse(rest);
+    else if (instruction === 'ENTRYPOINT' || instruction === 'CMD')
+      stage[instruction.toLowerCase()] = JSON.parse(rest).map((word) => word.replace(/^\//, `${stage.root}/`));
     else if (instruction !== 'EXPOSE') throw new Error(`the test does not know ${instruction}`);
   }
   return stages;

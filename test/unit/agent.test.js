@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { located, publicAddress } from '../../dist/agent/host-node.js';
 import { allocate, end, endReservation, ready, reserve } from '../../dist/agent/lifecycle.js';
 import { decodeServedServer } from '../../dist/agent/served-server.js';
+import { updateList } from '../../dist/agent/tallies.js';
 import { claimsOf } from '../../dist/agent/tokens.js';
 import { frameSplitter } from '../../dist/relay/grpc-relay.js';
 import { serverObject } from '../support/fleet.js';
@@ -50,6 +51,19 @@ describe("a server's address and ports", () => {
   it('must be known before it is Ready', () => {
     const server = served({ ...UNSCHEDULED, spec: { ports: [{ name: 'p', containerPort: 1 }] } });
     expect(() => ready(setting)(server, server)).toThrow('has no hostPort');
+  });
+});
+
+describe('UpdateList', () => {
+  const update = (server, change) => updateList('names', change)(server, server).lists.get('names');
+  const listOf = (capacity) => ({ lists: { names: { capacity, values: [] } } });
+
+  it('goes up to the largest capacity that the CRD has let in', () => {
+    expect(update(served(listOf(5000)), { values: ['a'] })).toEqual({ capacity: 5000, values: ['a'] });
+    const shrunk = served({ ...listOf(10), spec: listOf(5000) });
+    expect(update(shrunk, { capacity: 5000n }).capacity).toBe(5000);
+    expect(() => update(shrunk, { capacity: 5001n })).toThrow('from 0 to 5000');
+    expect(() => update(served(listOf(10)), { capacity: 1001n })).toThrow('from 0 to 1000');
   });
 });
 

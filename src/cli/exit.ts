@@ -1,0 +1,6 @@
+import { messageOf, printable } from '../allocation/errors.js';
+
+export function exitWithError(error: unknown): never {
+  console.error(`usher: ${printable(messageOf(error))}`);
+  process.exit(1);
+}

@@ -1,0 +1,20 @@
+// The relay image's entry point. It runs in every game's Pod, often on a sliver of a core, so the build bundles it
+// into one CommonJS file without the command-line library.
+import { parseArgs } from 'node:util';
+import { exitWithError } from './exit.js';
+import { RELAY_SETTINGS } from './sdk-settings.js';
+import { flagOf, readSettings } from './settings.js';
+import { catchSignals } from './signals.js';
+
+const keyOf = (name: string): string => flagOf(name).slice(2);
+
+async function main(): Promise<void> {
+  const options = Object.keys(RELAY_SETTINGS).map((name) => [keyOf(name), { type: 'string' }] as const);
+  const { values } = parseArgs({ options: Object.fromEntries(options) });
+  const settings = readSettings(RELAY_SETTINGS, (name) => values[keyOf(name)]);
+  const { runRelay } = await import('./run-relay.js');
+  await runRelay(settings);
+}
+
+catchSignals({ isService: true });
+main().catch(exitWithError);
