@@ -20,6 +20,7 @@ rbac:
 # Keys that Agones has under agones.allocator mean the same here.
 allocator:
   install: true
+  # null leaves the count to an autoscaler of your own.
   replicas: 3
   # The only namespaces to serve, with a Role in each. Empty means all, with a ClusterRole.
   namespaces: []
@@ -122,8 +123,13 @@ allocator:
   # 0 means no limit.
   apiServerQPS: 0
   apiServerQPSBurst: 0
-  # Stock round_robin clients find new Pods when their connections are renewed.
-  maxConnectionAge: 1m
+  # Stock round_robin clients find new Pods when their connections are renewed. If empty: 1m, or 30s when headless.
+  maxConnectionAge: ''
+  # How long new Pods are Ready before old ones leave. If null: 0, or when headless, long enough for every client
+  # to learn of them, which is 68 by default. docs/load-balancing.md has the rule.
+  minReadySeconds: null
+  # How long DNS caches keep an answer, for that rule.
+  dnsCacheSeconds: 30
   # How long a stopping Pod keeps serving while clients and load balancers leave it.
   drainSeconds: 10
   env: []
@@ -132,11 +138,17 @@ allocator:
   annotations: {}
   nodeSelector:
     kubernetes.io/os: linux
+  # If empty, nodes labelled agones.dev/agones-system are preferred.
   affinity: {}
-  tolerations: []
+  tolerations:
+    - key: agones.dev/agones-system
+      operator: Equal
+      value: 'true'
+      effect: NoExecute
   # If empty, Pods are spread over nodes and zones where possible.
   topologySpreadConstraints: []
   priorityClassName: ''
+  # If empty, no Pod leaves before its successor is available.
   updateStrategy: {}
   # docs/performance.md has a rule for sizing memory.
   resources:
@@ -212,7 +224,9 @@ agent:
   # Wherever a game can run, its agent must.
   tolerations:
     - operator: Exists
+  # Without a priority, a game can take a restarting agent's room. The chart makes a class unless one is named here.
   priorityClassName: ''
+  createPriorityClass: true
   resources:
     requests:
       cpu: 50m
@@ -233,6 +247,8 @@ agent:
       tag: ''
 
 monitoring:
+  # The prometheus.io annotations that Agones puts on its allocator's Pods.
+  scrapeAnnotations: true
   # NetworkPolicy peers that may read metrics.
   from:
     - namespaceSelector:

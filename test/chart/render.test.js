@@ -88,6 +88,70 @@ for (const tool of ['helm', 'helm3']) {
       });
     });
 
+    const deploymentOf = async (allocator) => ofKind(await render({ ...EXISTING, ...allocator }), 'Deployment')[0].spec;
+
+    it('has the defaults that a pasted block leaves to the chart', async () => {
+      const { template } = await deploymentOf({ annotations: { 'prometheus.io/path': '/mine' } });
+      expect(template.spec.tolerations).toEqual(tolerations);
+      expect(template.spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution).toEqual([
+        { weight: 1, preference: { matchExpressions: [{ key: 'agones.dev/agones-system', operator: 'Exists' }] } },
+      ]);
+      expect(template.metadata.annotations).toEqual({
+        'prometheus.io/scrape': 'true',
+        'prometheus.io/port': '8080',
+        'prometheus.io/path': '/mine',
+      });
+    });
+
+    it('takes a key that is null as one that is not set', async () => {
+      const keys = [
+        'replicas',
+        'tlsCert',
+        'disableTLS',
+        'logLevel',
+        'annotations',
+        'labels',
+        'healthCheck',
+        'resources',
+      ];
+      const nulls = Object.fromEntries(keys.map((key) => [key, null]));
+      const [{ spec }] = ofKind(await render(nulls), 'Deployment');
+      expect(spec).not.toHaveProperty('replicas');
+      expect(JSON.stringify(spec)).not.toMatch(/<nil>|null/);
+      expect((await deploymentOf({ replicas: 0 })).replicas).toBe(0);
+    });
+
+    it.each([
+      [{ limits: { cpu: 0.1, memory: '128Mi' } }, { requests: {}, limits: { cpu: 0.1, memory: '128Mi' } }],
+      [{ requests: { memory: '2G' } }, { requests: { cpu: '250m', memory: '2G' }, limits: {} }],
+      [{ limits: { memory: '0.5Gi' } }, { requests: { cpu: '250m', memory: '256Mi' }, limits: { memory: '0.5Gi' } }],
+    ])('drops only the default resources that contradict %j', async (resources, wanted) => {
+      expect((await deploymentOf({ resources })).template.spec.containers[0].resources).toEqual(wanted);
+    });
+
+    it.each([
+      [{ service: {} }, 0, '1m', 1],
+      [{}, 68, '30s', '100%'],
+      [{ maxConnectionAge: '1m' }, 101, '1m', '100%'],
+      [{ maxConnectionAge: '10s', dnsCacheSeconds: 5 }, 40, '10s', '100%'],
+      [{ maxConnectionAge: '1h' }, 335, '1h', '100%'],
+      [{ minReadySeconds: 0 }, 0, '30s', 1],
+    ])('paces a headless rollout with %j', async (values, minReadySeconds, age, maxSurge) => {
+      const spec = await deploymentOf({ service: { clusterIP: 'None' }, ...values });
+      expect(spec).toMatchObject({ minReadySeconds, strategy: { rollingUpdate: { maxSurge, maxUnavailable: 0 } } });
+      expect(spec.template.spec.containers[0].env).toContainEqual({ name: 'MAX_CONNECTION_AGE', value: age });
+    });
+
+    it.each([
+      [{}, 'usher-agent-usher', ['usher-agent-usher']],
+      [{ priorityClassName: 'mine' }, 'mine', []],
+      [{ createPriorityClass: false }, undefined, []],
+    ])('gives the agent a priority with %j', async (agent, used, made) => {
+      const objects = await helm.objects({ allocator: EXISTING, agent: { enabled: true, ...agent } });
+      expect(ofKind(objects, 'DaemonSet')[0].spec.template.spec.priorityClassName).toBe(used);
+      expect(ofKind(objects, 'PriorityClass').map(({ metadata }) => metadata.name)).toEqual(made);
+    });
+
     it('names nothing as Agones does, and runs three locked-down replicas', async () => {
       const objects = await render({});
       expect(objects.filter(({ metadata }) => !metadata.name.startsWith('usher-'))).toEqual([]);
@@ -96,7 +160,9 @@ for (const tool of ['helm', 'helm3']) {
         template: {
           spec: {
             securityContext: { runAsNonRoot: true },
-            containers: [{ securityContext: { readOnlyRootFilesystem: true } }],
+            containers: [
+              { securityContext: { readOnlyRootFilesystem: true }, startupProbe: { httpGet: { path: '/live' } } },
+            ],
           },
         },
       });
@@ -117,6 +183,7 @@ for (const tool of ['helm', 'helm3']) {
       [{ service: { clusterIP: 'None', serviceType: 'LoadBalancer' } }, /clusterIP=None.*serviceType=LoadBalancer/],
       [{ service: { clusterIp: 'None' } }, /clusterIp/],
       [{ replica: 2 }, /replica/],
+      [{ service: { grpc: { serviceType: 'ClusterIP' } } }, /serviceType/],
       [{ service: { clusterIP: 'none' } }, /capital N/],
       [{ tls: { extraIPs: ['a.test'] } }, /extraDNSNames/],
       [{ clientCAs: { a: 'certs/ca.crt' } }, /clientCAs\.a is not PEM/],

@@ -98,7 +98,7 @@ subjects:
 {{- range last . }}{{ $_ := set $overridden .name true }}{{ end -}}
 {{- $env := list -}}
 {{- range $name, $value := first . -}}
-{{- if not (hasKey $overridden $name) -}}
+{{- if not (or (hasKey $overridden $name) (kindIs "invalid" $value)) -}}
 {{- $source := kindIs "map" $value | ternary (dict "valueFrom" (dict "fieldRef" $value)) (dict "value" (toString $value)) -}}
 {{- $env = append $env (set $source "name" $name) -}}
 {{- end -}}
@@ -111,6 +111,15 @@ allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
 capabilities:
   drop: [ALL]
+{{- end -}}
+
+{{/* Loading takes about two seconds of CPU, which under a low limit is longer than the liveness probe waits. */}}
+{{- define "usher.startupProbe" -}}
+startupProbe:
+  httpGet: { path: /live, port: metrics }
+  periodSeconds: 1
+  timeoutSeconds: 3
+  failureThreshold: 180
 {{- end -}}
 
 {{- define "usher.pullSecrets" -}}

@@ -39,10 +39,13 @@ spec:
       serviceAccountName: {{ include "usher.agent" $ }}
       enableServiceLinks: false
       nodeSelector: {{- merge (dict "kubernetes.io/os" $os) $a.nodeSelector | toYaml | nindent 8 }}
-      {{- range $key := list "affinity" "tolerations" "priorityClassName" }}
+      {{- range $key := list "affinity" "tolerations" }}
       {{- with get $a $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- with include "usher.agentPriorityClass" $ | default $a.priorityClassName }}
+      priorityClassName: {{ quote . }}
       {{- end }}
       {{- if $isLinux }}
       securityContext: {{- toYaml $a.podSecurityContext | nindent 8 }}
@@ -69,9 +72,9 @@ spec:
             {{- end }}
             - name: metrics
               containerPort: 8080
+          {{- include "usher.startupProbe" $ | nindent 10 }}
           livenessProbe:
             httpGet: { path: /live, port: metrics }
-            initialDelaySeconds: 10
             timeoutSeconds: 3
           readinessProbe:
             httpGet: { path: /ready, port: metrics }

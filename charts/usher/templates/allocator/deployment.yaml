@@ -3,6 +3,7 @@
 {{- $name := include "usher.allocator" . }}
 {{- $selector := include "usher.selector" (list . "allocator") | fromYaml }}
 {{- $tls := include "usher.tls" . | fromJson }}
+{{- $rollout := include "usher.rollout" . | fromJson }}
 {{- $http := $a.service.http.enabled | ternary (int $a.service.http.targetPort) -1 }}
 {{- $grpc := $a.service.grpc.enabled | ternary (int $a.service.grpc.targetPort) -1 }}
 {{- $settings := dict
@@ -17,8 +18,9 @@
   "TOTAL_REMOTE_ALLOCATION_TIMEOUT" $a.totalRemoteAllocationTimeout
   "API_SERVER_QPS" (int $a.apiServerQPS)
   "API_SERVER_QPS_BURST" (int $a.apiServerQPSBurst)
-  "MAX_CONNECTION_AGE" $a.maxConnectionAge
+  "MAX_CONNECTION_AGE" $rollout.maxConnectionAge
   "READINESS_SHUTDOWN_DURATION" (printf "%ds" (int $a.drainSeconds))
+  "SHUTDOWN_TIMEOUT" "45s"
   "LOG_LEVEL" $a.logLevel
   "POD_NAME" (dict "fieldPath" "metadata.name")
   "POD_NAMESPACE" (dict "fieldPath" "metadata.namespace") }}
@@ -36,33 +38,49 @@
 {{- $volumes = append $volumes (dict "name" "client-policy" "configMap" (dict "name" (printf "%s-client-policy" $name))) }}
 {{- $_ := set $settings "CLIENT_POLICY_FILE" "/home/allocator/client-policy/policy.json" }}
 {{- end }}
+
+{{- $annotations := $a.annotations | default dict | deepCopy }}
+{{- if dig "scrapeAnnotations" true .Values.monitoring }}
+{{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $settings.METRICS_PORT) "prometheus.io/path" "/metrics") }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "usher.metadata" (dict "root" . "name" $name) }}
 spec:
-  {{- if not $a.autoscaling.enabled }}
+  {{- if not (or $a.autoscaling.enabled (kindIs "invalid" $a.replicas)) }}
   replicas: {{ int $a.replicas }}
   {{- end }}
-  strategy: {{- $a.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" 0 "maxSurge" 1)) | toYaml | nindent 4 }}
+  strategy: {{- toYaml $rollout.strategy | nindent 4 }}
+  minReadySeconds: {{ int $rollout.minReadySeconds }}
+  progressDeadlineSeconds: {{ add 600 $rollout.minReadySeconds }}
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "usher.labels" (list . "allocator") | fromYaml) $a.labels | toYaml | nindent 8 }}
-      {{- with $a.annotations }}
+      labels: {{- merge (include "usher.labels" (list . "allocator") | fromYaml) ($a.labels | default dict) | toYaml | nindent 8 }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "usher.serviceAccountName" . | quote }}
       # A Service named "grpc" or "metrics" would otherwise inject a GRPC_PORT or METRICS_PORT.
       enableServiceLinks: false
-      # The drain, then 35 s for calls under way and 10 s for give-backs.
+      # The drain, then SHUTDOWN_TIMEOUT.
       terminationGracePeriodSeconds: {{ add $a.drainSeconds 50 }}
       securityContext: {{- toYaml $a.podSecurityContext | nindent 8 }}
       {{- range $key := list "nodeSelector" "affinity" "tolerations" "priorityClassName" "topologySpreadConstraints" }}
       {{- with get $a $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- if not $a.affinity }}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 1
+              preference:
+                matchExpressions:
+                  - { key: agones.dev/agones-system, operator: Exists }
       {{- end }}
       {{- if not $a.topologySpreadConstraints }}
       topologySpreadConstraints:
@@ -89,13 +107,15 @@ spec:
             - { name: rest, containerPort: {{ $http }} }
             {{- end }}
             - { name: metrics, containerPort: {{ $settings.METRICS_PORT }} }
+          {{- include "usher.startupProbe" . | nindent 10 }}
           livenessProbe:
             httpGet: { path: /live, port: metrics }
-            {{- toYaml $a.healthCheck | nindent 12 }}
+            {{- with $a.healthCheck }}{{ toYaml . | nindent 12 }}{{ end }}
           readinessProbe:
             httpGet: { path: /ready, port: metrics }
-            {{- toYaml $a.readiness | nindent 12 }}
-          resources: {{- toYaml $a.resources | nindent 12 }}
+            {{- with $a.readiness }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- $defaults := dict "requests" (dict "cpu" "250m" "memory" "256Mi") "limits" (dict "memory" "1Gi") }}
+          resources: {{- include "usher.resources" (list $a.resources $defaults) | nindent 12 }}
           securityContext: {{- include "usher.containerSecurity" . | nindent 12 }}
       {{- with $volumes }}
           volumeMounts:

@@ -44,7 +44,7 @@
 {{- $data = dict "tls.crt" (b64enc $new.Cert) "tls.key" (b64enc $new.Key) }}
 {{- end }}
 {{- /* ca.crt is what verifies the server. */}}
-{{- $_ := set $data "ca.crt" (eq $tls.server "inline" | ternary (b64enc $a.tlsCert) $caCert) }}
+{{- $_ := set $data "ca.crt" (eq $tls.server "inline" | ternary (toString $a.tlsCert | b64enc) $caCert) }}
 {{- range prepend $a.tls.clientSecretNamespaces .Release.Namespace | uniq }}
 {{- include "usher.tlsSecret" (dict "root" $ "name" $secret "namespace" . "data" $data "annotations" (dict "usher.dev/issued-for" $issuedBy)) }}
 {{- end }}

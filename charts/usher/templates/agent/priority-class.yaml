@@ -1,0 +1,10 @@
+{{- if .Values.agent.enabled }}
+{{- with include "usher.agentPriorityClass" . }}
+# Not system-node-critical, which some providers allow only in kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "usher.metadata" (dict "root" $ "component" "agent" "name" . "clusterWide" true) }}
+value: 1000000
+description: The games on a node cannot do without its Usher agent.
+{{- end }}
+{{- end }}
