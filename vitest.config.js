@@ -16,7 +16,7 @@ export default defineConfig({
         test: {
           name: 'real',
           include: ['test/**/*.test.js'],
-          exclude: QUICK,
+          exclude: [...QUICK, 'test/e2e/**'],
           globalSetup: ['test/support/shared-control-plane.js'],
           // These run several real processes, which would starve each other.
           fileParallelism: false,

@@ -1,10 +1,11 @@
-// Installs from conda-forge whichever of the named tools (default: all) are missing.
+// Installs from conda-forge whichever of the named tools (default: those of the tests) are missing.
 import { spawnSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { findTool, onPath, TOOLS, TOOLS_DIR } from './tools.js';
 
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TOOLS);
+const wanted =
+  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TOOLS).filter((name) => !TOOLS[name].onDemand);
 const [installer] = ['micromamba', 'mamba', 'conda'].flatMap(onPath);
 
 for (const name of installer ? wanted.filter((each) => !findTool(each)) : []) {

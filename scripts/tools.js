@@ -10,7 +10,7 @@ const prints =
   (file) =>
     pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
 
-/** `packages` are conda-forge's. `accepts` tells whether a program on PATH will do. */
+/** `packages` are conda-forge's. `accepts` tells whether a program on PATH will do. `npm test` needs all but those `onDemand`. */
 export const TOOLS = {
   etcd: { packages: ['etcd'] },
   'kube-apiserver': { packages: ['kubernetes-server>=1.32'] },
@@ -27,6 +27,10 @@ export const TOOLS = {
   },
   // The Dockerfile's version.
   'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
+  kubectl: { packages: ['kubernetes-client'], onDemand: true },
+  shellcheck: { packages: ['shellcheck'], onDemand: true },
+  ruff: { packages: ['ruff'], onDemand: true },
+  gofmt: { packages: ['go-nocgo'], onDemand: true },
 };
 
 export const onPath = (program) =>

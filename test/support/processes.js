@@ -77,8 +77,8 @@ export async function succeed(command, args, options) {
 }
 
 /** Resolves to the first truthy result. */
-export async function until(what, check, seconds = 30) {
-  for (const end = Date.now() + seconds * 1000; Date.now() < end; await sleep(25)) {
+export async function until(what, check, seconds = 30, everyMs = 25) {
+  for (const end = Date.now() + seconds * 1000; Date.now() < end; await sleep(everyMs)) {
     const result = await check();
     if (result) return result;
   }

@@ -1,0 +1,18 @@
+import { ALLOCATORS, createNamespace, installUsher, readyPods, removeNamespace } from './cluster.js';
+import { addLobbies } from './matchmakers.js';
+
+/** A namespace under the `restricted` Pod security level, with lobbies, that is removed after the test. */
+export async function lobbyNamespace(name, { onTestFinished }) {
+  const namespace = await createNamespace(`usher-e2e-${name}`, { isRestricted: true });
+  onTestFinished(() => removeNamespace(namespace), 300_000);
+  await addLobbies(namespace);
+  return namespace;
+}
+
+/** Installs the chart behind a headless Service, and waits for its Pods. */
+export async function installHeadless(namespace, { replicas = 3, ...allocator } = {}) {
+  const notes = await installUsher(namespace, {
+    allocator: { replicas, service: { clusterIP: 'None' }, ...allocator },
+  });
+  return { notes, pods: await readyPods(namespace, ALLOCATORS, replicas) };
+}
