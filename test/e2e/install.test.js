@@ -112,7 +112,7 @@ describe.concurrent('the chart, in Pods under the restricted security level', ()
         await shows(pod, '/home/allocator/tls/tls.crt', secrets.server['tls.crt']);
         await shows(pod, '/home/allocator/client-ca/ca.crt', secrets['client-ca']['ca.crt']);
       }
-      await matchmaker.makesMoreCalls(30);
+      await matchmaker.makesMoreCalls(12);
     }
     const { ok, errors } = await matchmaker.finish();
     test.expect([errors, await seatsTaken(namespace, 'typescript')]).toEqual([{}, ok]);

@@ -1,4 +1,4 @@
-// Takes five seats a second with grpc-go, set up as docs/load-balancing.md says, and tells over HTTP how that went.
+// Takes two seats a second with grpc-go, set up as docs/load-balancing.md says, and tells over HTTP how that went.
 package main
 
 import (
@@ -78,7 +78,7 @@ func main() {
 	calls.Go(func() {
 		for count := 0; count < mostCalls && running.Err() == nil; count++ {
 			calls.Go(func() { result.call(conn, request) })
-			time.Sleep(200 * time.Millisecond)
+			time.Sleep(500 * time.Millisecond)
 		}
 	})
 

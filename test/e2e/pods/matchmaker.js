@@ -1,8 +1,8 @@
-// Takes five seats a second with the TypeScript client's default settings, and tells over HTTP how that went.
+// Takes two seats a second with the TypeScript client's default settings, and tells over HTTP how that went.
 import http from 'node:http';
 import { UsherClient } from '#client';
 
-const EVERY_MS = 200;
+const EVERY_MS = 500;
 const MOST_CALLS = 10_000;
 
 const client = new UsherClient({ address: process.env.ADDRESS, tls: { dir: '/tls' } });

@@ -43,7 +43,7 @@ export const valuesFile = (values) => path.join(writeFiles({ 'values.json': JSON
 export function installUsher(namespace, { allocator, ...values } = {}) {
   const file = valuesFile({
     image: { repository: `${flags.registry}/usher`, tag: flags.tag },
-    allocator: { resources: { requests: { cpu: '20m', memory: '128Mi' } }, ...allocator },
+    allocator: { resources: { requests: { cpu: '40m', memory: '128Mi' } }, ...allocator },
     ...values,
   });
   return helm('install', 'usher', CHART, '-n', namespace, '--values', file);

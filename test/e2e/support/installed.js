@@ -12,7 +12,8 @@ export async function lobbyNamespace(name, { onTestFinished }) {
 /** Installs the chart behind a headless Service, and waits for its Pods. */
 export async function installHeadless(namespace, { replicas = 3, ...allocator } = {}) {
   const notes = await installUsher(namespace, {
-    allocator: { replicas, service: { clusterIP: 'None' }, ...allocator },
+    // With several installs on two cores, watching each other's servers would be most of the load.
+    allocator: { replicas, namespaces: [namespace], service: { clusterIP: 'None' }, ...allocator },
   });
   return { notes, pods: await readyPods(namespace, ALLOCATORS, replicas) };
 }

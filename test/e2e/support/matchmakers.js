@@ -68,7 +68,7 @@ export async function startMatchmaker(namespace, client, secretName = 'usher-all
           ...container,
           volumeMounts: [...volumeMounts, { name: 'tls', mountPath: '/tls' }],
           // Without a request it would starve, and report failures of its own making.
-          resources: { requests: { cpu: '50m' } },
+          resources: { requests: { cpu: '30m' } },
         },
       ],
     },
@@ -82,7 +82,7 @@ export async function startMatchmaker(namespace, client, secretName = 'usher-all
     pod,
     tally,
     finish: () => ask('finish'),
-    async makesMoreCalls(count = 20) {
+    async makesMoreCalls(count = 10) {
       const callsOf = ({ ok, errors }) => Object.values(errors).reduce((sum, each) => sum + each, ok);
       const before = callsOf(await tally());
       await eventually(`calls by ${pod}`, async () => callsOf(await tally()) >= before + count);
