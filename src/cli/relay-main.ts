@@ -1,10 +1,13 @@
 // The relay image's entry point. It runs in every game's Pod, often on a sliver of a core, so the build bundles it
 // into one CommonJS file without the command-line library.
 import { parseArgs } from 'node:util';
+import { answerFirstProbe } from '../relay/first-probe.js';
 import { exitWithError } from './exit.js';
 import { RELAY_SETTINGS } from './sdk-settings.js';
 import { flagOf, readSettings } from './settings.js';
 import { catchSignals } from './signals.js';
+
+const SLOW_START_SECONDS = 1.5;
 
 const keyOf = (name: string): string => flagOf(name).slice(2);
 
@@ -12,6 +15,9 @@ async function main(): Promise<void> {
   const options = Object.keys(RELAY_SETTINGS).map((name) => [keyOf(name), { type: 'string' }] as const);
   const { values } = parseArgs({ options: Object.fromEntries(options) });
   const settings = readSettings(RELAY_SETTINGS, (name) => values[keyOf(name)]);
+  if (process.uptime() > SLOW_START_SECONDS) {
+    await answerFirstProbe({ setting: 'PROBE_PORT', host: settings.PROBE_ADDRESS, port: settings.PROBE_PORT });
+  }
   const { runRelay } = await import('./run-relay.js');
   await runRelay(settings);
 }

@@ -4,7 +4,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { bind } from '../transport/bind.js';
 import { WebSocketOnlyRequest } from '../transport/watch-socket.js';
 import { collectBetweenProbes } from './garbage.js';
-import { headStartForProbes } from './head-start.js';
 import { RestRelay } from './rest-relay.js';
 import { Upstream, type UpstreamSetup } from './upstream.js';
 import { Usage } from './usage.js';
@@ -21,7 +20,6 @@ export interface RelaySetup extends UpstreamSetup {
 /** HTTP/2 is a third of the relay's start-up, so it is loaded only when a game dials this port. */
 function grpcServer(upstream: Upstream, agentPort: number, usage: Usage): net.Server {
   const load = async () => {
-    await upstream.mayBegin;
     const [{ createServer }, { GrpcRelay }] = await Promise.all([import('node:http2'), import('./grpc-relay.js')]);
     const grpc = new GrpcRelay(upstream, agentPort);
     return createServer().on('stream', (stream, headers) => {
@@ -37,8 +35,7 @@ function grpcServer(upstream: Upstream, agentPort: number, usage: Usage): net.Se
 
 /** Stands where the Agones sidecar would. Resolves to a function that resolves once the game has no more use for it. */
 export async function startRelay(setup: RelaySetup): Promise<() => Promise<void>> {
-  const headStart = headStartForProbes();
-  const upstream = new Upstream(setup, headStart.isOver);
+  const upstream = new Upstream(setup);
   const usage = new Usage();
   const rest = new RestRelay(upstream, setup.agentPorts.http);
 
@@ -54,7 +51,6 @@ export async function startRelay(setup: RelaySetup): Promise<() => Promise<void>
   const afterProbe = collectBetweenProbes();
   const probeServer = http.createServer((request, response) => {
     response.once('close', afterProbe.bind(null, request.url === '/gshealthz' ? 'game' : 'relay'));
-    if (request.url === '/healthz') response.once('close', headStart.end);
     if (request.url !== '/gshealthz') response.writeHead(request.url === '/healthz' ? 200 : 404).end();
     else void rest.isGameHealthy().then((isHealthy) => response.writeHead(isHealthy ? 200 : 500).end());
   });

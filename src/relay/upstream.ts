@@ -45,11 +45,7 @@ export class Upstream {
   private needsToken = false;
   private isDown = false;
 
-  constructor(
-    private readonly setup: UpstreamSetup,
-    /** Nothing is dialled before this. */
-    readonly mayBegin: Promise<void>,
-  ) {}
+  constructor(private readonly setup: UpstreamSetup) {}
 
   /** The token travels in plaintext, so it is sent only to an agent that cannot tell this Pod by its address. */
   credentials(): { authorization?: string } {
@@ -68,7 +64,6 @@ export class Upstream {
 
   /** Keeps trying until `signal` is aborted, and then rejects with the last cause. */
   async connect(port: number, signal: AbortSignal): Promise<Socket> {
-    await this.mayBegin;
     for (;;) {
       try {
         const socket = await this.dial(port);

@@ -50,9 +50,7 @@ func connect() *grpc.ClientConn {
 
 func (t *tally) call(conn *grpc.ClientConn, request proto.Message) {
 	begun := time.Now()
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	ctx = metadata.AppendToOutgoingContext(ctx, "idempotency-key", rand.Text())
+	ctx := metadata.AppendToOutgoingContext(context.Background(), "idempotency-key", rand.Text())
 	err := conn.Invoke(ctx, "/allocation.AllocationService/Allocate", request, &emptypb.Empty{})
 
 	t.lock.Lock()

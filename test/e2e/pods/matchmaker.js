@@ -12,7 +12,7 @@ const calls = [];
 async function call() {
   const begun = performance.now();
   try {
-    await client.allocate(JSON.parse(process.env.REQUEST), { timeoutMs: 10_000 });
+    await client.allocate(JSON.parse(process.env.REQUEST));
     tally.ok++;
   } catch ({ message }) {
     tally.errors[message] = (tally.errors[message] ?? 0) + 1;
