@@ -1,19 +1,26 @@
+import { encodeDetails } from './details-format.js';
 import { invalid, type UsherError } from './errors.js';
 import { LAST_ALLOCATED, merged, type GameServer } from './game-server.js';
 import { annotationBytes, MAX_ANNOTATION_BYTES } from './labels.js';
-import { encodeLedger, LEDGER_ANNOTATION, MAX_LEDGER_BYTES } from './ledger-format.js';
+import { encodeLedger, LEDGER_ANNOTATION } from './ledger-format.js';
+import { MAX_DETAIL_BYTES } from './pending.js';
 import type { AllocationRequest } from './request.js';
 
 /** Room for last-allocated, and for the ledger to take in one more grant. */
-const BOOKKEEPING_BYTES = 768;
+const BOOKKEEPING_BYTES = 1024;
+// These bound the two annotations, which are then seldom encoded just to be measured.
+const MOST_BYTES_PER_KEY = 640;
+const MOST_BYTES_BESIDE_KEYS = 8 * 1024 + MAX_DETAIL_BYTES;
 
 /** Why the request's annotations do not fit on this server, if so. */
 export function annotationOverflow(server: GameServer, request: AllocationRequest): UsherError | undefined {
-  const annotations = merged(server.annotations, request.metadata.annotations);
-  const bytes = annotationBytes(annotations) + BOOKKEEPING_BYTES;
-  if (bytes + MAX_LEDGER_BYTES <= MAX_ANNOTATION_BYTES) return undefined;
-  if (bytes + (server.ledger ? Buffer.byteLength(encodeLedger(server.ledger)) : 0) <= MAX_ANNOTATION_BYTES)
-    return undefined;
+  const { ledger } = server;
+  const room =
+    MAX_ANNOTATION_BYTES -
+    BOOKKEEPING_BYTES -
+    annotationBytes(merged(server.annotations, request.metadata.annotations));
+  if (room >= MOST_BYTES_BESIDE_KEYS + MOST_BYTES_PER_KEY * (ledger?.keyed.length ?? 0)) return undefined;
+  if (room >= (ledger ? Buffer.byteLength(encodeLedger(ledger) + (encodeDetails(ledger) ?? '')) : 0)) return undefined;
   return invalid(
     `${request.metadataField}.annotations`,
     `with those of ${server.name}, ${LAST_ALLOCATED} and ${LEDGER_ANNOTATION}, they exceed the limit of 256 KiB`,

@@ -12,6 +12,21 @@ export function quickHash(text: string, seed = 0x811c9dc5): number {
   return (hash ^ (hash >>> 16)) >>> 0;
 }
 
+/** For the ledger's `touched`. */
+export const hashValue = (list: string, value: string): number => quickHash(value, quickHash(list));
+
+const MARK_DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
+
+/** Stands for a list value of any length, in 8 characters: 24 bits from each of two quick hashes. */
+export function markOf(value: string): string {
+  const first = quickHash(value);
+  let mark = '';
+  for (const hash of [first, quickHash(value, ~first)]) {
+    for (let shift = 0; shift < 24; shift += 6) mark += MARK_DIGITS.charAt((hash >>> shift) & 63);
+  }
+  return mark;
+}
+
 export const digest = (text: string, length?: number): string =>
   createHash('sha256').update(text).digest('base64url').slice(0, length);
 

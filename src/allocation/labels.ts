@@ -1,6 +1,7 @@
 import type { StringMap } from './game-server.js';
 
-export type Operator = 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt';
+export const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt'] as const;
+export type Operator = (typeof OPERATORS)[number];
 
 /** One term of a Kubernetes label selector. */
 export interface Requirement {

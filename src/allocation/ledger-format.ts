@@ -1,11 +1,12 @@
 import type { Effects } from './actions.js';
 import type { KeyedGrant, Ledger } from './ledger.js';
+import { rows, text, texts, whole } from './stored-json.js';
 
 export const LEDGER_ANNOTATION = 'usher.dev/grants';
 const FORMAT = 1;
 const MAX_EFFECTS_BYTES = 200;
 
-/** The stored ledger never outgrows this: 256 keyed grants with all their holders, 256 values and 16 writers. */
+/** Room for 256 keyed grants with all their holders, 256 values and 16 writers. */
 export const MAX_LEDGER_BYTES = 112 * 1024;
 
 const encodeEffects = ({ counts, lists }: Effects): unknown[] => [
@@ -17,7 +18,7 @@ const encodeEffects = ({ counts, lists }: Effects): unknown[] => [
 export const storable = (effects: Effects): Effects | undefined =>
   Buffer.byteLength(JSON.stringify(encodeEffects(effects))) <= MAX_EFFECTS_BYTES ? effects : undefined;
 
-export function encodeLedger({ keyed, ...plain }: Ledger): string {
+export function encodeLedger({ keyed, undone, ...plain }: Ledger): string {
   return JSON.stringify({
     v: FORMAT,
     ...plain,
@@ -31,21 +32,12 @@ export function encodeLedger({ keyed, ...plain }: Ledger): string {
   });
 }
 
-function malformed(): never {
-  throw new Error('malformed ledger');
-}
-const text = (value: unknown): string => (typeof value === 'string' ? value : malformed());
-const whole = (value: unknown): number =>
-  typeof value === 'number' && Number.isSafeInteger(value) && value >= 0 ? value : malformed();
-const array = (value: unknown): unknown[] => (Array.isArray(value) ? value : malformed());
-const rows = (value: unknown): unknown[][] => array(value).map(array);
-
 function decodeEffects(stored: unknown[][]): Effects {
   return {
     counts: stored.filter((row) => row.length === 2).map(([key, change]) => [text(key), BigInt(text(change))]),
     lists: stored
       .filter((row) => row.length !== 2)
-      .map(([key, added, removed]) => [text(key), array(added).map(text), array(removed).map(text)]),
+      .map(([key, added, removed]) => [text(key), texts(added), texts(removed)]),
   };
 }
 
@@ -53,7 +45,7 @@ const decodeGrant = ([serial, keyHash, requestHash, holders, effects]: unknown[]
   serial: whole(serial),
   keyHash: text(keyHash),
   requestHash: text(requestHash),
-  holders: array(holders).map(text),
+  holders: texts(holders),
   effects: effects === null ? undefined : decodeEffects(rows(effects)),
 });
 

@@ -1,9 +1,13 @@
 import type { Effects } from './actions.js';
 import { LAST_ALLOCATED, type GameServer } from './game-server.js';
+import type { Holdings } from './holdings.js';
+import { hasArrivals, isConfirmedByGame, isPending, type PendingTerms } from './pending.js';
 
 export const KEYS_REMEMBERED = 256;
 export const VALUES_REMEMBERED = 256;
 const WRITERS_REMEMBERED = 16;
+/** A holder that never lets go: whoever has used the grant, and every holder beyond the few that it lists. */
+export const PERMANENT_HOLDER = '*';
 
 /** A grant that was made under an idempotency key. */
 export interface KeyedGrant {
@@ -14,6 +18,13 @@ export interface KeyedGrant {
   readonly holders: readonly string[];
   /** Absent if they were too large to store. */
   readonly effects: Effects | undefined;
+  /** In milliseconds since the epoch. An older replica's grant has neither this nor `client`. */
+  readonly grantedAt?: number | undefined;
+  readonly client?: string | undefined;
+  /** Absent where `effects` say the same. */
+  readonly holdings?: Holdings | undefined;
+  /** Absent once its confirmation is stored. */
+  readonly pending?: PendingTerms | undefined;
 }
 
 /** Usher's record on a GameServer, written in the same patch as each change. See docs/ledger.md. */
@@ -36,6 +47,8 @@ export interface Ledger {
   readonly stamp: string;
   /** Grants not given back since Usher took the server from Ready. 0 once anyone else may hold the server. */
   readonly soleGrants: number;
+  /** Takes over from `soleGrants` at the first release: how many grants of this match no longer stand. */
+  readonly undone?: number | undefined;
   readonly keyed: readonly KeyedGrant[];
   /** The newest grant that asked to add or delete each list value, by its hash; and grants undone. Oldest first. */
   readonly touched: readonly (readonly [valueHash: number, serial: number])[];
@@ -78,6 +91,32 @@ export function mayFollow({ ledger }: GameServer, { replica, number }: WriteId):
   return newest === undefined ? !ledger || ledger.writers.length >= WRITERS_REMEMBERED : newest >= number;
 }
 
+/** Replaces the record that has the same serial. */
+export const withRecord = (ledger: Ledger, record: KeyedGrant): Ledger => ({
+  ...ledger,
+  keyed: ledger.keyed.map((each) => (each.serial === record.serial ? record : each)),
+});
+
+/** Someone has used the grant, so it is no longer a call's to give back. */
+export const inUse = (record: KeyedGrant): KeyedGrant => ({
+  ...record,
+  holders: [...new Set([...record.holders, PERMANENT_HOLDER])],
+});
+
+/** Marks the pending grants that the game confirms in this version, or that were confirmed in an earlier one. */
+function noteConfirmations(server: GameServer, ledger: Ledger, known: Ledger | undefined): Ledger {
+  if (!ledger.keyed.some(isPending)) return ledger;
+  const confirmed = new Set(known?.keyed.filter((record) => !isPending(record)).map(({ serial }) => serial));
+  const keyed = ledger.keyed.map((record) => {
+    const { pending, serial } = record;
+    const isMet = pending && (confirmed.has(serial) || isConfirmedByGame(server, pending));
+    if (!isMet) return record;
+    // Labels show that a map has loaded, but not that anyone was told of the server.
+    return { ...(hasArrivals(server, record) ? inUse(record) : record), pending: { ...pending, isMet } };
+  });
+  return { ...ledger, keyed };
+}
+
 export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
   serial <= ledger.ended
     ? ledger
@@ -86,6 +125,7 @@ export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
         ended: serial,
         opened: false,
         soleGrants: 0,
+        undone: undefined,
         keyed: ledger.keyed.filter((grant) => grant.serial > serial),
         touched: ledger.touched.filter(([, toucher]) => toucher > serial),
       };
@@ -108,5 +148,6 @@ export function interpret(server: GameServer, previous: Ledger | undefined, afte
   // Unseen, another's allocation may have come after a return to Ready.
   const doubted = Math.max(known?.doubted ?? 0, afterGap ? ledger.overtaken : 0);
   if (doubted > ledger.doubted) ledger = { ...ledger, doubted };
+  ledger = noteConfirmations(server, ledger, known);
   return ledger === server.ledger ? server : { ...server, ledger };
 }

@@ -1,4 +1,4 @@
-import { MATCH_RULES, type CALL_OPTIONS, type OptionName } from '#client/call-options';
+import { MATCH_RULES, OPTION_RULES, type CALL_OPTIONS, type OptionName } from '#client/call-options';
 import type { StringMap } from './game-server.js';
 import type { Requirement } from './labels.js';
 
@@ -71,6 +71,19 @@ export interface AllocationRequest {
   readonly policySelector: readonly Requirement[] | undefined;
 }
 
+/** A validated ListServers request. */
+export interface ServerFilter {
+  readonly namespace: string;
+  readonly labels: readonly Requirement[];
+  readonly state: string | undefined;
+  readonly listed: { readonly list: string; readonly value: string } | undefined;
+  /** In milliseconds since the epoch. */
+  readonly allocatedBefore: number | undefined;
+  readonly pageSize: number;
+  /** The last name of the page before. */
+  readonly after: string;
+}
+
 /** A measure of the memory that a request holds: a term for each selector, label, bound and action, or ten values. */
 export function termsIn({ selectors, actions, metadata }: AllocationRequest): number {
   let terms = actions.counters.size + actions.lists.size;
@@ -86,6 +99,7 @@ export function termsIn({ selectors, actions, metadata }: AllocationRequest): nu
 /** Each kind of option, once it has been read. */
 export interface OptionValues {
   key: string;
+  moment: 'confirmed';
   duration: number;
   boolean: boolean;
   selector: readonly Requirement[];
@@ -99,6 +113,10 @@ export type CallOptions = {
 /** The options that decide which servers match, where they ask for anything. */
 export const matchOptionsIn = (options: CallOptions): [OptionName, NonNullable<CallOptions[OptionName]>][] =>
   MATCH_RULES.flatMap(([name]) => (options[name] ? [[name, options[name]]] : []));
+
+/** The options that other clusters are told. */
+export const forwardedOptionsIn = (options: CallOptions): [OptionName, NonNullable<CallOptions[OptionName]>][] =>
+  OPTION_RULES.flatMap(([name, { scope }]) => (scope !== 'call' && options[name] ? [[name, options[name]]] : []));
 
 /** Text that is equal exactly when the values are. */
 export const fingerprint = (value: unknown): string =>

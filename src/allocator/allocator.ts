@@ -1,13 +1,31 @@
 import type { GameServer } from '../allocation/game-server.js';
+import type { Requirement } from '../allocation/labels.js';
 import type { AllocationRequest, CallOptions } from '../allocation/request.js';
+import type { Stopwatch } from './stopwatch.js';
 
-export interface Call {
-  readonly request: AllocationRequest;
-  readonly options: CallOptions;
+export interface CallContext {
   /** On the clock of `performance.now()`. */
   readonly deadline: number;
   /** Aborted when the caller has left. */
   readonly signal: AbortSignal;
+  readonly stopwatch?: Stopwatch;
+  readonly traceparent?: string | undefined;
+}
+
+export interface Call extends CallContext {
+  readonly request: AllocationRequest;
+  readonly options: CallOptions;
+  readonly client?: string;
+}
+
+/** A call about the grant that a key holds. */
+export interface GrantCall extends CallContext {
+  readonly namespace: string;
+  readonly idempotencyKey: string;
+  /** Where the caller knows the grant to be. */
+  readonly serverName?: string | undefined;
+  /** Set when the caller asked for other clusters too. */
+  readonly policySelector?: readonly Requirement[] | undefined;
 }
 
 export type AllocatedServer = Pick<
@@ -23,11 +41,37 @@ export interface Allocation {
   readonly fleet: string;
   readonly cluster: string;
   readonly retries: number;
+  /** The grant was made for an earlier call with the same key. Undefined if that is not known. */
+  readonly isRepeat?: boolean | undefined;
   /** Must be called if the reply could not be sent. */
   giveBack(): void;
 }
 
-export interface Allocator {
+/** Times are in milliseconds since the epoch, and undefined where they are not known. */
+export interface GrantFacts {
+  readonly grantedAt: number | undefined;
+  /** Undefined once the grant is confirmed. */
+  readonly lapsesAt: number | undefined;
+  readonly client: string;
+}
+
+export interface Grant extends GrantFacts, Pick<Allocation, 'server' | 'source'> {}
+
+export interface Release extends Pick<Allocation, 'source'> {
+  readonly outcome: 'SHUT_DOWN' | 'RETURNED';
+  readonly serverName: string;
+  /** What could not be undone, and why. */
+  readonly kept: readonly string[];
+}
+
+/** Each resolves to undefined if the key holds no grant, and rejects with an UsherError. */
+export interface GrantKeeper {
+  getGrant(call: GrantCall): Promise<Grant | undefined>;
+  confirm(call: GrantCall): Promise<Grant | undefined>;
+  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined>;
+}
+
+export interface Allocator extends GrantKeeper {
   /** Rejects with an UsherError. */
   allocate(call: Call): Promise<Allocation>;
 }

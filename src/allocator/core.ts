@@ -7,10 +7,13 @@ import { Chooser } from './choose/chooser.js';
 import { Lanes } from './choose/lanes.js';
 import { WaitingRoom } from './choose/waiting-room.js';
 import { GiveBacks } from './grants/give-backs.js';
+import { GrantCalls } from './grants/grant-calls.js';
+import { PendingGrants } from './grants/pending-grants.js';
 import { UnownedGrants } from './grants/unowned-grants.js';
 import { KeyIndex } from './keys/key-index.js';
 import { KeyedCalls } from './keys/keyed-calls.js';
 import type { Report } from './report.js';
+import { ServerPages } from './server-pages.js';
 import { ServerWatch, type WatchListener } from './server-watch.js';
 import { Contention } from './write/contention.js';
 import { writeNamer } from './write/write-namer.js';
@@ -83,9 +86,14 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   const giveBacks = new GiveBacks(inventory, writes, report);
   const unowned = new UnownedGrants(giveBacks, writes, random);
   const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
+  const grantCalls = new GrantCalls({ inventory, writes, store, random });
+  const pendingGrants = new PendingGrants({ inventory, writes, store, report, replica, random });
 
   const listener: WatchListener = {
-    statusChanged,
+    statusChanged(watch) {
+      if (watch.isCurrent) pendingGrants.resume();
+      statusChanged(watch);
+    },
     observed: writes.observed.bind(writes),
     deleted: writes.deleted.bind(writes),
     watched(entry, { server, stored, ledger }) {
@@ -95,8 +103,15 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   };
   const watches: readonly ServerWatch[] = (setup.namespaces.length > 0 ? setup.namespaces : ['']).map((namespace) => {
     const keys = new KeyIndex({
-      arrived: keyedCalls.arrived.bind(keyedCalls),
-      left: keyedCalls.left.bind(keyedCalls),
+      arrived(sighting) {
+        keyedCalls.arrived(sighting);
+        pendingGrants.arrived(watch, sighting);
+      },
+      left(sighting) {
+        keyedCalls.left(sighting);
+        pendingGrants.left(sighting);
+      },
+      confirmed: pendingGrants.confirmed.bind(pendingGrants),
       duplicated(sighting) {
         unowned.giveBackDuplicate(watch, sighting);
       },
@@ -107,9 +122,27 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   const nodes = new Mirror<ClusterNode>({
     resource: 'nodes',
     idOf: ({ name }) => name,
-    set: inventory.setNode.bind(inventory),
+    set(name, node) {
+      inventory.setNode(name, node);
+      pendingGrants.nodeChanged(name, node);
+    },
     report,
   });
 
-  return { inventory, watches, nodes, lanes, scheduler, writes, newWrite, chooser, keyedCalls, giveBacks, unowned };
+  return {
+    inventory,
+    watches,
+    nodes,
+    lanes,
+    scheduler,
+    writes,
+    newWrite,
+    chooser,
+    keyedCalls,
+    giveBacks,
+    unowned,
+    grantCalls,
+    pendingGrants,
+    pages: new ServerPages(inventory),
+  };
 }

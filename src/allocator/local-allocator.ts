@@ -1,16 +1,30 @@
 import { annotationOverflow } from '../allocation/annotation-room.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../allocation/errors.js';
 import { grant } from '../allocation/grants.js';
+import type { ServerFilter } from '../allocation/request.js';
 import type { FleetCapacity } from '../inventory/inventory.js';
 import { Query } from '../inventory/query.js';
 import type { Store } from '../store/store.js';
-import type { AllocatedServer, Allocation, Allocator, Call } from './allocator.js';
+import type {
+  AllocatedServer,
+  Allocation,
+  Allocator,
+  Call,
+  CallContext,
+  Grant,
+  GrantCall,
+  Release,
+} from './allocator.js';
 import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, Placement } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
+import { awaitConfirmation } from './grants/await-confirmation.js';
+import type { GrantJob } from './grants/grant-calls.js';
 import type { Withdrawal } from './grants/unowned-grants.js';
+import type { ServerPage } from './server-pages.js';
 import type { ServerWatch } from './server-watch.js';
+import { TimedCall } from './timed-call.js';
 
 export const MAX_CALLS = 10_000;
 /** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
@@ -29,7 +43,7 @@ export interface DryRun {
 /** Allocates from this cluster's own servers. */
 export class LocalAllocator implements Allocator {
   private readonly core: Core;
-  private readonly work = new Map<CallState, Promise<void>>();
+  private readonly work = new Map<TimedCall<unknown>, Promise<void>>();
   private arrivals = 0;
   private hops = 0;
 
@@ -56,12 +70,13 @@ export class LocalAllocator implements Allocator {
   }
 
   /** `calls` leaves out those that a multi-cluster call is waiting for, which that call's own count covers. */
-  get gauges(): { calls: number; lanes: number; giveBacks: number; staleSeconds: number } {
-    const { lanes, giveBacks, watches } = this.core;
+  get gauges(): { calls: number; lanes: number; giveBacks: number; pendingGrants: number; staleSeconds: number } {
+    const { lanes, giveBacks, pendingGrants, watches } = this.core;
     return {
       calls: this.calls,
       lanes: lanes.count,
       giveBacks: giveBacks.pending,
+      pendingGrants: pendingGrants.count,
       staleSeconds: Math.max(...watches.map((watch) => watch.staleForMs)) / 1000,
     };
   }
@@ -107,6 +122,24 @@ export class LocalAllocator implements Allocator {
     return { match: undefined, shortfalls: inventory.explain(request.namespace, queries) };
   }
 
+  getGrant(call: GrantCall): Promise<Grant | undefined> {
+    return this.serveGrantCall(call, 'the key was looked up', (job) => this.core.grantCalls.get(job));
+  }
+
+  confirm(call: GrantCall): Promise<Grant | undefined> {
+    return this.serveGrantCall(call, 'the grant was confirmed', (job) => this.core.grantCalls.confirm(job));
+  }
+
+  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
+    return this.serveGrantCall(call, 'the grant was released', (job) => this.core.grantCalls.release(job, keepServer));
+  }
+
+  async listServers(filter: ServerFilter, context: CallContext): Promise<ServerPage> {
+    this.currentWatch(filter.namespace);
+    const state = this.newCall<ServerPage>(filter.namespace, context, 'the servers were listed');
+    return this.track(state, this.core.pages.page(filter, state.isLive.bind(state)));
+  }
+
   /** What was last seen, however stale. */
   fleets(): FleetCapacity[] {
     return this.core.inventory.capacity();
@@ -134,7 +167,7 @@ export class LocalAllocator implements Allocator {
 
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
-    for (const state of this.work.keys()) state.stopWaiting(SHUTTING_DOWN);
+    for (const state of this.work.keys()) if (state instanceof CallState) state.stopWaiting(SHUTTING_DOWN);
   }
 
   /** Resolves when every write is settled and every unanswered grant is given back. */
@@ -146,6 +179,7 @@ export class LocalAllocator implements Allocator {
   close(): void {
     for (const state of this.work.keys()) state.fail(unavailable('this replica has shut down'));
     this.core.giveBacks.close();
+    this.core.pendingGrants.close();
     this.core.writes.close();
     for (const { progress } of this.core.watches) progress.close();
     this.store.close();
@@ -163,10 +197,35 @@ export class LocalAllocator implements Allocator {
     return watch;
   }
 
+  private syncedWatch(namespace: string): ServerWatch {
+    const watch = this.watchOf(namespace);
+    if (!watch.hasSynced || watch.failure?.kind === 'unreachable') throw notRun(watch.staleError.message);
+    return watch;
+  }
+
+  private newCall<Answer>(namespace: string, context: CallContext, goal: string): TimedCall<Answer> {
+    if (this.work.size >= MAX_CALLS) throw OVERLOADED;
+    return new TimedCall(namespace, context, goal);
+  }
+
+  private track<Answer>(state: TimedCall<Answer>, work: Promise<Answer>): Promise<Answer> {
+    const fail = (error: unknown) => {
+      state.fail(asUsherError(error));
+    };
+    const done = work.then(state.succeed.bind(state), fail).then(() => void this.work.delete(state));
+    this.work.set(state, done);
+    return state.answer;
+  }
+
+  private async serveGrantCall<Answer>(call: GrantCall, goal: string, work: (job: GrantJob) => Promise<Answer>) {
+    const watch = this.syncedWatch(call.namespace);
+    const state = this.newCall<Answer>(call.namespace, call, goal);
+    return this.track(state, work({ call, state, watch }));
+  }
+
   private admit({ request, options }: Pick<Call, 'request' | 'options'>): ServerWatch {
     const { nodes } = this.core;
-    const watch = this.watchOf(request.namespace);
-    if (!watch.hasSynced || watch.failure?.kind === 'unreachable') throw notRun(watch.staleError.message);
+    const watch = this.syncedWatch(request.namespace);
     if (!nodes.hasSettled) throw notRun('Nodes are still being loaded');
     if (options.nodeSelector && nodes.refusal) {
       const message = `usher-node-selector is off, because Usher may not read Nodes: ${nodes.refusal.cause}`;
@@ -177,16 +236,16 @@ export class LocalAllocator implements Allocator {
 
   private async serve(job: Job): Promise<void> {
     const { state } = job;
-    const { idempotencyKey } = state.call.options;
+    const { idempotencyKey, replyWhen } = state.call.options;
     const answer = this.answer.bind(this, job);
     try {
-      if (idempotencyKey !== undefined) await this.core.keyedCalls.serve(job, idempotencyKey, answer);
-      else {
+      if (idempotencyKey === undefined) {
         let placement;
         do placement = await this.core.chooser.place(job);
         while (!placement && state.isLive());
         if (placement) answer(placement);
-      }
+      } else if (replyWhen) await awaitConfirmation(this.core, job, idempotencyKey, answer);
+      else await this.core.keyedCalls.serve(job, idempotencyKey, answer);
     } catch (error) {
       state.fail(asUsherError(error));
     } finally {
@@ -195,10 +254,11 @@ export class LocalAllocator implements Allocator {
   }
 
   private answer({ state, attempts: { retries }, watch }: Job, placement: Placement): void {
-    const { server, hold, skipped, entry, isRepeat } = placement;
+    const { server, hold, skipped, entry, isRepeat = false } = placement;
     const mayBeAdopted = hold.holder !== undefined && server.ledger?.soleGrants === 1;
     const giveBack = () => void this.core.giveBacks.startFor(placement, watch, mayBeAdopted ? RETRY_GRACE_MS : 0);
-    if (!state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, giveBack })) giveBack();
+    if (!state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, isRepeat, giveBack }))
+      giveBack();
     else if (!isRepeat) {
       for (const { type, key, cause } of skipped) {
         const message = `Skipped an action on ${quote(key)}: ${cause}`;

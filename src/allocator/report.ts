@@ -1,4 +1,6 @@
 import type { GameServer } from '../allocation/game-server.js';
+import type { KeyedGrant } from '../allocation/ledger.js';
+import type { Released } from '../allocation/release.js';
 import type { WatchReport, WriteOutcome } from '../store/store.js';
 
 export type GiveBackOutcome = 'shutdown' | 'reversed' | 'left' | 'failed';
@@ -11,4 +13,8 @@ export interface Report extends WatchReport {
   /** The store was found to have gone back in time. */
   restored(): void;
   gaveBack(serverId: string, outcome: GiveBackOutcome, cause?: string): void;
+  /** This replica made a grant that lapses unless it is confirmed. */
+  madePending(): void;
+  /** This replica stored a lapse, or gave up on it. */
+  lapsed(serverId: string, grant: KeyedGrant, result: Pick<Released, 'outcome' | 'kept'> | 'failed'): void;
 }

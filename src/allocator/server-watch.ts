@@ -53,10 +53,13 @@ export class ServerWatch implements Watcher<GameServer> {
   failure: WatchFailure | undefined;
   /** Counts restores. What was learnt before one, such as a grant's serial, may mean something else after it. */
   epoch = 0;
+  /** Since when it has been current without a break. */
+  currentSince = Infinity;
 
   private staleSince: number | undefined = performance.now();
   /** While a list is read: the version that it has shown of each server. */
   private listedVersions: Map<string, string> | undefined;
+  private isListingBackup = false;
   /** Each server's ledger as the watch last showed it. Replies can put the inventory ahead of that. */
   private watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
   /** Entries from before a restore, whose versions cannot be compared with new ones. */
@@ -132,6 +135,14 @@ export class ServerWatch implements Watcher<GameServer> {
     };
   }
 
+  /** Brings the entry up to date, however far behind the watch is. */
+  async refresh(entry: Entry): Promise<ReadOutcome> {
+    const replies = this.repliesAbout(entry);
+    const outcome = await this.parts.store.read(entry.observed);
+    replies.toRead(outcome);
+    return outcome;
+  }
+
   listStarted(): void {
     if (!this.listedVersions) this.keys.startList();
     this.listedVersions = new Map();
@@ -159,6 +170,7 @@ export class ServerWatch implements Watcher<GameServer> {
     }
     for (const id of this.keys.serverIds()) if (!listed?.has(id)) this.keys.remove(id);
     this.listedVersions = undefined;
+    this.isListingBackup = false;
     this.gone.clear();
     this.hasSynced = true;
     this.parts.report.listed('gameservers');
@@ -187,6 +199,7 @@ export class ServerWatch implements Watcher<GameServer> {
   /** The old view stays in use until the list has replaced it: it is a fair guess, and every write is conditional. */
   rewound(): void {
     this.epoch++;
+    this.isListingBackup = true;
     this.watchedLedgers = new WeakMap();
     this.parts.report.restored();
     for (const entry of this.entries()) this.distrusted.add(entry);
@@ -209,7 +222,7 @@ export class ServerWatch implements Watcher<GameServer> {
     const ledger = known && this.watchedLedgers.get(known);
     const server = interpret(stored, ledger, isListed);
     // The key index must not learn anything ahead of the watch, as it would from a reply.
-    this.keys.update(server, isListed);
+    this.keys.update(server, !isListed ? 'watch' : this.isListingBackup ? 'backup' : 'list');
     if (this.gone.get(id) === server.uid) return;
 
     if (!isListed) this.progress.explained(id);
@@ -243,6 +256,7 @@ export class ServerWatch implements Watcher<GameServer> {
   private refreshStatus(): void {
     if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
     else this.staleSince = undefined;
+    this.currentSince = this.isCurrent ? Math.min(this.currentSince, performance.now()) : Infinity;
     this.parts.listener.statusChanged(this);
   }
 }

@@ -1,13 +1,10 @@
-import type { AllocateOptions, Allocation, DryRun } from '#client';
+import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '#client';
 import { OPTION_RULES } from '#client/call-options';
 import { Option, type Command } from 'commander';
-import {
-  addConnectionFlags,
-  EXIT_NO_CAPACITY,
-  printJson,
-  withAllocator,
-  type ConnectionFlags,
-} from './connect-allocator.js';
+import { printable, quote } from '../allocation/errors.js';
+import { asClientCommand, EXIT_NOTHING, printJson } from './connect-allocator.js';
+import type { ConnectionFlags } from './connection-flags.js';
+import { describeServer } from './describe-server.js';
 import { as } from './flags.js';
 import { addRequestFlags, requestFrom, type RequestFlags } from './request-flags.js';
 import { duration } from './settings.js';
@@ -33,30 +30,21 @@ function addOptionFlags(command: Command): { readOptions: () => AllocateOptions;
   };
 }
 
-function formatAllocation({
-  gameServerName,
-  address,
-  ports,
-  nodeName,
-  source,
-  counters,
-  lists,
-  metadata,
-}: Allocation): string {
-  const host = address.includes(':') ? `[${address}]` : address;
-  return formatTable([
-    ['Server', gameServerName],
-    ...(ports.length === 0 ? [['Address', address]] : []),
-    ...ports.map(({ name, port }) => ['Address', `${host}:${port}${name && ` (${name})`}`]),
-    ['Node', nodeName],
-    ['Source', source],
-    ...Object.entries(counters).map(([key, { count, capacity }]) => ['Counter', `${key} ${count}/${capacity}`]),
-    ...Object.entries(lists).map(([key, { values, capacity }]) => [
-      'List',
-      `${key} ${values.length}/${capacity} ${values.join(', ')}`,
-    ]),
-    ...Object.entries(metadata.labels).map(([key, value]) => ['Label', `${key}=${value}`]),
-  ]);
+/** The allocator skips an action on a counter or list that the server lacks, and the call succeeds. */
+function warnOfSkippedActions(request: AllocationRequest, server: Allocation): void {
+  for (const [kind, field] of [
+    ['counter', 'counters'],
+    ['list', 'lists'],
+  ] as const) {
+    const present = Object.keys(server[field]);
+    for (const name of Object.keys(request[field] ?? {}).filter((each) => !present.includes(each))) {
+      const others = present.length > 0 ? `; it has ${present.join(', ')}` : '';
+      const problem = `${server.gameServerName} has no ${kind} ${quote(name)}${others}`;
+      console.error(
+        printable(`usher: warning: ${problem}. That action is skipped; --strict would pass over such a server.`),
+      );
+    }
+  }
 }
 
 function formatDryRun({ allocation, selector, shortfalls }: DryRun): string {
@@ -69,7 +57,7 @@ function formatDryRun({ allocation, selector, shortfalls }: DryRun): string {
     ...(allocation ? [[selector, allocation.gameServerName, '-', '-']] : []),
   ]);
   const verdict = allocation
-    ? `A real call would get:\n${formatAllocation(allocation)}`
+    ? `A real call would get:\n${formatTable(describeServer(allocation))}`
     : 'A real call would get no server.';
   return `${tried}\n\nNothing was changed. ${verdict}`;
 }
@@ -79,25 +67,28 @@ export function allocateCommand(command: Command): void {
   addRequestFlags(command);
   const { readOptions, notForDryRun } = addOptionFlags(command);
   command.addOption(new Option('--dry-run', 'show what would happen, and change nothing').conflicts(notForDryRun));
-  addConnectionFlags(command);
-  command.addHelpText('after', '\nExit codes: 0 allocated, 2 no capacity, 1 any error.');
-
-  command.action(async (flags: Flags) => {
+  asClientCommand(command, async (flags: Flags) => {
     const request = await requestFrom(flags);
     const options = readOptions();
-    await withAllocator(flags, async (client) => {
+    if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
+      throw new Error('--confirm-within needs --idempotency-key, which names the grant');
+    }
+    return async (client) => {
       if (flags.dryRun) {
         const result = await client.dryRun(request, options);
         if (flags.json) printJson(result);
         else console.log(formatDryRun(result));
-        if (!result.allocation) process.exitCode = EXIT_NO_CAPACITY;
+        if (result.allocation) warnOfSkippedActions(request, result.allocation);
+        else process.exitCode = EXIT_NOTHING;
         return;
       }
       // A key that a person types may well have been used before.
       const isRetry = options.idempotencyKey !== undefined;
       const allocation = await client.allocate(request, { ...options, isRetry, timeoutMs: flags.timeout });
       if (flags.json) printJson(allocation);
-      else console.log(formatAllocation(allocation));
-    });
+      else console.log(formatTable(describeServer(allocation)));
+      warnOfSkippedActions(request, allocation);
+    };
   });
+  command.addHelpText('after', '\nExit codes: 0 allocated, 2 no capacity, 1 any error.');
 }

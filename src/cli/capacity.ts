@@ -1,6 +1,7 @@
 import type { Capacity } from '#client';
 import type { Command } from 'commander';
-import { addConnectionFlags, printJson, withAllocator, type ConnectionFlags } from './connect-allocator.js';
+import { asClientCommand, printJson } from './connect-allocator.js';
+import type { ConnectionFlags } from './connection-flags.js';
 import { formatTable } from './table.js';
 
 function formatCapacity({ fleets, peers }: Capacity, only: string | undefined): string {
@@ -33,12 +34,9 @@ function formatCapacity({ fleets, peers }: Capacity, only: string | undefined): 
 export function capacityCommand(command: Command): void {
   command.description('Show servers by fleet and state, and the other clusters');
   command.option('-n, --namespace <name>', 'only this namespace');
-  addConnectionFlags(command);
-  command.action((flags: ConnectionFlags & { readonly namespace?: string }) =>
-    withAllocator(flags, async (client) => {
-      const capacity = await client.capacity(flags.namespace);
-      if (flags.json) printJson(capacity);
-      else console.log(formatCapacity(capacity, flags.namespace));
-    }),
-  );
+  asClientCommand(command, (flags: ConnectionFlags & { readonly namespace?: string }) => async (client) => {
+    const capacity = await client.capacity(flags.namespace);
+    if (flags.json) printJson(capacity);
+    else console.log(formatCapacity(capacity, flags.namespace));
+  });
 }

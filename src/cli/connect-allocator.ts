@@ -1,83 +1,104 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import type { TlsOptions, UsherClient } from '#client';
-import { Option, type Command } from 'commander';
-import { printable } from '../allocation/errors.js';
-import { DEV_CLIENT, defaultDevCertsDir } from './dev-certificates.js';
-import { as, commaSeparated } from './flags.js';
-import { DEFAULT_PORT } from './server-settings.js';
-import { positiveDuration } from './settings.js';
-import { likelyCause } from './tls-hints.js';
+import type { TlsOptions, UsherClient, UsherError } from '#client';
+import type { Command } from 'commander';
+import { messageOf, printable } from '../allocation/errors.js';
+import type { Tunnel } from '../kubernetes/port-forward.js';
+import {
+  addConnectionFlags,
+  addressesOf,
+  tlsOrDevOf,
+  withVariables,
+  type ConnectionFlags,
+} from './connection-flags.js';
+import { causeInCluster, causeOfNoConnection } from './hints.js';
 
-const DEV_ADDRESS = `127.0.0.1:${DEFAULT_PORT}`;
 export const EXIT_ERROR = 1;
-export const EXIT_NO_CAPACITY = 2;
+/** No capacity, or no grant. */
+export const EXIT_NOTHING = 2;
 
-export interface ConnectionFlags {
-  readonly address?: string[];
-  readonly tlsDir?: string;
-  readonly ca?: string;
-  readonly cert?: string;
-  readonly key?: string;
-  readonly serverName?: string;
-  readonly plaintext?: boolean;
-  readonly timeout?: number;
-  readonly json?: boolean;
-}
-
-export function addConnectionFlags(command: Command): void {
-  command
-    .option(
-      '-a, --address <host:port>',
-      `the allocator (repeatable; default: "usher dev" on ${DEV_ADDRESS})`,
-      commaSeparated,
-    )
-    .option('--tls-dir <dir>', 'a folder with ca.crt, tls.crt and tls.key')
-    .option('--ca <file>', "the CA of the server's certificate")
-    .option('--cert <file>', 'the client certificate')
-    .option('--key <file>', "the client certificate's key")
-    .option('--server-name <name>', "the name on the server's certificate, if not the one dialled")
-    .addOption(new Option('--plaintext', 'no TLS').conflicts(['tlsDir', 'ca', 'cert', 'key', 'serverName']))
-    .option('--timeout <duration>', 'the deadline (default: 30s, plus any wait)', as(positiveDuration))
-    .option('--json', 'print JSON, also for a failed call');
-}
-
-function tlsOptions({ address, tlsDir, ca, cert, key, serverName }: ConnectionFlags): TlsOptions {
-  const devDir = path.join(defaultDevCertsDir(), 'clients', DEV_CLIENT);
-  const isLoopback = (address ?? []).every((each) => /^(?:127\.[\d.]+|localhost|\[::1\]):/.test(each));
-  const isDev = isLoopback && [tlsDir, ca, cert, key].every((flag) => flag === undefined) && existsSync(devDir);
-  const file = (name: string | undefined) => (name === undefined ? undefined : { file: name });
-  return { dir: isDev ? devDir : tlsDir, ca: file(ca), cert: file(cert), key: file(key), serverName };
+interface Way {
+  readonly address: readonly string[];
+  readonly tls: TlsOptions | false;
+  readonly tunnel?: Tunnel;
 }
 
 export function printJson(value: unknown): void {
-  const json = JSON.stringify(value, (_key, part: unknown) => (typeof part === 'bigint' ? String(part) : part), 2);
-  console.log(printable(json));
+  console.log(printable(JSON.stringify(value, undefined, 2)));
 }
 
-/** Runs `use` with a client, and turns a failure into output and an exit code. */
-export async function withAllocator(
-  flags: ConnectionFlags,
-  use: (client: UsherClient) => Promise<void>,
-): Promise<void> {
-  const { UsherClient, UsherError } = await import('#client');
-  const tls = !flags.plaintext && tlsOptions(flags);
-  let client: UsherClient | undefined;
-  try {
-    // Someone at a terminal wants to hear at once that nothing answers.
-    const patience = { timeoutMs: flags.timeout, maxAttempts: 3, waitForReady: false };
-    client = new UsherClient({ address: flags.address ?? DEV_ADDRESS, tls, ...patience });
-    await use(client);
-  } catch (error) {
-    if (!(error instanceof UsherError)) throw error;
-    const { code, message, shortfalls } = error;
-    const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
-    const hint =
-      client?.status.state === 'down' ? likelyCause(message, { usesTls: Boolean(tls), hasCertificate }) : undefined;
-    if (flags.json) printJson({ code, message, hint, shortfalls });
-    else console.error(printable(`usher: ${code}: ${message}${hint ? `\nLikely cause: ${hint}` : ''}`));
-    process.exitCode = code === 'NO_CAPACITY' ? EXIT_NO_CAPACITY : EXIT_ERROR;
-  } finally {
-    client?.close();
+async function wayFor(flags: ConnectionFlags): Promise<Way> {
+  if (flags.context === undefined) {
+    if (flags.installation !== undefined) throw new Error('--installation needs --context');
+    return { address: addressesOf(flags), tls: !flags.plaintext && tlsOrDevOf(flags) };
   }
+  const { reachInstallation } = await import('./reach-installation.js');
+  const { tunnel, tls } = await reachInstallation(flags.context, flags);
+  return { address: [tunnel.address], tls, tunnel };
+}
+
+/** An allocator's own answer can quote the same errors as a failed connection, about its API server or a peer. */
+function hintFor({ code, message }: UsherError, client: UsherClient, { tls, tunnel }: Way): string | undefined {
+  if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, or an older Usher';
+  if (code !== 'UNAVAILABLE') return undefined;
+  if (message !== client.status.cause) return causeInCluster(message);
+  if (tunnel?.failure) return `the port-forward failed, and needs get on pods/portforward: ${tunnel.failure}`;
+  const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
+  return causeOfNoConnection(message, { usesTls: Boolean(tls), hasCertificate });
+}
+
+/**
+ * Makes a command that calls an allocator. `prepare` checks the flags before anything is dialled, and returns what to do
+ * with a client. Any failure becomes output and an exit code.
+ */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- Commander does not type its flags.
+export function asClientCommand<Flags extends ConnectionFlags>(
+  command: Command,
+  prepare: (flags: Flags) => Promise<(client: UsherClient) => Promise<void>> | ((client: UsherClient) => Promise<void>),
+): void {
+  addConnectionFlags(command);
+  command.configureOutput({
+    outputError(text, write) {
+      // Commander has not reached the flag if an earlier one is wrong.
+      if (process.argv.includes('--json'))
+        printJson({ code: 'INVALID_ARGUMENT', message: text.replace(/^error: /, '').trim(), shortfalls: [] });
+      else write(printable(text));
+    },
+  });
+  command.action(async () => {
+    const flags = command.opts<Flags>();
+    const { UsherClient, UsherError } = await import('#client');
+    let localCode = 'INVALID_ARGUMENT';
+    let way: Way | undefined;
+    let client: UsherClient | undefined;
+    try {
+      const use = await prepare(flags);
+      const connection = withVariables(flags);
+      if (connection.context !== undefined) localCode = 'FAILED_PRECONDITION';
+      way = await wayFor(connection);
+      // Someone at a terminal wants to hear at once that nothing answers.
+      client = new UsherClient({
+        address: way.address,
+        tls: way.tls,
+        timeoutMs: flags.timeout,
+        maxAttempts: 3,
+        waitForReady: false,
+      });
+      await use(client);
+    } catch (error) {
+      const failure = error instanceof UsherError ? error : undefined;
+      const message = messageOf(error);
+      const hint = failure && client && way && hintFor(failure, client, way);
+      if (flags.json)
+        printJson({ code: failure?.code ?? localCode, message, hint, shortfalls: failure?.shortfalls ?? [] });
+      else
+        console.error(
+          printable(`usher: ${failure ? `${failure.code}: ` : ''}${message}${hint ? `\nLikely cause: ${hint}` : ''}`),
+        );
+      process.exitCode = failure?.code === 'NO_CAPACITY' || failure?.code === 'NOT_FOUND' ? EXIT_NOTHING : EXIT_ERROR;
+    } finally {
+      client?.close();
+      way?.tunnel?.close();
+    }
+  });
 }

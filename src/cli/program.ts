@@ -5,8 +5,10 @@ import { capacityCommand } from './capacity.js';
 import { certsCommand } from './certs.js';
 import { devCommand } from './dev.js';
 import { exitWithError } from './exit.js';
+import { grantCommand, releaseCommand } from './grants.js';
 import { relayCommand } from './relay.js';
 import { serveCommand } from './serve.js';
+import { serversCommand } from './servers.js';
 import { VERSION } from './version.js';
 
 // Each command imports what it needs only when it runs, so that none pays for another's libraries.
@@ -14,6 +16,9 @@ const program = new Command('usher').description('A game-server allocator for Ku
 serveCommand(program.command('serve'));
 devCommand(program.command('dev'));
 allocateCommand(program.command('allocate'));
+grantCommand(program.command('grant'));
+releaseCommand(program.command('release'));
+serversCommand(program.command('servers'));
 capacityCommand(program.command('capacity'));
 certsCommand(program.command('certs'));
 agentCommand(program.command('agent'));

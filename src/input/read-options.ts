@@ -1,6 +1,7 @@
-import { OPTION_RULES, type OptionKind } from '#client/call-options';
+import { CALL_OPTIONS, OPTION_RULES, type OptionKind } from '#client/call-options';
 import { invalid, quote } from '../allocation/errors.js';
-import type { CallOptions, OptionValues } from '../allocation/request.js';
+import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../allocation/pending.js';
+import type { Actions, CallOptions, OptionValues } from '../allocation/request.js';
 import { parseBoolean } from './boolean.js';
 import { DURATION_HINT, parseDuration } from './duration.js';
 import { parseLabelSelector } from './label-selector.js';
@@ -9,6 +10,8 @@ import { checkTermCount } from './limits.js';
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
 
 const MAX_KEY_LENGTH = 256;
+const CONFIRM_WITHIN_MS = { min: 1000, max: 3_600_000 };
+const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}/;
 
 export function readKey(key: string, field: string): string {
   if (key === '' || key.length > MAX_KEY_LENGTH) {
@@ -25,6 +28,7 @@ const READERS: { [Kind in OptionKind]: (text: string, header: string) => OptionV
   key: readKey,
   duration: (text, header) => parseDuration(text) ?? refuse(header, DURATION_HINT, text),
   boolean: (text, header) => parseBoolean(text) ?? refuse(header, 'true or false', text),
+  moment: (text, header) => (text === 'confirmed' ? text : refuse(header, 'confirmed', text)),
   selector(text, header) {
     const terms = parseLabelSelector(text, header);
     checkTermCount(header, terms.length);
@@ -36,9 +40,40 @@ const READERS: { [Kind in OptionKind]: (text: string, header: string) => OptionV
 export function readOptions(headers: Headers): CallOptions {
   // gRPC's own retries mark themselves in their own way.
   const options: Record<string, unknown> = { isRetry: Number(headers['grpc-previous-rpc-attempts']) > 0 };
-  for (const [name, { header, kind }] of OPTION_RULES) {
+  for (const [name, { header, kind, scope }] of OPTION_RULES) {
     const text = headers[header]?.toString();
-    if (text !== undefined) options[name] = READERS[kind](text, header);
+    if (text === undefined) continue;
+    options[name] = READERS[kind](text, header);
+    if (scope === 'grant' && options[name] === undefined) throw invalid(header, 'must not be empty');
   }
   return options;
 }
+
+/** Refuses terms under which a grant could never be confirmed, or never lapse. */
+export function checkTerms(options: CallOptions, actions: Actions): void {
+  const { idempotencyKey, confirmWithinMs, confirmLabels, confirmList, replyWhen } = options;
+  const within = CALL_OPTIONS.confirmWithinMs.header;
+  if (confirmWithinMs === undefined) {
+    const [, stray] = OPTION_RULES.find(([name, { scope }]) => scope === 'grant' && options[name] !== undefined) ?? [];
+    if (stray) throw invalid(stray.header, `needs ${within}`);
+    return;
+  }
+  if (confirmWithinMs < CONFIRM_WITHIN_MS.min || confirmWithinMs > CONFIRM_WITHIN_MS.max)
+    throw invalid(within, 'must be from 1s to 1h');
+  if (idempotencyKey === undefined) throw invalid(within, 'needs an idempotency-key, which names the grant');
+  if (confirmList !== undefined && !actions.lists.get(confirmList)?.add.length) {
+    throw invalid(CALL_OPTIONS.confirmList.header, `the request adds no values to the list ${quote(confirmList)}`);
+  }
+  if (replyWhen && !confirmLabels)
+    throw invalid(CALL_OPTIONS.replyWhen.header, `needs ${CALL_OPTIONS.confirmLabels.header}`);
+  if (detailBytesAtMost(actions, options) > MAX_DETAIL_BYTES) {
+    throw invalid(
+      within,
+      `the grant's list values and labels exceed the limit of ${MAX_DETAIL_BYTES / 1024} KiB, about 4,000 values`,
+    );
+  }
+}
+
+/** A malformed one is ignored, as W3C Trace Context asks. */
+export const readTraceparent = ({ traceparent }: Headers): string | undefined =>
+  TRACEPARENT.exec(traceparent?.toString() ?? '')?.[0];

@@ -185,7 +185,7 @@ function readListAction(field: Field): ListAction {
   };
 }
 
-function readPolicySelector(field: Field): Requirement[] | undefined {
+export function readPolicySelector(field: Field): Requirement[] | undefined {
   if (field.isAbsent) return undefined;
   const selector = field.only(['enabled', 'policySelector']).get('policySelector').only(['matchLabels']);
   const requirements = readMatchLabels(selector.get('matchLabels'));

@@ -2,6 +2,7 @@ import { CALL_OPTIONS } from '#client/call-options';
 import type { ClusterNode } from '../allocation/game-server.js';
 import { digest } from '../allocation/hash.js';
 import { matchesLabels, type Requirement } from '../allocation/labels.js';
+import { hasRoomForPending } from '../allocation/pending.js';
 import { fingerprint, type Priority, type Scheduling } from '../allocation/request.js';
 import { meets, withoutValues, type Needs } from '../allocation/strict.js';
 import type { Listing } from './listing.js';
@@ -12,6 +13,8 @@ const LONGEST_KEY = 256;
 export interface Filters {
   readonly nodeSelector: readonly Requirement[] | undefined;
   readonly needs: Needs | undefined;
+  /** The room that a pending grant takes in the ledger. */
+  readonly pendingBytes: number | undefined;
 }
 
 export interface Check {
@@ -36,10 +39,17 @@ const strictCheck = (needs: Needs): Check => ({
   passes: ({ server }) => meets(server, needs),
 });
 
+const pendingCheck = (bytes: number): Check => ({
+  name: 'the limit on pending grants',
+  terms: 1,
+  passes: ({ server }) => hasRoomForPending(server, bytes),
+});
+
 /** Views, the sieve and the explanation of "no capacity" all go by these. */
-const checksOf = ({ nodeSelector, needs }: Filters): Record<keyof Filters, Check | undefined> => ({
+const checksOf = ({ nodeSelector, needs, pendingBytes }: Filters): Record<keyof Filters, Check | undefined> => ({
   nodeSelector: nodeSelector && nodeCheck(nodeSelector),
   needs: needs && strictCheck(needs),
+  pendingBytes: pendingBytes === undefined ? undefined : pendingCheck(pendingBytes),
 });
 
 /** What all the selectors of one call have in common. */

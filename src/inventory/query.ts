@@ -1,6 +1,7 @@
 import { NOTHING } from '../allocation/game-server.js';
 import { formatRequirements } from '../allocation/labels.js';
 import { matchesSelector } from '../allocation/matching.js';
+import { detailBytesAtMost } from '../allocation/pending.js';
 import { fingerprint, type AllocationRequest, type CallOptions, type Selector } from '../allocation/request.js';
 import { needsOf } from '../allocation/strict.js';
 import { Criteria } from './criteria.js';
@@ -21,9 +22,12 @@ export class Query {
     readonly position = 0,
   ) {}
 
-  static allOf(request: AllocationRequest, { nodeSelector, strict }: CallOptions): Query[] {
+  static allOf(request: AllocationRequest, options: CallOptions): Query[] {
+    const { nodeSelector, strict, confirmWithinMs } = options;
     const { selectors, scheduling, priorities, actions } = request;
-    const filters = { nodeSelector, needs: strict ? needsOf(actions) : undefined };
+    // Rounded up, so that parties of different sizes share a view.
+    const pendingBytes = confirmWithinMs && Math.ceil(detailBytesAtMost(actions, options) / 1024) * 1024;
+    const filters = { nodeSelector, needs: strict ? needsOf(actions) : undefined, pendingBytes };
     const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
     return selectors.map((selector, position) => new Query(selector, criteria, position));
   }

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
-import { homedir } from 'node:os';
 import path from 'node:path';
-import { messageOf } from '../allocation/errors.js';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { defaultKubeconfig, loadKubeconfig } from './kubeconfig.js';
 
 const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -36,23 +36,9 @@ function inCluster(host: string, port: string, dir: string): Connection {
   };
 }
 
-async function fromKubeconfig(files: readonly string[]): Promise<Connection> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const config = new KubeConfig();
-  // As with kubectl, the first file to define a name wins.
-  for (const file of files) {
-    const part = new KubeConfig();
-    part.loadFromFile(file);
-    config.clusters = [...config.getClusters(), ...part.getClusters()];
-    config.users = [...config.getUsers(), ...part.getUsers()];
-    config.contexts = [...config.getContexts(), ...part.getContexts()];
-    config.currentContext ||= part.currentContext;
-  }
-  const cluster = config.currentContext ? config.getCurrentCluster() : undefined;
-  if (!cluster) throw new Error('it has no current context with a cluster');
-  if (cluster.proxyUrl) throw new Error('proxy-url is not supported');
+export function fromKubeconfig(config: KubeConfig): Connection {
   return {
-    server: new URL(cluster.server),
+    server: new URL(config.getCurrentCluster()?.server ?? ''),
     async credentials() {
       const options: RequestOptions = {};
       await config.applyToHTTPSOptions(options);
@@ -72,13 +58,8 @@ export async function locateCluster(location: ClusterLocation): Promise<Connecti
       return inCluster(serviceHost, servicePort, serviceAccountDir);
     throw new Error(`there is no ServiceAccount token in ${serviceAccountDir}; mount one, or set KUBECONFIG`);
   }
-  const files = kubeconfig ?? path.join(homedir(), '.kube', 'config');
-  if (!kubeconfig && !existsSync(files)) {
+  if (!kubeconfig && !existsSync(defaultKubeconfig())) {
     throw new Error('no cluster is configured: set KUBECONFIG, or run in a Pod. "usher dev" needs no cluster');
   }
-  try {
-    return await fromKubeconfig(files.split(path.delimiter).filter(Boolean));
-  } catch (error) {
-    throw new Error(`KUBECONFIG: cannot use ${files}: ${messageOf(error)}`, { cause: error });
-  }
+  return fromKubeconfig(await loadKubeconfig(kubeconfig));
 }

@@ -1,3 +1,4 @@
+import { DETAILS_ANNOTATION, encodeDetails, hasDetails, withDetails } from '../allocation/details-format.js';
 import {
   MAX_LIST_CAPACITY,
   RESERVED_PREFIX,
@@ -67,7 +68,10 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
       values: list?.values ?? [],
       capacity: Number(list?.capacity ?? MAX_LIST_CAPACITY),
     })),
-    ledger: decodeLedger(metadata.annotations?.[LEDGER_ANNOTATION]),
+    ledger: withDetails(
+      decodeLedger(metadata.annotations?.[LEDGER_ANNOTATION]),
+      metadata.annotations?.[DETAILS_ANNOTATION],
+    ),
   };
 }
 
@@ -91,6 +95,10 @@ export function encodePatch(before: GameServer, after: GameServer, moreStatus: R
   const annotations = changed(before.annotations, after.annotations, encodeText);
   if (after.ledger && after.ledger !== before.ledger) {
     annotations.push(member(LEDGER_ANNOTATION, encodeText(encodeLedger(after.ledger))));
+    const details = encodeDetails(after.ledger);
+    if (details ?? (before.ledger && hasDetails(before.ledger))) {
+      annotations.push(member(DETAILS_ANNOTATION, JSON.stringify(details ?? null)));
+    }
   }
   const metadata = [
     member('resourceVersion', encodeText(before.version)),

@@ -57,7 +57,7 @@ export class KubernetesStore implements Store {
     return outcome;
   }
 
-  async read({ namespace, name }: GameServer): Promise<ReadOutcome> {
+  async read({ namespace, name }: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome> {
     const scope = scopeOf(namespace);
     if (this.api.pauseMs(scope) > 0) return { kind: 'failed' };
     try {

@@ -1,3 +1,4 @@
+import { encodeDetails, withDetails } from '../allocation/details-format.js';
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
 import { decodeLedger, encodeLedger } from '../allocation/ledger-format.js';
 import type { WriteOutcome } from '../store/store.js';
@@ -53,7 +54,8 @@ export class MemoryCluster {
 
   private store(server: GameServer): GameServer {
     // A ledger goes through its stored form, as it would on an API server.
-    const ledger = server.ledger && decodeLedger(encodeLedger(server.ledger));
+    const ledger =
+      server.ledger && withDetails(decodeLedger(encodeLedger(server.ledger)), encodeDetails(server.ledger));
     const item = { ...server, ledger, version: String(++this.revision) };
     this.servers.record(idOf(item), { type: 'changed', item });
     return item;

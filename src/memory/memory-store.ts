@@ -22,7 +22,7 @@ export class MemoryStore implements Store {
     return isWanted() ? this.cluster.write(before, after) : { kind: 'unsent' };
   }
 
-  read(server: GameServer): Promise<ReadOutcome> {
+  read(server: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome> {
     const stored = this.cluster.servers.items.get(idOf(server));
     return Promise.resolve(stored ? { kind: 'found', stored } : { kind: 'gone' });
   }

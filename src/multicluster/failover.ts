@@ -1,7 +1,8 @@
+import { loadingAllowanceMs } from '#client/call-options';
 import { asUsherError, quote, unavailable, UsherError } from '../allocation/errors.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import type { Allocation, Call } from '../allocator/allocator.js';
-import { expiryOf } from '../allocator/call-state.js';
+import { expiryOf } from '../allocator/timed-call.js';
 import { allFailed, describeFailure, type Failure } from './failures.js';
 import type { Destination, Hop } from './hop.js';
 import { orderClusters } from './order.js';
@@ -49,7 +50,7 @@ export class Failover {
     }
     const now = performance.now();
     this.expiresAt = expiryOf(call.deadline, now);
-    this.remoteUntil = Math.min(this.expiresAt, now + timeouts.totalMs);
+    this.remoteUntil = Math.min(this.expiresAt, now + timeouts.totalMs + loadingAllowanceMs(call.options));
   }
 
   /** The grant of an earlier call with this key, if a reachable cluster holds one. */
@@ -88,7 +89,9 @@ export class Failover {
       } catch (thrown) {
         const failure = { policy, endpoint: hop.endpoint, error: asUsherError(thrown) };
         const { code, details } = failure.error;
-        if (code === 'INVALID_ARGUMENT') throw new UsherError(code, describeFailure(failure), details);
+        // A build that never loads must not use up three more servers in every cluster.
+        if (code === 'INVALID_ARGUMENT' || (code === 'ABORTED' && options.replyWhen))
+          throw new UsherError(code, describeFailure(failure), details);
         this.failures.push(failure);
       }
     }
@@ -98,10 +101,11 @@ export class Failover {
   /** Half of what is left, so that the preferred cluster gets the most, and a silent one never gets it all. */
   private deadlineFor({ endpoint }: Hop, isLast: boolean): number {
     const now = performance.now();
-    const shareOf = (end: number) => (isLast ? end : (now + end) / 2);
+    const loadingMs = loadingAllowanceMs(this.call.options);
+    const shareOf = (end: number) => (isLast ? end : Math.min(end, (now + end) / 2 + loadingMs));
     // The local allocator keeps its own margin before a deadline.
     return endpoint === ''
       ? shareOf(this.call.deadline)
-      : Math.min(shareOf(this.remoteUntil), now + this.timeouts.eachMs);
+      : Math.min(shareOf(this.remoteUntil), now + this.timeouts.eachMs + loadingMs);
   }
 }

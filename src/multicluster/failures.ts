@@ -20,10 +20,14 @@ export function describeFailure(failure: Failure, length = MESSAGE_LENGTH): stri
   return `cluster ${quote(clusterOf(failure))}${endpoint && ` at ${endpoint}`}: ${shortened}`;
 }
 
+export function describeFailures(failures: readonly Failure[]): string {
+  const length = Math.max(SHORTEST_CAUSE, MESSAGE_LENGTH / failures.length - SHORTEST_CAUSE);
+  return failures.map((failure) => describeFailure(failure, length)).join('; ');
+}
+
 /** One error for a call that every cluster failed. */
 export function allFailed(failures: readonly Failure[]): UsherError {
-  const length = Math.max(SHORTEST_CAUSE, MESSAGE_LENGTH / failures.length - SHORTEST_CAUSE);
-  const causes = failures.map((failure) => describeFailure(failure, length)).join('; ');
+  const causes = describeFailures(failures);
 
   // One endpoint's "no capacity" speaks for its whole cluster.
   const soldOut = new Set(failures.filter(({ error }) => error.code === 'NO_CAPACITY').map(clusterOf));

@@ -1,9 +1,9 @@
-import type { Allocation, Call } from '../allocator/allocator.js';
+import type { Allocation, Call, GrantKeeper } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Policy } from './policy.js';
 
 /** One place to send a call: this cluster, or one endpoint of another. */
-export interface Hop {
+export interface Hop extends GrantKeeper {
   /** Empty for this cluster. */
   readonly endpoint: string;
   /** If not, `allocate` fails at once. */
@@ -26,6 +26,9 @@ export const localHop = (local: LocalAllocator, namespace: string): Hop => ({
   endpoint: '',
   isUsable: true,
   allocate: (call) => local.allocate({ ...call, request: { ...call.request, namespace } }),
+  getGrant: (call) => local.getGrant({ ...call, namespace }),
+  confirm: (call) => local.confirm({ ...call, namespace }),
+  release: (call, keepServer) => local.release({ ...call, namespace }, keepServer),
   holdsGrant(idempotencyKey) {
     try {
       return Promise.resolve(local.hasGrant(namespace, idempotencyKey));

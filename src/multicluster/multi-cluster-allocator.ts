@@ -1,11 +1,12 @@
 import { notRun, UsherError } from '../allocation/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../allocation/request.js';
-import type { Allocation, Allocator, Call } from '../allocator/allocator.js';
+import type { Allocation, Allocator, Call, Grant, GrantCall, GrantKeeper, Release } from '../allocator/allocator.js';
 import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
-import { expiryOf } from '../allocator/call-state.js';
+import { expiryOf } from '../allocator/timed-call.js';
 import type { Directory } from './directory.js';
 import { WaitQueues } from './wait-queues.js';
 import { Failover, type RemoteTimeouts } from './failover.js';
+import { searchClusters } from './grant-search.js';
 
 /** A wait that reaches the deadline ends this much earlier, to leave time for a last round. */
 const LAST_ROUND_MS = 1000;
@@ -44,6 +45,18 @@ export class MultiClusterAllocator implements Allocator {
     }
   }
 
+  getGrant(call: GrantCall): Promise<Grant | undefined> {
+    return this.whereGranted(call, false, (keeper, each) => keeper.getGrant(each));
+  }
+
+  confirm(call: GrantCall): Promise<Grant | undefined> {
+    return this.whereGranted(call, false, (keeper, each) => keeper.confirm(each));
+  }
+
+  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
+    return this.whereGranted(call, true, (keeper, each) => keeper.release(each, keepServer));
+  }
+
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
     this.isDismissing = true;
@@ -51,14 +64,39 @@ export class MultiClusterAllocator implements Allocator {
     this.local.dismissWaiters();
   }
 
-  private async allocateAnywhere(call: Call): Promise<Allocation> {
+  private setupFor(namespace: string): MultiClusterSetup {
     const { setup } = this;
-    const { idempotencyKey, isRetry, waitMs, callId } = call.options;
     if (typeof setup === 'string')
       throw new UsherError('FAILED_PRECONDITION', `multi-cluster allocation is off: ${setup}`);
+    this.local.checkServes(namespace);
+    return setup;
+  }
+
+  private async whereGranted<Result>(
+    call: GrantCall,
+    isForAll: boolean,
+    act: (keeper: GrantKeeper, call: GrantCall) => Promise<Result | undefined>,
+  ): Promise<Result | undefined> {
+    if (!call.policySelector) return act(this.local, call);
+    const { directory, timeouts } = this.setupFor(call.namespace);
+    if (this.calls + this.local.calls >= MAX_CALLS) throw OVERLOADED;
+    this.calls++;
+    try {
+      return await searchClusters(
+        call,
+        { destinations: directory.destinationsIn(call.namespace), timeouts, isForAll },
+        act,
+      );
+    } finally {
+      this.calls--;
+    }
+  }
+
+  private async allocateAnywhere(call: Call): Promise<Allocation> {
+    const setup = this.setupFor(call.request.namespace);
+    const { idempotencyKey, isRetry, waitMs, callId } = call.options;
     if (callId !== undefined)
       throw new UsherError('FAILED_PRECONDITION', 'a call with usher-call-id is never forwarded');
-    this.local.checkServes(call.request.namespace);
 
     const seed = idempotencyKey ?? String(Math.random());
     const newFailover = () =>

@@ -1,10 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { UsherError as ClientError, type Allocation as PeerAllocation, type UsherClient } from '#client';
+import {
+  UsherError as ClientError,
+  type Allocation as PeerAllocation,
+  type CallOptions,
+  type GrantRequest,
+  type UsherClient,
+} from '#client';
 import { unavailable, UsherError } from '../allocation/errors.js';
-import type { Allocation, Call } from '../allocator/allocator.js';
+import type { Allocation, Call, Grant, GrantCall, Release } from '../allocator/allocator.js';
 import type { Hop } from './hop.js';
 import type { Peer } from './peer.js';
-import { forwardedOptions, forwardedRequest, serverFrom } from './translate.js';
+import { forwardedOptions, forwardedRequest, grantFrom, serverFrom } from './translate.js';
 import type { ForwardedCall } from './withdrawals.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */
@@ -30,7 +36,28 @@ export class RemoteHop implements Hop {
 
   allocate(call: Call, isLast: boolean): Promise<Allocation> {
     this.peer.calls++;
-    return this.forward(call, isLast).finally(() => this.peer.calls--);
+    call.stopwatch?.enter('forwarding');
+    return this.forward(call, isLast).finally(() => {
+      this.peer.calls--;
+      call.stopwatch?.enter('waiting');
+    });
+  }
+
+  getGrant(call: GrantCall): Promise<Grant | undefined> {
+    return this.askAboutGrant(call, async (client, ...args) =>
+      grantFrom(await client.getGrant(...args), this.endpoint),
+    );
+  }
+
+  confirm(call: GrantCall): Promise<Grant | undefined> {
+    return this.askAboutGrant(call, async (client, ...args) => grantFrom(await client.confirm(...args), this.endpoint));
+  }
+
+  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
+    return this.askAboutGrant(call, async (client, request, options) => {
+      const { outcome, kept, gameServerName } = await client.release({ ...request, keepServer }, options);
+      return outcome === 'NOT_FOUND' ? undefined : { outcome, kept, serverName: gameServerName, source: this.endpoint };
+    });
   }
 
   private async forward(call: Call, isLast: boolean): Promise<Allocation> {
@@ -52,7 +79,9 @@ export class RemoteHop implements Hop {
     };
 
     const allowedMs = call.deadline - performance.now();
-    let answer = await this.ask(client, call, forwarded, allowedMs * (isUsher ? FIRST_ASK_SHARE : 1));
+    // A peer that waits for a game to load gives up at its deadline, and is not slow.
+    const share = isUsher && !call.options.replyWhen ? FIRST_ASK_SHARE : 1;
+    let answer = await this.ask(client, call, forwarded, allowedMs * share);
     const mayHaveRun = answer instanceof ClientError && answer.outcomeUnknown;
     // Agones ignores the key, so asking it again could take a second server.
     if (mayHaveRun && isUsher && peer.client?.status.isUsher && !call.signal.aborted) {
@@ -75,6 +104,25 @@ export class RemoteHop implements Hop {
     return client.hasGrant(request, { timeoutMs }).catch(() => false);
   }
 
+  /** These calls change no peer's standing: a grant must be released even where no new one can be made. */
+  private async askAboutGrant<Result>(
+    { idempotencyKey, serverName, deadline, signal, traceparent, stopwatch }: GrantCall,
+    ask: (client: UsherClient, request: GrantRequest, options: CallOptions) => Promise<Result | undefined>,
+  ): Promise<Result | undefined> {
+    const { peer } = this;
+    stopwatch?.enter('forwarding');
+    const client = await this.connected(Math.min(deadline - performance.now(), this.patienceMs));
+    if (client?.status.state !== 'up') throw unavailable(peer.condition.cause || 'still connecting');
+    if (!client.status.isUsher) throw unavailable('it runs the Agones allocator, which keeps no keys');
+    const request = { namespace: peer.policy.serverNamespace, idempotencyKey, gameServerName: serverName };
+    const timeoutMs = Math.max(1, deadline - performance.now());
+    return ask(client, request, { timeoutMs, signal, traceparent }).catch((error: unknown) => {
+      if (!(error instanceof ClientError)) throw error;
+      if (error.code === 'NOT_FOUND') return undefined;
+      throw unavailable(`${error.code}: ${error.message}`);
+    });
+  }
+
   private get patienceMs(): number {
     return this.peer.connectingSince + CONNECT_PATIENCE_MS - performance.now();
   }
@@ -86,12 +134,12 @@ export class RemoteHop implements Hop {
 
   private async ask(
     client: UsherClient,
-    { request, options, signal }: Call,
+    { request, options, signal, traceparent }: Call,
     { namespace, ...identity }: ForwardedCall,
     timeoutMs: number,
   ): Promise<PeerAllocation | ClientError> {
     if (timeoutMs < 1) return new ClientError('DEADLINE_EXCEEDED', 'no time was left');
-    const sending = { ...forwardedOptions(options), ...identity, timeoutMs, signal };
+    const sending = { ...forwardedOptions(options), ...identity, timeoutMs, signal, traceparent };
     return client.allocate(forwardedRequest(request, namespace), sending).catch((error: unknown) => {
       if (error instanceof ClientError) return error;
       throw error;

@@ -2,13 +2,13 @@ import type * as Client from '#client';
 import { RESERVED_PREFIX } from '../allocation/game-server.js';
 import { formatRequirements, type Requirement } from '../allocation/labels.js';
 import {
-  matchOptionsIn,
+  forwardedOptionsIn,
   type AllocationRequest,
   type CallOptions,
   type CounterAction,
   type Selector,
 } from '../allocation/request.js';
-import type { AllocatedServer } from '../allocator/allocator.js';
+import type { AllocatedServer, Grant } from '../allocator/allocator.js';
 import { mapOf, recordOf, stringMapOf } from '../kubernetes/objects.js';
 
 /** Older Agones versions ignore matchExpressions, so what came as matchLabels must leave as matchLabels. */
@@ -36,8 +36,8 @@ const selectorFor = ({ state, labels, counters, lists }: Selector): Client.Selec
     minAvailable: available.min,
     maxAvailable: available.max ?? 0,
   })),
-  lists: recordOf(lists, ({ contains = '', available }) => ({
-    containsValue: contains,
+  lists: recordOf(lists, ({ contains, available }) => ({
+    ...(contains !== undefined && { containsValue: contains }),
     minAvailable: available.min,
     maxAvailable: available.max ?? 0,
   })),
@@ -71,7 +71,7 @@ export function forwardedRequest(request: AllocationRequest, namespace: string):
 
 export const forwardedOptions = (options: CallOptions): Client.AllocateOptions =>
   Object.fromEntries(
-    matchOptionsIn(options).map(([name, value]) => [
+    forwardedOptionsIn(options).map(([name, value]) => [
       name,
       typeof value === 'object' ? formatRequirements(value) : value,
     ]),
@@ -90,4 +90,12 @@ export const serverFrom = ({
   annotations: new Map(Object.entries(metadata.annotations).filter(([key]) => !key.startsWith(RESERVED_PREFIX))),
   counters: new Map(Object.entries(counters)),
   lists: mapOf(lists, ({ values, capacity }) => ({ values, capacity: Number(capacity) })),
+});
+
+export const grantFrom = ({ allocation, grantedAt, lapsesAt, client }: Client.Grant, source: string): Grant => ({
+  server: serverFrom(allocation),
+  source,
+  grantedAt: Date.parse(grantedAt) || undefined,
+  lapsesAt: Date.parse(lapsesAt) || undefined,
+  client,
 });

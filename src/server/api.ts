@@ -1,18 +1,22 @@
 import type { AllocationServiceDefinition } from '#client/generated/allocation/AllocationService';
 import type { UsherDefinition } from '#client/generated/usher/v1/Usher';
 import { asUsherError, quote, UsherError } from '../allocation/errors.js';
+import { isSubdomain } from '../allocation/labels.js';
 import { compareText } from '../allocation/ordering.js';
 import type { AllocationRequest } from '../allocation/request.js';
-import type { Allocation, Allocator } from '../allocator/allocator.js';
+import type { Allocator, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
+import { Stopwatch } from '../allocator/stopwatch.js';
 import type { Field } from '../input/field.js';
-import { readKey, readOptions } from '../input/read-options.js';
-import { readNamespace, readRequest } from '../input/read-request.js';
+import { checkTerms, readKey, readOptions, readTraceparent } from '../input/read-options.js';
+import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
+import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js';
 import type { PeerStatus } from '../multicluster/report.js';
 import { nameOf, type ClientIdentity } from '../tls/identity.js';
 import type { Exchange } from '../transport/exchange.js';
+import type { CallFacts, CallRecords } from './call-records.js';
 import { deadlineOf } from './deadline.js';
-import { allocationReply, shortfallReply, type Complete } from './replies.js';
+import { allocationReply, grantReply, serverReply, shortfallReply, type Complete } from './replies.js';
 
 /** Decodes the request when called, so that a malformed one is logged and counted like any other failure. */
 export type Input = () => Field | Promise<Field>;
@@ -29,50 +33,109 @@ type Handlers<Service> = {
 };
 export type Calls = Handlers<AllocationServiceDefinition> & Handlers<UsherDefinition>;
 
-export interface CallRecord {
-  readonly seconds: number;
-  readonly client: string;
-  readonly request: AllocationRequest | undefined;
-  readonly outcome: Allocation | UsherError;
-}
-
 export interface ApiSetup {
   readonly allocator: Allocator;
   readonly local: LocalAllocator;
   /** Other clusters, for the capacity call. */
   readonly peers: () => readonly PeerStatus[];
   readonly mayUse: (client: ClientIdentity | undefined, namespace: string) => boolean;
-  readonly record: (call: CallRecord) => void;
+  readonly record: CallRecords;
 }
 
 const clientOf = ({ caller }: Exchange): string => (caller.identity ? nameOf(caller.identity) : caller.address);
+
+const factsOf = (exchange: Exchange): CallFacts => ({
+  client: clientOf(exchange),
+  receivedAt: exchange.receivedAt,
+  stopwatch: new Stopwatch(exchange.receivedAt),
+  traceparent: readTraceparent(exchange.headers),
+});
+
+const contextOf = (exchange: Exchange, { client, stopwatch, traceparent }: CallFacts) => ({
+  deadline: deadlineOf(exchange),
+  signal: exchange.signal,
+  client,
+  stopwatch,
+  traceparent,
+});
+
+const GRANT_FIELDS = ['namespace', 'idempotencyKey', 'gameServerName', 'multiClusterSetting'];
+
+function noGrant(): never {
+  throw new UsherError(
+    'NOT_FOUND',
+    'the key holds no grant: it got none, or that was released, lapsed or ended with its match',
+  );
+}
 
 /** The calls, under their names in the protos and free of any transport. Each resolves to its reply, or rejects with an UsherError. */
 export class Api implements Calls {
   constructor(private readonly setup: ApiSetup) {}
 
   readonly Allocate: Calls['Allocate'] = async (input, exchange) => {
+    const { allocator, record } = this.setup;
+    const facts = factsOf(exchange);
     let request: AllocationRequest | undefined;
-    const record = (outcome: CallRecord['outcome']) => {
-      const seconds = (performance.now() - exchange.receivedAt) / 1000;
-      this.setup.record({ seconds, client: clientOf(exchange), request, outcome });
-    };
     try {
       request = readRequest(await input());
-      this.authorize(exchange, request.namespace);
-      const call = { request, options: readOptions(exchange.headers), deadline: deadlineOf(exchange) };
-      const allocation = await this.setup.allocator.allocate({ ...call, signal: exchange.signal });
+      this.authorize(exchange, (facts.namespace = request.namespace));
+      const options = (facts.options = readOptions(exchange.headers));
+      checkTerms(options, request.actions);
+      const allocation = await allocator.allocate({ request, options, ...contextOf(exchange, facts) });
       if (!exchange.isOpen()) {
         allocation.giveBack();
         throw new UsherError('CANCELLED', 'the caller left before the reply');
       }
-      record(allocation);
+      record.allocate(facts, request, allocation);
       return allocationReply(allocation.server, allocation.source);
     } catch (error) {
       const failure = asUsherError(error);
-      record(failure);
+      record.allocate(facts, request, failure);
       throw failure;
     }
+  };
+
+  readonly GetGrant: Calls['GetGrant'] = async (input, exchange) => {
+    const call = this.readGrantCall((await input()).only(GRANT_FIELDS), exchange, factsOf(exchange));
+    return grantReply((await this.setup.allocator.getGrant(call)) ?? noGrant());
+  };
+
+  readonly Confirm: Calls['Confirm'] = async (input, exchange) => {
+    const { allocator, record } = this.setup;
+    const facts = factsOf(exchange);
+    const confirm = async () =>
+      allocator.confirm(this.readGrantCall((await input()).only(GRANT_FIELDS), exchange, facts));
+    const outcome = await confirm().catch(asUsherError);
+    record.confirm(facts, outcome);
+    if (outcome instanceof UsherError) throw outcome;
+    return grantReply(outcome ?? noGrant());
+  };
+
+  readonly Release: Calls['Release'] = async (input, exchange) => {
+    const { allocator, record } = this.setup;
+    const facts = factsOf(exchange);
+    const release = async () => {
+      const field = (await input()).only([...GRANT_FIELDS, 'keepServer']);
+      return allocator.release(this.readGrantCall(field, exchange, facts), field.get('keepServer').boolean());
+    };
+    const result = await release().catch(asUsherError);
+    record.release(facts, result);
+    if (result instanceof UsherError) throw result;
+    return {
+      outcome: result?.outcome ?? 'NOT_FOUND',
+      kept: [...(result?.kept ?? [])],
+      gameServerName: result?.serverName ?? '',
+    };
+  };
+
+  readonly ListServers: Calls['ListServers'] = async (input, exchange) => {
+    const filter = readServerFilter(await input());
+    this.authorize(exchange, filter.namespace);
+    const { servers, hasMore } = await this.setup.local.listServers(filter, contextOf(exchange, factsOf(exchange)));
+    return {
+      servers: servers.map(serverReply),
+      nextPageToken: hasMore ? pageTokenAfter(servers.at(-1)?.name ?? '') : '',
+    };
   };
 
   readonly DryRun: Calls['DryRun'] = async (input, exchange) => {
@@ -113,6 +176,16 @@ export class Api implements Calls {
       outcome: await this.setup.local.withdraw(namespace, key, readKey(field.get('callId').string(), 'callId')),
     };
   };
+
+  private readGrantCall(field: Field, exchange: Exchange, facts: CallFacts): GrantCall {
+    const { namespace, key: idempotencyKey } = this.readKeyed(field, exchange);
+    Object.assign(facts, { namespace, options: { idempotencyKey } });
+    const name = field.get('gameServerName');
+    const serverName = name.string() || undefined;
+    if (serverName && !isSubdomain(serverName)) throw name.invalid(`${quote(serverName)} is not a GameServer's name`);
+    const policySelector = readPolicySelector(field.get('multiClusterSetting'));
+    return { namespace, idempotencyKey, serverName, policySelector, ...contextOf(exchange, facts) };
+  }
 
   private readKeyed(field: Field, exchange: Exchange): { namespace: string; key: string } {
     const namespace = this.authorize(exchange, readNamespace(field.get('namespace')));

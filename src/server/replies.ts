@@ -1,8 +1,13 @@
 import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
 import type { ErrorInfo } from '#client/generated/google/rpc/ErrorInfo';
+import type { Grant as GrantReply } from '#client/generated/usher/v1/Grant';
+import type { Server } from '#client/generated/usher/v1/Server';
 import type { Shortfall as ShortfallReply } from '#client/generated/usher/v1/Shortfall';
 import type { Shortfall, UsherError } from '../allocation/errors.js';
-import type { AllocatedServer } from '../allocator/allocator.js';
+import { LAST_ALLOCATED, type GameServer } from '../allocation/game-server.js';
+import { isPending } from '../allocation/pending.js';
+import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
+import { factsOf } from '../allocator/grants/grant-calls.js';
 import { recordOf } from '../kubernetes/objects.js';
 
 /** A message with every field set, because REST prints replies as they are. Names with an underscore are not fields. */
@@ -32,6 +37,35 @@ export const allocationReply = (server: AllocatedServer, source: string): Comple
   counters: recordOf(server.counters, (each) => ({ count: new Int64(each.count), capacity: new Int64(each.capacity) })),
   lists: recordOf(server.lists, (each) => ({ values: [...each.values], capacity: new Int64(each.capacity) })),
 });
+
+/** Empty for a time that is unknown, or that a damaged annotation has put out of range. */
+function timeReply(ms = NaN): string {
+  const time = new Date(ms);
+  return Number.isNaN(time.getTime()) ? '' : time.toISOString();
+}
+
+const factsReply = ({ grantedAt, lapsesAt, client }: GrantFacts) => ({
+  grantedAt: timeReply(grantedAt),
+  lapsesAt: timeReply(lapsesAt),
+  client,
+});
+
+export const grantReply = (grant: Grant): Complete<GrantReply> => ({
+  allocation: allocationReply(grant.server, grant.source),
+  state: grant.lapsesAt === undefined ? 'CONFIRMED' : 'PENDING',
+  ...factsReply(grant),
+});
+
+export function serverReply(server: GameServer): Complete<Server> {
+  const { source, ...described } = allocationReply(server, '');
+  return {
+    ...described,
+    state: server.state,
+    deleting: server.deleting,
+    lastAllocatedAt: server.annotations.get(LAST_ALLOCATED) ?? '',
+    pendingGrants: (server.ledger?.keyed.filter(isPending) ?? []).map((record) => factsReply(factsOf(server, record))),
+  };
+}
 
 export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({
   ...shortfall,

@@ -3,6 +3,7 @@ import { asUsherError, quote } from '../allocation/errors.js';
 import { parseJsonBody } from '../input/exact-json.js';
 import { Field, type Dialect } from '../input/field.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';
+import { parseQuery } from '../input/query.js';
 import type { ByteBudget } from '../transport/exchange.js';
 import type { HttpExchange } from '../transport/http-exchange.js';
 import { codesFor } from '../transport/status.js';
@@ -20,6 +21,10 @@ export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSe
     ['/gameserverallocation', { method: 'POST', handler: api.Allocate }],
     ['/v1/dry-run', { method: 'POST', handler: api.DryRun }],
     ['/v1/capacity', { method: 'GET', handler: api.GetCapacity }],
+    ['/v1/grant', { method: 'GET', handler: api.GetGrant }],
+    ['/v1/confirm', { method: 'POST', handler: api.Confirm }],
+    ['/v1/release', { method: 'POST', handler: api.Release }],
+    ['/v1/servers', { method: 'GET', handler: api.ListServers }],
   ]);
 
   return (exchange) => {
@@ -35,7 +40,7 @@ export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSe
       return;
     }
     const input = async () => {
-      if (route.method === 'GET') return new Field(Object.fromEntries(exchange.query), dialect);
+      if (route.method === 'GET') return new Field(parseQuery(exchange.query), dialect);
       return new Field(parseJsonBody(await exchange.body(MAX_REQUEST_BYTES, budget)), dialect);
     };
     route.handler(input, exchange).then(

@@ -64,7 +64,7 @@ export interface Store {
   /** Stores what differs between the two, only if `before` is still the current version. Never throws. */
   write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
   /** The server's current version, however far behind the watch is. Never throws. */
-  read(server: GameServer): Promise<ReadOutcome>;
+  read(server: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome>;
   /** Best effort, and never waits. */
   recordEvent(server: GameServer, event: ServerEvent): void;
   /** A change that must exist has not arrived: replace any connection that has gone quiet. */

@@ -1,6 +1,8 @@
-import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 export type Sample = readonly [labels: Record<string, string>, value: number];
+
+export const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2, 3, 10];
 
 /** An idle process wakes this often to sample its event loop. */
 const LAG_SAMPLE_MS = 100;
@@ -33,6 +35,11 @@ export class Metrics {
     return (value) => {
       (value === undefined ? counter : counter.labels(value)).inc();
     };
+  }
+
+  /** It takes a full name, because some are Agones'. */
+  histogram(name: string, help: string, labelNames: string[], buckets: number[]): Histogram {
+    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
   }
 
   /** Read at scrape time. */

@@ -23,13 +23,23 @@ export class Attempts {
   unmatchedSince: number | undefined;
 
   private grants = 0;
-  // Most calls need neither.
+  // Most calls need none of these.
   private refusedOn: Set<string> | undefined;
+  private avoided: Set<string> | undefined;
   private lossesOn: Map<string, number> | undefined;
   private readonly lossesBySelector: number[] = [];
 
+  get avoidsAny(): boolean {
+    return this.refusal !== undefined || this.avoided !== undefined;
+  }
+
   mayUse(server: string): boolean {
-    return !this.refusedOn?.has(server);
+    return !this.refusedOn?.has(server) && !this.avoided?.has(server);
+  }
+
+  /** Its game did not confirm. */
+  avoid(server: string): void {
+    (this.avoided ??= new Set()).add(server);
   }
 
   keepsLosingOn(server: string): boolean {

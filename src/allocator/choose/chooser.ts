@@ -114,7 +114,7 @@ export class Chooser {
   /** Nothing is awaited between the choice and the claim. Undefined if nothing matches. */
   private claim(job: Job, keyed: KeyedPlacing | undefined): Round | undefined {
     const { attempts, state } = job;
-    const usable: Filter = attempts.refusal && (({ server }) => attempts.mayUse(server.name));
+    const usable: Filter = attempts.avoidsAny ? ({ server }) => attempts.mayUse(server.name) : undefined;
     let lastResort: [Query, Entry] | undefined;
     for (const query of state.queries) {
       const best = this.choose(job, query, usable);

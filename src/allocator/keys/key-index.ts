@@ -1,3 +1,4 @@
+import { unavailable } from '../../allocation/errors.js';
 import { idOf, type GameServer } from '../../allocation/game-server.js';
 import type { Hold } from '../../allocation/grants.js';
 import type { KeyedGrant } from '../../allocation/ledger.js';
@@ -12,16 +13,25 @@ export interface Sighting {
   readonly rank: number;
   /** The watch showed it arriving while its key held no other grant. Only then may its owner answer without a pin. */
   readonly cameFirst: boolean;
+  /** "backup": the list that followed a restore, which may have lost what happened to the grant since. */
+  readonly seenIn: 'watch' | 'list' | 'backup';
 }
 
 export interface KeyListener {
   arrived(sighting: Sighting): void;
   left(sighting: Sighting): void;
+  /** The game has confirmed it, or its confirmation was stored. */
+  confirmed(sighting: Sighting): void;
   /** A grant arrived second. Every replica that watched knows that its owner will never answer with it unpinned. */
   duplicated(sighting: Sighting): void;
 }
 
 export const keyOf = (namespace: string, keyHash: string): string => `${namespace}/${keyHash}`;
+
+/** Copies of a call on several replicas can leave several grants for a moment. */
+export const UNDECIDED = unavailable('the idempotency-key has two grants, and which came first is not known yet');
+/** How soon a call looks again at a key whose grants are changing. */
+export const RECHECK_MS = 50;
 
 export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { holder: string } => ({
   origin,
@@ -31,7 +41,7 @@ export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { h
 });
 
 /**
- * The grants of each idempotency key, in the order in which they were written. Only the watch watches it, never the
+ * The grants of each idempotency key, in the order in which they were written. Only the watch feeds it, never the
  * reply to a write, so every replica that watched the same stretch draws the same conclusions.
  */
 export class KeyIndex {
@@ -39,6 +49,7 @@ export class KeyIndex {
   private readonly byServer = new Map<string, Map<number, Sighting>>();
   private rank = 0;
   private listRank = 0;
+  private readonly followers = new Map<string, Set<() => void>>();
 
   constructor(private readonly listener: KeyListener) {}
 
@@ -58,11 +69,21 @@ export class KeyIndex {
       : tied.find(({ record }) => record.holders.length > 1);
   }
 
+  /** Calls `wake` whenever one of the key's grants comes, goes or is confirmed. Returns a function that stops that. */
+  follow(key: string, wake: () => void): () => void {
+    const wakes = this.followers.get(key) ?? new Set();
+    this.followers.set(key, wakes.add(wake));
+    return () => {
+      if (wakes.delete(wake) && wakes.size === 0) this.followers.delete(key);
+    };
+  }
+
   startList(): void {
     this.listRank = ++this.rank;
   }
 
-  update(server: GameServer, listed: boolean): void {
+  update(server: GameServer, seenIn: Sighting['seenIn']): void {
+    const listed = seenIn !== 'watch';
     const serverId = idOf(server);
     const before = this.byServer.get(serverId);
     const { keyed = [], origin = '' } = server.ledger ?? {};
@@ -74,7 +95,9 @@ export class KeyIndex {
       const known = before?.get(record.serial);
       if (known?.origin !== origin) arrivals.push(record);
       else {
+        const { pending } = known.record;
         known.record = record;
+        if (pending && (!record.pending || record.pending.isMet !== pending.isMet)) this.tell('confirmed', known);
         after.set(record.serial, known);
       }
     }
@@ -83,12 +106,12 @@ export class KeyIndex {
       const key = keyOf(server.namespace, record.keyHash);
       const rivals = this.grantsOf(key);
       const rank = listed ? this.listRank : ++this.rank;
-      const sighting = { key, serverId, origin, record, rank, cameFirst: !listed && rivals.length === 0 };
+      const sighting = { key, serverId, origin, record, rank, seenIn, cameFirst: !listed && rivals.length === 0 };
       after.set(record.serial, sighting);
       this.byKey.set(key, [...rivals, sighting]);
       // A rival from before the last list may have ended unseen, and then this grant is no duplicate.
       if (!listed && rivals.some((rival) => rival.rank > this.listRank)) this.listener.duplicated(sighting);
-      this.listener.arrived(sighting);
+      this.tell('arrived', sighting);
     }
     if (after.size > 0) this.byServer.set(serverId, after);
     else this.byServer.delete(serverId);
@@ -107,6 +130,11 @@ export class KeyIndex {
     const others = this.grantsOf(sighting.key).filter((each) => each !== sighting);
     if (others.length > 0) this.byKey.set(sighting.key, others);
     else this.byKey.delete(sighting.key);
-    this.listener.left(sighting);
+    this.tell('left', sighting);
+  }
+
+  private tell(event: 'arrived' | 'left' | 'confirmed', sighting: Sighting): void {
+    this.listener[event](sighting);
+    for (const wake of this.followers.get(sighting.key) ?? []) wake();
   }
 }

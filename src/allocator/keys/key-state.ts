@@ -5,12 +5,11 @@
 //      |-> pin the winner, if the key has one
 //      '-> tied: two grants turned up in one list, and their owners step back
 import { invalid, unavailable, type UsherError } from '../../allocation/errors.js';
+import { RECHECK_MS, UNDECIDED } from './key-index.js';
 
 const TIED_FOR_MS = 3000;
-const RECHECK_MS = 50;
 
 const NOT_SHOWN = unavailable('the grant was stored, but the watch of GameServers does not show it');
-const UNDECIDED = unavailable('the idempotency-key has two grants, and which came first is not known yet');
 const OTHER_REQUEST = invalid('idempotency-key', 'was already used for a different request');
 
 export type KeyState =

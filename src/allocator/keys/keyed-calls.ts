@@ -7,11 +7,10 @@ import type { CallState } from '../call-state.js';
 import { hasEnded, type Chooser, type Job, type Placement } from '../choose/chooser.js';
 import type { GiveBacks } from '../grants/give-backs.js';
 import type { Writes } from '../write/writes.js';
-import { holdOn, keyOf, type Sighting } from './key-index.js';
+import { holdOn, keyOf, RECHECK_MS, type Sighting } from './key-index.js';
 import { LOOKING, step, type KeyFacts } from './key-state.js';
 
-const RECHECK_MS = 50;
-const KEY_UNCHECKED = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
+export const KEY_UNCHECKED = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
 
 interface KeyedCallsParts {
   readonly inventory: Inventory;
@@ -31,6 +30,18 @@ interface Copy extends Job {
   own: Placement | undefined;
   /** The holder of the grant that the watch last showed arriving first. A busy server may forget it a moment later. */
   firstHolder: string | undefined;
+}
+
+function stateOfWatch({ watch, state }: Copy): KeyFacts['watch'] {
+  if (watch.failure) return { failing: watch.staleError };
+  if (!watch.isCurrent) return 'listing';
+  return watch.progress.isTooLateFor(state.remainingMs) ? 'late' : 'current';
+}
+
+function stateOfKey({ watch: { keys }, key, requestHash }: Copy): KeyFacts['winner'] {
+  const winner = keys.winnerOf(key);
+  if (winner) return winner.record.requestHash === requestHash ? 'sameRequest' : 'otherRequest';
+  return keys.grantsOf(key).length > 0 ? 'tied' : 'none';
 }
 
 /**
@@ -89,6 +100,7 @@ export class KeyedCalls {
 
   private async obtain(copy: Copy, hasTurn: () => boolean): Promise<Placement | undefined> {
     const { state, watch, keyHash, requestHash } = copy;
+    const { client, options } = state.call;
     for (let keyState = LOOKING, effect; state.isLive();) {
       if (!hasTurn()) {
         await state.pause();
@@ -104,7 +116,7 @@ export class KeyedCalls {
           break;
         case 'grant':
           copy.own = await this.parts.chooser.place(copy, {
-            claim: { keyHash, requestHash, holder: this.newHolder(state) },
+            claim: { keyHash, requestHash, holder: this.newHolder(state), client, options },
             isNeeded: () => hasTurn() && step(LOOKING, this.factsFor(copy)).effect.type === 'grant',
             claimed: () => (copy.hasWritten = true),
           });
@@ -129,21 +141,7 @@ export class KeyedCalls {
   }
 
   private factsFor(copy: Copy): KeyFacts {
-    const { watch, key, state, requestHash } = copy;
-    const winner = watch.keys.winnerOf(key)?.record;
-    const isLate = watch.progress.isTooLateFor(state.remainingMs);
-    return {
-      now: performance.now(),
-      watch: watch.failure ? { failing: watch.staleError } : !watch.isCurrent ? 'listing' : isLate ? 'late' : 'current',
-      winner: winner
-        ? winner.requestHash === requestHash
-          ? 'sameRequest'
-          : 'otherRequest'
-        : watch.keys.grantsOf(key).length > 0
-          ? 'tied'
-          : 'none',
-      own: this.fateOfOwn(copy),
-    };
+    return { now: performance.now(), watch: stateOfWatch(copy), winner: stateOfKey(copy), own: this.fateOfOwn(copy) };
   }
 
   private fateOfOwn({ own, watch, firstHolder }: Copy): KeyFacts['own'] {

@@ -2,12 +2,13 @@ import type { UsherError } from '../../allocation/errors.js';
 import type { GameServer, StringMap } from '../../allocation/game-server.js';
 import type { Write } from '../../allocation/grants.js';
 import type { Metadata } from '../../allocation/request.js';
+import type { Phase } from '../stopwatch.js';
 
 export interface Applied {
   readonly server: GameServer;
 }
 
-/** Something to do to one server: a grant, a pin or a give-back. Several may share a write. */
+/** Something to do to one server: a grant, a pin, a confirmation or a release. Several may share a write. */
 export interface Change<T extends Applied = Applied> {
   /** Pure, and run again for each attempt. Undefined if the change does not apply to this server. */
   apply(server: GameServer, write: Write): T | undefined;
@@ -23,6 +24,7 @@ interface Waiter {
   isLive(): boolean;
   /** The write will not land before `until`. The waiter may stop wanting it. */
   delayed?(error: UsherError, until: number): void;
+  enter?(phase: Phase): void;
 }
 
 export type ChangeResult<T extends Applied = Applied> =

@@ -75,8 +75,13 @@ export class WriteQueue {
 
   submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
     this.offer(projected);
+    change.waiter?.enter?.('queued');
     return new Promise((resolve) => {
-      this.queued.push({ change, resolve: resolve as Pending['resolve'] });
+      const end = (result: ChangeResult) => {
+        change.waiter?.enter?.('waiting');
+        resolve(result as ChangeResult<T>);
+      };
+      this.queued.push({ change, resolve: end });
       if (this.trouble) change.waiter?.delayed?.(this.trouble, Infinity);
       this.beginIfIdle();
     });
@@ -164,6 +169,7 @@ export class WriteQueue {
 
   private async send(batch: Batch, attempt: Attempt, failures: number): Promise<void> {
     const replies = this.parts.repliesAbout(this.entry);
+    for (const { change } of attempt.applied.keys()) change.waiter?.enter?.('writing');
     const isStillWanted = () => this.batch === batch && [...attempt.applied.keys()].every(isWanted);
     const outcome = await this.parts.scheduler.write(batch.base, attempt.target, failures, isStillWanted);
     if (outcome.kind === 'written') batch.acknowledge(attempt);

@@ -1,5 +1,7 @@
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/ECONNREFUSED/, 'nothing listens there. Check --address, or start "usher dev"'],
+  [/client certificate expired/, 'the client certificate has expired. Issue a new one'],
+  [/client certificate is not valid/, 'the client certificate is not valid yet. Check both clocks'],
   [
     /altnames|does not match certificate/i,
     "the server's certificate is for other names. Dial one of them, or pass --server-name",
@@ -18,7 +20,7 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** A guess at why no connection could be made, from the transport's own words. */
-export function likelyCause(
+export function causeOfNoConnection(
   message: string,
   client: { usesTls: boolean; hasCertificate: boolean },
 ): string | undefined {
@@ -28,6 +30,17 @@ export function likelyCause(
   if (message.includes('before secure TLS connection')) return 'the server does not use TLS. Pass --plaintext';
   // What is left is a server that hung up straight after the handshake.
   return client.hasCertificate
-    ? "the server refused the client certificate: it is expired, or not from a CA in CLIENT_CA_DIR. The server's log says which"
+    ? "the server refused the client certificate: it is not from a CA in CLIENT_CA_DIR, or not meant for clients. The server's log says why"
     : 'the server demands a client certificate. Pass --cert and --key, or a --tls-dir that holds tls.crt and tls.key';
+}
+
+/** For an allocator that answered UNAVAILABLE. */
+export function causeInCluster(message: string): string | undefined {
+  if (message.includes('is not installed') || message.includes(' cluster "')) return undefined;
+  if (/forbidden|Unauthorized|refuses Usher/.test(message))
+    return "the allocator's ServiceAccount lacks a right, or a webhook refuses it";
+  const isAboutStore = /^cannot watch GameServers|^the API server did not take/.test(message);
+  return isAboutStore
+    ? 'the allocator answered, but its Kubernetes API server is failing or out of its reach'
+    : undefined;
 }

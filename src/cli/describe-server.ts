@@ -1,0 +1,30 @@
+import type { Allocation } from '#client';
+
+export const hostOf = (address: string): string => (address.includes(':') ? `[${address}]` : address);
+
+/** Rows for a table. */
+export function describeServer({
+  gameServerName,
+  address,
+  ports,
+  nodeName,
+  source,
+  counters,
+  lists,
+  metadata,
+}: Allocation): string[][] {
+  const host = hostOf(address);
+  return [
+    ['Server', gameServerName],
+    ...(ports.length === 0 ? [['Address', address]] : []),
+    ...ports.map(({ name, port }) => ['Address', `${host}:${port}${name && ` (${name})`}`]),
+    ['Node', nodeName],
+    ['Source', source],
+    ...Object.entries(counters).map(([key, { count, capacity }]) => ['Counter', `${key} ${count}/${capacity}`]),
+    ...Object.entries(lists).map(([key, { values, capacity }]) => [
+      'List',
+      `${key} ${values.length}/${capacity} ${values.join(', ')}`,
+    ]),
+    ...Object.entries(metadata.labels).map(([key, value]) => ['Label', `${key}=${value}`]),
+  ];
+}

@@ -1,0 +1,39 @@
+import type { TlsOptions } from '#client';
+import { ApiClient } from '../kubernetes/api-client.js';
+import { fromKubeconfig } from '../kubernetes/credentials.js';
+import { loadKubeconfig } from '../kubernetes/kubeconfig.js';
+import { forwardPort, type Tunnel } from '../kubernetes/port-forward.js';
+import { tlsOf, type ConnectionFlags } from './connection-flags.js';
+import { findInstallation, type Installation } from './find-installation.js';
+import { VERSION } from './version.js';
+
+/** The client Secret supplies whatever the flags leave out. */
+async function tlsFor(installation: Installation, given: TlsOptions): Promise<TlsOptions> {
+  const secret = given.dir === undefined && !(given.ca && given.cert) ? await installation.clientFiles() : undefined;
+  return {
+    dir: given.dir,
+    ca: given.ca ?? secret?.ca,
+    ...(given.cert ? { cert: given.cert, key: given.key } : { cert: secret?.cert, key: secret?.key }),
+    serverName: given.serverName ?? (await installation.serverName()),
+  };
+}
+
+/** Finds the chart's allocator in a kubeconfig context, and forwards a port to one of its Pods. */
+export async function reachInstallation(
+  context: string,
+  flags: ConnectionFlags,
+): Promise<{ tunnel: Tunnel; tls: TlsOptions | false }> {
+  const config = await loadKubeconfig(process.env.KUBECONFIG, context);
+  const api = new ApiClient(fromKubeconfig(config), `usher/${VERSION}`);
+  try {
+    const installation = await findInstallation(
+      api,
+      flags.installation,
+      config.getContextObject(context)?.namespace ?? 'default',
+    );
+    const tls = installation.usesTls && !flags.plaintext && (await tlsFor(installation, tlsOf(flags)));
+    return { tunnel: await forwardPort(config, installation.pod), tls };
+  } finally {
+    api.close();
+  }
+}

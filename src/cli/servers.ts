@@ -1,0 +1,99 @@
+import type { Server, ServerFilter } from '#client';
+import type { Command } from 'commander';
+import { quote } from '../allocation/errors.js';
+import { FLEET_LABEL } from '../allocation/game-server.js';
+import { asClientCommand, printJson } from './connect-allocator.js';
+import type { ConnectionFlags } from './connection-flags.js';
+import { hostOf } from './describe-server.js';
+import { as } from './flags.js';
+import { duration } from './settings.js';
+import { formatTable } from './table.js';
+
+const PAGE_SIZE = 500;
+
+interface Flags extends ConnectionFlags {
+  readonly namespace: string;
+  readonly fleet?: string;
+  readonly selector?: string;
+  readonly state?: string;
+  readonly olderThan?: number;
+  readonly empty?: string;
+  readonly player?: string;
+  readonly list: string;
+}
+
+function filterFrom({ namespace, fleet, selector, state, olderThan, empty, player, list }: Flags): ServerFilter {
+  if (player === '') throw new Error('--player must not be empty');
+  return {
+    namespace,
+    labelSelector: [fleet === undefined ? '' : `${FLEET_LABEL}=${fleet}`, selector].filter(Boolean).join(),
+    state: state ?? (olderThan === undefined && empty === undefined ? undefined : 'Allocated'),
+    allocatedBefore: olderThan === undefined ? undefined : new Date(Date.now() - olderThan),
+    ...(player !== undefined && { list, containsValue: player }),
+    pageSize: PAGE_SIZE,
+  };
+}
+
+/** A misspelt counter must not pass for a fleet without leaks. */
+function withEmpty(counter: string, servers: readonly Server[]): Server[] {
+  const names = new Set(servers.flatMap(({ counters }) => Object.keys(counters)));
+  if (servers.length > 0 && !names.has(counter)) {
+    const others = names.size > 0 ? `; they have ${[...names].join(', ')}` : '';
+    throw new Error(`--empty: none of these ${servers.length} servers has a counter ${quote(counter)}${others}`);
+  }
+  return servers.filter(({ counters }) => counters[counter]?.count === 0n);
+}
+
+function ageOf(time: string): string {
+  const seconds = Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000));
+  if (Number.isNaN(seconds)) return '-';
+  if (seconds < 120) return `${seconds}s ago`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)}m ago` : `${Math.floor(seconds / 3600)}h ago`;
+}
+
+const formatServers = (servers: readonly Server[]): string =>
+  formatTable([
+    ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS'],
+    ...servers.map(
+      ({ gameServerName, state, deleting, address, ports: [port], nodeName, counters, lists, ...grants }) => [
+        gameServerName,
+        deleting ? 'Deleting' : state,
+        (port ? `${hostOf(address)}:${port.port}` : address) || '-',
+        nodeName || '-',
+        ageOf(grants.lastAllocatedAt),
+        grants.pendingGrants.length,
+        Object.entries(counters)
+          .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
+          .join() || '-',
+        Object.entries(lists)
+          .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
+          .join() || '-',
+      ],
+    ),
+  ]);
+
+export function serversCommand(command: Command): void {
+  command
+    .description("List a namespace's game servers")
+    .option('-n, --namespace <name>', "the servers' namespace", 'default')
+    .option('--fleet <name>', 'only servers of this fleet')
+    .option('-l, --selector <labels>', 'a label selector such as mode=ctf')
+    .option('--state <state>', 'such as Ready (default: any, or Allocated with the next two)')
+    .option('--older-than <duration>', 'only servers that were last allocated this long ago', as(duration))
+    .option('--empty <counter>', 'only servers on which this counter is 0')
+    .option('--player <value>', 'only servers that have this value in a list')
+    .option('--list <name>', 'the list for --player', 'players');
+  asClientCommand(command, (flags: Flags) => {
+    const filter = filterFrom(flags);
+    return async (client) => {
+      const listed: Server[] = [];
+      for await (const server of client.servers(filter)) listed.push(server);
+      const servers = flags.empty === undefined ? listed : withEmpty(flags.empty, listed);
+      if (flags.json) printJson({ servers });
+      else
+        console.log(
+          servers.length > 0 ? formatServers(servers) : `No GameServer in namespace ${flags.namespace} matches.`,
+        );
+    };
+  });
+}

@@ -1,0 +1,77 @@
+import { quote } from '../allocation/errors.js';
+import { isSubdomain } from '../allocation/labels.js';
+import type { ServerFilter } from '../allocation/request.js';
+import type { Field } from './field.js';
+import { parseLabelSelector } from './label-selector.js';
+import { checkTermCount } from './limits.js';
+import { readNamespace } from './read-request.js';
+
+const FIELDS = [
+  'namespace',
+  'labelSelector',
+  'state',
+  'list',
+  'containsValue',
+  'allocatedBefore',
+  'pageSize',
+  'pageToken',
+];
+const STATES = [
+  'PortAllocation',
+  'Creating',
+  'Starting',
+  'Scheduled',
+  'RequestReady',
+  'Ready',
+  'Reserved',
+  'Allocated',
+  'Shutdown',
+  'Unhealthy',
+  'Error',
+];
+const PAGE_SIZE = { usual: 100, max: 1000 };
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)$/i;
+
+export const pageTokenAfter = (name: string): string => Buffer.from(name).toString('base64url');
+
+function readPageToken(field: Field): string {
+  const token = field.string();
+  const name = Buffer.from(token, 'base64url').toString();
+  if (token && !(isSubdomain(name) && pageTokenAfter(name) === token))
+    throw field.invalid("must be an earlier page's nextPageToken");
+  return name;
+}
+
+function readState(field: Field): string | undefined {
+  const text = field.string();
+  const state = STATES.find((each) => each.toLowerCase() === text.toLowerCase());
+  if (text && !state) throw field.invalid(`must be one of ${STATES.join(', ')}, not ${quote(text)}`);
+  return state;
+}
+
+function readTime(field: Field): number | undefined {
+  const text = field.string();
+  if (!text) return undefined;
+  const time = RFC_3339.test(text) ? Date.parse(text) : NaN;
+  if (Number.isNaN(time)) throw field.invalid(`must be a time such as 2026-12-25T09:00:00Z, not ${quote(text)}`);
+  return time;
+}
+
+/** Checks a usher.v1.ListServersRequest. */
+export function readServerFilter(request: Field): ServerFilter {
+  request.only(FIELDS);
+  const [list, value] = [request.get('list').string(), request.get('containsValue').string()];
+  if (list && !value) throw request.get('containsValue').invalid('is required with list');
+  if (value && !list) throw request.get('list').invalid('is required with containsValue');
+  const labels = parseLabelSelector(request.get('labelSelector').string(), 'labelSelector');
+  checkTermCount('labelSelector', labels.length);
+  return {
+    namespace: readNamespace(request.get('namespace')),
+    labels,
+    state: readState(request.get('state')),
+    listed: list ? { list, value } : undefined,
+    allocatedBefore: readTime(request.get('allocatedBefore')),
+    pageSize: Math.min(Number(request.get('pageSize').natural()) || PAGE_SIZE.usual, PAGE_SIZE.max),
+    after: readPageToken(request.get('pageToken')),
+  };
+}

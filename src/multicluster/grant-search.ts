@@ -1,0 +1,73 @@
+import { searchKey } from '#client/key-search';
+import { asUsherError, unavailable, UsherError } from '../allocation/errors.js';
+import type { GrantCall } from '../allocator/allocator.js';
+import { expiryOf } from '../allocator/timed-call.js';
+import type { RemoteTimeouts } from './failover.js';
+import { describeFailures } from './failures.js';
+import type { Destination, Hop } from './hop.js';
+
+const QUICK_LOOK_MS = 1000;
+
+/** The policies that lead to one place. Those of weight 0 count, because a cluster that is being drained holds grants. */
+function byCluster(destinations: readonly Destination[]): Destination[] {
+  const places = new Map<string, Destination>();
+  for (const destination of destinations) {
+    const { cluster, name, serverNamespace } = destination.policy;
+    const id = `${serverNamespace} ${cluster || name}`;
+    if (places.get(id)?.problem !== undefined || !places.has(id)) places.set(id, destination);
+  }
+  return [...places.values()];
+}
+
+/** Runs `act` in whichever of the namespace's clusters holds the key. */
+export function searchClusters<Result>(
+  call: GrantCall,
+  {
+    destinations,
+    timeouts,
+    isForAll,
+  }: { destinations: readonly Destination[]; timeouts: RemoteTimeouts; isForAll: boolean },
+  act: (hop: Hop, call: GrantCall) => Promise<Result | undefined>,
+): Promise<Result | undefined> {
+  if (destinations.length === 0) {
+    throw new UsherError('FAILED_PRECONDITION', `namespace "${call.namespace}" has no GameServerAllocationPolicy`);
+  }
+  const begun = performance.now();
+  const until = Math.min(expiryOf(call.deadline, begun), begun + timeouts.totalMs);
+
+  /** Any of a cluster's endpoints speaks for it. */
+  async function ask<Answer>(
+    { policy, hops, problem }: Destination,
+    question: (hop: Hop, call: GrantCall) => Promise<Answer>,
+  ) {
+    if (problem !== undefined) throw unavailable(`policy ${policy.name}: ${problem}`);
+    let failure: unknown;
+    for (const hop of hops.toSorted((a, b) => Number(b.isUsable) - Number(a.isUsable))) {
+      try {
+        return await question(hop, { ...call, deadline: Math.min(until, performance.now() + timeouts.eachMs) });
+      } catch (error) {
+        failure = error;
+      }
+    }
+    throw failure;
+  }
+
+  return searchKey({
+    places: byCluster(destinations),
+    isForAll,
+    serverName: call.serverName,
+    async holds({ hops, problem }) {
+      const hop = problem === undefined ? hops.find(({ isUsable }) => isUsable) : undefined;
+      return hop !== undefined && hop.holdsGrant(call.idempotencyKey, Math.min(QUICK_LOOK_MS, (until - begun) / 4));
+    },
+    async lookUp(place) {
+      const grant = await ask(place, (hop, each) => hop.getGrant(each));
+      return grant && { serverName: grant.server.name, grantedAt: grant.grantedAt ?? 0 };
+    },
+    act: (place) => ask(place, act),
+    unanswered(failures) {
+      const causes = failures.map(([{ policy }, error]) => ({ policy, endpoint: '', error: asUsherError(error) }));
+      return unavailable(`the key may have a grant in a cluster that could not be asked: ${describeFailures(causes)}`);
+    },
+  });
+}
