@@ -53,6 +53,7 @@ export class Balancer {
       this.lookups.some(({ state }) => state === 'unresolved') ||
       this.backends.some(({ state }) => state === 'connecting');
     const causes = [
+      ...[this.tls?.problem ?? []].flat(),
       ...this.lookups.flatMap(({ state }) => (typeof state === 'string' ? [] : [state.cause])),
       ...this.backends.map(({ address, cause }) => `${address}: ${cause || 'not ready'}`),
     ];

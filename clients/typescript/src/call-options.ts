@@ -1,16 +1,17 @@
 import type { AllocateOptions, CallOptions } from './types.js';
 
 export type OptionName = Exclude<keyof AllocateOptions, keyof CallOptions>;
-export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector';
+export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector' | 'moment';
 
 export interface OptionRule {
   readonly header: string;
   readonly kind: OptionKind;
   /**
    * "match": it decides which servers match. So a dry run takes it, a key compares it, and other clusters are told it.
+   * "grant": it sets the terms of a new grant. Other clusters are told it, but a key does not compare it.
    * "call": it is about one attempt at a call, and may differ between copies.
    */
-  readonly scope: 'match' | 'call';
+  readonly scope: 'match' | 'grant' | 'call';
   /** Its flag and help in `usher allocate`, if it has one. */
   readonly flag?: readonly [flags: string, help: string];
 }
@@ -41,6 +42,30 @@ export const CALL_OPTIONS = {
     scope: 'match',
     flag: ['--node-selector <labels>', "a label selector on the server's Node"],
   },
+  confirmWithinMs: {
+    header: 'usher-confirm-within',
+    kind: 'duration',
+    scope: 'grant',
+    flag: ['--confirm-within <duration>', 'release the grant unless something confirms it in this time'],
+  },
+  confirmLabels: {
+    header: 'usher-confirm-labels',
+    kind: 'selector',
+    scope: 'grant',
+    flag: ['--confirm-labels <labels>', 'the game confirms by making its labels match this selector'],
+  },
+  confirmList: {
+    header: 'usher-confirm-list',
+    kind: 'key',
+    scope: 'grant',
+    flag: ['--confirm-list <list>', 'the game confirms each player by deleting their value from this list'],
+  },
+  replyWhen: {
+    header: 'usher-reply-when',
+    kind: 'moment',
+    scope: 'grant',
+    flag: ['--reply-when <confirmed>', 'reply only once the game has confirmed, and else try another server'],
+  },
   isRetry: { header: 'usher-retry', kind: 'boolean', scope: 'call' },
   callId: { header: 'usher-call-id', kind: 'key', scope: 'call' },
 } as const satisfies Record<OptionName, OptionRule>;
@@ -48,6 +73,17 @@ export const CALL_OPTIONS = {
 export const OPTION_RULES = Object.entries(CALL_OPTIONS) as readonly (readonly [OptionName, OptionRule])[];
 
 export const MATCH_RULES = OPTION_RULES.filter(([, { scope }]) => scope === 'match');
+
+/** How many servers a call with `replyWhen` tries. */
+export const SERVERS_AWAITED = 3;
+const LATEST_LAPSE_MS = 10_000;
+
+/** The longest that a call may spend waiting for games to confirm. */
+export const loadingAllowanceMs = ({
+  replyWhen,
+  confirmWithinMs = 0,
+}: Pick<AllocateOptions, 'replyWhen' | 'confirmWithinMs'>): number =>
+  replyWhen ? SERVERS_AWAITED * (confirmWithinMs + LATEST_LAPSE_MS) : 0;
 
 /** The trailer on an error which says that the call was turned away before anything was done for it. */
 export const NOT_RUN_TRAILER = 'usher-not-run';

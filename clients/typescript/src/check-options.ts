@@ -1,9 +1,15 @@
 import { MATCH_RULES, OPTION_RULES, type OptionKind } from './call-options.js';
 import { invalid } from './errors.js';
 
-const TYPES: Record<OptionKind, string> = { key: 'string', duration: 'number', boolean: 'boolean', selector: 'string' };
+const TYPES: Record<OptionKind, string> = {
+  key: 'string',
+  duration: 'number',
+  boolean: 'boolean',
+  selector: 'string',
+  moment: 'string',
+};
 
-export const COMMON_TYPES = { timeoutMs: 'number', signal: 'object' };
+export const COMMON_TYPES = { timeoutMs: 'number', signal: 'object', traceparent: 'string' };
 
 const typesOf = (rules: typeof OPTION_RULES) => ({
   ...COMMON_TYPES,

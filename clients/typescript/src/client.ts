@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { Balancer, type ClientStatus } from './balancer.js';
+import { loadingAllowanceMs } from './call-options.js';
 import { ALLOCATE_TYPES, checkOptions, COMMON_TYPES, MATCH_TYPES } from './check-options.js';
-import { encodeRequest } from './encode-request.js';
+import { decodeAllocation, decodeGrant, decodeServerPage } from './decode-replies.js';
+import { encodeGrantRequest, encodeReleaseRequest, encodeRequest, encodeServerFilter } from './encode-request.js';
 import { invalid, UsherError } from './errors.js';
 import { headersFor } from './headers.js';
 import { DEFAULT_TIMEOUT_MS, Retrier } from './retrier.js';
@@ -13,9 +15,16 @@ import type {
   Capacity,
   ClientOptions,
   DryRun,
+  Grant,
+  GrantRequest,
   MatchOptions,
+  Release,
+  ReleaseRequest,
+  Server,
+  ServerFilter,
+  ServerPage,
 } from './types.js';
-import { decodeAllocation, METHODS, NO_CAPACITY } from './wire.js';
+import { METHODS, NO_CAPACITY } from './wire.js';
 
 /** Keep one for the life of the process, and close it at the end. Every failure is an UsherError. */
 export class UsherClient {
@@ -39,15 +48,21 @@ export class UsherClient {
 
   async allocate(request: AllocationRequest, options: AllocateOptions = {}): Promise<Allocation> {
     checkOptions(options, ALLOCATE_TYPES);
-    const { idempotencyKey = randomUUID(), waitMs = 0, signal } = options;
+    const { idempotencyKey = randomUUID(), waitMs = 0, signal, traceparent } = options;
     const begun = performance.now();
     if (!(waitMs >= 0 && Number.isFinite(waitMs))) throw invalid('waitMs', 'must be 0 or more');
+    if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
+      throw invalid('confirmWithinMs', 'needs an idempotencyKey, which names the grant');
+    }
     try {
       const reply = await this.retrier.call({
         method: METHODS.allocate,
         request: encodeRequest(request),
-        timeoutMs: options.timeoutMs ?? (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitMs,
+        timeoutMs:
+          options.timeoutMs ??
+          (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitMs + (loadingAllowanceMs(options) || 0),
         signal,
+        traceparent,
         metadata: (mayHaveRun) =>
           headersFor({
             ...options,
@@ -73,6 +88,7 @@ export class UsherClient {
     const { allocation, ...explanation } = await this.retrier.call({
       timeoutMs: options.timeoutMs,
       signal: options.signal,
+      traceparent: options.traceparent,
       method: METHODS.dryRun,
       request: encodeRequest(request),
       metadata: () => headersFor(options),
@@ -84,6 +100,46 @@ export class UsherClient {
   async capacity(namespace = '', options: CallOptions = {}): Promise<Capacity> {
     checkOptions({ namespace, ...options }, { namespace: 'string', ...COMMON_TYPES });
     return this.retrier.call({ ...options, method: METHODS.capacity, request: { namespace } });
+  }
+
+  /** What the key holds. Rejects with NOT_FOUND if that is nothing. */
+  async getGrant(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
+    checkOptions(options, COMMON_TYPES);
+    return decodeGrant(
+      await this.retrier.call({ ...options, method: METHODS.getGrant, request: encodeGrantRequest(request) }),
+    );
+  }
+
+  /** Keeps the grant from lapsing. Rejects with NOT_FOUND if it has lapsed already. */
+  async confirm(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
+    checkOptions(options, COMMON_TYPES);
+    return decodeGrant(
+      await this.retrier.call({ ...options, method: METHODS.confirm, request: encodeGrantRequest(request) }),
+    );
+  }
+
+  /** Undoes the grant, and frees its key. Repeating it changes nothing. */
+  async release(request: ReleaseRequest, options: CallOptions = {}): Promise<Release> {
+    checkOptions(options, COMMON_TYPES);
+    return this.retrier.call({ ...options, method: METHODS.release, request: encodeReleaseRequest(request) });
+  }
+
+  /** One page of a namespace's servers, by name. */
+  async listServers(filter: ServerFilter, options: CallOptions = {}): Promise<ServerPage> {
+    checkOptions(options, COMMON_TYPES);
+    return decodeServerPage(
+      await this.retrier.call({ ...options, method: METHODS.listServers, request: encodeServerFilter(filter) }),
+    );
+  }
+
+  /** The servers of every page. */
+  async *servers(filter: ServerFilter, options: CallOptions = {}): AsyncGenerator<Server, void> {
+    let { pageToken } = filter;
+    do {
+      const page = await this.listServers({ ...filter, pageToken }, options);
+      yield* page.servers;
+      pageToken = page.nextPageToken;
+    } while (pageToken);
   }
 
   /** Whether the key holds a grant in the allocator's own cluster. */

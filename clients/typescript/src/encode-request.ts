@@ -1,5 +1,7 @@
 import { invalid } from './errors.js';
 import type { AllocationRequest } from './generated/allocation/AllocationRequest.js';
+import type { ListServersRequest } from './generated/usher/v1/ListServersRequest.js';
+import type { ReleaseRequest } from './generated/usher/v1/ReleaseRequest.js';
 
 // Protobuf encoding turns a bad integer or a misspelt enum into 0, and drops a misspelt field. So check first.
 type Encoder = (value: unknown, path: string) => unknown;
@@ -18,6 +20,21 @@ const string: Encoder = (value, path) => {
   if (/\p{Surrogate}/u.test(value)) throw invalid(path, 'must be valid Unicode');
   return value;
 };
+
+/** On the wire, an empty value asks for nothing. A player id that went missing would then match anyone's server. */
+const soughtValue: Encoder = (value, path) => {
+  if (isAbsent(value) || value === '')
+    throw invalid(path, 'must not be undefined or empty; to match any server, leave it out');
+  return string(value, path);
+};
+
+const time: Encoder = (value, path) => {
+  if (!(value instanceof Date)) return string(value, path);
+  if (Number.isNaN(value.getTime())) throw invalid(path, 'must be a valid Date');
+  return value.toISOString();
+};
+
+const pageSize: Encoder = (value, path) => Math.min(Math.max(Number(int64(value, path)), -1), 2 ** 31 - 1);
 
 const boolean: Encoder = (value, path) => {
   if (typeof value !== 'boolean') throw invalid(path, 'must be true or false');
@@ -62,6 +79,7 @@ const mapOf =
 const message =
   (fields: Record<string, Encoder>): Encoder =>
   (value, path) => {
+    if (value === undefined && path) throw invalid(path, 'must not be undefined');
     const encoded: Record<string, unknown> = {};
     for (const [name, each] of entriesOf(value ?? {}, path)) {
       const encoder = Object.hasOwn(fields, name) ? fields[name] : undefined;
@@ -71,7 +89,7 @@ const message =
           `unknown field ${JSON.stringify(name)}; the fields are ${Object.keys(fields).join(', ')}`,
         );
       }
-      if (!isAbsent(each)) encoded[name] = encoder(each, path ? `${path}.${name}` : name);
+      if (!isAbsent(each) || encoder === soughtValue) encoded[name] = encoder(each, path ? `${path}.${name}` : name);
     }
     return encoded;
   };
@@ -85,8 +103,10 @@ const selector = message({
   ),
   gameServerState: oneOf('READY', 'ALLOCATED'),
   counters: mapOf(message({ minCount: int64, maxCount: int64, minAvailable: int64, maxAvailable: int64 })),
-  lists: mapOf(message({ containsValue: string, minAvailable: int64, maxAvailable: int64 })),
+  lists: mapOf(message({ containsValue: soughtValue, minAvailable: int64, maxAvailable: int64 })),
 });
+
+const multiClusterSetting = message({ enabled: boolean, policySelector: message({ matchLabels: mapOf(string) }) });
 
 const request = message({
   namespace: string,
@@ -96,7 +116,7 @@ const request = message({
   metadata,
   counters: mapOf(message({ action: wrapped(string), amount: wrapped(int64), capacity: wrapped(int64) })),
   lists: mapOf(message({ addValues: listOf(string), deleteValues: listOf(string), capacity: wrapped(int64) })),
-  multiClusterSetting: message({ enabled: boolean, policySelector: message({ matchLabels: mapOf(string) }) }),
+  multiClusterSetting,
   requiredGameServerSelector: selector,
   preferredGameServerSelectors: listOf(selector),
   metaPatch: metadata,
@@ -104,3 +124,21 @@ const request = message({
 
 /** An AllocationRequest in the form that proto-loader serialises. */
 export const encodeRequest = (value: unknown): AllocationRequest => request(value, '') as AllocationRequest;
+
+const GRANT_FIELDS = { namespace: string, idempotencyKey: string, gameServerName: string, multiClusterSetting };
+const grantRequest = message(GRANT_FIELDS);
+const releaseRequest = message({ ...GRANT_FIELDS, keepServer: boolean });
+const serverFilter = message({
+  namespace: string,
+  labelSelector: string,
+  state: string,
+  list: soughtValue,
+  containsValue: soughtValue,
+  allocatedBefore: time,
+  pageSize,
+  pageToken: string,
+});
+
+export const encodeGrantRequest = (value: unknown) => grantRequest(value, '') as ReleaseRequest;
+export const encodeReleaseRequest = (value: unknown) => releaseRequest(value, '') as ReleaseRequest;
+export const encodeServerFilter = (value: unknown) => serverFilter(value, '') as ListServersRequest;

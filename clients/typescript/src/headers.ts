@@ -3,27 +3,20 @@ import { OPTION_RULES, type OptionKind, type OptionName } from './call-options.j
 import { invalid } from './errors.js';
 import type { AllocateOptions } from './types.js';
 
-/** Undefined for a value that asks for nothing. */
-function format(kind: OptionKind, value: NonNullable<AllocateOptions[OptionName]>): string | undefined {
-  switch (kind) {
-    case 'key':
-      return String(value);
-    case 'duration':
-      return value ? `${Math.ceil(Number(value))}ms` : undefined;
-    case 'boolean':
-      return value ? 'true' : undefined;
-    case 'selector':
-      return String(value).trim() || undefined;
-  }
+function format(kind: OptionKind, value: NonNullable<AllocateOptions[OptionName]>): string {
+  if (kind === 'duration') return `${Math.ceil(Number(value))}ms`;
+  return kind === 'selector' ? String(value).trim() : String(value);
 }
 
 /** The call's options as gRPC metadata. */
 export function headersFor(options: AllocateOptions): Metadata {
   const metadata = new Metadata();
-  for (const [name, { header, kind }] of OPTION_RULES) {
+  for (const [name, { header, kind, scope }] of OPTION_RULES) {
     const value = options[name];
-    const text = value === undefined ? undefined : format(kind, value);
-    if (text === undefined) continue;
+    if (value === undefined) continue;
+    const text = format(kind, value);
+    // A grant's terms are never dropped in silence: it would then lapse, or fail to.
+    if (scope !== 'grant' && kind !== 'key' && (!value || text === '')) continue;
     // HTTP/2 drops a header with a space at either end, and the call would then run without it.
     if (!/^[!-~](?:[ -~]*[!-~])?$/.test(text))
       throw invalid(header, 'must be printable ASCII, with no space at either end');

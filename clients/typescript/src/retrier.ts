@@ -57,6 +57,7 @@ export class Retrier {
     metadata,
     check,
     signal,
+    traceparent,
     ...plan
   }: Plan<Request, Reply>): Promise<Reply> {
     const timeoutMs = plan.timeoutMs ?? this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
@@ -70,6 +71,8 @@ export class Retrier {
       try {
         backend = await this.choose(progress);
         const sending = { metadata: metadata?.(progress.mayHaveRun) ?? new Metadata(), deadline, signal };
+        // Tracing must never fail a call.
+        if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         progress.tried.add(backend);
         const reply = await backend.channel.unary(method, request, sending);
         check?.(reply);
@@ -82,7 +85,9 @@ export class Retrier {
         const isAllowed = attempt < (this.options.maxAttempts ?? DEFAULT_ATTEMPTS) && !signal?.aborted;
         // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
         const willWait = this.waitsForReady && this.balancer.status.state !== 'up';
-        const mayRetry = isTransient(error) && isSafe && isAllowed && !this.balancer.isClosed;
+        // During an upgrade, the next Pod may know the call.
+        const isOutdated = error.code === 'UNIMPLEMENTED' && this.balancer.hasServingBesides(progress.tried);
+        const mayRetry = (isTransient(error) || isOutdated) && isSafe && isAllowed && !this.balancer.isClosed;
         if (willWait && backend?.state === 'unready') progress.refusal = error;
         if (!mayRetry || !(willWait || this.budget.spend())) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.

@@ -18,7 +18,9 @@ export function parseTarget(address: string): Target {
   const [, ipv6, name, digits] = /^(?:dns:\/\/\/)?(?:\[([^\]]+)\]|([\w.-]+))(?::(\d{1,5}))?$/.exec(address) ?? [];
   const host = ipv6 !== undefined && isIPv6(ipv6) ? ipv6 : name;
   const port = Number(digits ?? DEFAULT_PORT);
-  if (!host || port < 1 || port > 65535) throw invalid('address', `${JSON.stringify(address)} is not host:port`);
+  // The system's resolver would take a bare number for an IP address.
+  if (!host || /^\d+$/.test(host) || port < 1 || port > 65535)
+    throw invalid('address', `${JSON.stringify(address)} is not host:port`);
   return { host, port };
 }
 

@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { createSecureContext, type SecureContext } from 'node:tls';
@@ -8,15 +9,25 @@ import type { Pem, TlsOptions } from './types.js';
 export class TlsSource {
   context: SecureContext;
   private identity: string;
+  private certificate: X509Certificate | undefined;
 
   constructor(private readonly options: TlsOptions) {
     try {
       const pems = this.read();
       this.context = contextOf(pems);
       this.identity = JSON.stringify(pems);
+      this.certificate = certificateIn(pems);
     } catch (error) {
       throw invalid('tls', messageOf(error));
     }
+  }
+
+  /** Why a server would refuse the client certificate, if its dates tell. The server itself just hangs up. */
+  get problem(): string | undefined {
+    if (!this.certificate) return undefined;
+    const [from, to] = [new Date(this.certificate.validFrom), new Date(this.certificate.validTo)];
+    if (Date.now() > to.getTime()) return `the client certificate expired at ${to.toISOString()}`;
+    return Date.now() < from.getTime() ? `the client certificate is not valid until ${from.toISOString()}` : undefined;
   }
 
   /** Whether anything changed. */
@@ -27,6 +38,7 @@ export class TlsSource {
       if (identity === this.identity) return false;
       this.context = contextOf(pems);
       this.identity = identity;
+      this.certificate = certificateIn(pems);
       return true;
     } catch {
       // Files in mid-rotation; the next refresh reads them again.
@@ -49,6 +61,8 @@ export class TlsSource {
     return pems;
   }
 }
+
+const certificateIn = ({ cert }: { cert: string | undefined }) => (cert ? new X509Certificate(cert) : undefined);
 
 function contextOf(pems: Record<'ca' | 'cert' | 'key', string | undefined>): SecureContext {
   // Node would take an empty ca to mean the public roots.

@@ -33,7 +33,7 @@ export interface AllocationRequest {
   metaPatch?: Metadata;
 }
 
-/** The server as the call left it. */
+/** The server as the call left it. `JSON.stringify` writes its bigints as strings. */
 export interface Allocation {
   gameServerName: string;
   address: string;
@@ -67,10 +67,77 @@ export interface Capacity {
   peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
 }
 
+/** Names a grant. */
+export interface GrantRequest {
+  namespace: string;
+  idempotencyKey: string;
+  /** If you know it. "Not found" then comes at once, and not after two seconds. */
+  gameServerName?: string | undefined;
+  /** If enabled, every cluster of the namespace's policies is asked. */
+  multiClusterSetting?: AllocationRequest['multiClusterSetting'];
+}
+
+export interface ReleaseRequest extends GrantRequest {
+  /** Leave the server Allocated, even if nobody is left on it. */
+  keepServer?: boolean | undefined;
+}
+
+/** Times are in RFC 3339, and empty where there is none. */
+export interface PendingGrant {
+  grantedAt: string;
+  lapsesAt: string;
+  /** The name on the certificate of the client that it was made for. */
+  client: string;
+}
+
+export interface Grant extends PendingGrant {
+  /** The server as it is now. */
+  allocation: Allocation;
+  state: 'PENDING' | 'CONFIRMED';
+}
+
+export interface Release {
+  outcome: 'SHUT_DOWN' | 'RETURNED' | 'NOT_FOUND';
+  /** What could not be undone, and why. */
+  kept: string[];
+  gameServerName: string;
+}
+
+export interface ServerFilter {
+  namespace: string;
+  /** In the syntax of kubectl --selector. */
+  labelSelector?: string | undefined;
+  /** A GameServer state, such as Allocated. */
+  state?: string | undefined;
+  /** With containsValue: only servers whose list holds that value. */
+  list?: string;
+  containsValue?: string;
+  allocatedBefore?: Date | string | undefined;
+  /** The default is 100, and the most is 1,000. */
+  pageSize?: number | undefined;
+  pageToken?: string | undefined;
+}
+
+export interface Server extends Omit<Allocation, 'source'> {
+  state: string;
+  deleting: boolean;
+  /** In RFC 3339. Empty if it has never been allocated. */
+  lastAllocatedAt: string;
+  pendingGrants: PendingGrant[];
+}
+
+export interface ServerPage {
+  servers: Server[];
+  /** Empty on the last page. */
+  nextPageToken: string;
+}
+
 export interface CallOptions {
   /** For the whole call, retries included. */
   timeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
+  /** A W3C trace context. The allocator logs its trace id. */
+  traceparent?: string | undefined;
 }
 
 export interface MatchOptions extends CallOptions {
@@ -85,6 +152,14 @@ export interface AllocateOptions extends MatchOptions {
   idempotencyKey?: string | undefined;
   /** How long to wait for a match before "no capacity". */
   waitMs?: number | undefined;
+  /** From 1 s to 1 h. The grant is released unless something confirms it in this time. It needs an idempotencyKey. */
+  confirmWithinMs?: number | undefined;
+  /** A label selector. The game confirms the grant by making its labels match. */
+  confirmLabels?: string | undefined;
+  /** A list that the request adds values to. The game confirms each player by deleting that value. */
+  confirmList?: string | undefined;
+  /** Reply only once the game has confirmed by labels, and try another server if it does not. */
+  replyWhen?: 'confirmed' | undefined;
   /** Says that an earlier call with this key may have been granted. The allocator then looks harder for that grant. */
   isRetry?: boolean | undefined;
   /** Lets `giveBack` withdraw this call later. */
@@ -110,7 +185,7 @@ export interface ClientOptions {
   address: string | readonly string[];
   /** False for plaintext. */
   tls: TlsOptions | false;
-  /** Of a call, on top of its waitMs. The default is 30 s. */
+  /** Of a call, on top of the time that it asks to wait. The default is 30 s. */
   timeoutMs?: number | undefined;
   /** Attempts per call. The default is 5; 1 turns retries off. */
   maxAttempts?: number | undefined;

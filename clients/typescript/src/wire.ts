@@ -3,14 +3,12 @@ import { status, type ServiceError } from '@grpc/grpc-js';
 import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
 import { NOT_RUN_TRAILER } from './call-options.js';
 import { UsherError, type ErrorCode } from './errors.js';
-import type { AllocationResponse__Output } from './generated/allocation/AllocationResponse.js';
 import type { AllocationServiceDefinition } from './generated/allocation/AllocationService.js';
-import type { Int64Value__Output } from './generated/google/protobuf/Int64Value.js';
 import type { ErrorInfo__Output } from './generated/google/rpc/ErrorInfo.js';
 import type { Status__Output } from './generated/google/rpc/Status.js';
 import type { HealthDefinition } from './generated/grpc/health/v1/Health.js';
 import type { UsherDefinition } from './generated/usher/v1/Usher.js';
-import type { Allocation, Shortfall } from './types.js';
+import type { Shortfall } from './types.js';
 
 export const NO_CAPACITY = 'there is no available GameServer to allocate';
 /** What Agones sends for an invalid request, although it is no gRPC code. */
@@ -40,22 +38,15 @@ export const METHODS = {
   allocate: allocation.Allocate,
   capacity: usher.GetCapacity,
   dryRun: usher.DryRun,
+  getGrant: usher.GetGrant,
+  confirm: usher.Confirm,
+  release: usher.Release,
+  listServers: usher.ListServers,
   findGrant: usher.FindGrant,
   giveBack: usher.GiveBack,
   checkHealth: health.Check,
   watchHealth: health.Watch,
 };
-
-const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>
-  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
-const unwrap = (wrapped: Int64Value__Output | null): bigint => BigInt(wrapped?.value ?? 0);
-
-export const decodeAllocation = (wire: AllocationResponse__Output): Allocation => ({
-  ...wire,
-  metadata: wire.metadata ?? { labels: {}, annotations: {} },
-  counters: mapValues(wire.counters, ({ count, capacity }) => ({ count: unwrap(count), capacity: unwrap(capacity) })),
-  lists: mapValues(wire.lists, ({ values, capacity }) => ({ values, capacity: unwrap(capacity) })),
-});
 
 function shortfallsOf({ metadata }: ServiceError): Shortfall[] {
   const decode = (type: string, bytes: Buffer): unknown =>
