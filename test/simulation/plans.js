@@ -1,5 +1,10 @@
-// What each simulation puts the allocators through. world.js has the defaults.
+// What each simulation puts the allocators through. world.js and lifecycle-world.js have the defaults.
+import { times } from '../support/processes.js';
 import { sleep } from './faulty-store.js';
+
+// SEED=7 SIMULATIONS=1 replays one run; a large SIMULATIONS searches further. A plan of more `weight` runs less often.
+export const seedsFor = ({ weight = 1 }) =>
+  times(Math.ceil(Number(process.env.SIMULATIONS ?? 30) / weight), (index) => Number(process.env.SEED ?? 1) + index);
 
 const MINUTE = 60_000;
 const NETWORK = {
@@ -147,5 +152,25 @@ export const PLANS = {
     crashes: 3,
     busyGames: 1,
     mayLeak: true,
+  },
+};
+
+export const LIFECYCLE_PLANS = {
+  'nothing wrong': {},
+  'a lagging watch and busy games': { roundTripMs: 30, lagMs: 100, busyGames: 6 },
+  'a watch that is a second behind': { lagMs: 900 },
+  'a bad network': { faults: NETWORK },
+  crashes: { crashes: 4 },
+  'reused servers': { servers: 6, matchEnds: 15 },
+  'an outage': { faults: NETWORK, episodes: [outage(8000, MINUTE / 2)] },
+  'a replica that knows only the released format': { oldGrants: 15, matchEnds: 4 },
+  'everything at once': {
+    faults: { ...NETWORK, relist: 0.01 },
+    lagMs: 200,
+    crashes: 3,
+    matchEnds: 8,
+    busyGames: 2,
+    oldGrants: 8,
+    episodes: [outage(10_000, 5000)],
   },
 };

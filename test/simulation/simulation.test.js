@@ -1,11 +1,6 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { times } from '../support/processes.js';
-import { PLANS } from './plans.js';
+import { PLANS, seedsFor } from './plans.js';
 import { World } from './world.js';
-
-// SEED=7 SIMULATIONS=1 replays one run; a large SIMULATIONS searches further. A plan of more `weight` runs less often.
-const seedsFor = ({ weight = 1 }) =>
-  times(Math.ceil(Number(process.env.SIMULATIONS ?? 30) / weight), (index) => Number(process.env.SEED ?? 1) + index);
 
 describe('allocators in a seeded simulation', () => {
   beforeEach(() => vi.useFakeTimers({ now: 0 }));

@@ -4,7 +4,16 @@ import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
 import { MemoryStore } from '../../dist/memory/memory-store.js';
 import { request, seeded, server } from './fleet.js';
 
-export const QUIET = { wrote() {}, gaveBack() {}, lostLedger() {}, restored() {}, listed() {}, watchFailing() {} };
+export const QUIET = {
+  wrote() {},
+  gaveBack() {},
+  madePending() {},
+  lapsed() {},
+  lostLedger() {},
+  restored() {},
+  listed() {},
+  watchFailing() {},
+};
 let replicas = 0;
 
 export function memoryCluster(descriptions = []) {
@@ -31,4 +40,12 @@ export const callOf = (json, { timeoutMs = 30_000, signal = new AbortController(
   options,
   deadline: performance.now() + timeoutMs,
   signal,
+});
+
+export const grantCallOf = (idempotencyKey, { timeoutMs = 30_000, ...more } = {}) => ({
+  namespace: 'default',
+  idempotencyKey,
+  deadline: performance.now() + timeoutMs,
+  signal: new AbortController().signal,
+  ...more,
 });

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { encodeDetails, withDetails } from '../../dist/allocation/details-format.js';
 import { LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
 import { giveBack, grant, pin } from '../../dist/allocation/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../dist/allocation/hash.js';
@@ -11,7 +12,7 @@ import { anyRequest, anyServer, holds } from '../support/properties.js';
 
 let writes = 0;
 const take = (before, json, holder) => {
-  const write = { replica: 'usher-0.abcdef', number: ++writes, stamp: `stamp-${writes}` };
+  const write = { replica: 'usher-0.abcdef', number: ++writes, stamp: new Date(writes).toISOString() };
   const granted = grant(
     before,
     request(json),
@@ -166,7 +167,7 @@ describe('the stored ledger', () => {
           (before, [json, holder]) => take(before, json, holder).server,
           server(description),
         );
-        expect(decodeLedger(encodeLedger(ledger))).toEqual(ledger);
+        expect(withDetails(decodeLedger(encodeLedger(ledger)), encodeDetails(ledger))).toEqual(ledger);
       },
     );
   });

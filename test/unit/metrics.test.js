@@ -9,7 +9,13 @@ const OPERATOR_LABELS = ['namespace', 'endpoint', 'service', 'pod', 'container',
 describe('the metrics', () => {
   const { metrics, gaugeAllocator } = allocatorTelemetry({});
   const fleets = ['a', 'b'].map((namespace) => ({ namespace, fleet: 'arena', states: new Map([['Ready', 1]]) }));
-  gaugeAllocator({ fleets: () => fleets }, () => ({ calls: 0, lanes: 1, giveBacks: 0, staleSeconds: 0 }));
+  gaugeAllocator({ fleets: () => fleets }, () => ({
+    calls: 0,
+    lanes: 1,
+    giveBacks: 0,
+    pendingGrants: 0,
+    staleSeconds: 0,
+  }));
   const peers = ['x:443', 'y:443'].map((endpoint) => ({
     namespace: 'a',
     policy: 'p',
