@@ -38,8 +38,11 @@ export function absentees({ lists }: GameServer, awaited: Marked): string[] {
   return awaited.marks.filter((mark) => marks.has(mark));
 }
 
-export const hasArrivals = (server: GameServer, { pending }: KeyedGrant): boolean =>
-  pending?.awaited !== undefined && absentees(server, pending.awaited).length < pending.awaited.marks.length;
+export function hasArrivals(server: GameServer, { pending, keyHash, serial }: KeyedGrant): boolean {
+  if (!pending?.awaited || absentees(server, pending.awaited).length === pending.awaited.marks.length) return false;
+  // A duplicate awaits the same players as the key's first grant, which is the one that they came for.
+  return !server.ledger?.keyed.some((other) => other.keyHash === keyHash && other.serial < serial);
+}
 
 export const isConfirmedByGame = (server: GameServer, { labels, awaited }: PendingTerms): boolean =>
   (labels !== undefined && matchesLabels(labels, server.labels)) ||

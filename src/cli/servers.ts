@@ -1,4 +1,4 @@
-import type { Server, ServerFilter } from '#client';
+import type { Server, ServerFilter, UsherClient } from '#client';
 import type { Command } from 'commander';
 import { quote } from '../allocation/errors.js';
 import { FLEET_LABEL } from '../allocation/game-server.js';
@@ -34,14 +34,26 @@ function filterFrom({ namespace, fleet, selector, state, olderThan, empty, playe
   };
 }
 
-/** A misspelt counter must not pass for a fleet without leaks. */
-function withEmpty(counter: string, servers: readonly Server[]): Server[] {
-  const names = new Set(servers.flatMap(({ counters }) => Object.keys(counters)));
-  if (servers.length > 0 && !names.has(counter)) {
-    const others = names.size > 0 ? `; they have ${[...names].join(', ')}` : '';
-    throw new Error(`--empty: none of these ${servers.length} servers has a counter ${quote(counter)}${others}`);
-  }
-  return servers.filter(({ counters }) => counters[counter]?.count === 0n);
+/** A misspelt name must not pass for a fleet without leaks, or without that player. */
+function checkSomeHave(servers: readonly Server[], kind: 'counter' | 'list', name: string, flag: string): void {
+  const names = new Set(servers.flatMap((server) => Object.keys(server[`${kind}s`])));
+  if (servers.length === 0 || names.has(name)) return;
+  const others = names.size > 0 ? `; they have ${[...names].join(', ')}` : '';
+  throw new Error(`${flag}: none of these ${servers.length} servers has a ${kind} ${quote(name)}${others}`);
+}
+
+async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined): Promise<Server[]> {
+  const all = async (wanted: ServerFilter) => {
+    const servers: Server[] = [];
+    for await (const server of client.servers(wanted)) servers.push(server);
+    return servers;
+  };
+  const found = await all(filter);
+  const { list, containsValue, ...broader } = filter;
+  if (list !== undefined && found.length === 0) checkSomeHave(await all(broader), 'list', list, '--list');
+  if (empty === undefined) return found;
+  checkSomeHave(found, 'counter', empty, '--empty');
+  return found.filter(({ counters }) => counters[empty]?.count === 0n);
 }
 
 function ageOf(time: string): string {
@@ -86,9 +98,7 @@ export function serversCommand(command: Command): void {
   asClientCommand(command, (flags: Flags) => {
     const filter = filterFrom(flags);
     return async (client) => {
-      const listed: Server[] = [];
-      for await (const server of client.servers(filter)) listed.push(server);
-      const servers = flags.empty === undefined ? listed : withEmpty(flags.empty, listed);
+      const servers = await findServers(client, filter, flags.empty);
       if (flags.json) printJson({ servers });
       else
         console.log(
