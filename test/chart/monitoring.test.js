@@ -5,7 +5,7 @@ import { findTool } from '../../scripts/tools.js';
 import { helmOn } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { describeWith } from '../support/needs.js';
-import { freePort, launch, ROOT, until, untilRunning, writeFiles } from '../support/processes.js';
+import { freePort, inTurn, launch, ROOT, until, untilRunning, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
 describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
@@ -60,6 +60,10 @@ describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
       return states.filter(({ health, state }) => health !== 'ok' || state !== 'inactive').map(({ name }) => name);
     };
     await expect.poll(active, { timeout: 20_000 }).toEqual([]);
+    await inTurn(4, 4, (index) =>
+      dev.client.allocate({ namespace: 'default' }, { idempotencyKey: `${index}`, confirmWithinMs: 1000 }),
+    );
+    await until('an alert', async () => (await active()).includes('UsherGrantsLapsing'));
     fs.writeFileSync(`${dev.certsDir}/server/tls.crt`, 'damaged');
     await until('an alert', async () => (await active()).includes('UsherBadReload'));
     await dev.stop();

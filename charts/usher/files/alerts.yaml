@@ -25,6 +25,15 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: Over 5% of allocations find no server. }
+      - alert: UsherGrantsLapsing
+        # A partial lapse is one player's no-show, and says nothing against the build.
+        expr: >-
+          sum(increase(usher_lapses_total{SCOPE,outcome!="partial"}[10m])) >= 3
+          and sum(increase(usher_lapses_total{SCOPE,outcome!="partial"}[10m]))
+          / sum(increase(usher_pending_grants_total{SCOPE}[10m])) > 0.2
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: Over 20% of pending grants lapse. A game build may be broken. }
       - alert: UsherWritesSlow
         expr: histogram_quantile(0.9, sum by (le) (rate(usher_write_duration_seconds_bucket{SCOPE}[5m]))) > 0.5
         for: 5m
