@@ -44,6 +44,11 @@ export function connect(address, tls) {
       : (session = http2.connect(`https://${address}`, tls).on('error', () => {}));
   return {
     allocate: (body, headers) => unary(open(), METHODS.allocate.path, body, headers),
+    call: async (name, message) => {
+      const { path, requestSerialize, responseDeserialize } = METHODS[name];
+      const reply = await unary(open(), path, framed(requestSerialize(message)));
+      return reply && responseDeserialize(reply);
+    },
     isServing: async () => {
       const reply = await unary(open(), METHODS.checkHealth.path, framed());
       return reply && METHODS.checkHealth.responseDeserialize(reply).status === 'SERVING';

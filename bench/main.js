@@ -9,12 +9,14 @@ import { DISTANT_WORKLOADS, distantWorkload } from './distant.js';
 import { progress } from './figures.js';
 import { footprintWorkload } from './footprint.js';
 import { forwardingWorkload } from './forwarding.js';
+import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
 
-const IN_MEMORY = { ceiling: ceilingWorkload, selectors: selectorsWorkload };
+const IN_MEMORY = { ceiling: ceilingWorkload, selectors: selectorsWorkload, pending: pendingWorkload };
 const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
   ...Object.fromEntries(Object.keys(DISTANT_WORKLOADS).map((name) => [name, distantWorkload])),
+  lifecycle: lifecycleWorkload,
   footprint: footprintWorkload,
   forwarding: forwardingWorkload,
   agent: agentWorkload,

@@ -5,11 +5,20 @@ import { ROOT, succeed } from '../support/processes.js';
 
 describeWith(CONTROL_PLANE, 'the benchmark', () => {
   it('runs in small, and finds nothing lost or doubled', { timeout: 300_000 }, async () => {
-    const args = ['--only', 'backfill,distant-seats-3,agent,selectors', '--rounds', '1', '--scale', '0.1', '--json'];
+    const args = [
+      '--only',
+      'backfill,lifecycle,distant-seats-3,agent,selectors',
+      '--rounds',
+      '1',
+      '--scale',
+      '0.1',
+      '--json',
+    ];
     const { backfill, agent, selectors, ...others } = JSON.parse(
       await succeed(process.execPath, [path.join(ROOT, 'bench/main.js'), ...args]),
     );
     expect(backfill.usher).toMatchObject({ failed: 0, wrong: 0 });
+    expect(others.lifecycle.usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(others['distant-seats-3'].usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(agent.usher).toMatchObject({ games: 20, failed: 0 });
     expect(agent.usher.watches).toBeLessThanOrEqual(4);

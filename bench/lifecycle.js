@@ -1,0 +1,89 @@
+// What follows a grant: whole lives of matches, and a replica that only holds pending grants.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startDev } from '../test/support/replica.js';
+import { WARM_UP, WHOLE, writeCounts } from './allocation.js';
+import { startReplicas } from './allocators.js';
+import { cpuMs, memoryMiB, progress, sum, summarise } from './figures.js';
+import { cachedServers, resetFleet } from './fleets.js';
+import { allocationBody, connect, drive } from './load.js';
+
+const PENDING_GRANTS = 20_000;
+const IDLE_MS = 10_000;
+
+const pending = (key) => ({ 'idempotency-key': key, 'usher-confirm-within': '1h' });
+
+/** Each of a match's three calls goes to another replica. */
+function matchesIn(namespace, replicas) {
+  const body = allocationBody({ namespace, ...WHOLE });
+  return async (index) => {
+    const [first, second, third] = [0, 1, 2].map((step) => replicas[(index + step) % replicas.length]);
+    const named = { namespace, idempotencyKey: `match-${index}` };
+    return (
+      (await first.allocate(body, pending(named.idempotencyKey))) &&
+      (await second.call('confirm', named))?.state === 'CONFIRMED' &&
+      (await third.call('release', named))?.outcome === 'SHUT_DOWN'
+    );
+  };
+}
+
+export async function lifecycleWorkload(name, { cluster, rounds, scaled }) {
+  const results = [];
+  for (let round = 1; round <= rounds; round++) {
+    progress(`${name}: round ${round} of ${rounds}`);
+    await resetFleet(cluster, 'warm-up', 1000);
+    await resetFleet(cluster, 'default', scaled(2000));
+    const { replicas, children, stop } = await startReplicas(cluster, 3);
+    await drive({ ...WARM_UP, calls: WARM_UP.calls / 3 }, matchesIn('warm-up', replicas));
+    await sleep(1000);
+    const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
+    const { figures, succeeded } = await drive({ calls: scaled(1500), callers: 64 }, matchesIn('default', replicas));
+    const usedCpuMs = sum(children.map(cpuMs)) - before.cpuMs;
+    await stop();
+    await sleep(500);
+    const taken = (await cachedServers(cluster, 'default')).filter(({ status }) => status.state !== 'Ready');
+    results.push({
+      ...figures,
+      'writes/match': ((await writeCounts(cluster)).writes - before.writes) / succeeded.length,
+      'CPU ms/match': usedCpuMs / succeeded.length,
+      wrong:
+        Math.abs(taken.length - succeeded.length) + taken.filter(({ status }) => status.state !== 'Shutdown').length,
+    });
+  }
+  return { usher: summarise(results) };
+}
+
+/** On the memory store: the CPU of doing nothing, and the time of a call alone and beside pages of ListServers. */
+export async function pendingWorkload(name, { scaled }) {
+  const grants = scaled(PENDING_GRANTS);
+  const dev = await startDev(['--servers', `${grants + 1000}`, '--refill', 'off', '--match-length', '0']);
+  const connection = connect(dev.address, dev.tls);
+  const body = allocationBody({ namespace: 'default' });
+  const idleCpu = async () => {
+    await sleep(IDLE_MS / 2);
+    const before = cpuMs(dev.child);
+    await sleep(IDLE_MS);
+    return { 'idle CPU %': ((cpuMs(dev.child) - before) * 100) / IDLE_MS, MiB: memoryMiB(dev.child) };
+  };
+  const calls = async () =>
+    (await drive({ calls: 200, callers: 1, pauseMs: 5 }, () => connection.allocate(body))).figures;
+  async function callsBeside(filter) {
+    let isDone = false;
+    const pages = (async () => {
+      while (!isDone) await connection.call('listServers', { namespace: 'default', ...filter });
+    })();
+    return calls().finally(() => ((isDone = true), pages));
+  }
+
+  progress(`${name}: ${grants} grants`);
+  const table = { 'no grants': { ...(await idleCpu()), ...(await calls()) } };
+  const { figures } = await drive({ calls: grants, callers: 64 }, (index) =>
+    connection.allocate(body, pending(`match-${index}`)),
+  );
+  table[`${grants} pending`] = { ...(await idleCpu()), ...(await calls()) };
+  table[`${grants} pending`].failed += figures.failed;
+  table['beside full pages'] = await callsBeside({ pageSize: 1000 });
+  table['beside a search of all'] = await callsBeside({ list: 'names', containsValue: 'nobody' });
+  connection.close();
+  await dev.stop();
+  return table;
+}
