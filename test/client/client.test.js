@@ -1,5 +1,6 @@
 import { isNoCapacity, UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { issue } from '../../dist/tls/issue.js';
 import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { inTurn, until } from '../support/processes.js';
@@ -55,6 +56,45 @@ describe('the TypeScript client', () => {
       });
     },
   );
+
+  it.each([undefined, ''])('refuses containsValue: %j, which would match any server', async (containsValue) => {
+    const server = await fakeAllocator(granting('a'));
+    const client = await clientOf([server]);
+    const errors = [
+      await settle(client.allocate({ ...request, gameServerSelectors: [{ lists: { players: { containsValue } } }] })),
+      await settle(client.listServers({ ...request, list: 'players', containsValue })),
+    ];
+    expect(errors).toMatchObject(
+      errors.map(() => ({ code: 'INVALID_ARGUMENT', message: expect.stringContaining('containsValue') })),
+    );
+    expect(server.calls).toEqual([]);
+  });
+
+  it('gives replies that survive JSON.stringify, and still have bigints', async () => {
+    const { client } = await startDev();
+    const allocation = await client.allocate(request, { idempotencyKey: 'a' });
+    const { servers } = await client.listServers(request);
+    for (const reply of [
+      allocation,
+      servers[0],
+      (await client.getGrant({ ...request, idempotencyKey: 'a' })).allocation,
+    ]) {
+      expect(reply.counters).toEqual({ players: { count: 0n, capacity: 10n } });
+      expect(JSON.parse(JSON.stringify(reply))).toMatchObject({
+        counters: { players: { capacity: '10' } },
+        lists: { names: { capacity: '10' } },
+      });
+    }
+  });
+
+  it('names its own expired certificate as the cause', async () => {
+    const pki = createPki();
+    const { address } = await fakeAllocator(granting('a'), { pki });
+    const expired = issue({ role: 'client', commonName: 'old', days: -1, issuer: pki.ca });
+    const client = new UsherClient({ address, tls: { ca: pki.ca.cert, ...expired }, waitForReady: false });
+    onTestFinished(() => client.close());
+    expect((await settle(client.allocate(request))).message).toMatch(/client certificate expired/);
+  });
 
   it('keeps its retries within a budget', async () => {
     const server = await fakeAllocator(refusing(14), USHER);

@@ -54,6 +54,35 @@ describeWith(CONTROL_PLANE, 'beside the last release', () => {
     }
   });
 
+  test('a pending grant and its confirmation survive the writes of the last release', async () => {
+    const { namespace, released, current, seat, stored } = await lobby();
+    const named = (idempotencyKey) => ({ namespace, idempotencyKey });
+    for (const idempotencyKey of ['confirmed', 'lapses'])
+      await current.client.allocate(seat, { idempotencyKey, confirmWithinMs: 3000 });
+    await current.client.confirm(named('confirmed'));
+    await released.client.allocate(seat, { idempotencyKey: 'lapses' });
+    await released.client.allocate(seat, { idempotencyKey: 'old', confirmWithinMs: 1000 });
+    const states = await Promise.all(
+      ['confirmed', 'lapses', 'old'].map(async (key) => (await current.client.getGrant(named(key))).state),
+    );
+    expect([states, await stored()]).toEqual([
+      ['CONFIRMED', 'PENDING', 'CONFIRMED'],
+      ['Allocated', 3],
+    ]);
+
+    await expect.poll(stored, { timeout: 30_000 }).toEqual(['Allocated', 2]);
+    expect((await current.client.release(named('old'))).outcome).toBe('RETURNED');
+    expect((await current.client.release(named('confirmed'))).outcome).toBe('SHUT_DOWN');
+  });
+
+  test('a client with Pods of both releases gets its new calls answered', async () => {
+    const { namespace, released, current, seat } = await lobby();
+    const client = current.connect({ address: [released.address, current.address], maxAttempts: 5 });
+    await client.allocate(seat, { idempotencyKey: 'match' });
+    for (const _call of times(4, Number))
+      expect((await client.getGrant({ namespace, idempotencyKey: 'match' })).state).toBe('CONFIRMED');
+  });
+
   test("each gives back the other's grant, and leaves the rest of the match", async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     await released.client.allocate(seat);

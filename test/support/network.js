@@ -12,15 +12,16 @@ async function listen(onSocket) {
     onSocket(socket);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => {
+  const close = () => {
     server.close();
     for (const socket of sockets) socket.destroy();
-  });
-  return server.address().port;
+  };
+  onTestFinished(close);
+  return { port: server.address().port, close };
 }
 
 /** A port that accepts connections and never says anything. */
-export const silentPort = () => listen(() => {});
+export const silentPort = async () => (await listen(() => {})).port;
 
 /** A TCP hop to `port` whose connections can be cut or held up. */
 export async function faultyLink(port) {
@@ -44,8 +45,7 @@ export async function faultyLink(port) {
     for (const end of [near, link.far]) end.on('close', () => (links.delete(link), near.destroy(), link.far.destroy()));
     flow(link);
   });
-  return Object.assign(state, {
-    port: own,
+  return Object.assign(state, own, {
     cut: () => links.forEach(({ near }) => near.resetAndDestroy()),
     stall: () => hold('requests', 'replies'),
     holdReplies: () => hold('replies'),
@@ -73,11 +73,12 @@ export async function startDns(name, ips) {
 }
 
 /** One address for several, as a load balancer without health checks gives: each connection goes to the next. */
-export function roundRobin(ports) {
+export async function roundRobin(ports) {
   let connections = 0;
-  return listen((near) => {
+  const { port } = await listen((near) => {
     const far = net.connect({ port: ports[connections++ % ports.length], host: '127.0.0.1', noDelay: true });
     for (const end of [near, far]) end.on('error', () => {}).on('close', () => (near.destroy(), far.destroy()));
     near.pipe(far).pipe(near);
   });
+  return port;
 }

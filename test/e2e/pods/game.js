@@ -29,6 +29,8 @@ const ORDERS = {
   crash: () => process.exit(1),
   hang: () => clearInterval(pinger),
   join: () => sdk.beta.incrementCounter('players', 1).then(() => sdk.setAnnotation('joined', 'true')),
+  load: () => sdk.setLabel('loaded', 'true'),
+  arrive: (player) => sdk.beta.deleteListValue('expected', player),
   shutdown: () => sdk.shutdown(),
   async rest() {
     const unity = await rest('GET', '/gameserver');
@@ -57,7 +59,10 @@ async function play() {
   const done = new Set();
   sdk.watchGameServer(({ objectMeta }) => {
     const order = new Map(objectMeta.annotationsMap).get('e2e-order');
-    if (order && !done.has(order) && done.add(order)) Promise.resolve(ORDERS[order]()).catch(quit);
+    if (!order || done.has(order)) return;
+    done.add(order);
+    const [name, argument] = order.split(' ');
+    Promise.resolve(ORDERS[name](argument)).catch(quit);
   }, quit);
   await sdk.ready();
 }

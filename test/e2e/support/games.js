@@ -28,6 +28,7 @@ export const serverSpec = ({ env, initEnv, nodeName } = {}) => ({
   container: 'game',
   ports: [{ name: 'default', portPolicy: 'None', containerPort: 7654, protocol: 'UDP' }],
   counters: { players: { count: 0, capacity: 10 } },
+  lists: { players: { capacity: 10, values: [] }, expected: { capacity: 10, values: [] } },
   template: {
     spec: {
       ...(nodeName && { nodeSelector: { 'kubernetes.io/hostname': nodeName } }),

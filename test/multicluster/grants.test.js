@@ -1,0 +1,44 @@
+import { expect, it } from 'vitest';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { codeOf, settle } from '../support/replica.js';
+import { useTwoClusters } from '../support/two-clusters.js';
+
+describeWith(CONTROL_PLANE, 'a grant in another cluster', () => {
+  const { far, scene } = useTwoClusters();
+
+  async function spilledOver() {
+    const parts = await scene({ farServers: 1 });
+    const peer = await far.replica();
+    await parts.policy('home', 1);
+    await parts.policy('far', 2, [peer.address]);
+    const entry = await parts.enter();
+    await entry.call({ idempotencyKey: 'match', confirmWithinMs: 60_000 });
+    return { ...parts, peer, entry, named: { ...parts.request, idempotencyKey: 'match' } };
+  }
+
+  it('keeps its terms, and is found, confirmed and released through the policies', async () => {
+    const {
+      away,
+      peer,
+      entry: { client },
+      named,
+    } = await spilledOver();
+    expect(await client.getGrant(named)).toMatchObject({ state: 'PENDING', allocation: { source: peer.address } });
+    expect(codeOf(await settle(client.getGrant({ ...named, multiClusterSetting: undefined })))).toBe('NOT_FOUND');
+    await client.confirm(named);
+    expect((await peer.client.getGrant({ ...away.request, idempotencyKey: 'match' })).state).toBe('CONFIRMED');
+    expect([(await client.release(named)).outcome, await away.allocated()]).toEqual(['SHUT_DOWN', []]);
+    expect((await client.release(named)).outcome).toBe('NOT_FOUND');
+  });
+
+  it('is never called "not found" while that cluster cannot be asked', async () => {
+    const { peer, entry, named } = await spilledOver();
+    await peer.stop();
+    const answers = await Promise.all(
+      ['getGrant', 'confirm', 'release'].map((method) => settle(entry.client[method](named))),
+    );
+    expect(answers).toMatchObject(
+      answers.map(() => ({ code: 'UNAVAILABLE', message: expect.stringContaining('"far"') })),
+    );
+  });
+});

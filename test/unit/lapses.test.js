@@ -1,0 +1,125 @@
+import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { unavailable } from '../../dist/allocation/errors.js';
+import { requirement } from '../../dist/allocation/labels.js';
+import { seatRequest, seats } from '../support/fleet.js';
+import { grantCallOf, QUIET, startAllocator } from '../support/in-memory.js';
+import { times } from '../support/processes.js';
+import { finished, fleet, outcomes, stage, statesIn, tick } from '../support/scripted-store.js';
+
+const pending = (idempotencyKey, more) => ({ idempotencyKey, confirmWithinMs: 5000, ...more });
+const WHEN_LOADED = {
+  confirmLabels: [requirement('loaded', 'In', ['true'])],
+  replyWhen: 'confirmed',
+  timeoutMs: 60_000,
+};
+const node = (ready) => ({ name: 'node-0', labels: new Map(), ready, cordoned: false });
+
+/** Nothing lapses in a replica's first 10 s. */
+async function watchedStage(...args) {
+  const parts = await stage(...args);
+  await tick(11_000);
+  return parts;
+}
+
+beforeEach(() => vi.useFakeTimers({ now: 1e12 }));
+afterEach(() => vi.useRealTimers());
+
+describe('a lapse', () => {
+  it('comes 2 s after the deadline, in one write for any number of replicas', async () => {
+    const { cluster, allocate } = await stage(fleet(1));
+    await Promise.all(times(4, () => startAllocator(cluster)));
+    await tick(11_000);
+    await finished([allocate({}, pending('match'))], 6900);
+    const version = Number(cluster.version);
+    expect(statesIn(cluster)).toEqual({ Allocated: 1 });
+    await tick(400);
+    expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
+    await tick(60_000);
+    expect(Number(cluster.version)).toBe(version + 1);
+  });
+
+  it('is carried out by a replica that starts later, once that has watched for 10 s', async () => {
+    const { cluster, allocator, allocate } = await watchedStage(fleet(1));
+    await finished([allocate({}, pending('match'))], 100);
+    allocator.close();
+    await tick(60_000);
+    await startAllocator(cluster);
+    await tick(9900);
+    expect(statesIn(cluster)).toEqual({ Allocated: 1 });
+    await tick(6000);
+    expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
+  });
+
+  it('waits for a Node that is not Ready, and then gives its game 10 s', async () => {
+    const { cluster, allocate } = await watchedStage(fleet(1));
+    await finished([allocate({}, pending('match'))], 100);
+    cluster.putNode(node(false));
+    await tick(600_000);
+    cluster.putNode(node(true));
+    await tick(9900);
+    expect(statesIn(cluster)).toEqual({ Allocated: 1 });
+    await tick(1000);
+    expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
+  });
+
+  it('is given up, and reported, if no write is ever stored', async () => {
+    const lapsed = vi.fn();
+    const { store, allocator, allocate } = await watchedStage(fleet(1), { report: { ...QUIET, lapsed } });
+    await finished([allocate({}, pending('match'))], 100);
+    store.otherwise = () => ({ kind: 'rejected', error: unavailable('a webhook says no') });
+    await tick(3 * 3_600_000);
+    expect([lapsed.mock.calls.map((call) => call[2]), allocator.gauges.pendingGrants]).toEqual([['failed'], 0]);
+    expect(store.writes.length).toBeLessThanOrEqual(201);
+  });
+});
+
+describe('pending grants', () => {
+  it('make a server with 256 of them no match for another, until one is confirmed', async () => {
+    const { allocator, allocate } = await watchedStage(fleet(1, seats(1000)));
+    const seat = (key, more) => allocate(seatRequest(), pending(key, { confirmWithinMs: 3_600_000, ...more }));
+    expect(new Set(await outcomes(times(256, (index) => seat(`key-${index}`))))).toEqual(new Set(['gs-0']));
+    const [refused, plain] = await finished([seat('more'), seat('plain', { confirmWithinMs: undefined })]);
+    expect([refused.message, plain.name]).toEqual([expect.stringContaining('pending grants'), 'gs-0']);
+    await finished([allocator.confirm(grantCallOf('key-0'))]);
+    expect(await outcomes([seat('more')])).toEqual(['gs-0']);
+  });
+
+  it('share one timer, and cost no write while they wait', async () => {
+    const { store, allocator, allocate } = await watchedStage(fleet(500));
+    const idleTimers = vi.getTimerCount();
+    await finished(
+      times(500, (index) => allocate({}, pending(`key-${index}`, { confirmWithinMs: 3_600_000 }))),
+      600_000,
+    );
+    expect([allocator.gauges.pendingGrants, store.writes.length, vi.getTimerCount() - idleTimers]).toEqual([
+      500, 500, 1,
+    ]);
+  });
+});
+
+describe('a call that is answered when its game confirms', () => {
+  const load = (cluster, name) => cluster.put({ ...cluster.get(name), labels: new Map([['loaded', 'true']]) });
+
+  it('gets another server if the first hangs', async () => {
+    const { cluster, allocate } = await watchedStage(fleet(3));
+    const call = allocate({}, pending('match', WHEN_LOADED));
+    await tick(8000);
+    load(cluster, 'gs-1');
+    expect([await outcomes([call]), statesIn(cluster)]).toEqual([['gs-1'], { Shutdown: 1, Allocated: 1, Ready: 1 }]);
+  });
+
+  it('uses up three servers at most, and says what became of each', async () => {
+    const { cluster, allocate } = await watchedStage(fleet(5));
+    const [error] = await finished([allocate({}, pending('match', WHEN_LOADED))], 40_000);
+    expect([error.code, error.message.match(/gs-\d lapsed/g).length]).toEqual(['ABORTED', 3]);
+    expect(statesIn(cluster)).toEqual({ Shutdown: 3, Ready: 2 });
+  });
+
+  it('ends when its match is cancelled, and takes no other server', async () => {
+    const { cluster, allocator, allocate } = await watchedStage(fleet(2));
+    const call = allocate({}, pending('match', WHEN_LOADED));
+    await tick(1000);
+    void allocator.release(grantCallOf('match'), false);
+    expect([await outcomes([call]), statesIn(cluster)]).toEqual([['ABORTED'], { Shutdown: 1, Ready: 1 }]);
+  });
+});
