@@ -15,8 +15,12 @@ spec:
           containerPort: 7654
       counters:
         players:
-          capacity: 8
+          capacity: 10
       lists:
+        players:
+          capacity: 10
+        expected:
+          capacity: 10
         parties:
           capacity: 8
       template:

@@ -30,7 +30,7 @@ describe('usher allocate and usher capacity', () => {
     for (const line of [
       /Server +arena-/,
       /Address +127\.0\.0\.1:\d+ \(game\)/,
-      /players 7\/8/,
+      /players 7\/10/,
       /parties 1\/8 a=b/,
       /map=x/,
     ])
@@ -65,7 +65,7 @@ describe('usher allocate and usher capacity', () => {
 
   it('passes on the options, and returns why nothing matched', async () => {
     const causes = async (...args) => Object.keys((await json(...args)).shortfalls[0].ruledOut);
-    expect(await causes('--strict', '--increment', 'players=9', '--wait', '50ms')).toContain('failing usher-strict');
+    expect(await causes('--strict', '--increment', 'players=11', '--wait', '50ms')).toContain('failing usher-strict');
     expect(await causes('--node-selector', 'kubernetes.io/os=windows')).toContain('failing usher-node-selector');
   });
 
