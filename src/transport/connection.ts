@@ -17,6 +17,7 @@ export interface ConnectionLimits {
 const AGE_JITTER = 0.1;
 /** Lets the last reply and the GOAWAY reach a client that does not hang up by itself. */
 const LINGER_MS = 1000;
+const PING_PATIENCE_MS = 1000;
 
 /** One admitted connection's lifetime: it is closed when slow, idle or old, and without cutting a call short. */
 export class Connection {
@@ -28,6 +29,7 @@ export class Connection {
   private hasSpoken = false;
   private activeAt = performance.now();
   private retiredAt: number | undefined;
+  private closingSince: number | undefined;
 
   constructor(
     private readonly socket: Socket,
@@ -75,9 +77,10 @@ export class Connection {
     if (this.retiredAt !== undefined) return;
     this.retiredAt = performance.now();
     for (const response of this.responses) response.shouldKeepAlive = false;
-    this.session?.close();
-    for (const stream of this.endlessStreams) stream.close(constants.NGHTTP2_CANCEL);
-    if (!this.session && this.responses.size === 0) this.socket.end();
+    // A GOAWAY refuses the calls that are still unread, and gRPC repeats such a call only once. Node cannot announce
+    // one in advance, so a ping's round trip brings them in first.
+    if (this.session && !this.session.destroyed) this.session.ping(this.close);
+    else this.close();
   }
 
   destroy(): void {
@@ -93,7 +96,8 @@ export class Connection {
       if (!stream.state.remoteClose) stream.close(constants.NGHTTP2_CANCEL);
     }
     if (this.retiredAt !== undefined) {
-      const isDone = !isBusy && now - Math.max(this.retiredAt, Math.min(now, this.activeAt)) > LINGER_MS;
+      if (now - this.retiredAt > PING_PATIENCE_MS) this.close();
+      const isDone = !isBusy && now - Math.max(this.closingSince ?? now, Math.min(now, this.activeAt)) > LINGER_MS;
       if (isDone || now - this.retiredAt > graceMs) this.destroy();
     } else if (!this.hasSpoken) {
       if (now - this.activeAt > requestTimeoutMs) this.destroy();
@@ -101,4 +105,12 @@ export class Connection {
     // HTTP/1.1 has no GOAWAY, so it is retired by a reply's "Connection: close", which cannot cross a request.
     else if (this.session && now >= this.retireAt) this.retire();
   }
+
+  private readonly close = (): void => {
+    if (this.closingSince !== undefined) return;
+    this.closingSince = performance.now();
+    this.session?.close();
+    for (const stream of this.endlessStreams) stream.close(constants.NGHTTP2_CANCEL);
+    if (!this.session && this.responses.size === 0) this.socket.end();
+  };
 }

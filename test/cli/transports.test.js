@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
+import { setTimeout as sleep } from 'node:timers/promises';
 import tls from 'node:tls';
 import { gzipSync } from 'node:zlib';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
@@ -153,6 +154,17 @@ describe('ports and connections', () => {
     ]);
     expect(waited.status).toBe(429);
     await expect.poll(() => dev.metric('usher_connections'), { timeout: 10_000 }).toBe(0);
+  });
+
+  it('a call that was sent while the replica stalled is not refused when its connection is aged out', async () => {
+    const dev = await startDev([], { MAX_CONNECTION_AGE: '2s' });
+    const opened = session(dev);
+    await ask(opened, REST, BODY);
+    dev.child.kill('SIGSTOP');
+    const reply = ask(opened, REST, BODY).catch(({ message }) => message);
+    await sleep(2500);
+    dev.child.kill('SIGCONT');
+    expect(await reply).toContain('gameServerName');
   });
 
   it('an old connection is told to go, and its call under way is still answered', async () => {
