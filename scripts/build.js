@@ -1,6 +1,6 @@
 // Generates types from the protos, compiles the server and the client, bundles the relay, and builds the descriptors that gRPC reflection serves.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { buildSync } from 'esbuild';
@@ -8,6 +8,7 @@ import { buildSync } from 'esbuild';
 process.chdir(path.join(import.meta.dirname, '..'));
 const require = createRequire(import.meta.url);
 const GENERATED = 'clients/typescript/src/generated';
+const BUNDLE = { bundle: true, platform: 'node', packages: 'external', logLevel: 'warning' };
 
 function run(pkg, bin, ...args) {
   const manifest = require.resolve(`${pkg}/package.json`);
@@ -15,6 +16,23 @@ function run(pkg, bin, ...args) {
   // Buf's installer may have replaced its launcher by the binary itself, and npm 11 may have skipped that installer.
   const [command, ...first] = bin === 'buf' && process.platform !== 'win32' ? [script] : [process.execPath, script];
   execFileSync(command, [...first, ...args], { stdio: ['ignore', 2, 2] });
+}
+
+/** The client for `require`. Its declarations are the same files, in a folder that TypeScript takes for CommonJS. */
+function buildCommonJsClient() {
+  const dist = 'clients/typescript/dist';
+  buildSync({
+    ...BUNDLE,
+    entryPoints: [`${dist}/index.js`],
+    outfile: `${dist}/index.cjs`,
+    define: { 'import.meta.url': 'moduleUrl' },
+    banner: { js: "'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
+  });
+  rmSync(`${dist}/commonjs`, { recursive: true, force: true });
+  for (const file of readdirSync(dist, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
+    cpSync(`${dist}/${file}`, `${dist}/commonjs/${file}`);
+  }
+  writeFileSync(`${dist}/commonjs/package.json`, '{ "type": "commonjs" }\n');
 }
 
 try {
@@ -26,15 +44,13 @@ try {
   run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
   run('typescript', 'tsc', '--build');
   buildSync({
+    ...BUNDLE,
     entryPoints: ['dist/cli/relay-main.js'],
     outfile: 'dist/relay.cjs',
-    bundle: true,
-    platform: 'node',
-    packages: 'external',
     // A real import() would start the ES module loader.
     supported: { 'dynamic-import': false },
-    logLevel: 'warning',
   });
+  buildCommonJsClient();
   run(
     '@bufbuild/buf',
     'buf',

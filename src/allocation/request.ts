@@ -103,6 +103,7 @@ export interface OptionValues {
   duration: number;
   boolean: boolean;
   selector: readonly Requirement[];
+  names: readonly string[];
 }
 
 /** What a caller asks for through headers. */

@@ -39,6 +39,7 @@ export interface Allocation {
   readonly source: string;
   /** For metrics; empty if unknown. */
   readonly fleet: string;
+  /** The `clusterName` of the policy that led to it, if one did. */
   readonly cluster: string;
   readonly retries: number;
   /** The grant was made for an earlier call with the same key. Undefined if that is not known. */
@@ -55,7 +56,8 @@ export interface GrantFacts {
   readonly client: string;
 }
 
-export interface Grant extends GrantFacts, Pick<Allocation, 'server' | 'source'> {}
+export interface Grant
+  extends GrantFacts, Pick<Allocation, 'server' | 'source'>, Partial<Pick<Allocation, 'cluster'>> {}
 
 export interface Release extends Pick<Allocation, 'source'> {
   readonly outcome: 'SHUT_DOWN' | 'RETURNED';

@@ -1,3 +1,4 @@
+import { RETRY_GRACE_MS } from '#client/call-options';
 import { annotationOverflow } from '../allocation/annotation-room.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../allocation/errors.js';
 import { grant } from '../allocation/grants.js';
@@ -27,8 +28,6 @@ import type { ServerWatch } from './server-watch.js';
 import { TimedCall } from './timed-call.js';
 
 export const MAX_CALLS = 10_000;
-/** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
-export const RETRY_GRACE_MS = 2000;
 const READY_WHILE_FAILING_MS = 3000;
 const READY_WHILE_LISTING_MS = 30_000;
 

@@ -1,19 +1,26 @@
 import type { Capacity } from '#client';
 import type { Command } from 'commander';
+import { printable } from '../allocation/errors.js';
 import { asClientCommand, printJson } from './connect-allocator.js';
 import type { ConnectionFlags } from './connection-flags.js';
-import { formatTable } from './table.js';
+import { formatTable, withClusters } from './table.js';
 
-function formatCapacity({ fleets, peers }: Capacity, only: string | undefined): string {
+function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: string | undefined): string {
   const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
-  const fleetTable = formatTable([
+  const fleetRows = [
     ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase())],
     ...fleets.map((each) => [
       each.namespace,
       each.fleet || '(none)',
       ...states.map((state) => each.states[state] ?? 0),
     ]),
-  ]);
+  ];
+  const fleetTable = formatTable(
+    withClusters(
+      fleetRows,
+      fleets.map(({ cluster }) => cluster),
+    ),
+  );
   const peerTable = formatTable([
     ['NAMESPACE', 'POLICY', 'CLUSTER', 'ENDPOINT', 'STATE', 'CAUSE'],
     ...peers.map(({ namespace, policy, cluster, endpoint, state, cause }) => [
@@ -28,6 +35,7 @@ function formatCapacity({ fleets, peers }: Capacity, only: string | undefined): 
   return [
     fleets.length > 0 ? fleetTable : `There are no GameServers${only ? ` in namespace ${only}` : ''}.`,
     ...(peers.length > 0 ? [peerTable] : []),
+    ...unanswered.map(({ cluster, cause }) => printable(`Cluster ${cluster} did not answer: ${cause}`)),
   ].join('\n\n');
 }
 

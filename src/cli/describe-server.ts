@@ -9,6 +9,7 @@ export function describeServer({
   ports,
   nodeName,
   source,
+  cluster,
   counters,
   lists,
   metadata,
@@ -19,6 +20,7 @@ export function describeServer({
     ...(ports.length === 0 ? [['Address', address]] : []),
     ...ports.map(({ name, port }) => ['Address', `${host}:${port}${name && ` (${name})`}`]),
     ['Node', nodeName],
+    ...(cluster ? [['Cluster', cluster]] : []),
     ['Source', source],
     ...Object.entries(counters).map(([key, { count, capacity }]) => ['Counter', `${key} ${count}/${capacity}`]),
     ...Object.entries(lists).map(([key, { values, capacity }]) => [

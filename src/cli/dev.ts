@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import path from 'node:path';
 import type { Command } from 'commander';
 import { messageOf } from '../allocation/errors.js';
@@ -80,6 +81,8 @@ export function devCommand(command: Command): void {
     const multiCluster = '"usher dev" has no allocation policies';
     const server = await startServer({
       settings,
+      // Each run has servers and keys of its own.
+      clusterName: settings.CLUSTER_NAME ?? `dev-${randomBytes(3).toString('hex')}`,
       store: new MemoryStore(cluster),
       namespaces: [],
       multiCluster,

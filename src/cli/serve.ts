@@ -19,6 +19,7 @@ export function serveCommand(command: Command): void {
     const settings = readSettings();
     deferOptimisation();
     const { connectCluster } = await import('./connect-cluster.js');
+    const { derivedClusterName } = await import('../kubernetes/credentials.js');
     const { KubernetesStore } = await import('../kubernetes/kubernetes-store.js');
     const { createLog } = await import('../telemetry/log.js');
     const { startServer } = await import('./start-server.js');
@@ -30,11 +31,22 @@ export function serveCommand(command: Command): void {
     const multiCluster = settings.DISABLE_MULTI_CLUSTER
       ? 'DISABLE_MULTI_CLUSTER is set (in the chart, allocator.multiCluster.enabled turns it on)'
       : { api, timeouts, dnsServers: settings.PEER_DNS_SERVERS };
-    const server = await startServer({ settings, store: new KubernetesStore(api), namespaces, multiCluster, log });
+    const clusterName = settings.CLUSTER_NAME ?? derivedClusterName(api.connection);
+    const server = await startServer({
+      settings,
+      clusterName,
+      store: new KubernetesStore(api),
+      namespaces,
+      multiCluster,
+      log,
+    });
     stopOnSignal(() => server.stop());
 
     const { POD_NAME: pod, POD_NAMESPACE: podNamespace } = settings;
-    log.info({ version: VERSION, pod, podNamespace, ports: server.ports, namespaces }, 'listening');
+    log.info(
+      { version: VERSION, cluster: clusterName, pod, podNamespace, ports: server.ports, namespaces },
+      'listening',
+    );
     const given = Object.entries(settings).flatMap(([name, value]) => (name in UNUSED_SETTINGS && value ? [name] : []));
     const unused = new Set([...given, ...Object.keys(process.env).filter((name) => name.startsWith('STACKDRIVER_'))]);
     if (unused.size > 0) log.info({ settings: [...unused] }, 'these Agones settings are accepted and unused');

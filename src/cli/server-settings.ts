@@ -1,5 +1,6 @@
 import {
   boolean,
+  clusterName,
   dnsServers,
   duration,
   integer,
@@ -63,6 +64,7 @@ export const API_SETTINGS = {
     help: 'time allowed for a handshake, or to send a request',
   },
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
+  CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; made up if unset' },
   POD_NAME: { kind: text('name'), help: "this replica's name in ledgers; the host name if unset" },
   MAX_CONCURRENT_WRITES: {
     kind: integer(1, 10_000),

@@ -7,7 +7,7 @@ import type { ConnectionFlags } from './connection-flags.js';
 import { hostOf } from './describe-server.js';
 import { as } from './flags.js';
 import { duration } from './settings.js';
-import { formatTable } from './table.js';
+import { formatTable, withClusters } from './table.js';
 
 const PAGE_SIZE = 500;
 
@@ -64,25 +64,30 @@ function ageOf(time: string): string {
 }
 
 const formatServers = (servers: readonly Server[]): string =>
-  formatTable([
-    ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS'],
-    ...servers.map(
-      ({ gameServerName, state, deleting, address, ports: [port], nodeName, counters, lists, ...grants }) => [
-        gameServerName,
-        deleting ? 'Deleting' : state,
-        (port ? `${hostOf(address)}:${port.port}` : address) || '-',
-        nodeName || '-',
-        ageOf(grants.lastAllocatedAt),
-        grants.pendingGrants.length,
-        Object.entries(counters)
-          .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
-          .join() || '-',
-        Object.entries(lists)
-          .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
-          .join() || '-',
+  formatTable(
+    withClusters(
+      [
+        ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS'],
+        ...servers.map(
+          ({ gameServerName, state, deleting, address, ports: [port], nodeName, counters, lists, ...grants }) => [
+            gameServerName,
+            deleting ? 'Deleting' : state,
+            (port ? `${hostOf(address)}:${port.port}` : address) || '-',
+            nodeName || '-',
+            ageOf(grants.lastAllocatedAt),
+            grants.pendingGrants.length,
+            Object.entries(counters)
+              .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
+              .join() || '-',
+            Object.entries(lists)
+              .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
+              .join() || '-',
+          ],
+        ),
       ],
+      servers.map(({ cluster }) => cluster),
     ),
-  ]);
+  );
 
 export function serversCommand(command: Command): void {
   command

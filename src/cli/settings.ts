@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { CLUSTER_NAME_HINT, isClusterName } from '#client/call-options';
 import { quote } from '../allocation/errors.js';
 import { isNamespace, isSubdomain } from '../allocation/labels.js';
 import { parseBoolean } from '../input/boolean.js';
@@ -68,6 +69,12 @@ export const hostName: Kind<string> = {
   placeholder: 'name',
   hint: 'a DNS name or an IP address',
   parse: (value) => (isIP(value) || isSubdomain(value.replace(/\.$/, '')) ? value : undefined),
+};
+
+export const clusterName: Kind<string> = {
+  placeholder: 'name',
+  hint: CLUSTER_NAME_HINT,
+  parse: (value) => (isClusterName(value) ? value : undefined),
 };
 
 const listOf = (placeholder: string, what: string, isValid: (item: string) => boolean): Kind<string[]> => ({

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { CLUSTER_HEADER } from '#client/call-options';
 import { Api } from '../server/api.js';
 import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
 import { restApi } from '../server/rest-api.js';
@@ -21,6 +22,7 @@ const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
 export interface ServerParts extends AllocatorParts {
   readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
+  readonly clusterName: string;
 }
 
 export interface RunningServer {
@@ -78,13 +80,14 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     maxAgeMs: settings.MAX_CONNECTION_AGE,
     graceMs: settings.MAX_CONNECTION_AGE_GRACE,
   };
+  const replyHeaders = { [CLUSTER_HEADER]: parts.clusterName };
   const host = settings.BIND_ADDRESS;
   const listeners: Listener[] = [];
   const ports: { grpc?: number; http?: number; metrics?: number } = {};
   for (const port of new Set([wanted.grpc, wanted.http])) {
     if (port === undefined) continue;
     const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
-    const listener = new Listener({ ...routes, gate, limits, isEndless: isEndlessRpc, refused });
+    const listener = new Listener({ ...routes, gate, limits, replyHeaders, isEndless: isEndlessRpc, refused });
     listeners.push(listener);
     const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
     if (routes.grpc) ports.grpc = bound;
@@ -102,7 +105,11 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     () => (gate?.expiries() ?? []).map(({ seconds, ...labels }) => [labels, seconds]),
     ['role', 'file'],
   );
-  const probes = probeServer({ unreadiness, registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined });
+  const probes = probeServer({
+    unreadiness,
+    replyHeaders,
+    registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined,
+  });
   if (settings.METRICS_PORT >= 0) {
     ports.metrics = await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
   }

@@ -1,4 +1,4 @@
-import { CALL_OPTIONS, OPTION_RULES, type OptionKind } from '#client/call-options';
+import { CALL_OPTIONS, isClusterName, OPTION_RULES, type OptionKind } from '#client/call-options';
 import { invalid, quote } from '../allocation/errors.js';
 import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../allocation/pending.js';
 import type { Actions, CallOptions, OptionValues } from '../allocation/request.js';
@@ -10,6 +10,7 @@ import { checkTermCount } from './limits.js';
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
 
 const MAX_KEY_LENGTH = 256;
+const MAX_CLUSTERS = 100;
 const CONFIRM_WITHIN_MS = { min: 1000, max: 3_600_000 };
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}/;
 
@@ -29,6 +30,11 @@ const READERS: { [Kind in OptionKind]: (text: string, header: string) => OptionV
   duration: (text, header) => parseDuration(text) ?? refuse(header, DURATION_HINT, text),
   boolean: (text, header) => parseBoolean(text) ?? refuse(header, 'true or false', text),
   moment: (text, header) => (text === 'confirmed' ? text : refuse(header, 'confirmed', text)),
+  names(text, header) {
+    const names = [...new Set(text.split(',').map((name) => name.trim()))];
+    if (names.length > MAX_CLUSTERS) throw invalid(header, `must name ${MAX_CLUSTERS} clusters at most`);
+    return names.every(isClusterName) ? names : refuse(header, 'cluster names with commas between them', text);
+  },
   selector(text, header) {
     const terms = parseLabelSelector(text, header);
     checkTermCount(header, terms.length);

@@ -45,7 +45,7 @@ export class ApiClient {
   private readonly pathPrefix: string;
 
   constructor(
-    private readonly connection: Connection,
+    readonly connection: Connection,
     private readonly userAgent: string,
   ) {
     this.origin = connection.server.origin;

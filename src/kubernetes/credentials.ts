@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
@@ -14,6 +15,8 @@ export interface Credentials {
 
 export interface Connection {
   readonly server: URL;
+  /** The CA that the API server's certificate must come from, in PEM. Empty for the system's roots. */
+  authority(): string;
   /** Read afresh on every call, because tokens and certificates rotate. */
   credentials(): Promise<Credentials>;
 }
@@ -31,14 +34,17 @@ function inCluster(host: string, port: string, dir: string): Connection {
   const read = (name: string) => readFileSync(path.join(dir, name), 'utf8');
   return {
     server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`),
+    authority: () => read('ca.crt'),
     credentials: () =>
       Promise.resolve({ headers: { authorization: `Bearer ${read('token').trim()}` }, tls: { ca: read('ca.crt') } }),
   };
 }
 
 export function fromKubeconfig(config: KubeConfig): Connection {
+  const { server = '', caFile, caData = '' } = config.getCurrentCluster() ?? {};
   return {
-    server: new URL(config.getCurrentCluster()?.server ?? ''),
+    server: new URL(server),
+    authority: () => (caFile ? readFileSync(caFile) : Buffer.from(caData, 'base64')).toString(),
     async credentials() {
       const options: RequestOptions = {};
       await config.applyToHTTPSOptions(options);
@@ -48,6 +54,12 @@ export function fromKubeconfig(config: KubeConfig): Connection {
       return { headers, tls: { ca, cert, key, servername, rejectUnauthorized: rejectUnauthorized ?? true } };
     },
   };
+}
+
+/** A name that takes no right and no request. The address would not do: in a Pod it is the same in most clusters. */
+export function derivedClusterName(connection: Connection): string {
+  const identity = connection.authority().replace(/\s/g, '') || connection.server.href;
+  return `cluster-${createHash('sha256').update(identity).digest('hex').slice(0, 10)}`;
 }
 
 /** KUBECONFIG, else the Pod's ServiceAccount, else ~/.kube/config. It never guesses an address. */

@@ -1,11 +1,12 @@
 import { loadingAllowanceMs } from '#client/call-options';
+import { newestAmong } from '#client/key-search';
 import { asUsherError, quote, unavailable, UsherError } from '../allocation/errors.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import type { Allocation, Call } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import { allFailed, describeFailure, type Failure } from './failures.js';
 import type { Destination, Hop } from './hop.js';
-import { orderClusters } from './order.js';
+import { byPlace, namedClusters, orderClusters } from './order.js';
 import type { Policy } from './policy.js';
 
 const LONGEST_KEY_SEARCH_MS = 2000;
@@ -20,59 +21,86 @@ interface Stop {
   readonly hop: Hop;
 }
 
+const stopsOf = (destinations: readonly Destination[]): Stop[] =>
+  destinations.flatMap(({ policy, hops }) => hops.map((hop) => ({ policy, hop })));
+
 /** One call's way through the clusters, once each, as the policies stand now. */
 export class Failover {
   private readonly failures: Failure[];
   private stops: Stop[];
-  private readonly expiresAt: number;
   private readonly remoteUntil: number;
 
   constructor(
     private readonly call: Call,
-    destinations: readonly Destination[],
+    private readonly destinations: readonly Destination[],
     seed: string,
     private readonly timeouts: RemoteTimeouts,
   ) {
-    const { namespace, policySelector = [] } = call.request;
+    const { policySelector = [] } = call.request;
+    const { clusters } = call.options;
     const selected = destinations.filter(({ policy }) => matchesLabels(policySelector, policy.labels));
-    this.failures = selected.flatMap(({ policy, problem }) =>
-      problem !== undefined && policy.weight > 0
-        ? [{ policy, endpoint: '', error: new UsherError('FAILED_PRECONDITION', `policy ${policy.name}: ${problem}`) }]
-        : [],
-    );
+    const isMeant = ({ cluster, weight }: Policy) => (clusters ? clusters.includes(cluster) : weight > 0);
+    const refused = (policy: Failure['policy'], cause: string) => ({
+      policy,
+      endpoint: '',
+      error: new UsherError('FAILED_PRECONDITION', cause),
+    });
+    this.failures = [
+      ...selected.flatMap(({ policy, problem }) =>
+        problem !== undefined && isMeant(policy) ? [refused(policy, `policy ${policy.name}: ${problem}`)] : [],
+      ),
+      ...(clusters ?? [])
+        .filter((cluster) => !selected.some(({ policy }) => policy.cluster === cluster))
+        .map((cluster) => refused({ cluster, name: '' }, 'no selected policy has that clusterName')),
+    ];
     const working = selected.filter(({ problem }) => problem === undefined);
-    this.stops = orderClusters(working, seed).flatMap(({ policy, hops }) => hops.map((hop) => ({ policy, hop })));
-    if (this.stops.length + this.failures.length === 0) {
-      const labels =
-        policySelector.length > 0 ? ` and the labels ${quote(formatRequirements(policySelector), 120)}` : '';
-      const message = `namespace "${namespace}" has no GameServerAllocationPolicy with a weight above 0${labels}`;
-      throw new UsherError('FAILED_PRECONDITION', message);
-    }
+    this.stops = stopsOf(clusters ? namedClusters(working, clusters) : orderClusters(working, seed));
     const now = performance.now();
-    this.expiresAt = expiryOf(call.deadline, now);
-    this.remoteUntil = Math.min(this.expiresAt, now + timeouts.totalMs + loadingAllowanceMs(call.options));
+    this.remoteUntil = Math.min(
+      expiryOf(call.deadline, now),
+      now + timeouts.totalMs + loadingAllowanceMs(call.options),
+    );
   }
 
-  /** The grant of an earlier call with this key, if a reachable cluster holds one. */
+  /** The grant of an earlier call with this key, if a reachable cluster holds one. That call may have gone by any policy. */
   async recover(idempotencyKey: string): Promise<Allocation | undefined> {
     const timeoutMs = Math.min(LONGEST_KEY_SEARCH_MS, (this.remoteUntil - performance.now()) / 4);
-    const found = await Promise.all(this.stops.map(({ hop }) => hop.holdsGrant(idempotencyKey, timeoutMs)));
-    // If two clusters hold one, a call moved on from the first, and is withdrawing that grant.
-    const cluster = this.stops.findLast((_stop, index) => found[index])?.policy.cluster;
-    const holders = this.stops.filter(({ policy }, index) => found[index] && policy.cluster === cluster);
-    if (holders.length === 0) return undefined;
+    const rankOf = ({ policy }: Destination) => this.stops.findIndex((stop) => stop.policy.cluster === policy.cluster);
+    const places = byPlace(this.destinations)
+      .filter(({ problem }) => problem === undefined)
+      .sort((a, b) => rankOf(a) - rankOf(b));
+    const holdingStops = async (place: Destination) => {
+      const found = await Promise.all(place.hops.map((hop) => hop.holdsGrant(idempotencyKey, timeoutMs)));
+      return stopsOf([place]).filter((_stop, index) => found[index]);
+    };
+    const lookUp = async ([stop]: readonly Stop[]) => {
+      const { request, signal } = this.call;
+      const call = { namespace: request.namespace, idempotencyKey, signal, deadline: performance.now() + timeoutMs };
+      const grant = await stop?.hop.getGrant(call).catch(() => undefined);
+      return grant && { serverName: grant.server.name, grantedAt: grant.grantedAt ?? 0 };
+    };
+    const held = (await Promise.all(places.map(holdingStops))).filter((stops) => stops.length > 0);
+    const [holders] = await newestAmong(held, lookUp);
+    if (!holders) return undefined;
 
     const allocation = await this.visit(holders);
     const failure = this.failures.at(-1);
     if (!allocation && failure && failure.error.code !== 'NO_CAPACITY') {
       throw unavailable(`the idempotency-key has a grant that cannot be fetched from ${describeFailure(failure)}`);
     }
-    this.stops = this.stops.filter((stop) => !holders.includes(stop));
+    this.stops = this.stops.filter(({ hop }) => !holders.some((holder) => holder.hop === hop));
     return allocation;
   }
 
   /** Resolves to the error if every cluster fails. Rejects only if trying again would be pointless. */
   async run(): Promise<Allocation | UsherError> {
+    if (this.stops.length + this.failures.length === 0) {
+      const { namespace, policySelector = [] } = this.call.request;
+      const labels =
+        policySelector.length > 0 ? ` and the labels ${quote(formatRequirements(policySelector), 120)}` : '';
+      const message = `namespace "${namespace}" has no GameServerAllocationPolicy with a weight above 0${labels}`;
+      throw new UsherError('FAILED_PRECONDITION', message);
+    }
     return (await this.visit(this.stops)) ?? allFailed(this.failures);
   }
 

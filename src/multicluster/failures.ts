@@ -6,7 +6,7 @@ const MESSAGE_LENGTH = 2000;
 const SHORTEST_CAUSE = 60;
 
 export interface Failure {
-  readonly policy: Policy;
+  readonly policy: Pick<Policy, 'cluster' | 'name'>;
   readonly endpoint: string;
   readonly error: UsherError;
 }

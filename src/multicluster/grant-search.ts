@@ -5,22 +5,12 @@ import { expiryOf } from '../allocator/timed-call.js';
 import type { RemoteTimeouts } from './failover.js';
 import { describeFailures } from './failures.js';
 import type { Destination, Hop } from './hop.js';
+import { byPlace } from './order.js';
 
 const QUICK_LOOK_MS = 1000;
 
-/** The policies that lead to one place. Those of weight 0 count, because a cluster that is being drained holds grants. */
-function byCluster(destinations: readonly Destination[]): Destination[] {
-  const places = new Map<string, Destination>();
-  for (const destination of destinations) {
-    const { cluster, name, serverNamespace } = destination.policy;
-    const id = `${serverNamespace} ${cluster || name}`;
-    if (places.get(id)?.problem !== undefined || !places.has(id)) places.set(id, destination);
-  }
-  return [...places.values()];
-}
-
 /** Runs `act` in whichever of the namespace's clusters holds the key. */
-export function searchClusters<Result>(
+export function searchClusters<Result extends object>(
   call: GrantCall,
   {
     destinations,
@@ -53,7 +43,7 @@ export function searchClusters<Result>(
   }
 
   return searchKey({
-    places: byCluster(destinations),
+    places: byPlace(destinations),
     isForAll,
     serverName: call.serverName,
     async holds({ hops, problem }) {
@@ -64,7 +54,10 @@ export function searchClusters<Result>(
       const grant = await ask(place, (hop, each) => hop.getGrant(each));
       return grant && { serverName: grant.server.name, grantedAt: grant.grantedAt ?? 0 };
     },
-    act: (place) => ask(place, act),
+    async act(place) {
+      const result = await ask(place, act);
+      return result && { ...result, cluster: place.policy.cluster };
+    },
     unanswered(failures) {
       const causes = failures.map(([{ policy }, error]) => ({ policy, endpoint: '', error: asUsherError(error) }));
       return unavailable(`the key may have a grant in a cluster that could not be asked: ${describeFailures(causes)}`);

@@ -1,15 +1,13 @@
-import { notRun, UsherError } from '../allocation/errors.js';
+import { WaitQueues } from '#client/wait-queues';
+import { invalid, notRun, UsherError } from '../allocation/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../allocation/request.js';
 import type { Allocation, Allocator, Call, Grant, GrantCall, GrantKeeper, Release } from '../allocator/allocator.js';
 import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import type { Directory } from './directory.js';
-import { WaitQueues } from './wait-queues.js';
 import { Failover, type RemoteTimeouts } from './failover.js';
 import { searchClusters } from './grant-search.js';
 
-/** A wait that reaches the deadline ends this much earlier, to leave time for a last round. */
-const LAST_ROUND_MS = 1000;
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
 const TOO_MANY_TERMS = notRun(`overloaded: the calls in progress have ${MAX_TERMS} selectors and terms`);
@@ -25,7 +23,6 @@ export class MultiClusterAllocator implements Allocator {
   calls = 0;
   private readonly waitQueues = new WaitQueues();
   private terms = 0;
-  private isDismissing = false;
 
   constructor(
     private readonly local: LocalAllocator,
@@ -37,6 +34,8 @@ export class MultiClusterAllocator implements Allocator {
     const terms = termsIn(call.request);
     if (this.calls + this.local.calls >= MAX_CALLS) throw OVERLOADED;
     if (this.terms + terms > MAX_TERMS) throw TOO_MANY_TERMS;
+    if (call.options.clusters && !call.request.policySelector)
+      throw invalid('usher-clusters', 'needs multiClusterSetting.enabled');
     this.terms += terms;
     try {
       return await (call.request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call));
@@ -59,8 +58,7 @@ export class MultiClusterAllocator implements Allocator {
 
   /** Sends calls that only wait for a match to another replica. */
   dismissWaiters(): void {
-    this.isDismissing = true;
-    this.waitQueues.wakeAll();
+    this.waitQueues.dismiss();
     this.local.dismissWaiters();
   }
 
@@ -72,7 +70,7 @@ export class MultiClusterAllocator implements Allocator {
     return setup;
   }
 
-  private async whereGranted<Result>(
+  private async whereGranted<Result extends object>(
     call: GrantCall,
     isForAll: boolean,
     act: (keeper: GrantKeeper, call: GrantCall) => Promise<Result | undefined>,
@@ -116,28 +114,21 @@ export class MultiClusterAllocator implements Allocator {
   private async keepAsking(call: Call, waitMs: number, newFailover: () => Failover): Promise<Allocation | UsherError> {
     const { request, options, deadline, signal } = call;
     const begun = performance.now();
-    const availableMs = expiryOf(deadline, begun) - begun;
-    const until = begun + Math.min(waitMs, availableMs - Math.min(LAST_ROUND_MS, availableMs / 4));
     const wanted = [
       request.selectors,
       request.policySelector,
+      options.clusters,
       matchOptionsIn(options),
       options.strict && request.actions,
     ];
-    const place = this.waitQueues.join(request.namespace + fingerprint(wanted));
-    const isDismissed = () => this.isDismissing;
-
-    let outcome: Allocation | UsherError | undefined;
-    try {
-      if (!place.isBehind) outcome = await newFailover().run();
-      while (!outcome || (outcome instanceof UsherError && performance.now() < until)) {
-        if (!isDismissed()) await place.rest(until - performance.now(), signal);
-        if (isDismissed()) return SHUTTING_DOWN;
-        outcome = await newFailover().run();
-      }
-      return outcome;
-    } finally {
-      place.leave(outcome !== undefined && !(outcome instanceof UsherError));
-    }
+    const outcome = await this.waitQueues.keepAsking({
+      key: request.namespace + fingerprint(wanted),
+      waitMs,
+      availableMs: expiryOf(deadline, begun) - begun,
+      signal,
+      ask: () => newFailover().run(),
+      isGranted: (each) => !(each instanceof UsherError),
+    });
+    return outcome ?? SHUTTING_DOWN;
   }
 }

@@ -1,5 +1,6 @@
 import { quickHash } from '../allocation/hash.js';
 import { compareText } from '../allocation/ordering.js';
+import type { Destination } from './hop.js';
 import type { Policy } from './policy.js';
 
 /**
@@ -30,4 +31,27 @@ export function orderClusters<T extends { readonly policy: Policy }>(choices: re
   const byCluster = new Map<string, T>();
   for (const { first } of runners) if (!byCluster.has(first.policy.cluster)) byCluster.set(first.policy.cluster, first);
   return [...byCluster.values()];
+}
+
+/** One policy for each of these clusters that has any. Priority and weight only choose among a cluster's own policies. */
+export function namedClusters<T extends { readonly policy: Policy }>(
+  choices: readonly T[],
+  names: readonly string[],
+): T[] {
+  const preferred = choices.toSorted(
+    ({ policy: a }, { policy: b }) =>
+      Number(a.weight === 0) - Number(b.weight === 0) || a.priority - b.priority || compareText(a.name, b.name),
+  );
+  return names.flatMap((name) => preferred.find(({ policy }) => policy.cluster === name) ?? []);
+}
+
+/** One policy for each place that can hold a key. Those of weight 0 count, because a cluster that is being drained holds grants. */
+export function byPlace(destinations: readonly Destination[]): Destination[] {
+  const places = new Map<string, Destination>();
+  for (const destination of destinations) {
+    const { cluster, name, serverNamespace } = destination.policy;
+    const id = `${serverNamespace} ${cluster || name}`;
+    if (places.get(id)?.problem !== undefined || !places.has(id)) places.set(id, destination);
+  }
+  return [...places.values()];
 }

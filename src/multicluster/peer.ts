@@ -1,11 +1,11 @@
 import { isNoCapacity, type AllocationRequest, type TlsOptions, type UsherClient } from '#client';
 import { Sleeper } from '#client/timing';
+import { Withdrawals } from '#client/withdrawals';
 import { messageOf } from '../allocation/errors.js';
 import { Breaker } from './breaker.js';
 import { leaseId, type Connections, type Lease } from './connections.js';
 import type { Policy } from './policy.js';
 import type { PeerReport, PeerStatus } from './report.js';
-import { Withdrawals } from './withdrawals.js';
 
 const PROBE_TIMEOUT_MS = 3000;
 
@@ -43,10 +43,12 @@ export class Peer {
     private readonly connections: Connections,
     readonly report: PeerReport,
   ) {
-    this.withdrawals = new Withdrawals(
-      () => (this.client?.status.isUsher ? this.client : undefined),
-      report.withdrew.bind(report, endpoint),
-    );
+    this.withdrawals = new Withdrawals({
+      isReachable: () => this.client?.status.isUsher === true,
+      giveBack: (call, timeoutMs) =>
+        this.client?.giveBack(call, { timeoutMs }) ?? Promise.reject(new Error('not connected')),
+      report: report.withdrew.bind(report, endpoint),
+    });
   }
 
   get client(): UsherClient | undefined {

@@ -6,12 +6,12 @@ import {
   type GrantRequest,
   type UsherClient,
 } from '#client';
+import type { SentCall } from '#client/withdrawals';
 import { unavailable, UsherError } from '../allocation/errors.js';
 import type { Allocation, Call, Grant, GrantCall, Release } from '../allocator/allocator.js';
 import type { Hop } from './hop.js';
 import type { Peer } from './peer.js';
 import { forwardedOptions, forwardedRequest, grantFrom, serverFrom } from './translate.js';
-import type { ForwardedCall } from './withdrawals.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */
 const CONNECT_PATIENCE_MS = 2000;
@@ -85,7 +85,7 @@ export class RemoteHop implements Hop {
     const mayHaveRun = answer instanceof ClientError && answer.outcomeUnknown;
     // Agones ignores the key, so asking it again could take a second server.
     if (mayHaveRun && isUsher && peer.client?.status.isUsher && !call.signal.aborted) {
-      answer = await this.ask(peer.client, call, forwarded, call.deadline - performance.now());
+      answer = await this.ask(peer.client, call, { ...forwarded, isRetry: true }, call.deadline - performance.now());
     }
     if (answer instanceof ClientError) {
       if (mayHaveRun) giveBack();
@@ -135,7 +135,7 @@ export class RemoteHop implements Hop {
   private async ask(
     client: UsherClient,
     { request, options, signal, traceparent }: Call,
-    { namespace, ...identity }: ForwardedCall,
+    { namespace, ...identity }: SentCall & { isRetry?: boolean },
     timeoutMs: number,
   ): Promise<PeerAllocation | ClientError> {
     if (timeoutMs < 1) return new ClientError('DEADLINE_EXCEEDED', 'no time was left');

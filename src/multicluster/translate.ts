@@ -1,4 +1,5 @@
 import type * as Client from '#client';
+import { CALL_OPTIONS } from '#client/call-options';
 import { RESERVED_PREFIX } from '../allocation/game-server.js';
 import { formatRequirements, type Requirement } from '../allocation/labels.js';
 import {
@@ -73,7 +74,7 @@ export const forwardedOptions = (options: CallOptions): Client.AllocateOptions =
   Object.fromEntries(
     forwardedOptionsIn(options).map(([name, value]) => [
       name,
-      typeof value === 'object' ? formatRequirements(value) : value,
+      CALL_OPTIONS[name].kind === 'selector' ? formatRequirements(value as readonly Requirement[]) : value,
     ]),
   );
 

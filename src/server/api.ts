@@ -1,3 +1,4 @@
+import { isClusterName, SOURCE_CLUSTER_HEADER } from '#client/call-options';
 import type { AllocationServiceDefinition } from '#client/generated/allocation/AllocationService';
 import type { UsherDefinition } from '#client/generated/usher/v1/Usher';
 import { asUsherError, quote, UsherError } from '../allocation/errors.js';
@@ -59,6 +60,15 @@ const contextOf = (exchange: Exchange, { client, stopwatch, traceparent }: CallF
   traceparent,
 });
 
+/** A policy's `clusterName` is free text, which a header may not be able to hold. */
+function withSourceNamed<Result extends { readonly cluster?: string }>(
+  { replyHeaders }: Exchange,
+  result: Result,
+): Result {
+  if (result.cluster && isClusterName(result.cluster)) replyHeaders[SOURCE_CLUSTER_HEADER] = result.cluster;
+  return result;
+}
+
 const GRANT_FIELDS = ['namespace', 'idempotencyKey', 'gameServerName', 'multiClusterSetting'];
 
 function noGrant(): never {
@@ -87,7 +97,8 @@ export class Api implements Calls {
         throw new UsherError('CANCELLED', 'the caller left before the reply');
       }
       record.allocate(facts, request, allocation);
-      return allocationReply(allocation.server, allocation.source);
+      const { server, source } = withSourceNamed(exchange, allocation);
+      return allocationReply(server, source);
     } catch (error) {
       const failure = asUsherError(error);
       record.allocate(facts, request, failure);
@@ -97,7 +108,7 @@ export class Api implements Calls {
 
   readonly GetGrant: Calls['GetGrant'] = async (input, exchange) => {
     const call = this.readGrantCall((await input()).only(GRANT_FIELDS), exchange, factsOf(exchange));
-    return grantReply((await this.setup.allocator.getGrant(call)) ?? noGrant());
+    return grantReply(withSourceNamed(exchange, (await this.setup.allocator.getGrant(call)) ?? noGrant()));
   };
 
   readonly Confirm: Calls['Confirm'] = async (input, exchange) => {
@@ -108,7 +119,7 @@ export class Api implements Calls {
     const outcome = await confirm().catch(asUsherError);
     record.confirm(facts, outcome);
     if (outcome instanceof UsherError) throw outcome;
-    return grantReply(outcome ?? noGrant());
+    return grantReply(withSourceNamed(exchange, outcome ?? noGrant()));
   };
 
   readonly Release: Calls['Release'] = async (input, exchange) => {

@@ -15,6 +15,8 @@ export interface Exchange {
   readonly receivedAt: number;
   /** Aborted if the caller leaves before the reply. */
   readonly signal: AbortSignal;
+  /** What is added here is sent with the reply. */
+  readonly replyHeaders: Record<string, string>;
   /** Whether a reply could still be sent. */
   isOpen(): boolean;
 }

@@ -14,14 +14,14 @@ interface StreamHandling {
   _streamHandler(interceptors: never[], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
 }
 
-/** grpc-js cuts off a huge message, compressed or not, with the code that callers read as "no capacity". */
-function callOversizeInvalid(stream: ServerHttp2Stream): void {
+function amendReply(stream: ServerHttp2Stream, replyHeaders: Exchange['replyHeaders']): void {
   const respond = stream.respond.bind(stream);
   stream.respond = (headers = {}, options) => {
+    // grpc-js cuts off a huge message, compressed or not, with the code that callers read as "no capacity".
     const isOversize =
       headers['grpc-status'] === status.RESOURCE_EXHAUSTED &&
       /^Received%20message/.test(String(headers['grpc-message']));
-    respond(isOversize ? { ...headers, ...OVERSIZE } : headers, options);
+    respond({ ...headers, ...replyHeaders, ...(isOversize && OVERSIZE) }, options);
   };
 }
 
@@ -42,11 +42,24 @@ export class GrpcRouter {
   }
 
   /** The bytes of an endless stream are not held, so they are not counted. */
-  route(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, caller: Caller, isEndless: boolean): void {
+  route(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    caller: Caller,
+    isEndless: boolean,
+    replyHeaders: Exchange['replyHeaders'],
+  ): void {
     const id = String(++this.lastId);
     const left = new AbortController();
     const isOpen = () => !stream.closed && !stream.destroyed;
-    this.exchanges.set(id, { headers, caller, receivedAt: performance.now(), signal: left.signal, isOpen });
+    this.exchanges.set(id, {
+      headers,
+      replyHeaders,
+      caller,
+      receivedAt: performance.now(),
+      signal: left.signal,
+      isOpen,
+    });
 
     const budget = this.budgetOf(caller);
     let bytes = 0;
@@ -63,7 +76,7 @@ export class GrpcRouter {
       if (isEndless || !stream.headersSent) left.abort();
     });
 
-    callOversizeInvalid(stream);
+    amendReply(stream, replyHeaders);
     // Only what grpc-js needs: it would print any header that it dislikes, and run a second deadline timer.
     const encoding = headers['grpc-encoding'];
     const needed = {

@@ -23,6 +23,7 @@ export class HttpExchange implements Exchange {
     private readonly request: HttpRequest,
     readonly response: HttpResponse,
     readonly caller: Caller,
+    readonly replyHeaders: Exchange['replyHeaders'],
   ) {
     const [path = '', ...query] = (request.url ?? '').split('?');
     this.method = request.method ?? '';
@@ -78,6 +79,7 @@ export class HttpExchange implements Exchange {
     const text = `${JSON.stringify(body)}\n`;
     const response = this.response as ServerResponse;
     response.writeHead(status, {
+      ...this.replyHeaders,
       ...headers,
       'content-type': 'application/json',
       'content-length': Buffer.byteLength(text),

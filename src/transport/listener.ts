@@ -36,6 +36,8 @@ export interface ListenerSetup {
   readonly grpc?: GrpcRouter | undefined;
   readonly rest?: ((exchange: HttpExchange) => void) | undefined;
   readonly upgrade?: (request: IncomingMessage, socket: Socket, head: Buffer, caller: Caller) => void;
+  /** Sent with every reply. */
+  readonly replyHeaders?: Readonly<Record<string, string>>;
   /** Whether calls to this path are streams that last as long as the caller likes. */
   readonly isEndless: (path: string) => boolean;
   /** Told of each connection before its first call. Returning false refuses it. */
@@ -134,7 +136,8 @@ export class Listener {
       (request, response) => {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);
-        if (connection) this.serveRest(new HttpExchange(request, response, connection.caller));
+        if (connection)
+          this.serveRest(new HttpExchange(request, response, connection.caller, { ...this.setup.replyHeaders }));
       },
     );
     const { upgrade } = this.setup;
@@ -184,15 +187,18 @@ export class Listener {
     session.on('error', () => undefined);
     session.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
       const { grpc, isEndless } = this.setup;
+      const replyHeaders = { ...this.setup.replyHeaders };
       const endless = isEndless(headers[':path'] ?? '');
       stream.on('error', () => undefined);
       connection.trackStream(stream, endless);
       if (headers['content-type']?.startsWith('application/grpc')) {
-        if (grpc) grpc.route(stream, headers, connection.caller, endless);
-        else stream.resume().respond(NO_GRPC_HERE, { endStream: true });
+        if (grpc) grpc.route(stream, headers, connection.caller, endless, replyHeaders);
+        else stream.resume().respond({ ...replyHeaders, ...NO_GRPC_HERE }, { endStream: true });
       } else {
         const request = new http2.Http2ServerRequest(stream, headers, {}, []);
-        this.serveRest(new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.caller));
+        this.serveRest(
+          new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.caller, replyHeaders),
+        );
       }
     });
   }

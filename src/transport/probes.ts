@@ -6,14 +6,15 @@ export interface Probes {
   readonly unreadiness: () => string | undefined;
   /** Absent if metrics are off. */
   readonly registry: Registry | undefined;
+  readonly replyHeaders?: Readonly<Record<string, string>>;
 }
 
 /** The plain HTTP port for the kubelet and Prometheus. */
-export function probeServer({ unreadiness, registry }: Probes): http.Server {
+export function probeServer({ unreadiness, registry, replyHeaders }: Probes): http.Server {
   const timeouts = { headersTimeout: 10_000, requestTimeout: 10_000, connectionsCheckingInterval: 1000 };
   return http.createServer(timeouts, (request, response) => {
     const send = (status: number, text: string, type = 'text/plain') =>
-      response.writeHead(status, { 'content-type': type }).end(text);
+      response.writeHead(status, { ...replyHeaders, 'content-type': type }).end(text);
     const [path] = (request.url ?? '').split('?');
     if (path === '/live') send(200, 'ok\n');
     else if (path === '/ready') {

@@ -1,6 +1,8 @@
 import type { SecureContext } from 'node:tls';
 import { Metadata, status, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
-import { Channel, type Route } from './channel.js';
+import { CLUSTER_HEADER } from './call-options.js';
+import { Channel, headerIn, type Route } from './channel.js';
+import { UNNAMED } from './clusters.js';
 import { UsherError } from './errors.js';
 import type { HealthCheckResponse__Output } from './generated/grpc/health/v1/HealthCheckResponse.js';
 import { formatTarget } from './targets.js';
@@ -23,6 +25,8 @@ export class Backend {
   cause = '';
   /** Only Usher honours idempotency keys. */
   isUsher = false;
+  /** The name that it last sent, or an empty one. Undefined until it has answered. */
+  cluster: string | undefined;
   channel: Channel;
   private watch: ClientReadableStream<HealthCheckResponse__Output> | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -66,6 +70,9 @@ export class Backend {
     let hasAnswered = false;
     this.after(CONNECT_TIMEOUT_MS, this.fail.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
 
+    watch.on('metadata', (headers: Metadata) => {
+      if (this.watch === watch) this.cluster = headerIn(headers, CLUSTER_HEADER);
+    });
     watch.on('data', (reply: HealthCheckResponse__Output) => {
       if (this.watch !== watch) return;
       hasAnswered = true;
@@ -92,6 +99,7 @@ export class Backend {
 
   private become(state: 'serving' | 'unready'): void {
     this.state = state;
+    this.cluster ??= UNNAMED;
     this.cause = '';
     this.failures = 0;
     this.after(PING_EVERY_MS, this.ping);

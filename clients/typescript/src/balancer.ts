@@ -1,4 +1,5 @@
 import { Backend } from './backend.js';
+import { Clusters } from './clusters.js';
 import { invalid, messageOf } from './errors.js';
 import { formatTarget, parseTarget, resolverFor, type Target } from './targets.js';
 import { TlsSource } from './tls.js';
@@ -6,6 +7,8 @@ import type { ClientOptions } from './types.js';
 
 const DEFAULT_REFRESH_MS = 3000;
 const SOONEST_REFRESH_MS = 250;
+/** From a new client's first answer, how long its other Pods get to name their clusters. */
+const DISCOVERY_MS = 1000;
 
 interface Lookup {
   readonly target: Target;
@@ -26,13 +29,16 @@ export interface ClientStatus {
 /** Keeps a Backend for every address that the targets resolve to, and hands them out in turn. */
 export class Balancer {
   readonly listeners = new Set<() => void>();
+  readonly clusters = new Clusters();
   isClosed = false;
   private readonly lookups: Lookup[];
   private readonly tls: TlsSource | undefined;
   private readonly resolve: (host: string) => Promise<string[]>;
   private readonly timer: NodeJS.Timeout;
   private backends: Backend[] = [];
-  private turn = Math.floor(Math.random() * 1024);
+  /** For each cluster, and for all Pods together. */
+  private readonly turns = new Map<string | undefined, number>();
+  private discoveryEndsAt: number | undefined;
   private refreshedAt = 0;
 
   constructor(private readonly options: ClientOptions) {
@@ -49,9 +55,7 @@ export class Balancer {
   get status(): ClientStatus {
     const serving = this.backends.filter(({ state }) => state === 'serving');
     if (serving.length > 0) return { state: 'up', cause: '', isUsher: serving.every(({ isUsher }) => isUsher) };
-    const isConnecting =
-      this.lookups.some(({ state }) => state === 'unresolved') ||
-      this.backends.some(({ state }) => state === 'connecting');
+    const { isConnecting } = this;
     const causes = [
       ...[this.tls?.problem ?? []].flat(),
       ...this.lookups.flatMap(({ state }) => (typeof state === 'string' ? [] : [state.cause])),
@@ -64,20 +68,36 @@ export class Balancer {
     };
   }
 
+  /** How much longer a call that depends on knowing every cluster should wait. */
+  get discoveryMsLeft(): number {
+    const ms = (this.discoveryEndsAt ?? 0) - performance.now();
+    return ms > 0 && this.isConnecting && this.clusters.present.some(({ name }) => name) ? ms : 0;
+  }
+
+  private get isConnecting(): boolean {
+    return (
+      this.lookups.some(({ state }) => state === 'unresolved') ||
+      this.backends.some(({ state }) => state === 'connecting')
+    );
+  }
+
   /** The next serving backend, preferably one not yet tried. An unready one is a last resort: a draining Pod still serves. */
-  pick(tried: ReadonlySet<Backend>, isEligible: (backend: Backend) => boolean): Backend | undefined {
+  pick(tried: ReadonlySet<Backend>, isEligible: (backend: Backend) => boolean, cluster?: string): Backend | undefined {
     for (const wanted of ['serving', 'unready']) {
       if (wanted === 'unready' && this.status.state === 'connecting') return undefined;
-      const usable = this.backends.filter((backend) => backend.state === wanted && isEligible(backend));
+      const usable = this.backendsIn(cluster).filter((backend) => backend.state === wanted && isEligible(backend));
       const fresh = tried.size > 0 ? usable.filter((backend) => !tried.has(backend)) : usable;
       const choices = fresh.length > 0 ? fresh : usable;
-      if (choices.length > 0) return choices[this.turn++ % choices.length];
+      if (choices.length === 0) continue;
+      const turn = this.turns.get(cluster) ?? Math.floor(Math.random() * 1024);
+      this.turns.set(cluster, turn + 1);
+      return choices[turn % choices.length];
     }
     return undefined;
   }
 
-  hasServingBesides(tried: ReadonlySet<Backend>): boolean {
-    return this.backends.some((backend) => backend.state === 'serving' && !tried.has(backend));
+  hasServingBesides(tried: ReadonlySet<Backend>, cluster?: string): boolean {
+    return this.backendsIn(cluster).some((backend) => backend.state === 'serving' && !tried.has(backend));
   }
 
   /** Resolves the names again, unless that has just been done. */
@@ -91,6 +111,10 @@ export class Balancer {
     for (const backend of this.backends) backend.retire();
     this.backends = [];
     this.notify();
+  }
+
+  private backendsIn(name: string | undefined): readonly Backend[] {
+    return name === undefined ? this.backends : this.backends.filter(({ cluster }) => cluster === name);
   }
 
   private refresh(): void {
@@ -135,6 +159,8 @@ export class Balancer {
   };
 
   private notify(): void {
+    this.clusters.update(this.backends);
+    if (this.clusters.present.length > 0) this.discoveryEndsAt ??= performance.now() + DISCOVERY_MS;
     for (const listener of [...this.listeners]) listener();
   }
 }

@@ -1,7 +1,7 @@
 import type { AllocateOptions, CallOptions } from './types.js';
 
 export type OptionName = Exclude<keyof AllocateOptions, keyof CallOptions>;
-export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector' | 'moment';
+export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector' | 'moment' | 'names';
 
 export interface OptionRule {
   readonly header: string;
@@ -66,6 +66,12 @@ export const CALL_OPTIONS = {
     scope: 'grant',
     flag: ['--reply-when <confirmed>', 'reply only once the game has confirmed, and else try another server'],
   },
+  clusters: {
+    header: 'usher-clusters',
+    kind: 'names',
+    scope: 'call',
+    flag: ['--clusters <a,b>', 'try only these clusters, in this order'],
+  },
   isRetry: { header: 'usher-retry', kind: 'boolean', scope: 'call' },
   callId: { header: 'usher-call-id', kind: 'key', scope: 'call' },
 } as const satisfies Record<OptionName, OptionRule>;
@@ -84,6 +90,19 @@ export const loadingAllowanceMs = ({
   confirmWithinMs = 0,
 }: Pick<AllocateOptions, 'replyWhen' | 'confirmWithinMs'>): number =>
   replyWhen ? SERVERS_AWAITED * (confirmWithinMs + LATEST_LAPSE_MS) : 0;
+
+/** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
+export const RETRY_GRACE_MS = 2000;
+
+/** On every reply: the cluster of the Pod that sends it. */
+export const CLUSTER_HEADER = 'usher-cluster';
+/** On the reply to a call that followed allocation policies: the `clusterName` that its server is in. */
+export const SOURCE_CLUSTER_HEADER = 'usher-source-cluster';
+
+/** It must fit in a header, and in a list with commas. */
+export const isClusterName = (name: unknown): boolean =>
+  typeof name === 'string' && /^(?! )[ -+\--~]{1,253}(?<! )$/.test(name);
+export const CLUSTER_NAME_HINT = '1 to 253 printable ASCII characters, with no comma';
 
 /** The trailer on an error which says that the call was turned away before anything was done for it. */
 export const NOT_RUN_TRAILER = 'usher-not-run';

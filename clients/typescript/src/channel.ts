@@ -8,6 +8,7 @@ import {
   type Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
+import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from './call-options.js';
 import { dialling } from './dialling.js';
 import { UsherError } from './errors.js';
 import { formatTarget, type Target } from './targets.js';
@@ -26,6 +27,16 @@ export interface Sending {
   readonly deadline: number;
   readonly signal?: AbortSignal | undefined;
 }
+
+export interface Answer<Reply> {
+  readonly reply: Reply;
+  /** That of the Pod that answered. Empty if it sent none. */
+  readonly cluster: string;
+  /** Set if that Pod followed allocation policies. */
+  readonly sourceCluster: string;
+}
+
+export const headerIn = (headers: Metadata | undefined, name: string): string => String(headers?.get(name)[0] ?? '');
 
 /** One gRPC connection to one IP address. */
 export class Channel {
@@ -57,16 +68,22 @@ export class Channel {
     method: Method<Request, Reply>,
     request: Request,
     { metadata, deadline, signal }: Sending,
-  ): Promise<Reply> {
+  ): Promise<Answer<Reply>> {
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
       if (this.isRetired) throw new UsherError('UNAVAILABLE', 'the connection was being replaced');
+      let headers: Metadata | undefined;
       const done = (error: ServiceError | null, response?: Reply) => {
         signal?.removeEventListener('abort', cancel);
         this.calls.delete(call);
         if (this.isRetired) this.retire();
         if (error) reject(decodeError(error));
-        else resolve(response as Reply);
+        else
+          resolve({
+            reply: response as Reply,
+            cluster: headerIn(headers, CLUSTER_HEADER),
+            sourceCluster: headerIn(headers, SOURCE_CLUSTER_HEADER),
+          });
       };
       const call = this.client.makeUnaryRequest(
         path,
@@ -77,6 +94,7 @@ export class Channel {
         { deadline },
         done,
       );
+      call.on('metadata', (received: Metadata) => (headers = received));
       const cancel = call.cancel.bind(call);
       signal?.addEventListener('abort', cancel);
       this.calls.add(call);

@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { Balancer, type ClientStatus } from './balancer.js';
 import { loadingAllowanceMs } from './call-options.js';
-import { ALLOCATE_TYPES, checkOptions, COMMON_TYPES, MATCH_TYPES } from './check-options.js';
-import { decodeAllocation, decodeGrant, decodeServerPage } from './decode-replies.js';
+import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './check-options.js';
+import { ClusterAllocator } from './cluster-allocator.js';
+import { ClusterCalls } from './cluster-calls.js';
+import { decodeAllocation, decodeCapacity, decodeDryRun, decodeGrant, decodeServerPage } from './decode-replies.js';
 import { encodeGrantRequest, encodeReleaseRequest, encodeRequest, encodeServerFilter } from './encode-request.js';
-import { invalid, UsherError } from './errors.js';
+import { UsherError } from './errors.js';
 import { headersFor } from './headers.js';
-import { DEFAULT_TIMEOUT_MS, Retrier } from './retrier.js';
+import { Retrier, type Terms } from './retrier.js';
 import type {
   AllocateOptions,
   Allocation,
@@ -14,6 +16,7 @@ import type {
   CallOptions,
   Capacity,
   ClientOptions,
+  ClusterStatus,
   DryRun,
   Grant,
   GrantRequest,
@@ -24,20 +27,39 @@ import type {
   ServerFilter,
   ServerPage,
 } from './types.js';
-import { METHODS, NO_CAPACITY } from './wire.js';
+import { METHODS } from './wire.js';
 
 /** Keep one for the life of the process, and close it at the end. Every failure is an UsherError. */
 export class UsherClient {
+  // Left out of the declarations, so that the type is the same in every copy of this package.
+  /** @internal */
   private readonly balancer: Balancer;
+  /** @internal */
   private readonly retrier: Retrier;
+  /** @internal */
+  private readonly calls: ClusterCalls;
+  /** @internal */
+  private readonly allocator: ClusterAllocator;
 
-  constructor(private readonly options: ClientOptions) {
+  constructor(options: ClientOptions) {
     this.balancer = new Balancer(options);
     this.retrier = new Retrier(this.balancer, options);
+    this.calls = new ClusterCalls(this.balancer, this.retrier);
+    this.allocator = new ClusterAllocator(this.balancer, this.retrier, this.calls);
   }
 
   get status(): ClientStatus {
     return this.balancer.status;
+  }
+
+  /** The clusters that Pods have named so far, and those that have lately left DNS. */
+  get clusters(): ClusterStatus[] {
+    const { known, present } = this.balancer.clusters;
+    return known.map((name) => {
+      const pods = present.find((cluster) => cluster.name === name)?.pods ?? [];
+      const servingPods = pods.filter(({ state }) => state === 'serving').length;
+      return { name, pods: pods.length, servingPods, pendingWithdrawals: this.allocator.pendingWithdrawalsIn(name) };
+    });
   }
 
   /** Calls `listener` whenever `status` may have changed. Returns a function that stops that. */
@@ -47,35 +69,12 @@ export class UsherClient {
   }
 
   async allocate(request: AllocationRequest, options: AllocateOptions = {}): Promise<Allocation> {
-    checkOptions(options, ALLOCATE_TYPES);
-    const { idempotencyKey = randomUUID(), waitMs = 0, signal, traceparent } = options;
-    const begun = performance.now();
-    if (!(waitMs >= 0 && Number.isFinite(waitMs))) throw invalid('waitMs', 'must be 0 or more');
-    if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
-      throw invalid('confirmWithinMs', 'needs an idempotencyKey, which names the grant');
-    }
+    checkAllocateOptions(options);
+    const { idempotencyKey = randomUUID(), waitMs = 0 } = options;
     try {
-      const reply = await this.retrier.call({
-        method: METHODS.allocate,
-        request: encodeRequest(request),
-        timeoutMs:
-          options.timeoutMs ??
-          (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitMs + (loadingAllowanceMs(options) || 0),
-        signal,
-        traceparent,
-        metadata: (mayHaveRun) =>
-          headersFor({
-            ...options,
-            idempotencyKey,
-            isRetry: mayHaveRun || options.isRetry,
-            waitMs: Math.max(0, waitMs - (performance.now() - begun)),
-          }),
-        check({ gameServerName }) {
-          // What a server sends when its status code for "no capacity" is set to 200.
-          if (gameServerName === '') throw new UsherError('NO_CAPACITY', NO_CAPACITY);
-        },
-      });
-      return decodeAllocation(reply);
+      const terms = this.retrier.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
+      const answer = await this.allocator.allocate(encodeRequest(request), options, idempotencyKey, terms);
+      return decodeAllocation(answer.reply, answer);
     } catch (error) {
       if (error instanceof UsherError) error.idempotencyKey = idempotencyKey;
       throw error;
@@ -84,52 +83,42 @@ export class UsherClient {
 
   /** What `allocate` would do now, without doing it. */
   async dryRun(request: AllocationRequest, options: MatchOptions = {}): Promise<DryRun> {
-    checkOptions(options, MATCH_TYPES);
-    const { allocation, ...explanation } = await this.retrier.call({
-      timeoutMs: options.timeoutMs,
-      signal: options.signal,
-      traceparent: options.traceparent,
-      method: METHODS.dryRun,
-      request: encodeRequest(request),
-      metadata: () => headersFor(options),
-    });
-    return { allocation: allocation ? decodeAllocation(allocation) : undefined, ...explanation };
+    const terms = this.begin(options, MATCH_TYPES);
+    const question = { method: METHODS.dryRun, request: encodeRequest(request), metadata: () => headersFor(options) };
+    return decodeDryRun(await this.calls.anywhere(question, terms, ({ allocation }) => allocation !== null));
   }
 
   /** Servers by fleet and state: in one namespace, or in all that this client may use. */
   async capacity(namespace = '', options: CallOptions = {}): Promise<Capacity> {
-    checkOptions({ namespace, ...options }, { namespace: 'string', ...COMMON_TYPES });
-    return this.retrier.call({ ...options, method: METHODS.capacity, request: { namespace } });
+    checkOptions({ namespace }, { namespace: 'string' });
+    return decodeCapacity(
+      await this.calls.everywhere({ method: METHODS.capacity, request: { namespace } }, this.begin(options)),
+    );
   }
 
   /** What the key holds. Rejects with NOT_FOUND if that is nothing. */
   async getGrant(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
-    checkOptions(options, COMMON_TYPES);
-    return decodeGrant(
-      await this.retrier.call({ ...options, method: METHODS.getGrant, request: encodeGrantRequest(request) }),
-    );
+    const question = { method: METHODS.getGrant, request: encodeGrantRequest(request) };
+    return decodeGrant(await this.calls.whereGranted(request, question, this.begin(options)));
   }
 
   /** Keeps the grant from lapsing. Rejects with NOT_FOUND if it has lapsed already. */
   async confirm(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
-    checkOptions(options, COMMON_TYPES);
-    return decodeGrant(
-      await this.retrier.call({ ...options, method: METHODS.confirm, request: encodeGrantRequest(request) }),
-    );
+    const question = { method: METHODS.confirm, request: encodeGrantRequest(request) };
+    return decodeGrant(await this.calls.whereGranted(request, question, this.begin(options)));
   }
 
   /** Undoes the grant, and frees its key. Repeating it changes nothing. */
   async release(request: ReleaseRequest, options: CallOptions = {}): Promise<Release> {
-    checkOptions(options, COMMON_TYPES);
-    return this.retrier.call({ ...options, method: METHODS.release, request: encodeReleaseRequest(request) });
+    const question = { method: METHODS.release, request: encodeReleaseRequest(request) };
+    const isFound = ({ outcome }: Release) => outcome !== 'NOT_FOUND';
+    const answer = await this.calls.whereGranted(request, question, this.begin(options), { isForAll: true, isFound });
+    return answer?.reply ?? { outcome: 'NOT_FOUND', kept: [], gameServerName: '' };
   }
 
-  /** One page of a namespace's servers, by name. */
+  /** One page of a namespace's servers, by cluster and then by name. */
   async listServers(filter: ServerFilter, options: CallOptions = {}): Promise<ServerPage> {
-    checkOptions(options, COMMON_TYPES);
-    return decodeServerPage(
-      await this.retrier.call({ ...options, method: METHODS.listServers, request: encodeServerFilter(filter) }),
-    );
+    return decodeServerPage(await this.calls.page(encodeServerFilter(filter), this.begin(options)));
   }
 
   /** The servers of every page. */
@@ -142,18 +131,44 @@ export class UsherClient {
     } while (pageToken);
   }
 
-  /** Whether the key holds a grant in the allocator's own cluster. */
+  /** Whether the key holds a grant, at once. One that was made a moment ago may be missed. */
   async hasGrant(request: { namespace: string; idempotencyKey: string }, options: CallOptions = {}): Promise<boolean> {
-    return (await this.retrier.call({ ...options, method: METHODS.findGrant, request })).found;
+    const answers = await this.calls.anywhere(
+      { method: METHODS.findGrant, request },
+      this.retrier.begin(options),
+      ({ found }) => found,
+    );
+    return answers.some(({ reply }) => reply.found);
   }
 
   /** Withdraws a call that was made with this `callId` and whose answer was never used. */
-  async giveBack(request: { namespace: string; idempotencyKey: string; callId: string }, options: CallOptions = {}) {
-    return (await this.retrier.call({ ...options, method: METHODS.giveBack, request })).outcome;
+  async giveBack(
+    request: { namespace: string; idempotencyKey: string; callId: string },
+    options: CallOptions = {},
+  ): Promise<'GIVEN_BACK' | 'REFUSED' | 'NOT_FOUND'> {
+    const question = { method: METHODS.giveBack, request };
+    const answers = await this.calls.anywhere(
+      question,
+      this.retrier.begin(options),
+      ({ outcome }) => outcome === 'GIVEN_BACK',
+    );
+    return answers.map(({ reply }) => reply.outcome).find((outcome) => outcome !== 'NOT_FOUND') ?? 'NOT_FOUND';
   }
 
-  /** Calls under way are still answered. */
+  /** Calls under way are still answered, and withdrawals get a last try in the clusters that can be reached. */
   close(): void {
-    this.balancer.close();
+    const close = () => {
+      this.balancer.close();
+      this.allocator.close();
+    };
+    const finishing = this.allocator.finish();
+    if (finishing) void finishing.then(close);
+    else close();
+  }
+
+  /** @internal */
+  private begin(options: CallOptions, types: Record<string, string> = COMMON_TYPES): Terms {
+    checkOptions(options, types);
+    return this.retrier.begin(options);
   }
 }

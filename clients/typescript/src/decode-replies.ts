@@ -1,9 +1,14 @@
+import type { Answer } from './channel.js';
+import type { Answers } from './cluster-calls.js';
+import { shortfallsIn } from './cluster-failures.js';
 import { UsherError } from './errors.js';
 import type { AllocationResponse__Output } from './generated/allocation/AllocationResponse.js';
 import type { Int64Value__Output } from './generated/google/protobuf/Int64Value.js';
+import type { DryRunResponse__Output } from './generated/usher/v1/DryRunResponse.js';
+import type { GetCapacityResponse__Output } from './generated/usher/v1/GetCapacityResponse.js';
 import type { Grant__Output } from './generated/usher/v1/Grant.js';
 import type { ListServersResponse__Output } from './generated/usher/v1/ListServersResponse.js';
-import type { Allocation, Grant, ServerPage } from './types.js';
+import type { Allocation, Capacity, DryRun, Grant, ServerPage } from './types.js';
 
 const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
@@ -25,14 +30,46 @@ const decodeStatus = ({
   lists: mapValues(lists, ({ values, capacity }) => forJson({ values, capacity: unwrap(capacity) })),
 });
 
-export const decodeAllocation = (wire: AllocationResponse__Output): Allocation => ({ ...wire, ...decodeStatus(wire) });
-
-export function decodeGrant({ allocation, ...facts }: Grant__Output): Grant {
-  if (!allocation) throw new UsherError('INTERNAL', 'the reply names no server');
-  return { allocation: decodeAllocation(allocation), ...facts };
+/** Nothing, for an allocator that sends no name. */
+export function clusterOf({ cluster, sourceCluster }: Answer<unknown>): { cluster?: string } {
+  const name = sourceCluster || cluster;
+  return name ? { cluster: name } : {};
 }
 
-export const decodeServerPage = ({ servers, nextPageToken }: ListServersResponse__Output): ServerPage => ({
-  servers: servers.map((server) => ({ ...server, ...decodeStatus(server) })),
-  nextPageToken,
+export const decodeAllocation = (wire: AllocationResponse__Output, answer: Answer<unknown>): Allocation => ({
+  ...wire,
+  ...decodeStatus(wire),
+  ...clusterOf(answer),
 });
+
+export function decodeGrant(answer: Answer<Grant__Output> | undefined): Grant {
+  if (!answer) throw new UsherError('NOT_FOUND', 'the key holds no grant in any cluster');
+  const { allocation, ...facts } = answer.reply;
+  if (!allocation) throw new UsherError('INTERNAL', 'the reply names no server');
+  return { allocation: decodeAllocation(allocation, answer), ...facts };
+}
+
+export const decodeServerPage = (answer: Answer<ListServersResponse__Output>): ServerPage => ({
+  servers: answer.reply.servers.map((server) => ({ ...server, ...decodeStatus(server), ...clusterOf(answer) })),
+  nextPageToken: answer.reply.nextPageToken,
+});
+
+/** The first answer, if that has a match, and else why none has. */
+export function decodeDryRun(answers: readonly Answer<DryRunResponse__Output>[]): DryRun {
+  const [first] = answers;
+  if (first && (first.reply.allocation || answers.length === 1)) {
+    const { allocation, ...explanation } = first.reply;
+    return { allocation: allocation ? decodeAllocation(allocation, first) : undefined, ...explanation };
+  }
+  const shortfalls = answers.flatMap(({ cluster, reply }) => shortfallsIn(cluster, reply.shortfalls));
+  return { allocation: undefined, selector: '', shortfalls };
+}
+
+export function decodeCapacity({ answers, failures }: Answers<GetCapacityResponse__Output>): Capacity {
+  const unanswered = Array.from(failures, ([cluster, { message }]) => ({ cluster, cause: message }));
+  return {
+    fleets: answers.flatMap((answer) => answer.reply.fleets.map((fleet) => ({ ...fleet, ...clusterOf(answer) }))),
+    peers: answers.flatMap(({ reply }) => reply.peers),
+    ...(unanswered.length > 0 && { unanswered }),
+  };
+}

@@ -4,7 +4,20 @@ import type { Shortfall } from './types.js';
 /** A gRPC status name. "No capacity" is always NO_CAPACITY, whatever code the server is set to send for it. */
 export type ErrorCode = Exclude<keyof typeof status, 'OK'> | 'NO_CAPACITY';
 
+const BRAND = Symbol.for('usher-client.UsherError');
+
 export class UsherError extends Error {
+  static {
+    Object.defineProperty(this.prototype, BRAND, { value: true });
+  }
+
+  /** One process may load this package as an ES module, as CommonJS, and inside the testing kit. */
+  static override [Symbol.hasInstance](value: unknown): value is UsherError {
+    return this === UsherError
+      ? typeof value === 'object' && value !== null && BRAND in value
+      : super[Symbol.hasInstance](value);
+  }
+
   override readonly name = 'UsherError';
   /** With NO_CAPACITY: why each selector had no match. Agones sends none. */
   readonly shortfalls: readonly Shortfall[];

@@ -20,6 +20,25 @@ export interface FoundGrant {
   readonly grantedAt: number;
 }
 
+/**
+ * Two clusters hold a grant if a call moved on from the first, and has yet to withdraw that one. So the grant that is meant
+ * is the one on the named server, or else the newest. It comes first here. Without times, the last place does.
+ */
+export async function newestAmong<Place>(
+  holders: readonly Place[],
+  lookUp: (place: Place) => Promise<FoundGrant | undefined>,
+  serverName?: string,
+): Promise<readonly Place[]> {
+  if (holders.length < 2) return holders;
+  const rankOf = (grant: FoundGrant | undefined) =>
+    !grant ? -1 : grant.serverName === serverName ? Number.MAX_VALUE : grant.grantedAt;
+  const ranked = await Promise.all(holders.map(async (place) => ({ place, rank: rankOf(await lookUp(place)) })));
+  return ranked
+    .reverse()
+    .sort((a, b) => b.rank - a.rank)
+    .map(({ place }) => place);
+}
+
 /** Acts on a key's grant, in whichever cluster that is. Undefined only if every cluster says that it has none. */
 export async function searchKey<Place, Result>(search: KeySearch<Place, Result>): Promise<Result | undefined> {
   const { places, serverName, isForAll } = search;
@@ -27,19 +46,9 @@ export async function searchKey<Place, Result>(search: KeySearch<Place, Result>)
   const noting = <T>(place: Place, answer: Promise<T>) =>
     answer.catch((error: unknown) => void failures.push([place, error]));
 
-  /** Two clusters hold a grant if a call moved on from the first, and has yet to withdraw that one. */
-  async function meantAmong(holders: readonly Place[]): Promise<Place[]> {
-    const grants = await Promise.all(holders.map((place) => noting(place, search.lookUp(place))));
-    const rank = (grant: FoundGrant) => (grant.serverName === serverName ? Number.MAX_VALUE : grant.grantedAt);
-    return holders
-      .flatMap((place, index) => (grants[index] ? [{ place, rank: rank(grants[index]) }] : []))
-      .sort((a, b) => b.rank - a.rank)
-      .map(({ place }) => place);
-  }
-
   const held = places.length > 1 ? await Promise.all(places.map((place) => search.holds(place))) : [true];
   const holders = places.filter((_place, index) => held[index]);
-  const ranked = holders.length > 1 ? await meantAmong(holders) : holders;
+  const ranked = await newestAmong(holders, (place) => noting(place, search.lookUp(place)), serverName);
   // The grant in a cluster that has just failed may be the very one that is meant.
   if (failures.length > 0 && !isForAll) throw search.unanswered(failures);
   const results = await Promise.all(

@@ -42,6 +42,8 @@ export interface Allocation {
   nodeName: string;
   /** "local", or the endpoint of the cluster that answered. */
   source: string;
+  /** The cluster that the server is in. Absent if the allocator sent no name. */
+  cluster?: string;
   metadata: Required<Metadata>;
   counters: Record<string, { count: bigint; capacity: bigint }>;
   lists: Record<string, { values: string[]; capacity: bigint }>;
@@ -63,8 +65,20 @@ export interface DryRun {
 }
 
 export interface Capacity {
-  fleets: { namespace: string; fleet: string; states: Record<string, number> }[];
+  fleets: { namespace: string; fleet: string; states: Record<string, number>; cluster?: string }[];
   peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
+  /** Clusters that did not answer, and whose fleets are missing. Absent if there is none. */
+  unanswered?: { cluster: string; cause: string }[];
+}
+
+/** One cluster behind the client's address. */
+export interface ClusterStatus {
+  /** Empty for Pods that send no name. */
+  name: string;
+  pods: number;
+  servingPods: number;
+  /** Calls with an unknown outcome there, which the client has yet to withdraw. */
+  pendingWithdrawals: number;
 }
 
 /** Names a grant. */
@@ -160,9 +174,11 @@ export interface AllocateOptions extends MatchOptions {
   confirmList?: string | undefined;
   /** Reply only once the game has confirmed by labels, and try another server if it does not. */
   replyWhen?: 'confirmed' | undefined;
+  /** Try only these clusters, in this order. With `multiClusterSetting`, they are the policies' `clusterName`s. */
+  clusters?: readonly string[] | undefined;
   /** Says that an earlier call with this key may have been granted. The allocator then looks harder for that grant. */
   isRetry?: boolean | undefined;
-  /** Lets `giveBack` withdraw this call later. */
+  /** Lets `giveBack` withdraw this call later. After an unknown outcome, such a call never moves to another cluster. */
   callId?: string | undefined;
 }
 

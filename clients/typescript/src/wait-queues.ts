@@ -1,26 +1,49 @@
-import { Sleeper } from '#client/timing';
-import sortedBtree from 'sorted-btree';
+import { Sleeper } from './timing.js';
 
-const BTree = sortedBtree.default;
 const POLL_MS = 200;
 /** Each grant lets more calls try, so that a long queue drains quickly once servers arrive. */
 const WOKEN_BY_A_GRANT = 2;
+/** A wait that reaches the deadline ends this much earlier, to leave time for a last round. */
+const LAST_ROUND_MS = 1000;
 
-interface Queue {
-  /** How to wake each resting call, by arrival. */
-  readonly resting: InstanceType<typeof BTree<number, () => void>>;
-  readonly timer: NodeJS.Timeout;
-  members: number;
-  /** The call that is asking on behalf of the queue. */
-  scout: number | undefined;
+interface Member {
+  readonly sleeper: Sleeper;
+  isResting: boolean;
 }
 
-export interface Place {
-  /** Whether calls that came earlier are still without a server. */
-  readonly isBehind: boolean;
-  /** Resolves when it is this call's turn to ask again, after `ms`, or when the caller leaves. */
-  rest(ms: number, signal: AbortSignal): Promise<void>;
-  leave(wasGranted: boolean): void;
+interface Queue {
+  /** In the order of their arrival. */
+  readonly members: Set<Member>;
+  readonly timer: NodeJS.Timeout;
+  /** The call that is asking on behalf of the queue. */
+  scout: Member | undefined;
+  resting: number;
+}
+
+export interface Wait<Outcome> {
+  /** Equal for calls that want the same servers. */
+  readonly key: string;
+  readonly waitMs: number;
+  /** Until the call's deadline. */
+  readonly availableMs: number;
+  readonly signal: AbortSignal | undefined;
+  /** One round of all the clusters. Rejects if another would be pointless. */
+  ask(): Promise<Outcome>;
+  isGranted(outcome: Outcome): boolean;
+}
+
+function wake(queue: Queue, member: Member): void {
+  if (member.isResting) queue.resting--;
+  member.isResting = false;
+  member.sleeper.wake();
+}
+
+function wakeFirst(queue: Queue): void {
+  for (const member of queue.members) {
+    if (!member.isResting) continue;
+    wake(queue, (queue.scout = member));
+    return;
+  }
 }
 
 /**
@@ -29,55 +52,56 @@ export interface Place {
  */
 export class WaitQueues {
   private readonly queues = new Map<string, Queue>();
-  private arrivals = 0;
+  private isDismissing = false;
 
-  join(key: string): Place {
+  /** Resolves to the last round's outcome, or to undefined if the wait was dismissed. */
+  async keepAsking<Outcome>(wait: Wait<Outcome>): Promise<Outcome | undefined> {
+    const { key, waitMs, availableMs, signal } = wait;
+    const until = performance.now() + Math.min(waitMs, availableMs - Math.min(LAST_ROUND_MS, availableMs / 4));
     const queue = this.queues.get(key) ?? this.open(key);
-    const arrival = ++this.arrivals;
+    const member: Member = { sleeper: new Sleeper(), isResting: false };
+    const isBehind = queue.resting > 0 || queue.scout !== undefined;
+    const isDismissed = () => this.isDismissing;
     const stopScouting = () => {
-      if (queue.scout === arrival) queue.scout = undefined;
+      if (queue.scout === member) queue.scout = undefined;
     };
-    queue.members++;
-    return {
-      isBehind: queue.resting.size > 0 || queue.scout !== undefined,
-      async rest(ms, signal) {
-        const sleeper = new Sleeper();
-        const wake = () => {
-          queue.resting.delete(arrival);
-          sleeper.wake();
-        };
-        queue.resting.set(arrival, wake);
+    queue.members.add(member);
+
+    let outcome: Outcome | undefined;
+    try {
+      if (!isBehind) outcome = await wait.ask();
+      while (outcome === undefined || (!wait.isGranted(outcome) && performance.now() < until)) {
+        if (isDismissed()) return undefined;
         stopScouting();
-        await sleeper.sleep(ms, signal);
-        queue.resting.delete(arrival);
-      },
-      leave: (wasGranted) => {
-        stopScouting();
-        if (wasGranted) for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(queue);
-        if (--queue.members > 0) return;
-        clearInterval(queue.timer);
-        this.queues.delete(key);
-      },
-    };
+        member.isResting = true;
+        queue.resting++;
+        await member.sleeper.sleep(until - performance.now(), signal);
+        wake(queue, member);
+        if (isDismissed()) return undefined;
+        outcome = await wait.ask();
+      }
+      return outcome;
+    } finally {
+      stopScouting();
+      queue.members.delete(member);
+      if (outcome !== undefined && wait.isGranted(outcome))
+        for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(queue);
+      if (queue.members.size === 0 && this.queues.delete(key)) clearInterval(queue.timer);
+    }
   }
 
-  wakeAll(): void {
-    for (const { resting } of this.queues.values()) for (const wake of resting.valuesArray()) wake();
+  /** Ends every wait, now and from now on. */
+  dismiss(): void {
+    this.isDismissing = true;
+    for (const queue of this.queues.values()) for (const member of queue.members) wake(queue, member);
   }
 
   private open(key: string): Queue {
     const poll = () => {
       if (queue.scout === undefined) wakeFirst(queue);
     };
-    const queue: Queue = { resting: new BTree(), timer: setInterval(poll, POLL_MS), members: 0, scout: undefined };
+    const queue: Queue = { members: new Set(), timer: setInterval(poll, POLL_MS), scout: undefined, resting: 0 };
     this.queues.set(key, queue);
     return queue;
   }
-}
-
-function wakeFirst(queue: Queue): void {
-  const arrival = queue.resting.minKey();
-  if (arrival === undefined) return;
-  queue.scout = arrival;
-  queue.resting.get(arrival)?.();
 }

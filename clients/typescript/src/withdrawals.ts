@@ -1,6 +1,4 @@
-import type { UsherClient } from '#client';
-import { RETRY_GRACE_MS } from '../allocator/local-allocator.js';
-import type { PeerReport } from './report.js';
+import { RETRY_GRACE_MS } from './call-options.js';
 
 const TICK_MS = 250;
 const TIMEOUT_MS = 5000;
@@ -11,28 +9,38 @@ const MOST_PENDING = 10_000;
 const ABANDON_AFTER_MS = 24 * 3_600_000;
 const OUTCOMES = { GIVEN_BACK: 'given_back', REFUSED: 'refused', NOT_FOUND: 'not_found' } as const;
 
-export type ForwardedCall = Parameters<UsherClient['giveBack']>[0];
+/** Names one Allocate call to the cluster that it was sent to. */
+export interface SentCall {
+  namespace: string;
+  idempotencyKey: string;
+  callId: string;
+}
+
+/** The cluster that calls are withdrawn from. */
+export interface WithdrawalTarget {
+  isReachable(): boolean;
+  giveBack(call: SentCall, timeoutMs: number): Promise<keyof typeof OUTCOMES>;
+  /** "abandoned": a grant may stand there, and nobody will have it given back. */
+  report?(outcome: (typeof OUTCOMES)[keyof typeof OUTCOMES] | 'abandoned'): void;
+}
 
 interface Debt {
-  readonly call: ForwardedCall;
+  readonly call: SentCall;
   readonly since: number;
   dueAt: number;
   answers: number;
   outcome: keyof typeof OUTCOMES;
 }
 
-/** Calls forwarded to one peer whose answers were never used. Each is withdrawn once the peer can be reached. */
+/** Calls sent to one cluster whose answers were never used. Each is withdrawn once that cluster can be reached. */
 export class Withdrawals {
   private readonly debts = new Set<Debt>();
   private timer: NodeJS.Timeout | undefined;
   private sending = 0;
 
-  constructor(
-    private readonly reachableClient: () => UsherClient | undefined,
-    private readonly report: (outcome: Parameters<PeerReport['withdrew']>[1]) => void,
-  ) {}
+  constructor(private readonly cluster: WithdrawalTarget) {}
 
-  /** Those that the peer has not heard of. */
+  /** Those that the cluster has not heard of. */
   get pending(): number {
     return [...this.debts].filter(({ answers }) => answers === 0).length;
   }
@@ -41,9 +49,9 @@ export class Withdrawals {
     return this.debts.size === 0;
   }
 
-  add(call: ForwardedCall): void {
+  add(call: SentCall): void {
     if (this.debts.size >= MOST_PENDING) {
-      this.report('abandoned');
+      this.cluster.report?.('abandoned');
       return;
     }
     const since = performance.now();
@@ -53,8 +61,7 @@ export class Withdrawals {
 
   /** One last try for each, without delay. */
   async finish(): Promise<void> {
-    const client = this.reachableClient();
-    if (client) await Promise.all([...this.debts].map((debt) => this.send(client, debt)));
+    if (this.cluster.isReachable()) await Promise.all([...this.debts].map((debt) => this.send(debt)));
   }
 
   close(): void {
@@ -63,22 +70,22 @@ export class Withdrawals {
 
   private readonly sendDue = (): void => {
     const now = performance.now();
-    const client = this.reachableClient();
+    const isReachable = this.cluster.isReachable();
     for (const debt of this.debts) {
       if (now - debt.since > ABANDON_AFTER_MS) this.settle(debt);
-      else if (!client || this.sending >= MOST_AT_ONCE) return;
-      else if (now >= debt.dueAt) void this.send(client, debt).then(this.sendDue);
+      else if (!isReachable || this.sending >= MOST_AT_ONCE) return;
+      else if (now >= debt.dueAt) void this.send(debt).then(this.sendDue);
     }
   };
 
-  private async send(client: UsherClient, debt: Debt): Promise<void> {
+  private async send(debt: Debt): Promise<void> {
     debt.dueAt = Infinity;
     this.sending++;
-    const outcome = await client.giveBack(debt.call, { timeoutMs: TIMEOUT_MS }).catch(() => undefined);
+    const outcome = await this.cluster.giveBack(debt.call, TIMEOUT_MS).catch(() => undefined);
     this.sending--;
     if (outcome && debt.outcome === 'NOT_FOUND' && outcome !== 'NOT_FOUND') {
       debt.outcome = outcome;
-      this.report(OUTCOMES[outcome]);
+      this.cluster.report?.(OUTCOMES[outcome]);
     }
     const againInMs = outcome ? REPEATS_AFTER_MS[debt.answers++] : TIMEOUT_MS / 5;
     if (againInMs === undefined) this.settle(debt);
@@ -87,7 +94,7 @@ export class Withdrawals {
 
   private settle(debt: Debt): void {
     if (!this.debts.delete(debt)) return;
-    if (debt.outcome === 'NOT_FOUND') this.report(debt.answers > 0 ? 'not_found' : 'abandoned');
+    if (debt.outcome === 'NOT_FOUND') this.cluster.report?.(debt.answers > 0 ? 'not_found' : 'abandoned');
     if (!this.isEmpty) return;
     clearInterval(this.timer);
     this.timer = undefined;
