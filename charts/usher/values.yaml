@@ -20,6 +20,8 @@ rbac:
 # Keys that Agones has under agones.allocator mean the same here.
 allocator:
   install: true
+  # Sent with every reply, so that clients can tell clusters apart. If empty, it is derived from the API server's CA.
+  clusterName: ''
   # null leaves the count to an autoscaler of your own.
   replicas: 3
   # The only namespaces to serve, with a Role in each. Empty means all, with a ClusterRole.
@@ -94,6 +96,9 @@ allocator:
     # With an existing Secret or cert-manager, the chart generates nothing, and every render is the same.
     existingSecret: ''
     existingClientCASecret: ''
+    # A TLS Secret that holds a CA, to issue from in place of a new one. Give several clusters the same, and one client
+    # can call them all. It works with the chart's own certificates and with cert-manager.
+    existingCASecret: ''
     # Added to the Service's own names and addresses.
     extraDNSNames: []
     extraIPs: []

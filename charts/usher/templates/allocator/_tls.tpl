@@ -2,13 +2,14 @@
 Where the certificates come from, as JSON:
   server: none, generated, inline, existing or certManager
   serverSecret: the Secret to mount
+  caSecret: the Secret of the CA that the chart or cert-manager issues from
   issuesClient: whether the chart issues a client certificate itself
   clientCAs: the sources of the projected volume of trusted certificates
 */}}
 {{- define "usher.tls" -}}
 {{- $a := .Values.allocator -}}
 {{- $name := include "usher.allocator" . -}}
-{{- $tls := dict "server" "none" "serverSecret" (printf "%s-tls" $name) "issuesClient" false -}}
+{{- $tls := dict "server" "none" "serverSecret" (printf "%s-tls" $name) "caSecret" ($a.tls.existingCASecret | default (printf "%s-ca" $name)) "issuesClient" false -}}
 {{- if and $a.tls.certManager.enabled $a.tls.existingSecret -}}
 {{- fail "allocator.tls.certManager.enabled and allocator.tls.existingSecret both supply the server certificate. Choose one." -}}
 {{- end -}}
@@ -27,12 +28,16 @@ Where the certificates come from, as JSON:
 {{- fail "allocator.generateTLS is false, so set allocator.tlsCert and tlsKey, allocator.tls.existingSecret or allocator.tls.certManager.enabled." -}}
 {{- end -}}
 
+{{- if and $a.tls.existingCASecret (has $tls.server (list "none" "existing")) -}}
+{{- fail "allocator.tls.existingCASecret is set, but with these values nothing is issued from it." -}}
+{{- end -}}
+
 {{- $sources := list -}}
 {{- if not (or $a.disableTLS $a.disableMTLS) -}}
 {{- $_ := set $tls "issuesClient" (and $a.generateClientTLS (has $tls.server (list "generated" "inline"))) -}}
 {{- if or $tls.issuesClient (and $a.generateClientTLS (eq $tls.server "certManager")) -}}
 {{- /* Only the certificate: the CA's key never reaches a Pod. */ -}}
-{{- $sources = append $sources (dict "secret" (dict "name" (printf "%s-ca" $name) "items" (list (dict "key" "tls.crt" "path" "usher-chart-ca.crt")))) -}}
+{{- $sources = append $sources (dict "secret" (dict "name" $tls.caSecret "items" (list (dict "key" "tls.crt" "path" "usher-chart-ca.crt")))) -}}
 {{- end -}}
 {{- if $a.clientCAs -}}
 {{- $sources = append $sources (dict "configMap" (dict "name" (printf "%s-client-cas" $name))) -}}

@@ -6,6 +6,7 @@
 {{- $privateCa := dict "name" (printf "%s-ca" $name) "kind" "Issuer" }}
 {{- if or $wantsClient (not $a.tls.certManager.issuerRef) }}
 {{- /* Clients get a CA of their own: a shared issuer would admit everyone it has ever signed for. */}}
+{{- if not $a.tls.existingCASecret }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "usher.metadata" (dict "root" . "name" (printf "%s-self-signed" $name)) }}
@@ -26,12 +27,13 @@ spec:
     name: {{ $name }}-self-signed
     kind: Issuer
 ---
+{{- end }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "usher.metadata" (dict "root" . "name" $privateCa.name) }}
 spec:
   ca:
-    secretName: {{ $privateCa.name }}
+    secretName: {{ $a.tls.existingCASecret | default $privateCa.name | quote }}
 {{- end }}
 ---
 apiVersion: cert-manager.io/v1

@@ -24,6 +24,7 @@
   "LOG_LEVEL" $a.logLevel
   "POD_NAME" (dict "fieldPath" "metadata.name")
   "POD_NAMESPACE" (dict "fieldPath" "metadata.namespace") }}
+{{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 
 {{- /* Each volume is mounted at /home/allocator/<its name>. */}}

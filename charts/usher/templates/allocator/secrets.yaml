@@ -8,13 +8,18 @@
 {{- $caCert := "" }}
 
 {{- if or (eq $tls.server "generated") $tls.issuesClient }}
-{{- with (lookup "v1" "Secret" .Release.Namespace (printf "%s-ca" $name)).data }}
-{{- $ca = buildCustomCert (get . "tls.crt") (get . "tls.key") }}
+{{- $stored := (lookup "v1" "Secret" .Release.Namespace $tls.caSecret).data | default dict }}
+{{- if and (get $stored "tls.crt") (get $stored "tls.key") }}
+{{- $ca = buildCustomCert (get $stored "tls.crt") (get $stored "tls.key") }}
+{{- else if $a.tls.existingCASecret }}
+{{- fail (printf "allocator.tls.existingCASecret: namespace %s has no Secret %s with tls.crt and tls.key. Create it first. helm template cannot read it; use cert-manager there." .Release.Namespace $tls.caSecret) }}
 {{- else }}
 {{- $ca = genCA (printf "%s CA" $name) $days }}
 {{- end }}
 {{- $caCert = b64enc $ca.Cert }}
-{{- include "usher.tlsSecret" (dict "root" . "name" (printf "%s-ca" $name) "data" (dict "tls.crt" $caCert "tls.key" (b64enc $ca.Key))) }}
+{{- if not $a.tls.existingCASecret }}
+{{- include "usher.tlsSecret" (dict "root" . "name" $tls.caSecret "data" (dict "tls.crt" $caCert "tls.key" (b64enc $ca.Key))) }}
+{{- end }}
 {{- end }}
 {{- $issuedBy := sha256sum $caCert }}
 
