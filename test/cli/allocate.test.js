@@ -20,7 +20,7 @@ describe('usher allocate and usher capacity', () => {
       '-l',
       'mode in (ctf)',
       '--increment',
-      'players=7',
+      'players=9',
       '--add',
       'parties=a=b',
       '--label',
@@ -30,7 +30,7 @@ describe('usher allocate and usher capacity', () => {
     for (const line of [
       /Server +arena-/,
       /Address +127\.0\.0\.1:\d+ \(game\)/,
-      /players 7\/10/,
+      /players 9\/10/,
       /parties 1\/8 a=b/,
       /map=x/,
     ])

@@ -65,7 +65,7 @@ describe('usher dev', () => {
       await client.allocate({ ...request, gameServerSelectors: [{ matchLabels: { mode: 'ctf' } }] }),
     ).toMatchObject({
       metadata: { labels: { 'agones.dev/fleet': 'arena' } },
-      counters: { players: { count: 0n, capacity: 8n } },
+      counters: { players: { count: 0n, capacity: 10n } },
     });
   });
 

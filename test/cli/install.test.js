@@ -9,7 +9,7 @@ const env = outsideEnvironment();
 
 async function install(source, files) {
   const cwd = writeFiles({ 'package.json': '{"private":true,"type":"module"}', ...files });
-  await succeed('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source], { cwd, env });
+  await succeed('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...[source].flat()], { cwd, env });
   return cwd;
 }
 
@@ -40,6 +40,48 @@ describe('installed outside the checkout', { timeout: 400_000 }, () => {
       env: { ...env, XDG_STATE_HOME: dev.stateHome },
     });
     expect(output).toMatch(/Server +demo-/);
+  });
+
+  it('the client loads from CommonJS, under every module setting of TypeScript and in Jest', async () => {
+    const dev = await startDev(['--servers', '3', '--refill', 'off'], { CLUSTER_NAME: 'eu' });
+    const options = JSON.stringify({ address: dev.address, tls: { dir: dev.clientDir } });
+    const cwd = await install([await pack(path.join(ROOT, 'clients/typescript')), 'jest@30'], {
+      'package.json': '{"private":true}',
+      'main.ts': `
+        import { UsherClient, type Allocation } from 'usher-client';
+        const client = new UsherClient(${options});
+        void client.allocate({ namespace: 'default' }).then(({ cluster }: Allocation) => (console.log(cluster), client.close()));`,
+      'main.test.js': `
+        const { isNoCapacity, UsherClient } = require('usher-client');
+        test('allocates', async () => {
+          const client = new UsherClient(${options});
+          expect((await client.allocate({ namespace: 'default' })).cluster).toBe('eu');
+          expect(await client.allocate({ namespace: 'default' }).catch(isNoCapacity)).toBe(true);
+          client.close();
+        });`,
+      'both.mjs': `
+        import { createRequire } from 'node:module';
+        import { isNoCapacity } from 'usher-client';
+        console.log(isNoCapacity(new (createRequire(import.meta.url)('usher-client').UsherError)('NO_CAPACITY', '')));`,
+    });
+    const node = (...args) => succeed(process.execPath, args, { cwd, env });
+    for (const settings of [
+      '--module commonjs --moduleResolution node10 --ignoreDeprecations 6.0',
+      '--module node16',
+    ]) {
+      await node(
+        path.join(ROOT, 'node_modules/typescript/bin/tsc'),
+        'main.ts',
+        '--strict',
+        '--types',
+        'node',
+        ...settings.split(' '),
+      );
+      // Without this flag, later versions of Node could hide that the package is an ES module.
+      expect(await node('--no-experimental-require-module', 'main.js')).toBe('eu\n');
+    }
+    await node('node_modules/jest/bin/jest.js');
+    expect(await node('both.mjs')).toBe('true\n');
   });
 
   it("the client works without the server's dependencies, and lets its process end", async () => {

@@ -79,7 +79,7 @@ describeWith(CONTROL_PLANE, 'beside the last release', () => {
     const { namespace, released, current, seat } = await lobby();
     const client = current.connect({ address: [released.address, current.address], maxAttempts: 5 });
     await client.allocate(seat, { idempotencyKey: 'match' });
-    for (const _call of times(4, Number))
+    for (let call = 0; call < 4; call++)
       expect((await client.getGrant({ namespace, idempotencyKey: 'match' })).state).toBe('CONFIRMED');
   });
 

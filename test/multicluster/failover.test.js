@@ -138,6 +138,50 @@ describeWith(CONTROL_PLANE, 'failing over', () => {
     expect(await near.allocated()).toEqual([]);
   });
 
+  it('gives a marked retry its grant, though it now selects other policies or names other clusters', async () => {
+    const { near, policy, enter } = await scene({ homeServers: 1, farServers: 2 });
+    await policy('home', 1, undefined, { labels: { region: 'eu' } });
+    await policy('far', 2, [(await far.replica()).address], { labels: { region: 'us' } });
+    const entry = await enter();
+    const region = (region) => ({
+      multiClusterSetting: { enabled: true, policySelector: { matchLabels: { region } } },
+    });
+    const first = await entry.call({ idempotencyKey: 'match' }, region('us'));
+    const retry = { idempotencyKey: 'match', isRetry: true };
+    const repeats = [
+      await entry.call(retry, region('eu')),
+      await entry.call(retry, region('none')),
+      await entry.call({ ...retry, clusters: ['home'] }),
+    ];
+    expect([repeats, first.cluster, await near.allocated()]).toEqual([[first, first, first], 'far', []]);
+  });
+
+  it('tries just the clusters that usher-clusters names, in that order', async () => {
+    const { request, policy, enter } = await scene({ homeServers: 2, farServers: 1 });
+    await policy('home', 1);
+    await policy('far', 2, [(await far.replica()).address], { weight: 0 });
+    const { rest } = await enter();
+    const ask = async (names, body = request) => {
+      const { status, headers, json } = await rest(body, { 'usher-clusters': names });
+      return headers['usher-source-cluster'] ?? `${status} ${json.message}`;
+    };
+    expect([
+      await ask('far, home'),
+      await ask('far,home'),
+      await ask('far'),
+      await ask('fra'),
+      await ask('far,,home'),
+      await ask('home', { namespace: request.namespace }),
+    ]).toEqual([
+      'far',
+      'home',
+      expect.stringMatching(/^429/),
+      expect.stringMatching(/^400 .*"fra": no selected policy/),
+      expect.stringMatching(/^400 usher-clusters/),
+      expect.stringMatching(/^400 .*needs multiClusterSetting/),
+    ]);
+  });
+
   it('gives a marked retry the grant that spilled over, though the first cluster now has room', async () => {
     const { near, policy, enter } = await scene({ farServers: 2 });
     await policy('home', 1);

@@ -24,7 +24,7 @@ async function listen(onSocket) {
 export const silentPort = async () => (await listen(() => {})).port;
 
 /** A TCP hop to `port` whose connections can be cut or held up. */
-export async function faultyLink(port) {
+export async function faultyLink(port, host = '127.0.0.1') {
   const links = new Set();
   let held = [];
   const flow = (link) => {
@@ -39,7 +39,7 @@ export async function faultyLink(port) {
   const hold = (...directions) => ((held = directions), links.forEach(flow));
   const state = { connections: 0 };
   const own = await listen((near) => {
-    const link = { near, far: net.connect({ port, host: '127.0.0.1', noDelay: true }).on('error', () => {}) };
+    const link = { near, far: net.connect({ port, host, noDelay: true }).on('error', () => {}) };
     links.add(link);
     state.connections++;
     for (const end of [near, link.far]) end.on('close', () => (links.delete(link), near.destroy(), link.far.destroy()));

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
+import * as client from '#client';
 import { OPTION_RULES } from '#client/call-options';
 import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/cli/sdk-settings.js';
 import { SERVE_SETTINGS } from '../../dist/cli/server-settings.js';
@@ -30,6 +31,18 @@ describe('the docs', () => {
   it("give every call option's header", () => {
     const text = read('docs/api.md');
     expect(OPTION_RULES.filter(([, { header }]) => !text.includes(`| \`${header}\``))).toEqual([]);
+  });
+
+  it('give every export and method of the client', () => {
+    const declared = read('clients/typescript/dist/client.d.ts').matchAll(/^ {4}(?:get )?(?!constructor)(\w+)\(/gm);
+    const names = [
+      ...Object.keys(client).filter((name) => /^[a-z]/.test(name)),
+      ...Array.from(declared, ([, name]) => name),
+    ];
+    expect(names).toContain('release');
+    expect(names.filter((name) => !new RegExp(`\`${name}[(\`]`).test(read('clients/typescript/README.md')))).toEqual(
+      [],
+    );
   });
 
   it('link only to files and headings that exist', () => {
