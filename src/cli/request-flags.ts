@@ -27,7 +27,10 @@ export function addRequestFlags(command: Command): void {
   const notWithFile = (option: Option) => command.addOption(option.conflicts('file'));
   const each = (flags: string, help: string) =>
     notWithFile(new Option(flags, `${help} (repeatable)`).argParser(repeated));
-  command.option('-f, --file <file>', 'an AllocationRequest in JSON or YAML; - for standard input');
+  command.option(
+    '-f, --file <file>',
+    'an AllocationRequest or a GameServerAllocation, in JSON or YAML; - for standard input',
+  );
   command.option('-n, --namespace <name>', "the servers' namespace (default: the file's, or default)");
   notWithFile(new Option('--fleet <name>', 'only servers of this fleet'));
   each('-l, --selector <labels>', 'a label selector such as mode=ctf; several are tried in order');
@@ -110,12 +113,9 @@ function requestFromFlags(flags: RequestFlags): AllocationRequest {
 export async function requestFrom(flags: RequestFlags): Promise<AllocationRequest> {
   if (flags.file === undefined) return requestFromFlags(flags);
   const { readDocuments } = await import('../input/documents.js');
+  const { requestIn } = await import('../input/allocation-manifest.js');
   return readDocuments(flags.file, (documents) => {
-    const [document] = documents;
-    if (documents.length !== 1) throw new Error(`expected one request, but found ${documents.length}`);
-    if (typeof document !== 'object' || Array.isArray(document))
-      throw new Error('expected a request: an object with fields');
-    const request = document as Partial<AllocationRequest>;
+    const request: Partial<AllocationRequest> = requestIn(documents);
     return { ...request, namespace: flags.namespace ?? request.namespace ?? 'default' };
   });
 }
