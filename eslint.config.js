@@ -17,8 +17,10 @@ const LAYERS = [
   'server',
   'agent',
   'relay',
+  'games',
   'telemetry',
   'cli',
+  'testing',
 ];
 
 const layering = LAYERS.slice(0, -1).map((layer, index) => ({
@@ -32,12 +34,19 @@ const layering = LAYERS.slice(0, -1).map((layer, index) => ({
         ],
       },
     ],
+  },
+}));
+
+const processRules = {
+  files: ['src/**'],
+  ignores: ['src/cli/**'],
+  rules: {
     'no-restricted-properties': [
       'error',
       ...['env', 'exit'].map((property) => ({ object: 'process', property, message: 'Only cli/ may do this.' })),
     ],
   },
-}));
+};
 
 export default [
   { ignores: ['**/dist/', '**/generated/', '.tools/'] },
@@ -53,4 +62,5 @@ export default [
     },
   },
   ...layering,
+  processRules,
 ];

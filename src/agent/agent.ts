@@ -13,6 +13,7 @@ import { decodePod, type Owner, type Pod } from './pod.js';
 import { Pods } from './pods.js';
 import { ServerRecord } from './record.js';
 import type { AgentReport } from './report.js';
+import type { SdkHost } from './sdk-host.js';
 import { decodeServedServer } from './served-server.js';
 import { Sources, type Rate } from './sources.js';
 import { Tokens } from './tokens.js';
@@ -34,7 +35,7 @@ export interface AgentSetup {
 }
 
 /** Follows one node's Pods and GameServers with three watches, and keeps a Game for each pair. */
-export class Agent {
+export class Agent implements SdkHost {
   readonly sources: Sources;
   private readonly pods: Pods;
   private readonly callers: Callers;
@@ -110,7 +111,6 @@ export class Agent {
     throw unavailable(`there is no Node ${this.setup.nodeName}`);
   };
 
-  /** The caller's own game, and no other. */
   async admit(sender: Sender, kind: 'call' | 'ping'): Promise<Game> {
     const pod = await this.callers.identify(sender, kind === 'ping');
     const game = this.pods.get(pod.uid) && this.gameOf(pod);

@@ -9,6 +9,7 @@ import { end, endReservation, isOver, isReservationOver, type Setting } from './
 import type { Pod } from './pod.js';
 import type { ServerRecord } from './record.js';
 import type { AgentReport } from './report.js';
+import type { SdkGame } from './sdk-host.js';
 import type { ServedServer } from './served-server.js';
 import type { Rate } from './sources.js';
 import { Vitals } from './vitals.js';
@@ -28,7 +29,7 @@ export interface GameSetup {
 }
 
 /** One game-server Pod and its GameServer. */
-export class Game {
+export class Game implements SdkGame {
   readonly editor: Editor;
   readonly vitals: Vitals;
   /** Apart, so that a game which makes too many calls is not also killed for it. */

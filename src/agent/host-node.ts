@@ -1,13 +1,12 @@
 import { isIP } from 'node:net';
 import { quote, UsherError } from '../allocation/errors.js';
-import type { Address, Port } from '../allocation/game-server.js';
+import { bestAddress, PREFERRED_ADDRESS_TYPES, type Address, type Port } from '../allocation/game-server.js';
 import { isSubdomain } from '../allocation/labels.js';
 import type { NodeJson } from '../kubernetes/node-json.js';
 import type { Pod } from './pod.js';
 import type { DeclaredPort, ServedServer } from './served-server.js';
 
 export const ADDRESS_ANNOTATION = 'usher.dev/address';
-const PREFERRED_TYPES = ['ExternalDNS', 'ExternalIP', 'InternalDNS', 'InternalIP'];
 
 /** The Node that the agent runs on. */
 export interface HostNode {
@@ -39,9 +38,9 @@ export function publicAddress({ name, addresses, override }: HostNode): string {
     throw unfit(`${ADDRESS_ANNOTATION} of Node ${name} is neither an IP address nor a DNS name: ${quote(override)}`);
   }
   const usable = addresses.filter(({ type, address }) => (type.endsWith('IP') ? isIP(address) : address));
-  const [best] = PREFERRED_TYPES.flatMap((wanted) => usable.filter(({ type }) => type === wanted));
-  if (!best) throw unfit(`Node ${name} has no address of type ${PREFERRED_TYPES.join(', ')}`);
-  return best.address;
+  const best = bestAddress(usable);
+  if (!best) throw unfit(`Node ${name} has no address of type ${PREFERRED_ADDRESS_TYPES.join(', ')}`);
+  return best;
 }
 
 /** The Pod comes first, because some platforms choose host ports only when they admit it. */

@@ -1,17 +1,17 @@
 import { invalid, quote } from '../allocation/errors.js';
 import type { Field } from '../input/field.js';
-import type { Game } from './game.js';
 import { allocate, end, ready, reserve, setMetadata } from './lifecycle.js';
 import { counterReply, listReply, serverReply } from './replies.js';
+import type { SdkGame } from './sdk-host.js';
 import type { Edit } from './served-server.js';
 import { addListValue, counterOf, listOf, removeListValue, updateCounter, updateList } from './tallies.js';
 
 const LONGEST_RESERVATION_SECONDS = 100n * 365n * 86_400n;
 
-export type Method = (game: Game, request: Field) => Promise<object>;
+export type Method = (game: SdkGame, request: Field) => Promise<object>;
 
 const editing =
-  (editFor: (game: Game, request: Field) => Edit): Method =>
+  (editFor: (game: SdkGame, request: Field) => Edit): Method =>
   async (game, request) => {
     await game.editor.apply(editFor(game, request));
     return {};
@@ -35,7 +35,7 @@ export const LIFECYCLE_METHODS = {
   GetGameServer: async ({ record }) => serverReply(await record.view()),
 } satisfies Record<string, Method>;
 
-const editList = async ({ editor }: Game, name: string, edit: Edit) => ({
+const editList = async ({ editor }: SdkGame, name: string, edit: Edit) => ({
   name,
   ...listReply(listOf(await editor.apply(edit), name)),
 });

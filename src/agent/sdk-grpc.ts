@@ -10,6 +10,9 @@ import type { Sdk } from './sdk.js';
 const SDK = 'agones.dev.sdk.SDK';
 const BETA = 'agones.dev.sdk.beta.SDK';
 
+/** A game keeps its connection for as long as it lives. */
+export const SDK_LIMITS = { requestTimeoutMs: 10_000, idleTimeoutMs: Infinity, maxAgeMs: Infinity, graceMs: 10_000 };
+
 export const isEndlessSdkPath = (path: string): boolean =>
   [`/${SDK}/Health`, `/${SDK}/WatchGameServer`, '/watch/gameserver'].includes(path);
 

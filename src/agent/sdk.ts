@@ -1,11 +1,10 @@
 import { asUsherError, type UsherError } from '../allocation/errors.js';
 import { idOf } from '../allocation/game-server.js';
-import type { Agent } from './agent.js';
 import type { Sender } from './callers.js';
-import type { Game } from './game.js';
 import { publicAddress } from './host-node.js';
 import { serverReply } from './replies.js';
 import type { AgentReport } from './report.js';
+import type { SdkGame, SdkHost } from './sdk-host.js';
 import type { ServedServer } from './served-server.js';
 
 /** The open end of a stream, whichever transport carries it. */
@@ -28,20 +27,20 @@ function onClosed({ signal }: Outlet, action: () => void): void {
 /** The SDK's calls, free of any transport. Each rejects with an UsherError. */
 export class Sdk {
   constructor(
-    private readonly agent: Agent,
-    private readonly report: AgentReport,
+    private readonly host: SdkHost,
+    private readonly report: Pick<AgentReport, 'called'>,
   ) {}
 
   async call<T>(
     method: string,
     sender: Sender,
-    run: (game: Game) => T | Promise<T>,
+    run: (game: SdkGame) => T | Promise<T>,
     kind: 'call' | 'ping' = 'call',
   ): Promise<T> {
-    let game: Game | undefined;
+    let game: SdkGame | undefined;
     let error: UsherError | undefined;
     try {
-      game = await this.agent.admit(sender, kind);
+      game = await this.host.admit(sender, kind);
       return await run(game);
     } catch (thrown) {
       throw (error = asUsherError(thrown));
@@ -52,7 +51,7 @@ export class Sdk {
 
   /** Resolves to a function that records a ping. */
   health(sender: Sender, outlet?: Outlet): Promise<() => void> {
-    const open = (game: Game) => {
+    const open = (game: SdkGame) => {
       if (outlet) onClosed(outlet, game.openStream(outlet.cut));
       return () => {
         game.vitals.pinged(performance.now());
@@ -63,7 +62,7 @@ export class Sdk {
 
   /** The answer to the kubelet's probe of the game. */
   isHealthy(sender: Sender): Promise<boolean> {
-    const answer = ({ vitals, record }: Game) => {
+    const answer = ({ vitals, record }: SdkGame) => {
       vitals.probed(performance.now());
       return record.current?.state !== 'Unhealthy';
     };
@@ -71,8 +70,8 @@ export class Sdk {
   }
 
   node(sender: Sender): Promise<object> {
-    return this.call('GetNode', sender, () => {
-      const node = this.agent.node();
+    return this.call('GetNode', sender, (game) => {
+      const node = this.host.node(game);
       return { name: node.name, address: publicAddress(node), addresses: node.addresses, zone: node.zone, os: node.os };
     });
   }

@@ -53,7 +53,17 @@ export interface ServedServerJson extends GameServerJson {
 
 const secondsOf = (time: Maybe<string>): number => (time ? Math.floor(Date.parse(time) / 1000) : 0);
 
-/** The Agones webhook fills in the defaults below. Without it, the agent must. */
+/** The Agones webhook fills in these defaults. Without it, whoever serves the SDK must. */
+export function healthRules(given: Maybe<Partial<HealthRules>>): HealthRules {
+  const { disabled = false, periodSeconds = 0, failureThreshold = 0, initialDelaySeconds } = given ?? {};
+  return {
+    disabled,
+    periodSeconds: periodSeconds || 5,
+    failureThreshold: failureThreshold || 3,
+    initialDelaySeconds: initialDelaySeconds ?? 5,
+  };
+}
+
 export function decodeServedServer(json: ServedServerJson): ServedServer {
   const { metadata, spec, status } = json;
   const stored = decodeGameServer(json);
@@ -61,7 +71,6 @@ export function decodeServedServer(json: ServedServerJson): ServedServer {
     metadata: { name: '' },
     status: { counters: spec?.counters, lists: spec?.lists },
   });
-  const { disabled = false, periodSeconds = 0, failureThreshold = 0, initialDelaySeconds } = spec?.health ?? {};
   return {
     ...stored,
     counters: merged(declared.counters, stored.counters),
@@ -69,12 +78,7 @@ export function decodeServedServer(json: ServedServerJson): ServedServer {
     generation: metadata.generation ?? 0,
     createdAt: secondsOf(metadata.creationTimestamp),
     deletedAt: secondsOf(metadata.deletionTimestamp),
-    health: {
-      disabled,
-      periodSeconds: periodSeconds || 5,
-      failureThreshold: failureThreshold || 3,
-      initialDelaySeconds: initialDelaySeconds ?? 5,
-    },
+    health: healthRules(spec?.health),
     declaredPorts: spec?.ports ?? [],
     listCapacityLimit: [...declared.lists.values(), ...stored.lists.values()].reduce(
       (limit, { capacity }) => Math.max(limit, capacity),

@@ -62,6 +62,12 @@ export interface ClusterNode {
 
 export const idOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
 
+export const PREFERRED_ADDRESS_TYPES = ['ExternalDNS', 'ExternalIP', 'InternalDNS', 'InternalIP'];
+
+/** The one of a Node's addresses that players are given. */
+export const bestAddress = (addresses: readonly Address[]): string | undefined =>
+  PREFERRED_ADDRESS_TYPES.flatMap((wanted) => addresses.filter(({ type }) => type === wanted))[0]?.address;
+
 export const isReachable = (server: GameServer): boolean =>
   server.address !== '' && (server.ports.length > 0 || !server.declaresPorts);
 

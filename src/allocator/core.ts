@@ -25,6 +25,7 @@ import { Writes } from './write/writes.js';
 const NEGLIGIBLE_LAG_MS = 25;
 const TELLING_LAG_MS = 100;
 const LONGEST_TURN_WAIT_MS = 100;
+const DEFAULT_HEARING_MS = 10_000;
 
 export interface AllocatorSetup {
   /** Unique to this process, also in its last six characters. */
@@ -34,6 +35,8 @@ export interface AllocatorSetup {
   readonly limits: WriteLimits;
   readonly report: Report;
   readonly random: () => number;
+  /** After any break, how long a game gets to make itself heard before its grant may lapse. */
+  readonly hearingMs?: number | undefined;
 }
 
 export type Core = ReturnType<typeof buildCore>;
@@ -87,7 +90,15 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   const unowned = new UnownedGrants(giveBacks, writes, random);
   const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
   const grantCalls = new GrantCalls({ inventory, writes, store, random });
-  const pendingGrants = new PendingGrants({ inventory, writes, store, report, replica, random });
+  const pendingGrants = new PendingGrants({
+    hearingMs: setup.hearingMs ?? DEFAULT_HEARING_MS,
+    inventory,
+    writes,
+    store,
+    report,
+    replica,
+    random,
+  });
 
   const listener: WatchListener = {
     statusChanged(watch) {

@@ -2,9 +2,11 @@ import { existsSync, realpathSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { FLEET_LABEL } from '../allocation/game-server.js';
-import type { Manifests } from '../memory/manifests.js';
+import { printable } from '../allocation/errors.js';
+import { FLEET_LABEL, idOf } from '../allocation/game-server.js';
+import type { FleetManifest, Manifests } from '../memory/manifests.js';
 import type { ApiSettings } from './server-settings.js';
+import type { Attachment } from './start-games.js';
 import type { RunningServer } from './start-server.js';
 
 const shellWord = (word: string): string =>
@@ -22,18 +24,78 @@ function ownCommand(): string {
 export interface Banner {
   readonly settings: ApiSettings;
   readonly host: string;
-  readonly ports: RunningServer['ports'];
+  readonly server: Pick<RunningServer, 'ports'> & { readonly clusterName: string };
   readonly clientDir: string;
   readonly manifests: Manifests;
+  readonly isRun: boolean;
+  readonly attached: Attachment | undefined;
+}
+
+const addressOf = (host: string, port: number) => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+
+/** For a program that starts `usher dev`. What is off is null. */
+export function devJson({
+  settings,
+  host,
+  server: { ports, clusterName },
+  clientDir,
+  attached,
+  manifests,
+}: Banner): string {
+  const at = (port: number | undefined, prefix = '', suffix = '') =>
+    port === undefined ? null : prefix + addressOf(host, port) + suffix;
+  const file = (name: string) => path.join(clientDir, name);
+  return JSON.stringify({
+    address: at(ports.grpc),
+    restUrl: at(ports.http, settings.DISABLE_TLS ? 'http://' : 'https://'),
+    metricsUrl: at(ports.metrics, 'http://', '/metrics'),
+    cluster: clusterName,
+    tls: settings.DISABLE_TLS
+      ? null
+      : { dir: clientDir, ca: file('ca.crt'), cert: file('tls.crt'), key: file('tls.key') },
+    sdk: attached ? { grpcPort: attached.grpcPort, httpPort: attached.httpPort } : null,
+    skipped: manifests.skipped,
+  });
+}
+
+function describeFleets({ manifests: { fleets, servers, nodes, skipped }, isRun, attached, host }: Banner): string[] {
+  const describeFleet = ({ template: { server }, replicas, scaling }: FleetManifest) => {
+    const why = scaling
+      ? ', by its FleetAutoscaler'
+      : replicas === 0
+        ? '; give it replicas, or pass its FleetAutoscaler too'
+        : '';
+    return `Fleet ${idOf(server)}: ${replicas} ${isRun ? 'starting' : 'Ready'}${why}`;
+  };
+  const describeAttachment = ({ server, grpcPort, httpPort }: Attachment) =>
+    `Start your game. It finds the SDK on ports ${grpcPort} and ${httpPort}, and becomes ${idOf(server)} at ${addressOf(server.address || host, server.ports[0]?.port ?? 0)}`;
+  return [
+    ...(attached && !isRun
+      ? []
+      : [...fleets.map(describeFleet), ...(servers.length > 0 ? [`GameServers: ${servers.length}`] : [])]),
+    ...(attached ? [describeAttachment(attached)] : []),
+    ...(nodes.length > 0 ? [`Nodes: ${nodes.length}`] : []),
+    ...skipped.map((document) => `Not used: ${document}`),
+  ].map((line) => printable(`  ${line}`));
 }
 
 /** What `usher dev` serves, and commands that call it. */
-export function devBanner({ settings, host, ports, clientDir, manifests }: Banner): string {
-  const { fleets, servers, skipped } = manifests;
-  const at = (port: number) => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+export function devBanner(banner: Banner): string {
+  const {
+    settings,
+    host,
+    server: { ports },
+    clientDir,
+    manifests: { fleets, servers },
+    attached,
+  } = banner;
+  const at = (port: number) => addressOf(host, port);
   const fleet = fleets.find(({ replicas }) => replicas > 0)?.template;
-  const namespace = (fleet ?? servers.find(({ server }) => server.state === 'Ready') ?? servers[0])?.server.namespace;
-  const fleetName = fleet?.server.labels.get(FLEET_LABEL);
+  const example =
+    attached?.server ??
+    (fleet ?? servers.find(({ server }) => server.state === 'Ready') ?? fleets[0]?.template ?? servers[0])?.server;
+  const namespace = example?.namespace;
+  const fleetName = example?.labels.get(FLEET_LABEL);
   const body = JSON.stringify({
     namespace: namespace ?? 'default',
     ...(fleetName && { gameServerSelectors: [{ matchLabels: { [FLEET_LABEL]: fleetName } }] }),
@@ -65,11 +127,7 @@ export function devBanner({ settings, host, ports, clientDir, manifests }: Banne
 
   return [
     `Usher is serving an in-memory fleet on ${[...new Set([ports.grpc, ports.http])].flatMap((port) => (port ? [at(port)] : [])).join(' and ')}.`,
-    ...fleets.map(
-      ({ template: { server }, replicas }) => `  Fleet ${server.namespace}/${server.name}: ${replicas} Ready`,
-    ),
-    ...(servers.length > 0 ? [`  GameServers: ${servers.length}`] : []),
-    ...(skipped.length > 0 ? [`  Not used: ${skipped.join(', ')}`] : []),
+    ...describeFleets(banner),
     ...(ports.metrics === undefined ? [] : [`  Metrics: http://${at(ports.metrics)}/metrics`]),
     '',
     'Allocate a server with any of these:',

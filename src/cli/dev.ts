@@ -1,19 +1,22 @@
-import { randomBytes } from 'node:crypto';
 import path from 'node:path';
-import type { Command } from 'commander';
-import { messageOf } from '../allocation/errors.js';
-import { LOOPBACK_NAMES } from './certs.js';
-import { defaultDevCertsDir, ensureDevCertificates } from './dev-certificates.js';
+import { Option, type Command } from 'commander';
 import { addSettings, as, repeated } from './flags.js';
-import { API_SETTINGS, DEFAULT_PORT } from './server-settings.js';
-import { duration, integer, ipAddress, limit, port, type Kind } from './settings.js';
-import { stopOnSignal } from './signals.js';
+import { API_SETTINGS } from './server-settings.js';
+import { duration, integer, ipAddress, limit, logLevel, port, type Kind, type SettingsOf } from './settings.js';
+import { NAME } from './version.js';
+
+const fixedPort = integer(1, 65535, 'port');
 
 const DEV_SETTINGS = {
   ...API_SETTINGS,
   BIND_ADDRESS: { kind: ipAddress, default: '127.0.0.1', help: 'the address to listen on' },
   METRICS_PORT: { ...API_SETTINGS.METRICS_PORT, default: '0', help: 'port of /metrics, /live and /ready; 0 for any' },
+  LOG_LEVEL: { kind: logLevel, help: 'of the JSON log (default: info, or error beside games)' },
+  AGONES_SDK_GRPC_PORT: { kind: fixedPort, default: '9357', help: 'where --attach serves the SDK' },
+  AGONES_SDK_HTTP_PORT: { kind: fixedPort, default: '9358', help: 'the same, for REST' },
 };
+
+export type DevSettings = SettingsOf<typeof DEV_SETTINGS>;
 
 const durationOrOff: Kind<number> = {
   ...duration,
@@ -21,79 +24,66 @@ const durationOrOff: Kind<number> = {
   parse: (text) => (text === 'off' ? Infinity : duration.parse(text)),
 };
 
-interface Flags {
-  readonly fleet?: string[];
-  readonly servers: number;
+export interface DevFlags {
+  readonly fleet?: string[] | undefined;
+  readonly servers?: number;
+  readonly run?: string;
+  readonly attach?: number | true;
+  readonly maxGames: number;
   readonly refill?: number;
   readonly matchLength?: number;
   readonly port?: number;
   readonly certsDir?: string;
+  readonly json?: boolean;
 }
 
 /** `npm run dev` starts in the project's root, and says in INIT_CWD where it was typed. */
-const asTyped = (file: string): string =>
-  file !== '-' && process.env.npm_lifecycle_event === 'dev' ? path.resolve(process.env.INIT_CWD ?? '', file) : file;
+const typedIn = (): string | undefined =>
+  process.env.npm_lifecycle_event === 'dev' && process.env.npm_package_name === NAME ? process.env.INIT_CWD : undefined;
 
 export function devCommand(command: Command): void {
   command
-    .description('Run the allocator on an in-memory fleet, with no cluster')
-    .option('--fleet <file>', 'Fleet or GameServer manifests, in YAML or JSON (repeatable)', repeated)
+    .description('Run the allocator on an in-memory fleet, with no cluster, and optionally your game beside it')
+    .option(
+      '--fleet <file>',
+      'Fleet, FleetAutoscaler, GameServer and Node manifests, in YAML or JSON (repeatable)',
+      repeated,
+    )
+    .option('--run <command>', 'start this game for each server; it gets PORT, and the ports of the Agones SDK')
+    .addOption(
+      new Option(
+        '--attach [port]',
+        "serve a game that you start yourself, and that listens on this port (default: the Fleet's containerPort)",
+      ).argParser(as(fixedPort)),
+    )
+    .option('--max-games <count>', 'the most processes of --run at once', as(integer(1, 1000)), 20)
     .option(
       '--servers <count>',
-      'size of the built-in fleet, or of a Fleet without replicas',
+      'size of the built-in fleet, or of a Fleet without replicas (default: 10, or 2 with --run)',
       as(integer(0, 1_000_000)),
-      10,
     )
     .option(
       '--refill <duration>',
       'how soon a Fleet replaces a taken server, or "off" (default: 1s)',
       as(durationOrOff),
     )
-    .option('--match-length <duration>', 'when an Allocated server shuts down; 0 for never (default: 10m)', as(limit))
+    .option(
+      '--match-length <duration>',
+      'when an Allocated server shuts down; 0 for never (default: 10m, or never beside games)',
+      as(limit),
+    )
     .option('--port <port>', 'one port for gRPC and REST; 0 for any', as(port))
-    .option('--certs-dir <dir>', 'where its certificates are kept (default: ~/.local/state/usher/dev)');
+    .option('--certs-dir <dir>', 'where its certificates are kept (default: ~/.local/state/usher/dev)')
+    .option('--json', 'print one line with the addresses and certificate paths, and all else to standard error');
   const readSettings = addSettings(command, DEV_SETTINGS);
 
-  command.action(async (flags: Flags) => {
+  command.action(async (flags: DevFlags) => {
+    if (flags.run?.trim() === '') throw new Error('--run needs a command');
     const shared = flags.port !== undefined && { GRPC_PORT: flags.port, HTTP_PORT: flags.port };
-    const given = { ...readSettings(), ...shared };
-    const { builtInManifests, loadManifests } = await import('../memory/manifests.js');
-    const { MemoryCluster } = await import('../memory/memory-cluster.js');
-    const { MemoryStore } = await import('../memory/memory-store.js');
-    const { FleetKeeper } = await import('../memory/fleet-keeper.js');
-    const { createLog } = await import('../telemetry/log.js');
-    const { devBanner } = await import('./dev-banner.js');
-    const { startServer } = await import('./start-server.js');
-
-    const manifests = flags.fleet
-      ? loadManifests(flags.fleet.map(asTyped), flags.servers)
-      : builtInManifests(flags.servers);
-    const cluster = new MemoryCluster();
-    new FleetKeeper(cluster, { refillMs: flags.refill ?? 1000, matchMs: flags.matchLength ?? 600_000 }).start(
-      manifests,
-    );
-
-    const host = ['0.0.0.0', '::'].includes(given.BIND_ADDRESS) ? '127.0.0.1' : given.BIND_ADDRESS;
-    const names = [...new Set([...LOOPBACK_NAMES, host])];
-    const { clientDir, ...dirs } = await ensureDevCertificates(flags.certsDir ?? defaultDevCertsDir(), names);
-    const settings = { ...given, ...dirs };
-    const log = createLog(settings.LOG_LEVEL);
-    const multiCluster = '"usher dev" has no allocation policies';
-    const server = await startServer({
-      settings,
-      // Each run has servers and keys of its own.
-      clusterName: settings.CLUSTER_NAME ?? `dev-${randomBytes(3).toString('hex')}`,
-      store: new MemoryStore(cluster),
-      namespaces: [],
-      multiCluster,
-      log,
-    }).catch((error: unknown) => {
-      const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
-      throw isPortTaken
-        ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
-        : error;
-    });
-    stopOnSignal(() => server.stop());
-    console.log(devBanner({ settings, host, ports: server.ports, clientDir, manifests }));
+    const settings = { ...readSettings(), ...shared };
+    const cwd = typedIn();
+    const fleet = flags.fleet?.map((file) => (file === '-' || cwd === undefined ? file : path.resolve(cwd, file)));
+    const { startDev } = await import('./start-dev.js');
+    await startDev({ ...flags, fleet }, settings, cwd ?? process.cwd());
   });
 }

@@ -108,9 +108,10 @@ export const flagOf = (name: string): string => `--${name.toLowerCase().replaceA
 export function readSettings<Table extends SettingsTable>(
   table: Table,
   flagFor: (name: string) => string | undefined,
+  environment = process.env,
 ): SettingsOf<Table> {
   const values = Object.entries(table).map(([name, setting]) => {
-    const given = [flagFor(name), process.env[name], setting.default].map((each) => each?.trim()).find(Boolean);
+    const given = [flagFor(name), environment[name], setting.default].map((each) => each?.trim()).find(Boolean);
     const value = given === undefined ? undefined : setting.kind.parse(given);
     if (given !== undefined && value === undefined) {
       throw new Error(`${name} (${flagOf(name)}) must be ${setting.kind.hint}, not ${quote(given)}`);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent } from '../agent/agent.js';
 import { Sdk } from '../agent/sdk.js';
-import { isEndlessSdkPath, serveSdkGrpc } from '../agent/sdk-grpc.js';
+import { isEndlessSdkPath, SDK_LIMITS, serveSdkGrpc } from '../agent/sdk-grpc.js';
 import { SdkRest } from '../agent/sdk-rest.js';
 import { agentTelemetry } from '../telemetry/agent-telemetry.js';
 import { createLog } from '../telemetry/log.js';
@@ -15,9 +15,6 @@ import { connectCluster } from './connect-cluster.js';
 import type { AGENT_SETTINGS } from './sdk-settings.js';
 import type { SettingsOf } from './settings.js';
 import { VERSION } from './version.js';
-
-// A game keeps its connection for as long as it lives.
-const LIMITS = { requestTimeoutMs: 10_000, idleTimeoutMs: Infinity, maxAgeMs: Infinity, graceMs: 10_000 };
 
 /** Wires the agent to its ports. Resolves to a function that stops it. */
 export async function startAgent(
@@ -63,7 +60,7 @@ export async function startAgent(
     [settings.HTTP_PORT, 'HTTP_PORT'],
     [settings.GRPC_PORT, 'GRPC_PORT'],
   ])) {
-    const listener = new Listener({ limits: LIMITS, grpc, rest, upgrade, admit, isEndless: isEndlessSdkPath });
+    const listener = new Listener({ limits: SDK_LIMITS, grpc, rest, upgrade, admit, isEndless: isEndlessSdkPath });
     listeners.push(listener);
     await listener.listen({ setting, host, port });
   }
@@ -73,7 +70,7 @@ export async function startAgent(
   return async () => {
     isListening = false;
     const drained = Promise.all(listeners.map((listener) => listener.drain()));
-    await Promise.race([Promise.all([drained, agent.finish()]), sleep(LIMITS.graceMs)]);
+    await Promise.race([Promise.all([drained, agent.finish()]), sleep(SDK_LIMITS.graceMs)]);
     for (const part of [probes, ...listeners, agent]) part.close();
   };
 }

@@ -18,6 +18,7 @@ export interface AllocatorParts {
   /** Or why there is no multi-cluster allocation here. */
   readonly multiCluster: (Pick<DirectorySetup, 'api' | 'dnsServers'> & { readonly timeouts: RemoteTimeouts }) | string;
   readonly log: Log;
+  readonly hearingMs?: number;
 }
 
 function writeLimits({
@@ -31,7 +32,7 @@ function writeLimits({
 
 /** This cluster's allocator, inside the one that can reach other clusters. */
 export function startAllocator(
-  { settings, store, namespaces, multiCluster, log }: AllocatorParts,
+  { settings, store, namespaces, multiCluster, log, hearingMs }: AllocatorParts,
   metrics: Metrics,
   report: Report,
 ) {
@@ -42,6 +43,7 @@ export function startAllocator(
     limits: writeLimits(settings),
     report,
     random: Math.random,
+    hearingMs,
   }).start();
 
   const peers = () => directory?.statuses() ?? [];

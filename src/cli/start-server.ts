@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CLUSTER_HEADER } from '#client/call-options';
-import { Api } from '../server/api.js';
+import { Api, type Calls } from '../server/api.js';
 import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
 import { restApi } from '../server/rest-api.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
@@ -23,6 +23,8 @@ const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 export interface ServerParts extends AllocatorParts {
   readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
   readonly clusterName: string;
+  /** Puts other handlers in the place of the API's. */
+  readonly intercept?: (calls: Calls) => Calls;
 }
 
 export interface RunningServer {
@@ -48,7 +50,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
 
   const running = startAllocator(parts, metrics, report);
-  const api = new Api({ ...running, mayUse, record });
+  const calls = new Api({ ...running, mayUse, record });
+  const api = parts.intercept?.(calls) ?? calls;
 
   let isStopping = false;
   let hasBeenReady = false;
@@ -113,6 +116,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   if (settings.METRICS_PORT >= 0) {
     ports.metrics = await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
   }
+
+  updateHealth();
 
   async function stop(): Promise<void> {
     isStopping = true;

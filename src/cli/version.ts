@@ -2,4 +2,4 @@ import { readFileSync } from 'node:fs';
 
 const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
 
-export const VERSION = (JSON.parse(manifest) as { version: string }).version;
+export const { name: NAME, version: VERSION } = JSON.parse(manifest) as { name: string; version: string };

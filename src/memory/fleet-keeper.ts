@@ -1,116 +1,165 @@
 import { randomUUID } from 'node:crypto';
 import { FLEET_LABEL, idOf, type GameServer } from '../allocation/game-server.js';
-import { fingerprint } from '../allocation/request.js';
-import type { Manifests, Template } from './manifests.js';
+import type { FleetManifest, Manifests } from './manifests.js';
 import type { Happening, MemoryCluster } from './memory-cluster.js';
+import { Placement } from './placement.js';
+import type { Template } from './template.js';
 
-const SERVERS_PER_NODE = 50;
-const ADDRESS = '127.0.0.1';
-const FIRST_PORT = 7000;
-const PORT_COUNT = 50_000;
+/** The state of a server whose game is yet to be started. */
+export const UNSTARTED = 'Creating';
 
-interface Fleet {
-  readonly template: Template;
-  readonly replicas: number;
-  readonly ready: Set<string>;
-  isRefilling: boolean;
+interface Fleet extends FleetManifest {
+  /** Its servers that are Ready, or on their way there. */
+  readonly spares: Set<string>;
+  readonly allocated: Map<string, GameServer>;
+  /** Set for one that only stands in for a lone GameServer, whose successors have the same name. */
+  readonly isLone: boolean;
+  isResizing: boolean;
 }
 
-export interface KeeperTimes {
+interface Kept {
+  readonly template: Template;
+  readonly fleet: Fleet | undefined;
+  /** Its Fleet made it, and so may remove it as surplus. */
+  readonly isMade: boolean;
+  timer?: NodeJS.Timeout | undefined;
+}
+
+export interface KeeperSetup {
   /** Infinity for never. */
   readonly refillMs: number;
   readonly matchMs: number;
+  /** New servers wait for a real game, and are not Ready by themselves. */
+  readonly hasGames?: boolean;
 }
 
-/** Plays the Agones controller, a buffer autoscaler and the games: it keeps each Fleet's servers Ready, and ends matches. */
+const hasEnded = ({ state }: GameServer) => state === 'Shutdown' || state === 'Unhealthy';
+
+/** Plays the Agones controller and its autoscalers: it keeps each Fleet at its size, and removes servers that have ended. */
 export class FleetKeeper {
-  private readonly fleets = new Map<string, Fleet>();
-  private readonly owners = new Map<string, Fleet>();
-  private readonly matches = new Map<string, NodeJS.Timeout>();
-  /** The node being filled, for each node selector. */
-  private readonly openNodes = new Map<string, { name: string; servers: number }>();
+  readonly placement: Placement;
+  private readonly kept = new Map<string, Kept>();
   private created = 0;
-  private ports = 0;
+  private isStopped = false;
 
   constructor(
     private readonly cluster: MemoryCluster,
-    private readonly times: KeeperTimes,
-  ) {}
+    private readonly setup: KeeperSetup,
+  ) {
+    this.placement = new Placement(cluster);
+    cluster.servers.listeners.add(this.follow);
+  }
 
-  start({ fleets, servers }: Manifests): void {
-    for (const fleet of fleets)
-      this.fleets.set(idOf(fleet.template.server), { ...fleet, ready: new Set(), isRefilling: false });
-    this.cluster.servers.listeners.add(this.follow);
-    for (const template of servers) {
+  start({ fleets, servers, nodes }: Manifests): void {
+    for (const node of nodes) this.placement.setNode(node);
+    const open = (manifest: FleetManifest, isLone = false): Fleet => ({
+      ...manifest,
+      spares: new Set(),
+      allocated: new Map(),
+      isLone,
+      isResizing: true,
+    });
+    const byId = new Map(fleets.map((fleet) => [idOf(fleet.template.server), open(fleet)]));
+    // Servers that name their node go first, so that no other takes their ports there.
+    for (const template of servers.toSorted((a, b) => Number(!a.server.nodeName) - Number(!b.server.nodeName))) {
       const { namespace, labels } = template.server;
-      this.create(template, this.fleets.get(idOf({ namespace, name: labels.get(FLEET_LABEL) ?? '' })));
+      const fleet = byId.get(idOf({ namespace, name: labels.get(FLEET_LABEL) ?? '' }));
+      if (fleet || !this.isRun(template)) this.create(template, fleet);
+      else this.resize(open({ template, replicas: 1, scaling: ({ length }) => 1 - length }, true));
     }
-    for (const fleet of this.fleets.values()) this.refill(fleet);
+    for (const fleet of byId.values()) this.resize(fleet);
+  }
+
+  /** One server outside any Fleet, in the state that its template has. */
+  add(template: Template): GameServer {
+    return this.put({ template, fleet: undefined, isMade: true });
+  }
+
+  templateOf(id: string): Template | undefined {
+    return this.kept.get(id)?.template;
+  }
+
+  /** The same for a server and its successors. */
+  originOf(id: string): string {
+    const { fleet, template } = this.kept.get(id) ?? {};
+    return (fleet?.template ?? template)?.server.name ?? id;
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.cluster.servers.listeners.delete(this.follow);
+    for (const { timer } of this.kept.values()) clearTimeout(timer);
+  }
+
+  private isRun({ isOutside }: Template): boolean {
+    return this.setup.hasGames === true && !isOutside;
   }
 
   private readonly follow = ({ type, item }: Happening<GameServer>): void => {
     const id = idOf(item);
-    const fleet = this.owners.get(id);
-    if (!fleet) return;
-    const state = type === 'deleted' || item.deleting ? 'gone' : item.state;
-    if (state === 'Ready') fleet.ready.add(id);
-    else if (fleet.ready.delete(id) && !fleet.isRefilling) {
-      fleet.isRefilling = true;
-      this.later(this.times.refillMs, this.refill.bind(this, fleet));
+    const kept = this.kept.get(id);
+    if (!kept) return;
+    const { fleet, isMade, template } = kept;
+    const isLive = type === 'changed' && !item.deleting && !hasEnded(item);
+    if (fleet) {
+      const isSpare = isLive && (this.isRun(template) ? item.state !== 'Allocated' : item.state === 'Ready');
+      const hasChanged = isSpare !== fleet.spares.has(id);
+      fleet.spares[isSpare ? 'add' : 'delete'](id);
+      if (isLive && item.state === 'Allocated') fleet.allocated.set(id, item);
+      else fleet.allocated.delete(id);
+      if ((hasChanged || fleet.scaling) && !fleet.isResizing) {
+        fleet.isResizing = true;
+        this.later(this.setup.refillMs, this.resize.bind(this, fleet));
+      }
     }
 
     // Each allocation starts the match's clock again.
-    clearTimeout(this.matches.get(id));
-    this.matches.delete(id);
-    const lifeMs = state === 'Allocated' ? this.times.matchMs : state === 'Shutdown' ? 0 : Infinity;
-    const timer = this.later(lifeMs, this.cluster.delete.bind(this.cluster, id));
-    if (timer) this.matches.set(id, timer);
-    if (type === 'deleted') this.owners.delete(id);
+    clearTimeout(kept.timer);
+    if (type === 'deleted') {
+      this.kept.delete(id);
+      this.placement.remove(id);
+    } else if ((fleet ?? isMade) && !item.deleting) {
+      const lifeMs = hasEnded(item) ? 0 : item.state === 'Allocated' ? this.setup.matchMs : Infinity;
+      kept.timer = this.later(lifeMs, this.cluster.delete.bind(this.cluster, id));
+    }
   };
 
-  private refill(fleet: Fleet): void {
-    fleet.isRefilling = false;
-    const { server, nodeSelector } = fleet.template;
-    while (fleet.ready.size < fleet.replicas) {
-      const name = `${server.name}-${String(++this.created).padStart(5, '0')}`;
-      if (!this.cluster.servers.items.has(idOf({ ...server, name })))
-        this.create({ server: { ...server, name }, nodeSelector }, fleet);
+  private resize(fleet: Fleet): void {
+    const { template, spares, allocated, scaling, replicas, isLone } = fleet;
+    const wanted = scaling?.([...allocated.values()]) ?? replicas;
+    while (spares.size < wanted) {
+      const name = isLone ? template.server.name : `${template.server.name}-${String(++this.created).padStart(5, '0')}`;
+      const server = { ...template.server, name };
+      if (isLone) this.cluster.delete(idOf(server));
+      if (!this.cluster.servers.items.has(idOf(server))) this.create({ ...template, server }, fleet, true);
     }
+    if (spares.size > wanted) this.removeSurplus(fleet, wanted);
+    fleet.isResizing = false;
   }
 
-  private create(template: Template, fleet: Fleet | undefined): void {
-    const { server } = template;
-    if (fleet) this.owners.set(idOf(server), fleet);
-    const address = server.address || ADDRESS;
-    this.cluster.put({
-      ...server,
-      uid: randomUUID(),
-      nodeName: this.nodeFor(template),
-      address,
-      addresses: server.addresses.length > 0 ? server.addresses : [{ type: 'InternalIP', address }],
-      ports: server.ports.map(({ name, port }) => ({ name, port: port || FIRST_PORT + (this.ports++ % PORT_COUNT) })),
-    });
+  /** Servers that are not Ready yet go first, and then the newest. */
+  private removeSurplus({ spares }: Fleet, wanted: number): void {
+    const stateOf = (id: string) => this.cluster.servers.items.get(id)?.state;
+    const removable = [...spares].reverse().filter((id) => this.kept.get(id)?.isMade && stateOf(id) !== 'Reserved');
+    removable.sort((a, b) => Number(stateOf(a) === 'Ready') - Number(stateOf(b) === 'Ready'));
+    for (const id of removable.slice(0, spares.size - wanted)) this.cluster.delete(id);
   }
 
-  private nodeFor({ server, nodeSelector }: Template): string {
-    let name = server.nodeName;
-    if (!name) {
-      const key = fingerprint(nodeSelector);
-      let node = this.openNodes.get(key);
-      if (!node || node.servers >= SERVERS_PER_NODE) {
-        this.openNodes.set(key, (node = { name: `node-${this.cluster.nodes.items.size + 1}`, servers: 0 }));
-      }
-      node.servers++;
-      name = node.name;
-    }
-    if (!this.cluster.nodes.items.has(name)) {
-      const labels = new Map([['kubernetes.io/os', 'linux'], ['kubernetes.io/hostname', name], ...nodeSelector]);
-      this.cluster.putNode({ name, labels, ready: true, cordoned: false });
-    }
-    return name;
+  private create(template: Template, fleet: Fleet | undefined, isMade = false): void {
+    const server = this.isRun(template) ? { ...template.server, state: UNSTARTED, deleting: false } : template.server;
+    this.put({ template: { ...template, server }, fleet, isMade });
+  }
+
+  private put(kept: Kept): GameServer {
+    const server = { ...this.placement.place(kept.template), uid: randomUUID() };
+    this.kept.set(idOf(server), kept);
+    return this.cluster.put(server);
   }
 
   private later(ms: number, action: () => void): NodeJS.Timeout | undefined {
-    return ms === Infinity ? undefined : setTimeout(action, ms).unref();
+    const act = () => {
+      if (!this.isStopped) action();
+    };
+    return ms === Infinity ? undefined : setTimeout(act, ms).unref();
   }
 }

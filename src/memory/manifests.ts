@@ -1,175 +1,141 @@
-import { quote } from '../allocation/errors.js';
-import {
-  FLEET_LABEL,
-  idOf,
-  MAX_LIST_CAPACITY,
-  RESERVED_PREFIX,
-  type Counter,
-  type GameServer,
-  type List,
-  type StringMap,
-} from '../allocation/game-server.js';
-import { isSubdomain } from '../allocation/labels.js';
+import { FLEET_LABEL, idOf, type Address, type ClusterNode } from '../allocation/game-server.js';
 import { readDocuments } from '../input/documents.js';
 import { Field } from '../input/field.js';
-import { readLabels, readNamespace } from '../input/read-request.js';
+import { readLabels } from '../input/read-request.js';
+import { MAX_REPLICAS, readPolicy, type Policy, type Scaling } from './autoscaling.js';
+import { namespaceIn, readAddresses, readName, readTemplate, type Template } from './template.js';
 
-const DEFAULT_CAPACITY = 1000n;
-const MAX_REPLICAS = 1_000_000;
-const STATES = [
-  'Ready',
-  'Allocated',
-  'Reserved',
-  'PortAllocation',
-  'Creating',
-  'Starting',
-  'Scheduled',
-  'RequestReady',
-  'Shutdown',
-  'Error',
-  'Unhealthy',
-] as const;
 const FLEET_FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
-const SPEC_FIELDS = [
-  'ports',
-  'counters',
-  'lists',
-  'container',
-  'health',
-  'scheduling',
-  'sdkServer',
-  'players',
-  'eviction',
-  'immutableReplicas',
-  'template',
-];
 
-/** A server that may still lack a node, an address and port numbers. */
-export interface Template {
-  readonly server: GameServer;
-  /** The labels that its Node must have. */
-  readonly nodeSelector: StringMap;
+export interface FleetManifest {
+  readonly template: Template;
+  /** How many Ready servers it starts with. */
+  readonly replicas: number;
+  /** Without one, it keeps `replicas` spare. */
+  readonly scaling?: Scaling;
+}
+
+export interface NodeManifest extends ClusterNode {
+  readonly addresses: readonly Address[];
+  /** The keys of those that keep Pods away. */
+  readonly taints: readonly string[];
 }
 
 export interface Manifests {
-  readonly fleets: { readonly template: Template; readonly replicas: number }[];
+  readonly fleets: FleetManifest[];
   readonly servers: Template[];
-  /** Objects of other kinds. */
+  readonly nodes: NodeManifest[];
+  /** Each document that has no effect, with the reason if that is not just its kind. */
   readonly skipped: string[];
 }
 
-function readCounter(field: Field): Counter {
-  const count = field.only(['count', 'capacity']).get('count').natural();
-  const capacity = field.get('capacity').isAbsent ? DEFAULT_CAPACITY : field.get('capacity').natural();
-  if (count > capacity) throw field.get('count').invalid(`${count} is above the capacity, ${capacity}`);
-  return { count, capacity };
+interface Documents extends Manifests {
+  readonly autoscalers: { readonly label: string; readonly fleetId: string; readonly policy: Policy }[];
 }
 
-function readList(field: Field): List {
-  const limit = field.only(['values', 'capacity']).get('capacity');
-  const capacity = limit.isAbsent ? MAX_LIST_CAPACITY : Number(limit.natural());
-  if (capacity > MAX_LIST_CAPACITY) throw limit.invalid(`must be at most ${MAX_LIST_CAPACITY}`);
-  return { capacity, values: [...new Set(field.get('values').strings())] };
-}
-
-function readName(metadata: Field): string {
-  const prefix = metadata.get('generateName').string();
-  const name = metadata.get('name').string() || (prefix && prefix + Math.random().toString(36).slice(2, 7));
-  if (!isSubdomain(name))
-    throw metadata.get('name').invalid(name ? `${quote(name)} is not a valid name` : 'is required');
-  return name;
-}
-
-/** `identity` gives the name and namespace; `body` is a GameServer, or a Fleet's template. */
-function readTemplate(identity: Field, body: Field): Template {
-  const metadata = body.get('metadata');
-  const spec = body.get('spec').only(SPEC_FIELDS);
-  const status = body.get('status');
-  const current = (name: string) => (status.get(name).isAbsent ? spec : status).get(name);
-  const annotations = metadata.get('annotations').map((value) => value.string());
-  const declaredPort = (port: Field) =>
-    port.get(port.get('portPolicy').value === 'None' ? 'containerPort' : 'hostPort');
-  const numberOf = (port: Field) =>
-    Number((status.get('ports').isAbsent ? declaredPort(port) : port.get('port')).natural());
-  const ports = current('ports').list();
-  return {
-    nodeSelector: readLabels(spec.get('template').get('spec').get('nodeSelector')),
-    server: {
-      namespace: identity.get('namespace').isAbsent ? 'default' : readNamespace(identity.get('namespace')),
-      name: readName(identity),
-      uid: '',
-      version: '',
-      state: status.get('state').value === '' ? 'Ready' : status.get('state').enum(STATES),
-      stateSetElsewhere: true,
-      deleting: !metadata.get('deletionTimestamp').isAbsent,
-      labels: readLabels(metadata.get('labels')),
-      annotations: new Map([...annotations].filter(([key]) => !key.startsWith(RESERVED_PREFIX))),
-      nodeName: status.get('nodeName').string(),
-      address: status.get('address').string(),
-      addresses: status
-        .get('addresses')
-        .list()
-        .map((each) => ({ type: each.get('type').string(), address: each.get('address').string() })),
-      declaresPorts: ports.length > 0,
-      ports: ports.map((each) => ({ name: each.get('name').string(), port: numberOf(each) })),
-      counters: current('counters').map(readCounter),
-      lists: current('lists').map(readList),
-      ledger: undefined,
-    },
-  };
-}
-
-function readFleet(fleet: Field, defaultReplicas: number): Manifests['fleets'][number] {
+function readFleet(fleet: Field, defaultReplicas: number): FleetManifest {
   const spec = fleet.get('spec').only(FLEET_FIELDS);
   if (spec.get('template').isAbsent) throw spec.get('template').invalid('is required');
   const replicas = spec.get('replicas').isAbsent ? defaultReplicas : Number(spec.get('replicas').natural());
   if (replicas > MAX_REPLICAS) throw spec.get('replicas').invalid(`must be at most ${MAX_REPLICAS}`);
-  const { server, nodeSelector } = readTemplate(fleet.get('metadata'), spec.get('template').only(['metadata', 'spec']));
-  const labels = new Map(server.labels).set(FLEET_LABEL, server.name);
-  return { template: { server: { ...server, labels }, nodeSelector }, replicas };
+  const template = readTemplate(fleet.get('metadata'), spec.get('template').only(['metadata', 'spec']));
+  const { server } = template;
+  return {
+    template: { ...template, server: { ...server, labels: new Map(server.labels).set(FLEET_LABEL, server.name) } },
+    replicas,
+  };
 }
 
-function collect(field: Field, into: Manifests, defaultReplicas: number, impliedKind = ''): void {
+export function readNode(node: Field): NodeManifest {
+  const [metadata, spec, status] = [node.get('metadata'), node.get('spec'), node.get('status')];
+  const readiness = status
+    .get('conditions')
+    .list()
+    .find((each) => each.get('type').value === 'Ready');
+  const taints = spec
+    .get('taints')
+    .list()
+    .filter((each) => each.get('effect').value !== 'PreferNoSchedule');
+  return {
+    name: readName(metadata),
+    labels: readLabels(metadata.get('labels')),
+    // Without quotes, YAML makes a boolean of True.
+    ready: [undefined, 'True', true].some((each) => each === readiness?.get('status').value),
+    cordoned: spec.get('unschedulable').boolean(),
+    addresses: readAddresses(status),
+    taints: taints.map((each) => each.get('key').string()),
+  };
+}
+
+function collect(field: Field, into: Documents, defaultReplicas: number, impliedKind = ''): void {
   const isArray = Array.isArray(field.value);
   const kind = isArray ? 'List' : field.get('kind').string() || impliedKind;
+  const label = () => `${kind} ${field.get('metadata').get('name').string()}`.trim();
   if (kind.endsWith('List')) {
     for (const item of (isArray ? field : field.get('items')).list())
       collect(item, into, defaultReplicas, kind.slice(0, -4));
   } else if (kind === 'Fleet') into.fleets.push(readFleet(field, defaultReplicas));
   else if (kind === 'GameServer') into.servers.push(readTemplate(field.get('metadata'), field));
-  else if (kind) into.skipped.push(`${kind} ${field.get('metadata').get('name').string()}`.trim());
-  else throw field.get('kind').invalid('is required: Fleet or GameServer');
+  else if (kind === 'Node') into.nodes.push(readNode(field));
+  else if (kind === 'FleetAutoscaler') {
+    const spec = field.get('spec');
+    const fleetId = idOf({ namespace: namespaceIn(field.get('metadata')), name: spec.get('fleetName').string() });
+    into.autoscalers.push({ label: label(), fleetId, policy: readPolicy(spec.get('policy')) });
+  } else if (kind) into.skipped.push(label());
+  else throw field.get('kind').invalid('is required, such as Fleet or GameServer');
 }
 
-export function readManifests(documents: readonly unknown[], defaultReplicas: number): Manifests {
-  const manifests: Manifests = { fleets: [], servers: [], skipped: [] };
-  for (const [index, document] of documents.entries()) {
-    collect(new Field(document, 'json', `document ${index + 1}`), manifests, defaultReplicas);
+function collectAll(documents: readonly unknown[], into: Documents, defaultReplicas: number): Documents {
+  for (const [index, document] of documents.entries())
+    collect(new Field(document, 'json', `document ${index + 1}`), into, defaultReplicas);
+  return into;
+}
+
+const noDocuments = (): Documents => ({ fleets: [], servers: [], nodes: [], skipped: [], autoscalers: [] });
+
+function withAutoscalers({ autoscalers, ...manifests }: Documents, defaultReplicas: number): Manifests {
+  const { fleets, skipped } = manifests;
+  const places = new Map(fleets.map(({ template }, index) => [idOf(template.server), index]));
+  for (const { label, fleetId, policy } of autoscalers) {
+    const index = places.get(fleetId) ?? -1;
+    const fleet = fleets[index];
+    if (!fleet || fleet.scaling) {
+      skipped.push(`${label} (${fleet ? `Fleet ${fleetId} has one already` : `there is no Fleet ${fleetId}`})`);
+      continue;
+    }
+    const scaling = policy(fleet.template.server);
+    if (typeof scaling === 'string') {
+      skipped.push(`${label} (${scaling})`);
+      // A Fleet that leaves its size to an autoscaler is not meant to stay empty.
+      fleets[index] = { ...fleet, replicas: fleet.replicas || defaultReplicas };
+    } else fleets[index] = { ...fleet, scaling, replicas: scaling([]) };
   }
   return manifests;
 }
 
+export const readManifests = (documents: readonly unknown[], defaultReplicas: number): Manifests =>
+  withAutoscalers(collectAll(documents, noDocuments(), defaultReplicas), defaultReplicas);
+
 export function loadManifests(files: readonly string[], defaultReplicas: number): Manifests {
-  const parts = files.map((file) => readDocuments(file, (documents) => readManifests(documents, defaultReplicas)));
-  const fleets = parts.flatMap((part) => part.fleets);
-  const servers = parts.flatMap((part) => part.servers);
-  const skipped = parts.flatMap((part) => part.skipped);
+  const all = noDocuments();
+  for (const file of files) readDocuments(file, (documents) => collectAll(documents, all, defaultReplicas));
+  const manifests = withAutoscalers(all, defaultReplicas);
+  const { fleets, servers, nodes, skipped } = manifests;
   if (fleets.length + servers.length === 0) {
     throw new Error(
       `${files.join(', ')}: no Fleet or GameServer found${skipped.length > 0 ? `, only ${skipped.join(', ')}` : ''}`,
     );
   }
-  for (const [kind, templates] of Object.entries({
-    Fleet: fleets.map(({ template }) => template),
-    GameServer: servers,
-  })) {
-    const seen = new Set<string>();
-    for (const id of templates.map(({ server }) => idOf(server))) {
-      if (seen.has(id)) throw new Error(`${files.join(', ')}: ${kind} ${id} is defined twice`);
-      seen.add(id);
-    }
+  const seen = new Set<string>();
+  for (const id of [
+    ...fleets.map(({ template }) => `Fleet ${idOf(template.server)}`),
+    ...servers.map(({ server }) => `GameServer ${idOf(server)}`),
+    ...nodes.map(({ name }) => `Node ${name}`),
+  ]) {
+    if (seen.has(id)) throw new Error(`${files.join(', ')}: ${id} is defined twice`);
+    seen.add(id);
   }
-  return { fleets, servers, skipped };
+  return manifests;
 }
 
 export function builtInManifests(replicas: number): Manifests {

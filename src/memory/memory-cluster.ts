@@ -1,7 +1,7 @@
 import { encodeDetails, withDetails } from '../allocation/details-format.js';
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
 import { decodeLedger, encodeLedger } from '../allocation/ledger-format.js';
-import type { WriteOutcome } from '../store/store.js';
+import type { ServerEvent, WriteOutcome } from '../store/store.js';
 
 export interface Happening<T> {
   readonly type: 'changed' | 'deleted';
@@ -24,6 +24,8 @@ export class Collection<T> {
 export class MemoryCluster {
   readonly servers = new Collection<GameServer>();
   readonly nodes = new Collection<ClusterNode>();
+  /** Told of each Event that an allocator records. */
+  readonly eventListeners = new Set<(server: GameServer, event: ServerEvent) => void>();
   private revision = 0;
 
   get version(): string {

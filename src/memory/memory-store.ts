@@ -1,5 +1,5 @@
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
-import type { ReadOutcome, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
+import type { ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { Collection, Happening, MemoryCluster } from './memory-cluster.js';
 
 /** The Store on a MemoryCluster. Like a real one, it never calls a watcher from inside a write. */
@@ -27,8 +27,8 @@ export class MemoryStore implements Store {
     return Promise.resolve(stored ? { kind: 'found', stored } : { kind: 'gone' });
   }
 
-  recordEvent(): void {
-    // Events are for kubectl, and there is none here.
+  recordEvent(server: GameServer, event: ServerEvent): void {
+    for (const listener of this.cluster.eventListeners) listener(server, event);
   }
 
   reconnect(): void {

@@ -8,7 +8,7 @@ import { tooLarge } from '../transport/http-exchange.js';
 import { Protos } from '../transport/protos.js';
 import { addReflection } from '../transport/reflection.js';
 import { codesFor } from '../transport/status.js';
-import type { Api, Calls, Handler } from './api.js';
+import type { Calls, Handler } from './api.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
 
 const ALLOCATION = 'allocation.AllocationService';
@@ -43,7 +43,7 @@ function statusOf(error: UsherError, code: number, protos: Protos): object {
 }
 
 /** Serves the API, health and reflection. Returns a function that sets the health status. */
-export function serveGrpc(router: GrpcRouter, api: Api, unallocatedStatus: number): (isServing: boolean) => void {
+export function serveGrpc(router: GrpcRouter, api: Calls, unallocatedStatus: number): (isServing: boolean) => void {
   const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
   const unary = (service: string, method: string, handler: Handler): handleUnaryCall<Buffer, object> => {
     const read = protos.requestReader(service, method);

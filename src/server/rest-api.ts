@@ -7,7 +7,7 @@ import { parseQuery } from '../input/query.js';
 import type { ByteBudget } from '../transport/exchange.js';
 import type { HttpExchange } from '../transport/http-exchange.js';
 import { codesFor } from '../transport/status.js';
-import type { Api, Handler } from './api.js';
+import type { Calls, Handler } from './api.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
 
 export interface RestSetup {
@@ -16,7 +16,10 @@ export interface RestSetup {
   readonly budget: ByteBudget;
 }
 
-export function restApi(api: Api, { dialect, unallocatedStatus, budget }: RestSetup): (exchange: HttpExchange) => void {
+export function restApi(
+  api: Calls,
+  { dialect, unallocatedStatus, budget }: RestSetup,
+): (exchange: HttpExchange) => void {
   const routes = new Map<string, { method: string; handler: Handler }>([
     ['/gameserverallocation', { method: 'POST', handler: api.Allocate }],
     ['/v1/dry-run', { method: 'POST', handler: api.DryRun }],

@@ -10,17 +10,16 @@ const MOST_WAITING_BYTES = 4 * 1024 * 1024;
 /** Lines within this time share one system call. */
 const FLUSH_MS = 20;
 
-/** JSON lines on standard output, with the field names that Agones uses. Logging never blocks, and never fails a call. */
-export function createLog(level: LogLevel): Log {
-  const { stdout } = process;
+/** JSON lines, with the field names that Agones uses. Logging never blocks, and never fails a call. */
+export function createLog(level: LogLevel, output: NodeJS.WriteStream = process.stdout): Log {
   let dropped = 0;
   let lines = '';
   const flush = () => {
-    stdout.write(printable(lines));
+    output.write(printable(lines));
     lines = '';
   };
   const write = (line: string) => {
-    if (stdout.writableLength + lines.length > MOST_WAITING_BYTES) dropped++;
+    if (output.writableLength + lines.length > MOST_WAITING_BYTES) dropped++;
     else {
       if (lines === '') setTimeout(flush, FLUSH_MS);
       lines += line;
@@ -37,8 +36,8 @@ export function createLog(level: LogLevel): Log {
     },
     { write },
   );
-  stdout.on('error', () => undefined);
-  stdout.on('drain', () => {
+  output.on('error', () => undefined);
+  output.on('drain', () => {
     if (dropped > 0) log.warn({ dropped }, 'dropped log lines, because standard output was full');
     dropped = 0;
   });

@@ -31,3 +31,5 @@ function grpcCodeFor(http: number): number {
 
 export const codesFor = (code: ErrorCode, unallocatedStatus = 429): StatusCodes =>
   code === 'NO_CAPACITY' ? { grpc: grpcCodeFor(unallocatedStatus), http: unallocatedStatus } : CODES[code];
+
+export const isErrorCode = (code: string): code is ErrorCode => code === 'NO_CAPACITY' || Object.hasOwn(CODES, code);

@@ -1,11 +1,14 @@
+import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { createInterface } from 'node:readline';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
 import { findTool } from '../../scripts/tools.js';
 import { serverObject } from '../support/fleet.js';
+import { send } from '../support/http.js';
 import { describeWith } from '../support/needs.js';
-import { ROOT, succeed, until, writeFiles } from '../support/processes.js';
+import { ROOT, succeed, until, USHER, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startDev, usher } from '../support/replica.js';
 
 const request = { namespace: 'default' };
@@ -67,6 +70,52 @@ describe('usher dev', () => {
       metadata: { labels: { 'agones.dev/fleet': 'arena' } },
       counters: { players: { count: 0n, capacity: 10n } },
     });
+  });
+
+  it("follows a Fleet's autoscaler, says what it did not use, and prints commands for that namespace", async () => {
+    const metadata = { name: 'caves', namespace: 'staging' };
+    const policy = { type: 'Buffer', buffer: { bufferSize: 2, maxReplicas: 6 } };
+    const cwd = writeFiles({
+      fleet: stringify({ kind: 'Fleet', metadata, spec: { replicas: 0, template: {} } }),
+      others: stringify([
+        { kind: 'FleetAutoscaler', metadata, spec: { fleetName: 'caves', policy } },
+        { kind: 'ConfigMap', metadata },
+      ]),
+      allocation: stringify({
+        kind: 'GameServerAllocation',
+        metadata,
+        spec: { metadata: { annotations: { level: 'quarry' } } },
+      }),
+    });
+    const [alone, scaled] = await Promise.all(
+      [['fleet'], ['fleet', 'others']].map((files) =>
+        startDev(
+          files.flatMap((file) => ['--fleet', file]),
+          {},
+          { cwd },
+        ),
+      ),
+    );
+    expect(alone.child.output()).toMatch(/0 Ready; give it replicas.*--namespace staging --fleet caves/s);
+    expect(scaled.child.output()).toMatch(/staging\/caves: 2 Ready.*Not used: ConfigMap caves.*--namespace staging/s);
+    const { stdout } = await usher(['allocate', '-a', scaled.address, '--file', 'allocation', '--json'], {
+      cwd,
+      env: { XDG_STATE_HOME: scaled.stateHome },
+    });
+    expect(JSON.parse(stdout).metadata.annotations.level).toBe('quarry');
+  });
+
+  it('with --json, prints one line that is all a client needs', async () => {
+    const child = spawn(process.execPath, [USHER, 'dev', '--json', '--port', '0'], {
+      env: { XDG_STATE_HOME: writeFiles({}), CLUSTER_NAME: 'eu' },
+    });
+    onTestFinished(() => child.kill());
+    const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+    const { restUrl, tls, cluster } = JSON.parse((await lines.next()).value);
+    const files = Object.fromEntries(['ca', 'cert', 'key'].map((name) => [name, fs.readFileSync(tls[name])]));
+    const { status, headers } = await send(`${restUrl}/gameserverallocation`, { ...files, body: request });
+    child.kill();
+    expect([status, headers['usher-cluster'], cluster, (await lines.next()).done]).toEqual([200, 'eu', 'eu', true]);
   });
 
   it('says what to do if its port is taken', async () => {

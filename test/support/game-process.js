@@ -1,9 +1,5 @@
-// A game on the unmodified Agones SDK, which its parent drives by message. The argument is a DNS server to use.
-import dns from 'node:dns';
+// A game on the unmodified Agones SDK, which its parent drives by message.
 import AgonesSDK from '@google-cloud/agones-sdk';
-
-// The SDK dials "localhost", for which gRPC also asks DNS for a TXT record.
-for (const resolver of [dns, dns.promises]) resolver.setServers([process.argv[2]]);
 
 const sdk = new AgonesSDK();
 let pinger;

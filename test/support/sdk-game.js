@@ -3,11 +3,19 @@ import { onTestFinished } from 'vitest';
 import { startDns } from './network.js';
 import { launch, until } from './processes.js';
 
+/** The variables that keep a game on the stock SDK, and its children, from asking any DNS server but the test's own. */
+export async function ownDnsVariables() {
+  const { address } = await startDns('localhost', ['127.0.0.1']);
+  return {
+    TEST_DNS_SERVER: address,
+    NODE_OPTIONS: `--require ${JSON.stringify(path.join(import.meta.dirname, 'own-dns.cjs'))}`,
+  };
+}
+
 /** Starts game-process.js. `call` resolves to the SDK's result, or to `{ code, message }`. */
-export async function startSdkGame(relay) {
-  const dns = await startDns('localhost', ['127.0.0.1']);
-  const options = { env: { AGONES_SDK_GRPC_PORT: relay.grpcPort }, ipc: true };
-  const child = launch(process.execPath, [path.join(import.meta.dirname, 'game-process.js'), dns.address], options);
+export async function startSdkGame({ grpcPort } = {}) {
+  const options = { env: { ...(await ownDnsVariables()), AGONES_SDK_GRPC_PORT: grpcPort }, ipc: true };
+  const child = launch(process.execPath, [path.join(import.meta.dirname, 'game-process.js')], options);
   onTestFinished(() => child.stop());
   const [seen, streamErrors, replies] = [[], [], []];
   child.on('message', ({ id, result, server, streamError }) => {

@@ -12,8 +12,6 @@ import type { ServerWatch } from '../server-watch.js';
 import type { Writes } from '../write/writes.js';
 import { Schedule } from './schedule.js';
 
-/** After any break, a game gets this long to make itself heard. */
-const HEARING_MS = 10_000;
 // The replica that made a grant acts first. The others follow within these spans, in case it has died.
 const OTHERS_LAPSE_AFTER_MS = [2000, 5000] as const;
 const OTHERS_CONFIRM_AFTER_MS = [1000, 2000] as const;
@@ -37,6 +35,7 @@ interface PendingGrantsParts {
   readonly store: Store;
   readonly report: Report;
   readonly replica: string;
+  readonly hearingMs: number;
   readonly random: () => number;
 }
 
@@ -181,7 +180,7 @@ export class PendingGrants {
   /** When the game will have had its chance, as things stand. */
   private heardAt({ watch, writableSince }: Task, { observed }: Entry): number {
     const nodeSince = this.nodesReadySince.get(observed.nodeName) ?? -Infinity;
-    return Math.max(watch.currentSince, nodeSince, writableSince) + HEARING_MS;
+    return Math.max(watch.currentSince, nodeSince, writableSince) + this.parts.hearingMs;
   }
 
   /** Whether the task is done. */

@@ -1,0 +1,60 @@
+import { messageOf } from '../allocation/errors.js';
+import { FleetKeeper } from '../memory/fleet-keeper.js';
+import { builtInManifests, loadManifests } from '../memory/manifests.js';
+import { MemoryCluster } from '../memory/memory-cluster.js';
+import { createLog } from '../telemetry/log.js';
+import { LOOPBACK_NAMES } from './certs.js';
+import type { DevFlags, DevSettings } from './dev.js';
+import { devBanner, devJson } from './dev-banner.js';
+import { defaultDevCertsDir, ensureDevCertificates } from './dev-certificates.js';
+import { DEFAULT_PORT } from './server-settings.js';
+import { stopOnSignal } from './signals.js';
+import { prepareGames } from './start-games.js';
+import { startInMemory } from './start-in-memory.js';
+
+/** Wires `usher dev`. Games run in `cwd`. */
+export async function startDev(flags: DevFlags, given: DevSettings, cwd: string): Promise<void> {
+  const hasGames = flags.run !== undefined || flags.attach !== undefined;
+  const size = flags.servers ?? (hasGames ? 2 : 10);
+  const manifests = flags.fleet ? loadManifests(flags.fleet, size) : builtInManifests(size);
+  const cluster = new MemoryCluster();
+  const keeper = new FleetKeeper(cluster, {
+    refillMs: flags.refill ?? 1000,
+    matchMs: flags.matchLength ?? (hasGames ? Infinity : 600_000),
+    hasGames,
+  });
+  if (!hasGames) keeper.start(manifests);
+
+  const host = ['0.0.0.0', '::'].includes(given.BIND_ADDRESS) ? '127.0.0.1' : given.BIND_ADDRESS;
+  const { clientDir, ...dirs } = await ensureDevCertificates(flags.certsDir ?? defaultDevCertsDir(), [
+    ...new Set([...LOOPBACK_NAMES, host]),
+  ]);
+  const settings = { ...given, ...dirs, LOG_LEVEL: given.LOG_LEVEL ?? (hasGames ? 'error' : 'info') };
+  const output = flags.json ? process.stderr : process.stdout;
+  const server = await startInMemory(cluster, { settings, log: createLog(settings.LOG_LEVEL, output) }).catch(
+    (error: unknown) => {
+      const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
+      throw isPortTaken
+        ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
+        : error;
+    },
+  );
+  const games = hasGames
+    ? await prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd })
+    : undefined;
+  stopOnSignal(async () => {
+    await Promise.all([games?.stop(), server.stop()]);
+  });
+
+  const banner = {
+    settings,
+    host,
+    server,
+    clientDir,
+    manifests,
+    isRun: flags.run !== undefined,
+    attached: games?.attached,
+  };
+  console.log(flags.json ? devJson(banner) : devBanner(banner));
+  games?.start();
+}

@@ -1,0 +1,23 @@
+import { randomBytes } from 'node:crypto';
+import type { MemoryCluster } from '../memory/memory-cluster.js';
+import { MemoryStore } from '../memory/memory-store.js';
+import { startServer, type RunningServer, type ServerParts } from './start-server.js';
+
+/** The allocator of `usher dev` and of the testing kit. */
+export async function startInMemory(
+  cluster: MemoryCluster,
+  parts: Pick<ServerParts, 'settings' | 'log' | 'intercept'>,
+): Promise<RunningServer & { readonly clusterName: string }> {
+  // Each run has servers and keys of its own.
+  const clusterName = parts.settings.CLUSTER_NAME ?? `dev-${randomBytes(3).toString('hex')}`;
+  const server = await startServer({
+    ...parts,
+    clusterName,
+    store: new MemoryStore(cluster),
+    namespaces: [],
+    multiCluster: 'an in-memory fleet has no allocation policies',
+    // No game can have called before this allocator was listening.
+    hearingMs: 0,
+  });
+  return { ...server, clusterName };
+}

@@ -1,0 +1,72 @@
+import type { Socket } from 'node:net';
+import { idOf } from '../allocation/game-server.js';
+import { end } from '../agent/lifecycle.js';
+import type { FleetKeeper } from '../memory/fleet-keeper.js';
+import type { MemoryCluster } from '../memory/memory-cluster.js';
+import type { Template } from '../memory/template.js';
+import { LocalGame } from './local-game.js';
+import type { Narrator } from './narrator.js';
+import type { PortOwner } from './sdk-ports.js';
+
+/** What the simplest Agones examples listen on. */
+const USUAL_PORT = 7654;
+
+/** The server that a game which was started by hand gets. `port` is where that game listens. */
+export function attachedTemplate(template: Template, address: string, port: number | undefined): Template {
+  const { server, isOutside, containerPorts } = template;
+  const portAt = (index: number, declared: number) =>
+    (isOutside ? declared : (containerPorts[index] ?? 0) || declared) || USUAL_PORT + index;
+  const declared = server.ports.length > 0 ? server.ports : [{ name: 'default', port: 0 }];
+  return {
+    ...template,
+    hostPorts: [],
+    server: {
+      ...server,
+      ...(!isOutside && { name: `${server.name}-attached`, address, addresses: [] }),
+      state: 'Scheduled',
+      deleting: false,
+      ports: declared.map((each, index) => ({
+        ...each,
+        port: (index === 0 ? port : undefined) ?? portAt(index, each.port),
+      })),
+    },
+  };
+}
+
+/**
+ * The game on the SDK's default ports. It gets a server with its first call, and a new one after that has ended. Its pings
+ * are not judged, because it may stand at a breakpoint.
+ */
+export class AttachedGame implements PortOwner {
+  private game: LocalGame | undefined;
+  private connections = 0;
+
+  constructor(
+    private readonly template: Template,
+    private readonly parts: {
+      readonly cluster: MemoryCluster;
+      readonly keeper: FleetKeeper;
+      readonly narrator: Narrator;
+    },
+  ) {}
+
+  gameFor(kind: 'call' | 'ping'): LocalGame {
+    const { cluster, keeper } = this.parts;
+    if (!this.game || (this.game.isOver && kind === 'call')) {
+      cluster.delete(idOf(this.template.server));
+      this.game = new LocalGame(cluster, keeper.add(this.template), this.template.health);
+    }
+    return this.game;
+  }
+
+  /** A game without streams has no lasting connection, so its end cannot be seen. */
+  connected(socket: Socket): void {
+    this.connections++;
+    socket.once('close', () => {
+      const { game } = this;
+      if (--this.connections > 0 || !game?.hasOpenedStream) return;
+      this.game = undefined;
+      if (!game.isOver) this.parts.narrator.because('its game has disconnected', () => game.apply(end('Unhealthy')));
+    });
+  }
+}

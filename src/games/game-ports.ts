@@ -1,0 +1,31 @@
+import { createSocket } from 'node:dgram';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+
+// Below the ports that the system hands to outgoing connections, which could take one before the game binds it.
+const FIRST_PORT = 20_000;
+const PORT_COUNT = 10_000;
+const MOST_TRIES = 200;
+
+async function isFree(port: number, address: string): Promise<boolean> {
+  const tcp = createServer().listen(port, address);
+  const udp = createSocket(address.includes(':') ? 'udp6' : 'udp4').bind(port, address);
+  const results = await Promise.allSettled([once(tcp, 'listening'), once(udp, 'listening')]);
+  await Promise.all([once(tcp.close(), 'close'), once(udp.close(), 'close')]);
+  return results.every(({ status }) => status === 'fulfilled');
+}
+
+/** Hands out ports that are free for both TCP and UDP. It starts anywhere, so that two runs seldom want the same. */
+export class GamePorts {
+  private turn = Math.floor(Math.random() * PORT_COUNT);
+
+  constructor(private readonly address: string) {}
+
+  async next(): Promise<number> {
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const port = FIRST_PORT + (this.turn++ % PORT_COUNT);
+      if (await isFree(port, this.address)) return port;
+    }
+    throw new Error(`no port is free on ${this.address}`);
+  }
+}
