@@ -1,14 +1,23 @@
-// Generates types from the protos, compiles the server and the client, bundles the relay, and builds the descriptors that gRPC reflection serves.
+// Generates types from the protos, compiles the server and the client, bundles the relay and the CommonJS entry points,
+// and builds the descriptors that gRPC reflection serves.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
-import { buildSync } from 'esbuild';
+import { build } from 'esbuild';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const require = createRequire(import.meta.url);
 const GENERATED = 'clients/typescript/src/generated';
-const BUNDLE = { bundle: true, platform: 'node', packages: 'external', logLevel: 'warning' };
+const CLIENT = 'clients/typescript/dist';
+// A real import() would start the ES module loader.
+const BUNDLE = {
+  bundle: true,
+  platform: 'node',
+  packages: 'external',
+  supported: { 'dynamic-import': false },
+  logLevel: 'warning',
+};
 
 function run(pkg, bin, ...args) {
   const manifest = require.resolve(`${pkg}/package.json`);
@@ -18,21 +27,29 @@ function run(pkg, bin, ...args) {
   execFileSync(command, [...first, ...args], { stdio: ['ignore', 2, 2] });
 }
 
-/** The client for `require`. Its declarations are the same files, in a folder that TypeScript takes for CommonJS. */
-function buildCommonJsClient() {
-  const dist = 'clients/typescript/dist';
-  buildSync({
-    ...BUNDLE,
-    entryPoints: [`${dist}/index.js`],
-    outfile: `${dist}/index.cjs`,
-    define: { 'import.meta.url': 'moduleUrl' },
-    banner: { js: "'use strict';\nconst moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
-  });
-  rmSync(`${dist}/commonjs`, { recursive: true, force: true });
-  for (const file of readdirSync(dist, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
-    cpSync(`${dist}/${file}`, `${dist}/commonjs/${file}`);
+/** Keeps each module's own address, by which it finds the protos, once it is part of `outfile`. */
+const moduleUrls = (outfile) => ({
+  name: 'module-urls',
+  setup({ onLoad }) {
+    onLoad({ filter: /\.js$/ }, ({ path: file }) => {
+      const relative = JSON.stringify(path.relative(path.dirname(outfile), file));
+      const url = `require('node:url').pathToFileURL(require('node:path').join(__dirname, ${relative})).href`;
+      return { contents: readFileSync(file, 'utf8').replaceAll('import.meta.url', url) };
+    });
+  },
+});
+
+/** A folder's index.js for `require`. Its declarations are the same files, in a folder that TypeScript takes for CommonJS. */
+async function buildCommonJs(dir) {
+  const outfile = path.resolve(dir, 'index.cjs');
+  await build({ ...BUNDLE, entryPoints: [`${dir}/index.js`], outfile, plugins: [moduleUrls(outfile)] });
+  rmSync(`${dir}/commonjs`, { recursive: true, force: true });
+  const client = `'${path.posix.relative(`${dir}/commonjs`, `${CLIENT}/commonjs/index.js`)}'`;
+  for (const file of readdirSync(dir, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
+    mkdirSync(path.dirname(`${dir}/commonjs/${file}`), { recursive: true });
+    writeFileSync(`${dir}/commonjs/${file}`, readFileSync(`${dir}/${file}`, 'utf8').replaceAll("'#client'", client));
   }
-  writeFileSync(`${dist}/commonjs/package.json`, '{ "type": "commonjs" }\n');
+  writeFileSync(`${dir}/commonjs/package.json`, '{ "type": "commonjs" }\n');
 }
 
 try {
@@ -43,14 +60,12 @@ try {
   const protos = ['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'];
   run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
   run('typescript', 'tsc', '--build');
-  buildSync({
+  await build({
     ...BUNDLE,
     entryPoints: ['dist/cli/relay-main.js'],
     outfile: 'dist/relay.cjs',
-    // A real import() would start the ES module loader.
-    supported: { 'dynamic-import': false },
   });
-  buildCommonJsClient();
+  for (const dir of [CLIENT, 'dist/testing']) await buildCommonJs(dir);
   run(
     '@bufbuild/buf',
     'buf',

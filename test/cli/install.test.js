@@ -6,6 +6,8 @@ import { ROOT, succeed, tempDir, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
 const env = outsideEnvironment();
+const TSC = path.join(ROOT, 'node_modules/typescript/bin/tsc');
+const COMMONJS_SETTINGS = ['--module commonjs --moduleResolution node10 --ignoreDeprecations 6.0', '--module node16'];
 
 async function install(source, files) {
   const cwd = writeFiles({ 'package.json': '{"private":true,"type":"module"}', ...files });
@@ -42,6 +44,44 @@ describe('installed outside the checkout', { timeout: 400_000 }, () => {
     expect(output).toMatch(/Server +demo-/);
   });
 
+  it('--run and the testing kit work, from ES modules, CommonJS, TypeScript and Jest', async () => {
+    const use = `
+      const usher = await startUsher();
+      usher.addServer({ name: 'seeded' });
+      const { gameServerName } = await usher.client.allocate({ namespace: 'default' });
+      const isSoldOut = await usher.client.allocate({ namespace: 'default' }).catch(isNoCapacity);
+      await usher.stop();`;
+    const imports = `import { startUsher } from 'usher-allocator/testing'; import { isNoCapacity, type UsherClient } from 'usher-client';`;
+    const typed = `${imports} void (async () => { ${use} const typed: UsherClient = usher.client; console.log(gameServerName, isSoldOut, typed.status.state); })();`;
+    const cwd = await install([await pack(ROOT), await pack(path.join(ROOT, 'clients/typescript')), 'jest@30'], {
+      'package.json': '{"private":true}',
+      'esm.mts': typed,
+      'cjs.ts': typed,
+      'game.mjs': fs.readFileSync(path.join(ROOT, 'test/support/rest-game.js')),
+      'kit.test.js': `
+        const { startUsher } = require('usher-allocator/testing');
+        const { isNoCapacity } = require('usher-allocator/client');
+        test('allocates', async () => { ${use} expect([gameServerName, isSoldOut]).toEqual(['seeded', true]); }, 60000);`,
+    });
+    const node = (...args) => succeed(process.execPath, args, { cwd, env });
+    for (const [source, settings] of [
+      ['esm.mts', '--module node16'],
+      ...COMMONJS_SETTINGS.map((each) => ['cjs.ts', each]),
+    ]) {
+      await node(TSC, source, '--strict', '--types', 'node', ...settings.split(' '));
+      expect(await node('--no-experimental-require-module', source.replace(/ts$/, 'js'))).toMatch(/^seeded true/);
+    }
+    await node('node_modules/jest/bin/jest.js');
+
+    const dev = await startDev(
+      ['--run', 'node game.mjs'],
+      {},
+      { main: path.join(cwd, 'node_modules/.bin/usher'), cwd },
+    );
+    const { gameServerName } = await dev.client.allocate({ namespace: 'default' }, { waitMs: 30_000 });
+    expect(dev.child.output()).toContain(`${gameServerName} | pid`);
+  });
+
   it('the client loads from CommonJS, under every module setting of TypeScript and in Jest', async () => {
     const dev = await startDev(['--servers', '3', '--refill', 'off'], { CLUSTER_NAME: 'eu' });
     const options = JSON.stringify({ address: dev.address, tls: { dir: dev.clientDir } });
@@ -65,18 +105,8 @@ describe('installed outside the checkout', { timeout: 400_000 }, () => {
         console.log(isNoCapacity(new (createRequire(import.meta.url)('usher-client').UsherError)('NO_CAPACITY', '')));`,
     });
     const node = (...args) => succeed(process.execPath, args, { cwd, env });
-    for (const settings of [
-      '--module commonjs --moduleResolution node10 --ignoreDeprecations 6.0',
-      '--module node16',
-    ]) {
-      await node(
-        path.join(ROOT, 'node_modules/typescript/bin/tsc'),
-        'main.ts',
-        '--strict',
-        '--types',
-        'node',
-        ...settings.split(' '),
-      );
+    for (const settings of COMMONJS_SETTINGS) {
+      await node(TSC, 'main.ts', '--strict', '--types', 'node', ...settings.split(' '));
       // Without this flag, later versions of Node could hide that the package is an ES module.
       expect(await node('--no-experimental-require-module', 'main.js')).toBe('eu\n');
     }

@@ -1,0 +1,77 @@
+// The testing kit: Usher inside a test's own process.
+import { pino } from 'pino';
+import { UsherClient, type ClientOptions } from '#client';
+import { API_SETTINGS } from '../cli/server-settings.js';
+import { readSettings } from '../cli/settings.js';
+import { startInMemory } from '../cli/start-in-memory.js';
+import { Field } from '../input/field.js';
+import { loadManifests, readManifests } from '../memory/manifests.js';
+import { Faults } from './faults.js';
+import { TestCluster } from './test-cluster.js';
+import type { TestUsher, TestUsherOptions } from './types.js';
+
+export type * from './types.js';
+
+/** For a Fleet that gives no `replicas`. */
+const DEFAULT_REPLICAS = 10;
+const SETTINGS = {
+  BIND_ADDRESS: '127.0.0.1',
+  GRPC_PORT: '0',
+  HTTP_PORT: '0',
+  METRICS_PORT: '-1',
+  DISABLE_TLS: 'true',
+  SHUTDOWN_TIMEOUT: '100ms',
+};
+
+/** Starts the real allocator on an in-memory fleet, on a free loopback port. It reads no environment variable. */
+export async function startUsher(options: TestUsherOptions = {}): Promise<TestUsher> {
+  new Field(options, 'json', 'options').only(['fleet', 'refill', 'clusterName']);
+  const { fleet, refill = false, clusterName } = options;
+  const manifests = fleet === undefined ? readManifests([], 0) : loadManifests([fleet].flat(), DEFAULT_REPLICAS);
+  const settings = readSettings(API_SETTINGS, () => undefined, { ...SETTINGS, CLUSTER_NAME: clusterName });
+  const cluster = new TestCluster(manifests, refill);
+  const faults = new Faults();
+  const server = await startInMemory(cluster.memory, {
+    settings: { ...settings, TLS_DIR: '', CLIENT_CA_DIR: '' },
+    log: pino({ enabled: false }, { write: () => undefined }),
+    intercept: faults.intercept,
+  });
+
+  const address = `127.0.0.1:${server.ports.grpc ?? 0}`;
+  const clients: UsherClient[] = [];
+  function connect(more: Partial<ClientOptions> = {}): UsherClient {
+    const client = new UsherClient({ address, tls: false, ...more });
+    clients.push(client);
+    return client;
+  }
+  const client = connect({ maxAttempts: 1 });
+  await client.capacity();
+
+  const { addServer, addServers, setNode, servers, game, endMatch, lapse } = cluster;
+  const { failNext, delayNext, loseNextReply } = faults;
+  let stopping: Promise<void> | undefined;
+  return {
+    client,
+    address,
+    connect,
+    addServer,
+    addServers,
+    setNode,
+    servers,
+    game,
+    endMatch,
+    lapse,
+    failNext,
+    delayNext,
+    loseNextReply,
+    reset() {
+      faults.clear();
+      cluster.reset();
+    },
+    stop() {
+      for (const each of clients.splice(0)) each.close();
+      cluster.clear();
+      return (stopping ??= server.stop());
+    },
+  };
+}

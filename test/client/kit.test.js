@@ -1,0 +1,127 @@
+import { isNoCapacity } from 'usher-allocator/client';
+import { startUsher } from 'usher-allocator/testing';
+import { afterAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { send } from '../support/http.js';
+import { codeOf, settle } from '../support/replica.js';
+import { startSdkGame } from '../support/sdk-game.js';
+
+const request = { namespace: 'default' };
+const usher = await startUsher();
+const { client } = usher;
+beforeEach(() => usher.reset());
+afterAll(() => usher.stop());
+
+describe('the testing kit', () => {
+  it('seeds servers and Nodes, and forgets them and their keys on a reset', async () => {
+    usher.setNode({ name: 'gpu', labels: { gpu: 'true' } });
+    usher.setNode({ name: 'down', ready: false });
+    usher.addServer({ name: 'a', nodeName: 'down' });
+    usher.addServer({
+      name: 'b',
+      fleet: 'duel',
+      nodeName: 'gpu',
+      address: '192.0.2.1',
+      ports: { game: 7777 },
+      counters: { players: { capacity: 2 } },
+    });
+    expect(await client.allocate(request, { idempotencyKey: 'match', nodeSelector: 'gpu=true' })).toMatchObject({
+      gameServerName: 'b',
+      address: '192.0.2.1',
+      ports: [{ name: 'game', port: 7777 }],
+      metadata: { labels: { 'agones.dev/fleet': 'duel' } },
+      counters: { players: { capacity: 2n } },
+    });
+    expect(isNoCapacity(await settle(client.allocate(request)))).toBe(true);
+
+    usher.failNext();
+    usher.reset();
+    usher.addServer({ name: 'a', nodeName: 'down' });
+    usher.addServer({ name: 'b' });
+    expect([
+      (await client.allocate(request, { idempotencyKey: 'match' })).gameServerName,
+      usher.servers('Ready').length,
+    ]).toEqual(['a', 1]);
+  });
+
+  it("acts as a game, by the SDK's rules, and ends its match", async () => {
+    const game = usher.addServer({ state: 'Scheduled', counters: { players: { capacity: 1 } } });
+    const call = client.allocate(request, {
+      idempotencyKey: 'match',
+      waitMs: 10_000,
+      confirmWithinMs: 60_000,
+      confirmLabels: 'agones.dev/sdk-loaded=true',
+      replyWhen: 'confirmed',
+    });
+    game.ready();
+    await game.untilAllocated();
+    game.incrementCounter('players');
+    game.setLabel('loaded', 'true');
+    expect((await call).counters.players.count).toBe(1n);
+    expect(() => game.incrementCounter('players')).toThrow('out of range');
+    expect(() => usher.lapse('match')).toThrow('no pending grant');
+    usher.endMatch(await call);
+    expect([game.server.state, await client.hasGrant({ ...request, idempotencyKey: 'match' })]).toEqual([
+      'Shutdown',
+      false,
+    ]);
+  });
+
+  it('lets a grant lapse at once, and still shows its server', async () => {
+    usher.addServers(2);
+    const allocation = await client.allocate(request, { idempotencyKey: 'match', confirmWithinMs: 3_600_000 });
+    usher.lapse('match');
+    await expect.poll(() => usher.servers().length).toBe(1);
+    expect(usher.game(allocation).server.state).toBe('Shutdown');
+  });
+
+  it('makes one call fail, be slow or lose its reply', async () => {
+    usher.addServers(3);
+    usher.failNext({ call: 'release', code: 'PERMISSION_DENIED' });
+    usher.failNext();
+    usher.failNext({ code: 'NO_CAPACITY' });
+    usher.delayNext(60_000);
+    usher.loseNextReply();
+    const errors = [];
+    for (const timeoutMs of [30_000, 30_000, 300, 30_000])
+      errors.push(await settle(client.allocate(request, { timeoutMs })));
+    expect(errors.map(({ code, outcomeUnknown }) => `${code} ${outcomeUnknown}`)).toEqual([
+      'UNAVAILABLE false',
+      'NO_CAPACITY false',
+      'DEADLINE_EXCEEDED true',
+      'UNAVAILABLE true',
+    ]);
+    expect([
+      usher.servers('Allocated').length,
+      codeOf(await settle(client.release({ ...request, idempotencyKey: 'a' }))),
+    ]).toEqual([1, 'PERMISSION_DENIED']);
+
+    usher.loseNextReply();
+    await usher.connect().allocate(request);
+    usher.delayNext(10);
+    expect([
+      (await send(`http://${usher.address}/gameserverallocation`, { body: request })).status,
+      usher.servers('Allocated').length,
+    ]).toEqual([200, 3]);
+  });
+
+  it('serves a real game', async () => {
+    const { AGONES_SDK_GRPC_PORT: grpcPort } = await usher.addServer({ state: 'Scheduled' }).serveSdk();
+    await (await startSdkGame({ grpcPort })).call('ready');
+    expect(codeOf(await settle(client.allocate(request)))).toBe('OK');
+  });
+
+  it('runs several at once, each with its own servers', async () => {
+    const other = await startUsher({ fleet: 'examples/fleet.yaml', refill: true, clusterName: 'us' });
+    onTestFinished(other.stop);
+    const both = usher.connect({ address: [usher.address, other.address] });
+    for (let call = 0; call < 7; call++) expect((await both.allocate(request, { waitMs: 10_000 })).cluster).toBe('us');
+  });
+
+  it('names what is wrong with a seed or a fault', async () => {
+    expect(() => usher.addServer({ label: {} })).toThrow('did you mean "labels"');
+    expect(() => usher.addServer({ counters: { players: { count: 3, capacity: 2 } } })).toThrow('above the capacity');
+    expect(() => usher.game('none')).toThrow('there is no server "none"');
+    expect(() => usher.failNext({ call: 'Allocate' })).toThrow('must be one of allocate');
+    await expect(startUsher({ fleets: [] })).rejects.toThrow('did you mean "fleet"');
+  });
+});
