@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const QUICK = ['test/unit/**/*.test.js', 'test/simulation/**/*.test.js'];
+const QUICK = ['test/unit/**/*.test.js', 'test/simulation/**/*.test.js', 'examples/*/*.test.js'];
 
 export default defineConfig({
   test: {
