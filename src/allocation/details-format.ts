@@ -85,11 +85,9 @@ export function withDetails(ledger: Ledger | undefined, annotation: string | und
       });
     }
     const [ended, undone] = array(stored.undone ?? []).map(whole);
-    return {
-      ...ledger,
-      undone: ended === ledger.ended && undone ? undone : undefined,
-      keyed: ledger.keyed.map((record) => ({ ...record, ...details.get(record.serial) })),
-    };
+    // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
+    const keyed = ledger.keyed.map((record) => Object.assign({}, record, details.get(record.serial)));
+    return Object.assign({}, ledger, { undone: ended === ledger.ended && undone ? undone : undefined, keyed });
   } catch {
     return ledger;
   }
