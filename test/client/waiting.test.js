@@ -1,4 +1,6 @@
 // The TypeScript client when no Pod is usable.
+import { once } from 'node:events';
+import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -85,6 +87,28 @@ describe('close() lets the process end', () => {
     await ends(
       program({ address: `127.0.0.1:${await silentPort()}`, tls: {} }, 'setTimeout(() => client.close(), 500)'),
     );
+  });
+
+  it('when it is called at any moment before the first connection', async () => {
+    const options = { address: `127.0.0.1:${await silentPort()}`, tls: {} };
+    const closeSoon = `for (let turns = 0; turns < 30; turns++) {
+        const each = new UsherClient(${JSON.stringify(options)});
+        for (let turn = 0; turn < turns; turn++) await (turn < 15 ? null : new Promise(setImmediate));
+        each.close();
+        await new Promise(setImmediate);
+      }`;
+    await ends(program(options, `client.close(); ${closeSoon}`));
+  });
+
+  it('after connections that failed, and whose server keeps them open', async () => {
+    const server = net.createServer({ allowHalfOpen: true }, (socket) =>
+      socket.on('error', () => {}).once('data', () => socket.end()),
+    );
+    const sockets = [];
+    await once(server.on('connection', (socket) => sockets.push(socket)).listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => [server.close(), sockets.map((socket) => socket.destroy())]);
+    const options = { address: `127.0.0.1:${server.address().port}`, tls: false };
+    await ends(program(options, 'setTimeout(() => client.close(), 2000)'));
   });
 
   it('when it is called on the news that the last Pod is leaving', async () => {

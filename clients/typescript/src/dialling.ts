@@ -30,8 +30,19 @@ class SocketResolver implements experimental.Resolver {
   updateResolution(): void {
     if (this.hasAnswered) return;
     this.hasAnswered = true;
-    const endpoints = [{ addresses: [this.options[OPTION] as SocketOptions] }];
-    process.nextTick(this.listener, experimental.statusOrFromValue(endpoints), {}, null, '');
+    const { host, port, signal } = this.options[OPTION] as SocketOptions;
+    const socket = {
+      host,
+      port,
+      // grpc-js may dial once more after it is closed, and net.connect does not heed a signal that was aborted before.
+      get signal() {
+        return signal.aborted ? AbortSignal.timeout(0) : signal;
+      },
+    };
+    process.nextTick(() => {
+      // An answer would make even a closed client connect, again and again.
+      if (!signal.aborted) this.listener(experimental.statusOrFromValue([{ addresses: [socket] }]), {}, null, '');
+    });
   }
 
   destroy(): void {
