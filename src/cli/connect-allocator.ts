@@ -41,6 +41,7 @@ async function wayFor(flags: ConnectionFlags): Promise<Way> {
 function hintFor({ code, message }: UsherError, client: UsherClient, { tls, tunnel }: Way): string | undefined {
   if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, or an older Usher';
   if (code !== 'UNAVAILABLE') return undefined;
+  if (message.startsWith('the key ')) return undefined;
   if (message !== client.status.cause) return causeInCluster(message);
   if (tunnel?.failure) return `the port-forward failed, and needs get on pods/portforward: ${tunnel.failure}`;
   const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
@@ -85,6 +86,8 @@ export function asClientCommand<Flags extends ConnectionFlags>(
         waitForReady: false,
       });
       await use(client);
+      for (const { address, cause } of client.silentAddresses)
+        console.error(printable(`usher: ${address} did not answer, so any cluster there is left out: ${cause}`));
     } catch (error) {
       const failure = error instanceof UsherError ? error : undefined;
       const message = messageOf(error);

@@ -73,14 +73,14 @@ export class Failover {
       const found = await Promise.all(place.hops.map((hop) => hop.holdsGrant(idempotencyKey, timeoutMs)));
       return stopsOf([place]).filter((_stop, index) => found[index]);
     };
-    const lookUp = async ([stop]: readonly Stop[]) => {
+    const grantedAt = async ([stop]: readonly Stop[]) => {
       const { request, signal } = this.call;
       const call = { namespace: request.namespace, idempotencyKey, signal, deadline: performance.now() + timeoutMs };
       const grant = await stop?.hop.getGrant(call).catch(() => undefined);
-      return grant && { serverName: grant.server.name, grantedAt: grant.grantedAt ?? 0 };
+      return grant && (grant.grantedAt ?? 0);
     };
     const held = (await Promise.all(places.map(holdingStops))).filter((stops) => stops.length > 0);
-    const [holders] = await newestAmong(held, lookUp);
+    const holders = await newestAmong(held, grantedAt);
     if (!holders) return undefined;
 
     const allocation = await this.visit(holders);

@@ -46,6 +46,7 @@ export function searchClusters<Result extends object>(
     places: byPlace(destinations),
     isForAll,
     serverName: call.serverName,
+    undecided: unavailable,
     async holds({ hops, problem }) {
       const hop = problem === undefined ? hops.find(({ isUsable }) => isUsable) : undefined;
       return hop !== undefined && hop.holdsGrant(call.idempotencyKey, Math.min(QUICK_LOOK_MS, (until - begun) / 4));

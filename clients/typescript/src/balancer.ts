@@ -3,7 +3,7 @@ import { Clusters } from './clusters.js';
 import { invalid, messageOf } from './errors.js';
 import { formatTarget, parseTarget, resolverFor, type Target } from './targets.js';
 import { TlsSource } from './tls.js';
-import type { ClientOptions } from './types.js';
+import type { ClientOptions, SilentAddress } from './types.js';
 
 const DEFAULT_REFRESH_MS = 3000;
 const SOONEST_REFRESH_MS = 250;
@@ -66,6 +66,17 @@ export class Balancer {
       cause: isConnecting ? '' : causes.join('; '),
       isUsher: false,
     };
+  }
+
+  /** Those that have never answered, so that nothing is known of their cluster. */
+  get silentAddresses(): SilentAddress[] {
+    return this.lookups.flatMap(({ target, state, backends }) =>
+      backends.size === 0
+        ? { address: formatTarget(target), cause: typeof state === 'string' ? 'not resolved yet' : state.cause }
+        : [...backends.values()].flatMap(({ address, cause, cluster }) =>
+            cluster === undefined ? { address, cause: cause || 'no answer yet' } : [],
+          ),
+    );
   }
 
   /** How much longer a call that depends on knowing every cluster should wait. */

@@ -26,6 +26,7 @@ import type {
   Server,
   ServerFilter,
   ServerPage,
+  SilentAddress,
 } from './types.js';
 import { METHODS } from './wire.js';
 
@@ -60,6 +61,11 @@ export class UsherClient {
       const servingPods = pods.filter(({ state }) => state === 'serving').length;
       return { name, pods: pods.length, servingPods, pendingWithdrawals: this.allocator.pendingWithdrawalsIn(name) };
     });
+  }
+
+  /** The addresses that have never answered. Each may be a cluster that `capacity` and `listServers` leave out. */
+  get silentAddresses(): SilentAddress[] {
+    return this.balancer.silentAddresses;
   }
 
   /** Calls `listener` whenever `status` may have changed. Returns a function that stops that. */

@@ -15,8 +15,6 @@ import { WaitQueues } from './wait-queues.js';
 import { METHODS, NO_CAPACITY } from './wire.js';
 import { Withdrawals } from './withdrawals.js';
 
-const KEYS_REMEMBERED = 10_000;
-
 type Granted = Answer<AllocationResponse__Output>;
 
 /** One Allocate call. */
@@ -44,8 +42,6 @@ const isFinal = ({ code }: UsherError, { options, signal }: Errand): boolean =>
 export class ClusterAllocator {
   private readonly waitQueues = new WaitQueues();
   private readonly withdrawals = new Map<string, Withdrawals>();
-  /** Where the caller's recent keys were granted, oldest first. Their first cluster may have room by the next time. */
-  private readonly recentGrants = new Map<string, { cluster: string; gameServerName: string }>();
 
   constructor(
     private readonly balancer: Balancer,
@@ -74,7 +70,8 @@ export class ClusterAllocator {
     };
     try {
       const granted = await this.serve(errand);
-      if (options.idempotencyKey !== undefined && this.isAmongSeveral) this.remember(errand, granted);
+      if (options.idempotencyKey !== undefined && this.isAmongSeveral)
+        this.calls.recentGrants.set(errand, { cluster: granted.cluster, gameServerName: granted.reply.gameServerName });
       return granted;
     } catch (error) {
       if (error instanceof UsherError) error.outcomeUnknown ||= errand.isInDoubt;
@@ -121,7 +118,7 @@ export class ClusterAllocator {
   private async recover(errand: Errand): Promise<Granted | undefined> {
     const { namespace, idempotencyKey, options } = errand;
     const grant = { namespace, idempotencyKey };
-    const { cluster, gameServerName } = this.recentGrants.get(`${namespace} ${idempotencyKey}`) ?? {};
+    const { cluster, gameServerName } = this.calls.recentGrants.get(grant) ?? {};
     const isThere = cluster !== undefined && (await this.calls.grantIn(cluster, { ...grant, gameServerName }, errand));
     const holder = isThere ? cluster : options.isRetry ? await this.calls.holderOf(grant, errand) : undefined;
     if (holder === undefined) return undefined;
@@ -130,14 +127,6 @@ export class ClusterAllocator {
     // Unless the grant has ended meanwhile, the key would get a second server anywhere else.
     if (outcome.code !== 'NO_CAPACITY') throw outcome;
     return undefined;
-  }
-
-  private remember({ namespace, idempotencyKey }: Errand, { cluster, reply: { gameServerName } }: Granted): void {
-    const key = `${namespace} ${idempotencyKey}`;
-    this.recentGrants.delete(key);
-    this.recentGrants.set(key, { cluster, gameServerName });
-    const [oldest = ''] = this.recentGrants.keys();
-    if (this.recentGrants.size > KEYS_REMEMBERED) this.recentGrants.delete(oldest);
   }
 
   /** A call that waited in one cluster would miss the others, so it waits here. */

@@ -6,6 +6,7 @@ import { invalid, UsherError } from './errors.js';
 import type { ListServersRequest } from './generated/usher/v1/ListServersRequest.js';
 import type { ListServersResponse__Output } from './generated/usher/v1/ListServersResponse.js';
 import { newestAmong, searchKey, type FoundGrant } from './key-search.js';
+import { RecentGrants } from './recent-grants.js';
 import type { Plan, Retrier, Terms } from './retrier.js';
 import type { GrantRequest } from './types.js';
 import { METHODS } from './wire.js';
@@ -21,6 +22,12 @@ export interface Answers<Reply> {
 }
 
 type Question<Request, Reply> = Pick<Plan<Request, Reply>, 'method' | 'request' | 'metadata'>;
+
+interface KeyQuestion<Reply> {
+  /** It is for every grant of the key. */
+  readonly isForAll: boolean;
+  readonly isFound: (reply: Reply) => boolean;
+}
 
 function asFailure(error: unknown): UsherError {
   if (error instanceof UsherError) return error;
@@ -43,6 +50,8 @@ function tokenFor(clusters: readonly string[], pageToken: string): string {
 
 /** Every call but Allocate, over all the clusters behind the address. With one cluster, each is one plain call. */
 export class ClusterCalls {
+  readonly recentGrants = new RecentGrants();
+
   constructor(
     private readonly balancer: Balancer,
     private readonly retrier: Retrier,
@@ -78,22 +87,57 @@ export class ClusterCalls {
   }
 
   /** Puts the question to the cluster that holds the key. Undefined if none of several does. */
-  async whereGranted<Request, Reply>(
+  async whereGranted<Request extends object, Reply>(
     grant: GrantRequest,
     question: Question<Request, Reply>,
     terms: Terms,
-    { isForAll = false, isFound = () => true }: { isForAll?: boolean; isFound?: (reply: Reply) => boolean } = {},
+    { isForAll = false, isFound = () => true }: Partial<KeyQuestion<Reply>> = {},
   ): Promise<Answer<Reply> | undefined> {
     await this.retrier.discover(terms);
+    const answer = await (
+      this.balancer.clusters.known.length < 2
+        ? this.retrier.call({ ...question, ...terms })
+        : this.search(grant, question, terms, { isForAll, isFound })
+    ).catch((error: unknown) => {
+      if (asFailure(error).code === 'NOT_FOUND') this.checkAllHaveAnswered();
+      throw error;
+    });
+    if (!answer || !isFound(answer.reply)) this.checkAllHaveAnswered();
+    return answer;
+  }
+
+  private checkAllHaveAnswered(): void {
+    const causes = this.balancer.silentAddresses.map(({ address, cause }) => `${address}: ${cause}`);
+    if (causes.length === 0) return;
+    throw new UsherError(
+      'UNAVAILABLE',
+      `the key may have a grant behind an address that has never answered: ${causes.join('; ')}`,
+    );
+  }
+
+  private async search<Request extends object, Reply>(
+    grant: GrantRequest,
+    question: Question<Request, Reply>,
+    terms: Terms,
+    { isForAll, isFound }: KeyQuestion<Reply>,
+  ): Promise<Answer<Reply> | undefined> {
     const { known } = this.balancer.clusters;
-    if (known.length < 2) return this.retrier.call({ ...question, ...terms });
     const orNothing = (error: unknown) =>
       asFailure(error).code === 'NOT_FOUND' ? undefined : Promise.reject(asFailure(error));
+    const { cluster = UNNAMED, gameServerName = '' } = this.recentGrants.get(grant) ?? {};
+    const isOwn =
+      cluster !== UNNAMED && known.includes(cluster) && (grant.gameServerName ?? gameServerName) === gameServerName;
+    if (isOwn && !isForAll && !grant.multiClusterSetting?.enabled) {
+      const request = { ...question.request, gameServerName };
+      const own = await this.ask(cluster, { ...question, request }, terms).catch(orNothing);
+      if (own) return own;
+    }
     const answer = await searchKey({
       // Pods without a name do not have these calls.
       places: known.filter((name) => name !== UNNAMED),
       isForAll,
-      serverName: grant.gameServerName,
+      serverName: (grant.gameServerName ?? '') || undefined,
+      undecided: (message) => new UsherError('UNAVAILABLE', message),
       holds: (name) => this.holds(name, grant, terms),
       lookUp: (name) => this.lookUp(name, grant, terms).catch(orNothing),
       act: (name) =>
@@ -113,7 +157,7 @@ export class ClusterCalls {
     const { known } = this.balancer.clusters;
     const held = await Promise.all(known.map((name) => this.holds(name, grant, terms)));
     const holders = known.filter((_name, index) => held[index]);
-    return (await newestAmong(holders, (name) => this.grantIn(name, grant, terms)))[0];
+    return newestAmong(holders, async (name) => (await this.grantIn(name, grant, terms))?.grantedAt);
   }
 
   /** The key's grant in one cluster, if that can be seen at once. */

@@ -16,6 +16,7 @@ function entriesOf(value: unknown, path: string): [string, unknown][] {
 }
 
 const string: Encoder = (value, path) => {
+  if (isAbsent(value)) throw invalid(path, `must be a string, not ${String(value)}`);
   if (typeof value !== 'string') throw invalid(path, 'must be a string (put it in quotes)');
   if (/\p{Surrogate}/u.test(value)) throw invalid(path, 'must be valid Unicode');
   return value;

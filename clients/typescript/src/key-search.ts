@@ -10,6 +10,8 @@ export interface KeySearch<Place, Result> {
   /** Act on every grant that the key is seen to have, and not only on the one that its caller was told of. */
   readonly isForAll?: boolean;
   readonly serverName: string | undefined;
+  /** The error for a key whose grants cannot be told apart. */
+  undecided(message: string): Error;
   /** The error for a search that found nothing, and could not ask everywhere. */
   unanswered(failures: readonly (readonly [Place, unknown])[]): Error;
 }
@@ -20,23 +22,45 @@ export interface FoundGrant {
   readonly grantedAt: number;
 }
 
-/**
- * Two clusters hold a grant if a call moved on from the first, and has yet to withdraw that one. So the grant that is meant
- * is the one on the named server, or else the newest. It comes first here. Without times, the last place does.
- */
+/** For a retry, any of a key's grants will do. The newest is the least likely to be withdrawn. Without times, it is the last. */
 export async function newestAmong<Place>(
   holders: readonly Place[],
-  lookUp: (place: Place) => Promise<FoundGrant | undefined>,
-  serverName?: string,
-): Promise<readonly Place[]> {
-  if (holders.length < 2) return holders;
-  const rankOf = (grant: FoundGrant | undefined) =>
-    !grant ? -1 : grant.serverName === serverName ? Number.MAX_VALUE : grant.grantedAt;
-  const ranked = await Promise.all(holders.map(async (place) => ({ place, rank: rankOf(await lookUp(place)) })));
-  return ranked
-    .reverse()
-    .sort((a, b) => b.rank - a.rank)
-    .map(({ place }) => place);
+  grantedAt: (place: Place) => Promise<number | undefined>,
+): Promise<Place | undefined> {
+  if (holders.length < 2) return holders[0];
+  const times = await Promise.all(holders.map(async (place) => (await grantedAt(place)) ?? -1));
+  return holders[times.lastIndexOf(Math.max(...times))];
+}
+
+/**
+ * Two clusters hold a grant if a call moved on from one, and has yet to be withdrawn there. A stalled cluster grants late, so
+ * nothing but the server's name tells which of them the caller was answered with.
+ */
+async function meantAmong<Place>(search: KeySearch<Place, unknown>, holders: readonly Place[]): Promise<Place[]> {
+  const { places, serverName } = search;
+  const failures: [Place, unknown][] = [];
+  const grants = new Map<Place, FoundGrant>();
+  const lookIn = (some: readonly Place[]) =>
+    Promise.all(
+      some.map((place) =>
+        search.lookUp(place).then(
+          (grant) => grant && grants.set(place, grant),
+          (error: unknown) => failures.push([place, error]),
+        ),
+      ),
+    );
+  const named = () => [...grants.keys()].filter((place) => grants.get(place)?.serverName === serverName);
+
+  await lookIn(holders);
+  if (serverName !== undefined && named().length === 0) await lookIn(places.filter((each) => !holders.includes(each)));
+  if (named().length === 1) return named();
+  // The grant in a cluster that could not be asked may be the very one that is meant.
+  if (failures.length > 0) throw search.unanswered(failures);
+  if (grants.size < 2) return [...grants.keys()];
+  const servers = Array.from(grants.values(), (grant) => `on ${grant.serverName}`).sort();
+  throw search.undecided(
+    `the key has grants in several clusters, ${servers.join(' and ')}, until one is withdrawn; pass the gameServerName that you were given`,
+  );
 }
 
 /** Acts on a key's grant, in whichever cluster that is. Undefined only if every cluster says that it has none. */
@@ -48,12 +72,9 @@ export async function searchKey<Place, Result>(search: KeySearch<Place, Result>)
 
   const held = places.length > 1 ? await Promise.all(places.map((place) => search.holds(place))) : [true];
   const holders = places.filter((_place, index) => held[index]);
-  const ranked = await newestAmong(holders, (place) => noting(place, search.lookUp(place)), serverName);
-  // The grant in a cluster that has just failed may be the very one that is meant.
-  if (failures.length > 0 && !isForAll) throw search.unanswered(failures);
-  const results = await Promise.all(
-    (isForAll ? ranked : ranked.slice(0, 1)).map((place) => noting(place, search.act(place))),
-  );
+  const mayBeAnothers = holders.length > 1 || (holders.length === 1 && places.length > 1 && serverName !== undefined);
+  const meant = mayBeAnothers && !isForAll ? await meantAmong(search, holders) : holders;
+  const results = await Promise.all(meant.map((place) => noting(place, search.act(place))));
   if (failures.length > 0) throw search.unanswered(failures);
   const result = results.find(Boolean);
   if (result) return result;

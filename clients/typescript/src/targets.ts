@@ -14,6 +14,7 @@ export const formatTarget = ({ host, port }: Target): string => `${isIPv6(host) 
 
 /** Reads host, host:port, [ipv6]:port or a bare IPv6 address. gRPC's dns:/// prefix is allowed. */
 export function parseTarget(address: string): Target {
+  if (typeof address !== 'string') throw invalid('address', 'is required, as host:port');
   if (isIPv6(address)) return { host: address, port: DEFAULT_PORT };
   const [, ipv6, name, digits] = /^(?:dns:\/\/\/)?(?:\[([^\]]+)\]|([\w.-]+))(?::(\d{1,5}))?$/.exec(address) ?? [];
   const host = ipv6 !== undefined && isIPv6(ipv6) ? ipv6 : name;

@@ -214,3 +214,8 @@ export interface ClientOptions {
   /** Asked in place of the system's resolver, as ip or ip:port. */
   dnsServers?: readonly string[] | undefined;
 }
+
+export interface SilentAddress {
+  address: string;
+  cause: string;
+}
