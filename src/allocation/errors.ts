@@ -25,6 +25,8 @@ export interface Shortfall {
 
 interface ErrorDetails {
   readonly field?: string;
+  /** The message is a fixed text, with nothing of the request in it. */
+  readonly isFixedText?: boolean;
   readonly shortfalls?: readonly Shortfall[];
   /** The call was turned away before anything was done for it, so its caller has nothing to recover or withdraw. */
   readonly wasNotRun?: boolean;

@@ -11,6 +11,8 @@ export interface Released {
   readonly server: GameServer;
   /** "partial": only the players who never arrived were released, and the grant stands. */
   readonly outcome: 'shutdown' | 'returned' | 'partial';
+  /** How many players those were. */
+  readonly absent?: number;
   /** What could not be undone, and why. */
   readonly kept: readonly string[];
 }
@@ -104,5 +106,10 @@ export function lapse(server: GameServer, id: GrantId): Released | undefined {
   };
   const standing = withRecord(ledger, { ...inUse(record), pending: undefined, holdings: remaining });
   const removed = removeValues(server, standing, record.serial, holdings, (mark) => absent.has(mark));
-  return { server: { ...removed.server, ledger: removed.ledger }, outcome: 'partial', kept: removed.kept };
+  return {
+    server: { ...removed.server, ledger: removed.ledger },
+    outcome: 'partial',
+    absent: absent.size,
+    kept: removed.kept,
+  };
 }

@@ -1,3 +1,4 @@
+import { quote } from './errors.js';
 import { MAX_LIST_CAPACITY, type Counter, type GameServer, type List } from './game-server.js';
 import type { Actions, CounterAction } from './request.js';
 
@@ -49,3 +50,11 @@ function listMeets(list: List | undefined, need: ListNeed): boolean {
 export const meets = ({ counters, lists }: GameServer, needs: Needs): boolean =>
   needs.counters.every(([key, action]) => counterMeets(counters.get(key), action)) &&
   needs.lists.every(([key, need]) => listMeets(lists.get(key), need));
+
+/** The first counter or list of the needs that the server does not have at all. */
+export function lacking({ counters, lists }: GameServer, needs: Needs): string | undefined {
+  const [counter] = needs.counters.find(([key]) => !counters.has(key)) ?? [];
+  const [list] = needs.lists.find(([key]) => !lists.has(key)) ?? [];
+  if (counter !== undefined) return `counter ${quote(counter, 32)}`;
+  return list === undefined ? undefined : `list ${quote(list, 32)}`;
+}

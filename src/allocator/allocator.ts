@@ -1,3 +1,4 @@
+import type { SkippedAction } from '../allocation/actions.js';
 import type { GameServer } from '../allocation/game-server.js';
 import type { Requirement } from '../allocation/labels.js';
 import type { AllocationRequest, CallOptions } from '../allocation/request.js';
@@ -44,6 +45,8 @@ export interface Allocation {
   readonly retries: number;
   /** The grant was made for an earlier call with the same key. Undefined if that is not known. */
   readonly isRepeat?: boolean | undefined;
+  /** Known only for a grant in this cluster. */
+  readonly skipped?: readonly SkippedAction[];
   /** Must be called if the reply could not be sent. */
   giveBack(): void;
 }

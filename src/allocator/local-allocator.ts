@@ -256,7 +256,9 @@ export class LocalAllocator implements Allocator {
     const { server, hold, skipped, entry, isRepeat = false } = placement;
     const mayBeAdopted = hold.holder !== undefined && server.ledger?.soleGrants === 1;
     const giveBack = () => void this.core.giveBacks.startFor(placement, watch, mayBeAdopted ? RETRY_GRACE_MS : 0);
-    if (!state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, isRepeat, giveBack }))
+    if (
+      !state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, isRepeat, skipped, giveBack })
+    )
       giveBack();
     else if (!isRepeat) {
       for (const { type, key, cause } of skipped) {

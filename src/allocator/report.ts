@@ -12,9 +12,13 @@ export interface Report extends WatchReport {
   lostLedger(server: GameServer): void;
   /** The store was found to have gone back in time. */
   restored(): void;
-  gaveBack(serverId: string, outcome: GiveBackOutcome, cause?: string): void;
+  gaveBack(
+    serverId: string,
+    outcome: GiveBackOutcome,
+    details: { cause?: string | undefined; keyHash?: string | undefined },
+  ): void;
   /** This replica made a grant that lapses unless it is confirmed. */
   madePending(): void;
   /** This replica stored a lapse, or gave up on it. */
-  lapsed(serverId: string, grant: KeyedGrant, result: Pick<Released, 'outcome' | 'kept'> | 'failed'): void;
+  lapsed(serverId: string, grant: KeyedGrant, result: Pick<Released, 'outcome' | 'kept' | 'absent'> | 'failed'): void;
 }

@@ -4,7 +4,7 @@ import { digest } from '../allocation/hash.js';
 import { matchesLabels, type Requirement } from '../allocation/labels.js';
 import { hasRoomForPending } from '../allocation/pending.js';
 import { fingerprint, type Priority, type Scheduling } from '../allocation/request.js';
-import { meets, withoutValues, type Needs } from '../allocation/strict.js';
+import { lacking, meets, withoutValues, type Needs } from '../allocation/strict.js';
 import type { Listing } from './listing.js';
 
 const LONGEST_KEY = 256;
@@ -22,6 +22,8 @@ export interface Check {
   readonly name: string;
   readonly terms: number;
   readonly passes: (listing: Listing) => boolean;
+  /** What a server that fails it lacks altogether, if anything. */
+  readonly lacks?: (listing: Listing) => string | undefined;
 }
 
 function nodeCheck(selector: readonly Requirement[]): Check {
@@ -37,6 +39,7 @@ const strictCheck = (needs: Needs): Check => ({
   name: CALL_OPTIONS.strict.header,
   terms: needs.counters.length + needs.lists.length,
   passes: ({ server }) => meets(server, needs),
+  lacks: ({ server }) => lacking(server, needs),
 });
 
 const pendingCheck = (bytes: number): Check => ({

@@ -2,6 +2,7 @@ import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../alloca
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import { counterFits, listFits } from '../allocation/matching.js';
 import type { Catalog } from './catalog.js';
+import type { Criteria } from './criteria.js';
 import { isUsable, Tier, tierOf, type Listing } from './listing.js';
 import type { Query } from './query.js';
 import { addTo, type Condition } from './tally.js';
@@ -18,11 +19,15 @@ const CONDITIONS: Record<Exclude<Condition, 'fine'>, string> = {
   nodeNotReady: 'on a Node that is not Ready',
 };
 
-type Check = readonly [name: string, passes: (listing: Listing) => boolean];
+type Check = readonly [
+  name: string,
+  passes: (listing: Listing) => boolean,
+  lacks?: Criteria['checks'][number]['lacks'],
+];
 
 /** What a query asks beyond labels and state. */
 function furtherChecks({ selector, criteria }: Query): Check[] {
-  const checks = criteria.checks.map(({ name, passes }): Check => [name, passes]);
+  const checks = criteria.checks.map(({ name, passes, lacks }): Check => [name, passes, lacks]);
   for (const [key, bounds] of selector.counters) {
     checks.push([`counter ${quote(key, 32)}`, ({ server }) => counterFits(server.counters.get(key), bounds)]);
   }
@@ -48,13 +53,16 @@ export function explain(catalog: Catalog | undefined, query: Query, maxTier: num
   }
 
   const checks = eligible > 0 ? furtherChecks(query) : [];
-  const few = checks.length > 1 && checks.length <= CHECKS_NAMED && catalog?.candidates(query, SERVERS_ITEMISED);
+  const mayDiffer = checks.length > 1 || checks[0]?.[2] !== undefined;
+  const few = mayDiffer && checks.length <= CHECKS_NAMED && catalog?.candidates(query, SERVERS_ITEMISED);
   if (few) {
     for (const listing of few) {
       const { server } = listing;
       if (server.state !== wanted || !isUsable(listing) || tierOf(listing) > maxTier) continue;
       const failed = matchesLabels(labels, server.labels) && checks.find(([, passes]) => !passes(listing));
-      if (failed) addTo(ruledOut, `failing ${failed[0]}`, 1);
+      if (!failed) continue;
+      const lacked = failed[2]?.(listing);
+      addTo(ruledOut, `failing ${failed[0]}${lacked ? ` for want of a ${lacked}` : ''}`, 1);
     }
   } else if (checks.length > 0) {
     const names = checks.slice(0, CHECKS_NAMED).map(([name]) => name);

@@ -51,9 +51,9 @@ export function allocatorTelemetry(log: Log) {
       countRestore();
       log.warn('the store has gone back in time, as after a restore of etcd; listing again');
     },
-    gaveBack(server, outcome, cause) {
+    gaveBack(server, outcome, details) {
       countGiveBack(outcome);
-      log[outcome === 'failed' ? 'error' : 'info']({ server, outcome, cause }, 'gave back');
+      log[outcome === 'failed' ? 'error' : 'info']({ server, outcome, ...details }, 'gave back');
     },
     madePending() {
       countPending();
@@ -64,6 +64,7 @@ export function allocatorTelemetry(log: Log) {
       const line = {
         server,
         outcome,
+        absent: result === 'failed' ? undefined : result.absent,
         keyHash,
         client,
         withinMs: pending?.withinMs,

@@ -46,13 +46,15 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     const key = options?.idempotencyKey;
     const spent = stopwatch.read();
     // A complaint about a request can quote from it, annotation values included, so only its field is logged.
-    const cause = error?.code === 'INVALID_ARGUMENT' ? error.details.field : error?.message;
+    const cause =
+      error?.code === 'INVALID_ARGUMENT' && !error.details.isFixedText ? error.details.field : error?.message;
     const line = {
       code: error?.code ?? 'OK',
       namespace,
       key,
-      // A lapse is logged under this, because the key itself is not stored.
-      keyHash: key !== undefined && options?.confirmWithinMs ? hashKey(key) : undefined,
+      // A lapse or a give-back is logged under this, because the key itself is not stored.
+      keyHash: key !== undefined && (error ?? options?.confirmWithinMs) ? hashKey(key) : undefined,
+      confirmWithinMs: options?.confirmWithinMs,
       ...fields,
       source: fields.source === 'local' ? undefined : fields.source,
       client,
@@ -87,6 +89,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       write('allocate', facts, error, {
         repeat: result?.isRepeat,
         server: result?.server.name,
+        skipped: result?.skipped?.[0] && `${result.skipped[0].key}: ${result.skipped[0].cause}`,
         source: result?.source,
       });
     },

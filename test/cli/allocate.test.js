@@ -66,6 +66,9 @@ describe('usher allocate and usher capacity', () => {
   it('passes on the options, and returns why nothing matched', async () => {
     const causes = async (...args) => Object.keys((await json(...args)).shortfalls[0].ruledOut);
     expect(await causes('--strict', '--increment', 'players=11', '--wait', '50ms')).toContain('failing usher-strict');
+    expect(await causes('--strict', '--increment', 'playres=1')).toContain(
+      'failing usher-strict for want of a counter "playres"',
+    );
     expect(await causes('--node-selector', 'kubernetes.io/os=windows')).toContain('failing usher-node-selector');
   });
 

@@ -118,6 +118,19 @@ describe('usher dev', () => {
     expect([status, headers['usher-cluster'], cluster, (await lines.next()).done]).toEqual([200, 'eu', 'eu', true]);
   });
 
+  it('logs a skipped action, and a key that is used for another request', async () => {
+    const { client, logs } = await startDev();
+    const options = { idempotencyKey: 'match' };
+    await client.allocate({ namespace: 'default', lists: { nmaes: { addValues: ['ann'] } } }, options);
+    await client.allocate({ namespace: 'default' }, options).catch(() => {});
+    await expect
+      .poll(() => logs().filter(({ message }) => message === 'allocate'))
+      .toMatchObject([
+        { skipped: 'nmaes: the server has no such list' },
+        { cause: 'idempotency-key: was already used for a different request' },
+      ]);
+  });
+
   it('says what to do if its port is taken', async () => {
     const { port, stateHome } = await startDev();
     expect((await usher(['dev', '--port', `${port}`], { env: { XDG_STATE_HOME: stateHome } })).stderr).toContain(

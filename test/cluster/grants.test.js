@@ -41,7 +41,7 @@ describeWith(CONTROL_PLANE, 'a grant', () => {
 
     const timed = { key: named.idempotencyKey, waitingMs: expect.any(Number), writingMs: expect.any(Number) };
     expect(maker.logs().filter(({ message }) => message === 'allocate')).toMatchObject(
-      [false, true].map((repeat) => ({ ...timed, repeat, traceId: TRACE_ID })),
+      [false, true].map((repeat) => ({ ...timed, repeat, traceId: TRACE_ID, confirmWithinMs: 60_000 })),
     );
     expect(other.logs().find(({ message }) => message === 'release')).toMatchObject({
       ...timed,

@@ -1,6 +1,6 @@
 import { Sleeper } from '#client/timing';
 import { idOf, type GameServer } from '../../allocation/game-server.js';
-import { giveBack, type Hold } from '../../allocation/grants.js';
+import { giveBack, recordOf, type Hold } from '../../allocation/grants.js';
 import type { Inventory } from '../../inventory/inventory.js';
 import type { Placement } from '../choose/chooser.js';
 import type { GiveBackOutcome, Report } from '../report.js';
@@ -73,8 +73,10 @@ export class GiveBacks {
   }
 
   private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: Terms): Promise<GiveBackResult> {
+    const known = this.inventory.get(serverId)?.observed;
+    const keyHash = known && recordOf(known, hold)?.keyHash;
     const ended = (outcome: GiveBackOutcome, cause?: string) => {
-      this.report.gaveBack(serverId, outcome, cause);
+      this.report.gaveBack(serverId, outcome, { cause, keyHash });
       return { outcome, cause };
     };
     if (delayMs > 0 && this.phase === 'open') await this.sleeper.sleep(delayMs);

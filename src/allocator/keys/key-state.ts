@@ -4,13 +4,15 @@
 //      |                     '-> outranked -> pin the winner, and answer with that
 //      |-> pin the winner, if the key has one
 //      '-> tied: two grants turned up in one list, and their owners step back
-import { invalid, unavailable, type UsherError } from '../../allocation/errors.js';
+import { unavailable, UsherError } from '../../allocation/errors.js';
 import { RECHECK_MS, UNDECIDED } from './key-index.js';
 
 const TIED_FOR_MS = 3000;
 
 const NOT_SHOWN = unavailable('the grant was stored, but the watch of GameServers does not show it');
-const OTHER_REQUEST = invalid('idempotency-key', 'was already used for a different request');
+const OTHER_REQUEST = new UsherError('INVALID_ARGUMENT', 'idempotency-key: was already used for a different request', {
+  isFixedText: true,
+});
 
 export type KeyState =
   /** It has no grant of its own. */
