@@ -21,6 +21,11 @@ export class GamePorts {
 
   constructor(private readonly address: string) {}
 
+  /** Only Linux is sure to refuse one address of a port that is bound on all. */
+  async isUnused(port: number): Promise<boolean> {
+    return process.platform === 'linux' && isFree(port, this.address);
+  }
+
   async next(): Promise<number> {
     for (let tries = 0; tries < MOST_TRIES; tries++) {
       const port = FIRST_PORT + (this.turn++ % PORT_COUNT);

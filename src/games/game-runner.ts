@@ -17,6 +17,8 @@ const STALL_MS = 1000;
 /** A game that has been up for this long shows that its build works. */
 const PROVEN_AFTER_MS = 10_000;
 const HINT_AFTER_MS = 10_000;
+/** A game may call Ready a moment before it listens. */
+const LISTENS_WITHIN_MS = 2000;
 const BACKOFF = { firstMs: 1000, longestMs: 30_000 };
 
 export interface RunnerSetup extends Launch {
@@ -37,6 +39,7 @@ interface Series {
   running: number;
   failures: number;
   pausedUntil: number;
+  isPortChecked?: boolean;
 }
 
 /** PORT is the first port, and PORT_GAME is the one named "game". */
@@ -155,6 +158,17 @@ export class GameRunner {
     return child;
   }
 
+  /** In a Pod a game listens on a fixed port, and one that does so here gets no players. */
+  private async checkPort({ name, ports: [first] }: GameServer, series: Series): Promise<void> {
+    if (series.isPortChecked || !first) return;
+    series.isPortChecked = true;
+    if (!(await this.gamePorts.isUnused(first.port))) return;
+    this.setup.narrator.tell(
+      name,
+      `nothing listens on its port, ${first.port}. The game must listen on $PORT; for a fixed port, use --attach`,
+    );
+  }
+
   /** Resolves when the game or its server has ended: to what went wrong, if anything did. */
   private async supervise(game: LocalGame, child: GameProcess, series: Series): Promise<string | undefined> {
     const startedAt = performance.now();
@@ -188,6 +202,7 @@ export class GameRunner {
       if (game.hasStoppedPinging) return 'it stopped its health pings';
       if (isProven && now - (seen.upSince ?? 0) < PROVEN_AFTER_MS + STALL_MS)
         Object.assign(series, { failures: 0, pausedUntil: 0 });
+      if (now - (seen.upSince ?? now) > LISTENS_WITHIN_MS) await this.checkPort(game.server, series);
       if (!seen.hint && seen.upSince === undefined && now - startedAt > HINT_AFTER_MS) {
         seen.hint = true;
         const todo = game.vitals.wasHeard

@@ -27,7 +27,8 @@ function readBuffer(field: Field): (inUse: number) => number {
 
 function readLimits(field: Field, minName: string, maxName: string): [number, number] {
   const [least, most] = [natural(field.get(minName)), natural(field.get(maxName))];
-  if (most < Math.max(1, least)) throw field.get(maxName).invalid(`must be at least ${Math.max(1, least)}`);
+  if (most === 0) throw field.get(maxName).invalid('is required, and must be above 0');
+  if (most < least) throw field.get(maxName).invalid(`must be at least ${least}, which is ${minName}`);
   return [least, most];
 }
 
@@ -51,7 +52,9 @@ function readCapacityPolicy(field: Field, kind: string): Policy {
   };
   return (template) => {
     const each = seatsOn(template);
-    if (!each || each.taken >= each.capacity) return `its Fleet has no ${kind.toLowerCase()} ${quote(key)} with room`;
+    const what = `${kind.toLowerCase()} ${quote(key)}`;
+    if (!each) return `its Fleet has no ${what}`;
+    if (each.taken >= each.capacity) return `its Fleet's ${what} is full from the start`;
     return (allocated) => {
       const seats = allocated.flatMap((server) => seatsOn(server) ?? []);
       const taken = seats.reduce((sum, server) => sum + server.taken, 0);

@@ -43,6 +43,10 @@ export class Placement {
     return host;
   }
 
+  nodeNamed(name: string): NodeManifest | undefined {
+    return this.byName.get(name)?.node;
+  }
+
   place(template: Template): GameServer {
     const { server, hostPorts } = template;
     const host = server.nodeName

@@ -16,7 +16,7 @@ import { readLabels, readNamespace } from '../input/read-request.js';
 
 const DEV_ADDRESS = 'agones.dev/dev-address';
 const DEFAULT_CAPACITY = 1000n;
-const STATES = [
+export const STATES = [
   'Ready',
   'Allocated',
   'Reserved',
@@ -125,6 +125,9 @@ export function readTemplate(identity: Field, body: Field): Template {
   const annotations = metadata.get('annotations').map((value) => value.string());
   const declared = spec.get('ports').list();
   const isDirect = (port: Field | undefined) => port?.get('portPolicy').value === 'None';
+  for (const port of declared.filter((each) => each.get('portPolicy').value === 'Static')) {
+    if (!readPort(port.get('hostPort'))) throw port.get('hostPort').invalid('is required for a Static port');
+  }
   const isListed = !status.get('ports').isAbsent;
   const ports = current('ports')
     .list()

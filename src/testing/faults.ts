@@ -22,6 +22,7 @@ interface Fault {
 /** Faults that wait in order, each for one call. */
 export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseNextReply'> {
   private waiting: Fault[] = [];
+  private readonly running = new Set<() => void>();
 
   readonly intercept = (calls: Calls): Calls => {
     const handlers = Object.values(METHODS).map((method): [string, Handler] => [
@@ -29,7 +30,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
       (input, exchange) => {
         const fault = this.waiting.find((each) => (each.method ?? method) === method);
         this.waiting = this.waiting.filter((each) => each !== fault);
-        return (fault?.around(calls[method]) ?? calls[method])(input, exchange);
+        return this.run(fault?.around(calls[method]) ?? calls[method], input, exchange);
       },
     ]);
     return { ...calls, ...Object.fromEntries(handlers) };
@@ -49,7 +50,9 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
     if (!(ms >= 0 && ms < 2 ** 31)) throw new Error('delayNext: the delay must be a number of milliseconds');
     this.add(call, (handler) => async (input, exchange) => {
       const request = await input();
-      await sleep(ms, undefined, { signal: exchange.signal }).catch(() => undefined);
+      await sleep(ms, undefined, { signal: exchange.signal }).catch(() => {
+        throw new UsherError('CANCELLED', 'the caller left during delayNext');
+      });
       return handler(() => request, exchange);
     });
   };
@@ -61,8 +64,28 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
     });
   };
 
+  /** Also ends the calls under way, which would else take the next test's servers. */
   clear(): void {
     this.waiting = [];
+    for (const end of this.running) end();
+  }
+
+  private run(handler: Handler, ...[input, exchange]: Parameters<Handler>): ReturnType<Handler> {
+    const { headers, caller, receivedAt, replyHeaders } = exchange;
+    const ended = new AbortController();
+    const signal = AbortSignal.any([exchange.signal, ended.signal]);
+    const isOpen = () => !ended.signal.aborted && exchange.isOpen();
+    return new Promise((resolve, reject) => {
+      const end = () => {
+        // No client retries this code.
+        reject(new UsherError('ABORTED', 'reset() ended this call'));
+        ended.abort();
+      };
+      this.running.add(end);
+      handler(input, { headers, caller, receivedAt, replyHeaders, signal, isOpen })
+        .finally(() => this.running.delete(end))
+        .then(resolve, reject);
+    });
   }
 
   private add(call: CallName | undefined, around: Fault['around']): void {

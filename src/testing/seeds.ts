@@ -20,7 +20,8 @@ const SERVER_FIELDS = [
 ];
 
 export function templateFrom(seed: ServerSeed, number: number): Template {
-  new Field(seed, 'json', 'server').only(SERVER_FIELDS);
+  const given = new Field(seed, 'json', 'server').only(SERVER_FIELDS).get('ports');
+  if (Array.isArray(given.value)) throw given.invalid('must give each port by its name, as in { game: 7777 }');
   const {
     fleet,
     name = `${fleet ?? 'server'}-${number}`,
@@ -38,9 +39,17 @@ export function templateFrom(seed: ServerSeed, number: number): Template {
   return readTemplate(manifest.get('metadata'), manifest);
 }
 
-export function nodeFrom(seed: NodeSeed): NodeManifest {
+export function nodeFrom(seed: NodeSeed, known: NodeManifest | undefined): NodeManifest {
   new Field(seed, 'json', 'node').only(['name', 'labels', 'ready', 'cordoned']);
-  const { name, labels, ready = true, cordoned } = seed;
+  const {
+    name,
+    labels = Object.fromEntries(known?.labels ?? []),
+    ready = known?.ready ?? true,
+    cordoned = known?.cordoned,
+  } = seed;
   const status = { conditions: [{ type: 'Ready', status: ready }] };
-  return readNode(new Field({ metadata: { name, labels }, spec: { unschedulable: cordoned }, status }, 'json', 'node'));
+  const node = readNode(
+    new Field({ metadata: { name, labels }, spec: { unschedulable: cordoned }, status }, 'json', 'node'),
+  );
+  return { ...node, addresses: known?.addresses ?? [], taints: known?.taints ?? [] };
 }

@@ -5,9 +5,11 @@ import { interpret, type KeyedGrant } from '../allocation/ledger.js';
 import { lapse } from '../allocation/release.js';
 import { LocalGame } from '../games/local-game.js';
 import type { SdkPort, SdkPorts } from '../games/sdk-ports.js';
+import { Field } from '../input/field.js';
 import { FleetKeeper } from '../memory/fleet-keeper.js';
 import type { Manifests } from '../memory/manifests.js';
 import { MemoryCluster } from '../memory/memory-cluster.js';
+import { STATES } from '../memory/template.js';
 import { nodeFrom, templateFrom } from './seeds.js';
 import { snapshotOf, testGame } from './test-game.js';
 import type { TestGame, TestUsher } from './types.js';
@@ -49,12 +51,17 @@ export class TestCluster implements Seeding {
 
   readonly addServers: Seeding['addServers'] = (length, seed) => Array.from({ length }, () => this.addServer(seed));
 
-  readonly setNode: Seeding['setNode'] = (seed) => void this.keeper.placement.setNode(nodeFrom(seed));
+  readonly setNode: Seeding['setNode'] = (seed) => {
+    const { placement } = this.keeper;
+    placement.setNode(nodeFrom(seed, placement.nodeNamed(seed.name)));
+  };
 
-  readonly servers: Seeding['servers'] = (state) =>
-    [...this.memory.servers.items.values()]
+  readonly servers: Seeding['servers'] = (state) => {
+    if (state !== undefined) new Field(state, 'json', 'state').enum(STATES);
+    return [...this.memory.servers.items.values()]
       .filter((server) => server.state === (state ?? server.state))
       .map(snapshotOf);
+  };
 
   readonly game: Seeding['game'] = (wanted, namespace) => {
     const name = typeof wanted === 'string' ? wanted : wanted.gameServerName;

@@ -40,11 +40,13 @@ export function testGame(game: LocalGame, serveSdk: TestGame['serveSdk']): TestG
     shutdown: () => void game.apply(end('Shutdown')),
     crash: () => void game.apply(end('Unhealthy')),
     untilAllocated: () =>
-      new Promise((resolve) => {
+      new Promise((resolve, reject) => {
         const check = (server: GameServer) => {
-          if (server.state !== 'Allocated') return;
+          if (server.state !== 'Allocated' && !game.isOver) return;
           game.record.listeners.delete(check);
-          resolve(snapshotOf(server));
+          if (game.isOver)
+            reject(new Error(`${server.name} cannot be allocated any more: it ended as ${server.state}`));
+          else resolve(snapshotOf(server));
         };
         game.record.listeners.add(check);
         check(game.server);

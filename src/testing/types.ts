@@ -63,7 +63,7 @@ export interface TestGame {
   shutdown(): void;
   /** Makes the server Unhealthy. */
   crash(): void;
-  /** Resolves once the server is Allocated. */
+  /** Resolves once the server is Allocated, and rejects if it ends first. */
   untilAllocated(): Promise<ServerSnapshot>;
   /** Serves the SDK for this server. Resolves to the variables that lead a real game there. */
   serveSdk(): Promise<Record<string, string>>;
@@ -85,7 +85,7 @@ export interface TestUsher {
 
   addServer(seed?: ServerSeed): TestGame;
   addServers(count: number, seed?: Omit<ServerSeed, 'name'>): TestGame[];
-  /** Adds a Node, or replaces the one of that name. */
+  /** Adds a Node, or changes the given fields of the one of that name. */
   setNode(seed: NodeSeed): void;
   /** The servers that exist, in one state or in all. */
   servers(state?: string): ServerSnapshot[];
@@ -103,7 +103,7 @@ export interface TestUsher {
   /** The call is carried out, and its caller gets UNAVAILABLE with `outcomeUnknown`. */
   loseNextReply(fault?: { call?: CallName }): void;
 
-  /** Back to how it started: no added server or Node, no grant and no waiting fault. */
+  /** Back to how it started: no added server or Node, no grant and no waiting fault. Calls under way get ABORTED. */
   reset(): void;
   stop(): Promise<void>;
 }

@@ -61,13 +61,14 @@ describe('usher dev --run', () => {
     ['stops pinging', 'hang', {}, 'Allocated -> Unhealthy: it stopped its health pings'],
     ['lapses', '', { idempotencyKey: 'match', confirmWithinMs: 1000 }, 'Nothing confirmed its grant in time'],
   ])('ends and replaces a game that %s', async (_what, order, options, line) => {
-    const { client, says } = await devWith(
+    const { client, child, says } = await devWith(
       ...manifest({ kind: 'GameServer', metadata: { name: 'lone' }, spec }),
       '--run',
       GAME,
     );
     const pid = await tell(await client.allocate(request, { ...WAIT, ...options }), order);
     await says(`lone * ${line}`);
+    expect(child.output()).not.toContain('nothing listens');
     await untilGone([pid]);
     expect(await tell(await client.allocate(request, WAIT))).not.toBe(pid);
   });
@@ -76,6 +77,11 @@ describe('usher dev --run', () => {
     const { client, says } = await devWith('--run', 'echo building; sleep 60');
     await says('demo-00002 | building');
     expect((await settle(client.allocate(request))).message).toContain('2 Scheduled');
+  });
+
+  it('says so if a game listens on some other port than its own', async () => {
+    const { says } = await devWith('--servers', '1', '--run', `PORT=${await freePort()} ${GAME}`);
+    await says('demo-00001 * nothing listens on its port');
   });
 
   it('backs off from a game that keeps crashing, and says why', async () => {

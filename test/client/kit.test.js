@@ -104,6 +104,29 @@ describe('the testing kit', () => {
     ]).toEqual([200, 3]);
   });
 
+  it("ends the calls under way on a reset, so that they take none of the next test's servers", async () => {
+    const game = usher.addServer({ state: 'Scheduled' });
+    const retrying = usher.connect();
+    await retrying.capacity();
+    usher.delayNext(60_000, { call: 'allocate' });
+    const calls = [0, 1].map(() => settle(retrying.allocate(request, { waitMs: 60_000 })));
+    const waiting = settle(game.untilAllocated());
+    // One connection keeps its calls in order.
+    await retrying.capacity();
+    usher.reset();
+    usher.addServers(2);
+    expect((await Promise.all(calls)).map(codeOf)).toEqual(['ABORTED', 'ABORTED']);
+    expect((await waiting).message).toContain('cannot be allocated any more');
+    expect((await client.capacity()).fleets[0].states).toEqual({ Ready: 2 });
+  });
+
+  it('changes only the given fields of a Node', async () => {
+    usher.setNode({ name: 'gpu', labels: { gpu: 'true' }, ready: false });
+    usher.setNode({ name: 'gpu', ready: true });
+    usher.addServer({ nodeName: 'gpu' });
+    expect(codeOf(await settle(client.allocate(request, { nodeSelector: 'gpu=true' })))).toBe('OK');
+  });
+
   it('serves a real game', async () => {
     const { AGONES_SDK_GRPC_PORT: grpcPort } = await usher.addServer({ state: 'Scheduled' }).serveSdk();
     await (await startSdkGame({ grpcPort })).call('ready');
@@ -120,6 +143,8 @@ describe('the testing kit', () => {
   it('names what is wrong with a seed or a fault', async () => {
     expect(() => usher.addServer({ label: {} })).toThrow('did you mean "labels"');
     expect(() => usher.addServer({ counters: { players: { count: 3, capacity: 2 } } })).toThrow('above the capacity');
+    expect(() => usher.addServer({ ports: [7777] })).toThrow('{ game: 7777 }');
+    expect(() => usher.servers('READY')).toThrow('must be Ready or Allocated');
     expect(() => usher.game('none')).toThrow('there is no server "none"');
     expect(() => usher.failNext({ call: 'Allocate' })).toThrow('must be one of allocate');
     await expect(startUsher({ fleets: [] })).rejects.toThrow('did you mean "fleet"');

@@ -47,7 +47,9 @@ describe('the docs', () => {
 
   it('link only to files and headings that exist', () => {
     const anchorsIn = (text) =>
-      Array.from(text.toLowerCase().matchAll(/^#+ (.*)/gm), ([, title]) => title.replace(/[^\w -]/g, '').replaceAll(' ', '-'));
+      Array.from(text.toLowerCase().matchAll(/^#+ (.*)/gm), ([, title]) =>
+        title.replace(/[^\w -]/g, '').replaceAll(' ', '-'),
+      );
     for (const page of PAGES) {
       for (const [link, file, anchor] of read(page).matchAll(/\]\(([^):#]*)(?:#([^)]+))?\)/g)) {
         const target = file ? path.resolve(ROOT, path.dirname(page), file) : path.join(ROOT, page);
