@@ -1,7 +1,7 @@
 import type { Capacity } from '#client';
 import type { Command } from 'commander';
 import { printable } from '../allocation/errors.js';
-import { asClientCommand, printJson } from './connect-allocator.js';
+import { asClientCommand, printJson, warnOfSilentAddresses } from './connect-allocator.js';
 import type { ConnectionFlags } from './connection-flags.js';
 import { formatTable, withClusters } from './table.js';
 
@@ -44,6 +44,7 @@ export function capacityCommand(command: Command): void {
   command.option('-n, --namespace <name>', 'only this namespace');
   asClientCommand(command, (flags: ConnectionFlags & { readonly namespace?: string }) => async (client) => {
     const capacity = await client.capacity(flags.namespace);
+    warnOfSilentAddresses(client);
     if (flags.json) printJson(capacity);
     else console.log(formatCapacity(capacity, flags.namespace));
   });

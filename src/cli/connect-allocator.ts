@@ -27,6 +27,12 @@ export function printJson(value: unknown): void {
   console.log(printable(JSON.stringify(value, undefined, 2)));
 }
 
+/** For a command whose output should cover every cluster. */
+export function warnOfSilentAddresses({ silentAddresses }: UsherClient): void {
+  for (const { address, cause } of silentAddresses)
+    console.error(printable(`usher: ${address} did not answer, so any cluster there is left out: ${cause}`));
+}
+
 async function wayFor(flags: ConnectionFlags): Promise<Way> {
   if (flags.context === undefined) {
     if (flags.installation !== undefined) throw new Error('--installation needs --context');
@@ -86,8 +92,6 @@ export function asClientCommand<Flags extends ConnectionFlags>(
         waitForReady: false,
       });
       await use(client);
-      for (const { address, cause } of client.silentAddresses)
-        console.error(printable(`usher: ${address} did not answer, so any cluster there is left out: ${cause}`));
     } catch (error) {
       const failure = error instanceof UsherError ? error : undefined;
       const message = messageOf(error);

@@ -2,7 +2,7 @@ import type { Server, ServerFilter, UsherClient } from '#client';
 import type { Command } from 'commander';
 import { quote } from '../allocation/errors.js';
 import { FLEET_LABEL } from '../allocation/game-server.js';
-import { asClientCommand, printJson } from './connect-allocator.js';
+import { asClientCommand, printJson, warnOfSilentAddresses } from './connect-allocator.js';
 import type { ConnectionFlags } from './connection-flags.js';
 import { hostOf } from './describe-server.js';
 import { as } from './flags.js';
@@ -104,6 +104,7 @@ export function serversCommand(command: Command): void {
     const filter = filterFrom(flags);
     return async (client) => {
       const servers = await findServers(client, filter, flags.empty);
+      warnOfSilentAddresses(client);
       if (flags.json) printJson({ servers });
       else
         console.log(

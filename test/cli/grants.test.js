@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, it } from 'vitest';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { tlsFiles } from '../support/pki.js';
-import { until, writeFiles } from '../support/processes.js';
+import { freePort, until, writeFiles } from '../support/processes.js';
 import { startDev, usher } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
 
@@ -25,6 +25,14 @@ describe('usher grant, release and servers', () => {
     expect(await cli('release', 'm1')).toMatchObject({ code: 0, stdout: expect.stringContaining('is shut down') });
     expect(await cli('release', 'm1', '--server', gameServerName)).toMatchObject({ code: 2 });
     expect(await cli('grant', 'm1', '--server', gameServerName)).toMatchObject(failure(2, 'holds no grant'));
+  });
+
+  it('say so if one of several addresses does not answer', async () => {
+    const silent = `127.0.0.1:${await freePort()}`;
+    const both = ['--address', `${dev.address},${silent}`];
+    expect(await cli('release', 'none', ...both)).toMatchObject(failure(1, silent));
+    for (const command of ['servers', 'capacity'])
+      expect(await cli(command, ...both)).toMatchObject(failure(0, silent));
   });
 
   it('find empty servers, old ones and a player', async () => {

@@ -1,6 +1,7 @@
 // Keys that two clusters hold, or that a cluster which cannot be asked may hold.
 import { startUsher } from 'usher-allocator/testing';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { startDns } from '../support/network.js';
 import { freePort } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
 
@@ -65,5 +66,18 @@ describe('an address that has never answered', () => {
     expect(client.silentAddresses).toEqual([{ address: silent, cause: expect.stringContaining('ECONNREFUSED') }]);
     await client.allocate(request, terms);
     expect((await client.release(named)).outcome).toBe('SHUT_DOWN');
+  });
+
+  it('is not counted if only its IP family is out of reach, as with "localhost"', async () => {
+    const usher = await cluster('eu');
+    const dns = await startDns('usher.test', ['127.0.0.1', '::1']);
+    const client = usher.connect({
+      address: usher.address.replace('127.0.0.1', 'usher.test'),
+      dnsServers: [dns.address],
+    });
+    expect([(await client.release({ ...named, gameServerName: 'eu' })).outcome, client.silentAddresses]).toEqual([
+      'NOT_FOUND',
+      [],
+    ]);
   });
 });

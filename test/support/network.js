@@ -62,8 +62,8 @@ export async function startDns(name, ips) {
   socket.on('message', (message, { port, address }) => {
     const { id, questions } = dnsPacket.decode(message);
     const isKnown = questions[0].name.toLowerCase() === name;
-    const answers =
-      isKnown && questions[0].type === 'A' ? dns.ips.map((data) => ({ ...questions[0], ttl: 1, data })) : [];
+    const ips = dns.ips.filter((ip) => isKnown && questions[0].type === (net.isIPv6(ip) ? 'AAAA' : 'A'));
+    const answers = ips.map((data) => ({ ...questions[0], ttl: 1, data }));
     const flags = dnsPacket.AUTHORITATIVE_ANSWER | dnsPacket.RECURSION_AVAILABLE | (isKnown ? 0 : 3);
     socket.send(dnsPacket.encode({ type: 'response', id, flags, questions, answers }), port, address);
   });

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { Backend } from './backend.js';
 import { Clusters } from './clusters.js';
 import { invalid, messageOf } from './errors.js';
@@ -24,6 +25,16 @@ export interface ClientStatus {
   readonly cause: string;
   /** Whether the serving addresses are Usher, which honours idempotency keys, and not Agones. */
   readonly isUsher: boolean;
+}
+
+function silentIn({ target, state, backends }: Lookup): SilentAddress[] {
+  if (backends.size === 0)
+    return [{ address: formatTarget(target), cause: typeof state === 'string' ? 'not resolved yet' : state.cause }];
+  // A name often gives the same hosts in both IP families, of which only one can be reached.
+  const families = new Set([...backends].flatMap(([ip, { cluster }]) => (cluster === undefined ? [] : isIP(ip))));
+  return [...backends]
+    .filter(([ip, { cluster }]) => cluster === undefined && (families.size === 0 || families.has(isIP(ip))))
+    .map(([, { address, cause }]) => ({ address, cause: cause || 'no answer yet' }));
 }
 
 /** Keeps a Backend for every address that the targets resolve to, and hands them out in turn. */
@@ -70,13 +81,7 @@ export class Balancer {
 
   /** Those that have never answered, so that nothing is known of their cluster. */
   get silentAddresses(): SilentAddress[] {
-    return this.lookups.flatMap(({ target, state, backends }) =>
-      backends.size === 0
-        ? { address: formatTarget(target), cause: typeof state === 'string' ? 'not resolved yet' : state.cause }
-        : [...backends.values()].flatMap(({ address, cause, cluster }) =>
-            cluster === undefined ? { address, cause: cause || 'no answer yet' } : [],
-          ),
-    );
+    return this.lookups.flatMap(silentIn);
   }
 
   /** How much longer a call that depends on knowing every cluster should wait. */
