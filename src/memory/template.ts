@@ -125,9 +125,6 @@ export function readTemplate(identity: Field, body: Field): Template {
   const annotations = metadata.get('annotations').map((value) => value.string());
   const declared = spec.get('ports').list();
   const isDirect = (port: Field | undefined) => port?.get('portPolicy').value === 'None';
-  for (const port of declared.filter((each) => each.get('portPolicy').value === 'Static')) {
-    if (!readPort(port.get('hostPort'))) throw port.get('hostPort').invalid('is required for a Static port');
-  }
   const isListed = !status.get('ports').isAbsent;
   const ports = current('ports')
     .list()
