@@ -79,8 +79,9 @@ export class Connection {
     for (const response of this.responses) response.shouldKeepAlive = false;
     // A GOAWAY refuses the calls that are still unread, and gRPC repeats such a call only once. Node cannot announce
     // one in advance, so a ping's round trip brings them in first.
-    if (this.session && !this.session.destroyed) this.session.ping(this.close);
-    else this.close();
+    if (!this.session || this.session.destroyed) this.close();
+    // Node 26 aborts if a stream that awaits its trailers is closed from within this callback.
+    else this.session.ping(() => setImmediate(this.close));
   }
 
   destroy(): void {

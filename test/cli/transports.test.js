@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
 import { send } from '../support/http.js';
 import { describeWith } from '../support/needs.js';
-import { freePort, run, succeed } from '../support/processes.js';
+import { freePort, run, succeed, times, USHER } from '../support/processes.js';
 import { codeOf, settle, startDev } from '../support/replica.js';
 
 const BODY = '{"namespace":"default"}';
@@ -173,5 +173,19 @@ describe('ports and connections', () => {
     opened.once('goaway', () => events.push('goaway'));
     events.push(JSON.parse(await ask(opened, { ...REST, 'usher-wait': '3s' }, BODY)).code);
     expect(events).toEqual(['goaway', 8]);
+  });
+});
+
+describeWith(['node-lts'], "on the image's version of Node", () => {
+  it('connections with health watches are aged out under load, and the replica stops cleanly', async () => {
+    const command = [findTool('node-lts'), USHER, 'dev', '--servers', '1000'];
+    const dev = await startDev([], { MAX_CONNECTION_AGE: '200ms' }, { command });
+    const clients = times(4, () => dev.connect({ maxAttempts: 5, waitForReady: true, timeoutMs: 10_000 }));
+    for (let round = 0; round < 40; round++) {
+      await Promise.all([sleep(100), ...clients.map((client) => client.allocate({ namespace: 'default' }))]);
+    }
+    dev.child.kill('SIGTERM');
+    await dev.child.exited;
+    expect(dev.child.exitCode, dev.child.output().slice(-2000)).toBe(0);
   });
 });
