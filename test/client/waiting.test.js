@@ -7,7 +7,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { fakeAllocator, granting, notRunning } from '../support/fake-allocator.js';
 import { silentPort, startDns } from '../support/network.js';
 import { countBy, freePort, launch, ROOT, times, until } from '../support/processes.js';
-import { codeOf, settle } from '../support/replica.js';
+import { codeOf, settle, startDev } from '../support/replica.js';
 
 const request = { namespace: 'default' };
 const portOf = ({ address }) => Number(address.split(':')[1]);
@@ -109,6 +109,16 @@ describe('close() lets the process end', () => {
     onTestFinished(() => [server.close(), sockets.map((socket) => socket.destroy())]);
     const options = { address: `127.0.0.1:${server.address().port}`, tls: false };
     await ends(program(options, 'setTimeout(() => client.close(), 2000)'));
+  });
+
+  it('after many renewed connections, which leave no listeners behind', async () => {
+    const { address, tls } = await startDev([], { MAX_CONNECTION_AGE: '100ms' });
+    const closeWhen = `import { subscribe } from 'node:diagnostics_channel';
+      let dials = 0;
+      subscribe('net.client.socket', () => ++dials === 15 && setTimeout(() => client.close(), 50));`;
+    const child = program({ address, tls }, closeWhen);
+    await ends(child);
+    expect(child.output()).not.toContain('MaxListenersExceededWarning');
   });
 
   it('when it is called on the news that the last Pod is leaving', async () => {

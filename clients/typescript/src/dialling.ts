@@ -2,12 +2,29 @@ import { experimental, type ChannelOptions } from '@grpc/grpc-js';
 
 const SCHEME = 'usher-socket';
 const OPTION = 'usher.socket';
+/** Sockets that are older than this many dials have long been closed. */
+const SIGNALS_KEPT = 16;
 
 export interface SocketOptions {
   readonly host: string;
   readonly port: number;
   /** Destroys the socket, in whatever state it is. */
   readonly signal: AbortSignal;
+}
+
+/** Gives a new signal for each dial, because net.connect never removes its listener from one. */
+function signalsFollowing(closed: AbortSignal): () => AbortSignal {
+  let recent: AbortController[] = [];
+  closed.addEventListener('abort', () => {
+    for (const each of recent) each.abort();
+  });
+  return () => {
+    // grpc-js may dial once more after it is closed, and net.connect does not heed a signal that was aborted before.
+    if (closed.aborted) return AbortSignal.timeout(0);
+    const controller = new AbortController();
+    recent = [controller, ...recent].slice(0, SIGNALS_KEPT);
+    return controller.signal;
+  };
 }
 
 /**
@@ -31,12 +48,12 @@ class SocketResolver implements experimental.Resolver {
     if (this.hasAnswered) return;
     this.hasAnswered = true;
     const { host, port, signal } = this.options[OPTION] as SocketOptions;
+    const nextSignal = signalsFollowing(signal);
     const socket = {
       host,
       port,
-      // grpc-js may dial once more after it is closed, and net.connect does not heed a signal that was aborted before.
       get signal() {
-        return signal.aborted ? AbortSignal.timeout(0) : signal;
+        return nextSignal();
       },
     };
     process.nextTick(() => {
