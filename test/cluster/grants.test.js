@@ -40,14 +40,17 @@ describeWith(CONTROL_PLANE, 'a grant', () => {
     );
 
     const timed = { key: named.idempotencyKey, waitingMs: expect.any(Number), writingMs: expect.any(Number) };
-    expect(maker.logs().filter(({ message }) => message === 'allocate')).toMatchObject(
-      [false, true].map((repeat) => ({ ...timed, repeat, traceId: TRACE_ID, confirmWithinMs: 60_000 })),
-    );
-    expect(other.logs().find(({ message }) => message === 'release')).toMatchObject({
-      ...timed,
-      outcome: 'SHUT_DOWN',
-      server: 'gs-0',
-    });
+    // Lines are written in batches, so they can trail a reply or an Event.
+    await expect
+      .poll(() => maker.logs().filter(({ message }) => message === 'allocate'))
+      .toMatchObject([false, true].map((repeat) => ({ ...timed, repeat, traceId: TRACE_ID, confirmWithinMs: 60_000 })));
+    await expect
+      .poll(() => other.logs().find(({ message }) => message === 'release'))
+      .toMatchObject({
+        ...timed,
+        outcome: 'SHUT_DOWN',
+        server: 'gs-0',
+      });
     expect(await other.metric('usher_releases_total', 'SHUT_DOWN')).toBe(1);
     await expect.poll(() => reasonsIn(namespace)).toContain('Released');
   });
@@ -61,9 +64,9 @@ describeWith(CONTROL_PLANE, 'a grant', () => {
     await until('the lapse', async () => (await reasonsIn(namespace)).includes('GrantLapsed'), 40, 200);
     const { status, metadata } = await stage.cluster.server(namespace, 'gs-0');
     expect([status.state, metadata.generation]).toEqual(['Shutdown', 3]);
-    expect(others.flatMap(({ logs }) => logs()).filter(({ message }) => message === 'lapsed')).toMatchObject([
-      { outcome: 'shutdown', keyHash },
-    ]);
+    await expect
+      .poll(() => others.flatMap(({ logs }) => logs()).filter(({ message }) => message === 'lapsed'))
+      .toMatchObject([{ outcome: 'shutdown', keyHash }]);
     expect((await Promise.all(others.map(({ metric }) => metric('usher_lapses_total')))).sort()).toEqual([0, 1]);
   });
 
