@@ -135,6 +135,7 @@ for (const tool of ['helm', 'helm3']) {
       [{ maxConnectionAge: '1m' }, 101, '1m', '100%'],
       [{ maxConnectionAge: '10s', dnsCacheSeconds: 5 }, 40, '10s', '100%'],
       [{ maxConnectionAge: '1h' }, 335, '1h', '100%'],
+      [{ maxConnectionAge: '0s' }, 335, '0s', '100%'],
       [{ minReadySeconds: 0 }, 0, '30s', 1],
     ])('paces a headless rollout with %j', async (values, minReadySeconds, age, maxSurge) => {
       const spec = await deploymentOf({ service: { clusterIP: 'None' }, ...values });

@@ -11,6 +11,7 @@
 {{- $ageSeconds := sub (dateModify $age $epoch | unixEpoch) (unixEpoch $epoch) -}}
 {{- /* A stock client resolves when a connection ends, up to a tenth late, and at most every 30 s. */ -}}
 {{- $resolveEvery := div (mul $ageSeconds 11) 10 | max 30 | min 300 -}}
+{{- if regexMatch "^[0.]+[a-z]*$" $age }}{{ $resolveEvery = 300 }}{{ end -}}
 {{- $cache := kindIs "invalid" $a.dnsCacheSeconds | ternary 30 $a.dnsCacheSeconds -}}
 {{- $minReady = $isHeadless | ternary (add $cache $resolveEvery 5) 0 -}}
 {{- end -}}
