@@ -2,8 +2,8 @@ import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../alloca
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
 import { counterFits, listFits } from '../allocation/matching.js';
 import type { Catalog } from './catalog.js';
-import type { Criteria } from './criteria.js';
-import { isUsable, Tier, tierOf, type Listing } from './listing.js';
+import type { Check } from './criteria.js';
+import { isUsable, Tier, tierOf } from './listing.js';
 import type { Query } from './query.js';
 import { addTo, type Condition } from './tally.js';
 
@@ -19,20 +19,17 @@ const CONDITIONS: Record<Exclude<Condition, 'fine'>, string> = {
   nodeNotReady: 'on a Node that is not Ready',
 };
 
-type Check = readonly [
-  name: string,
-  passes: (listing: Listing) => boolean,
-  lacks?: Criteria['checks'][number]['lacks'],
-];
-
 /** What a query asks beyond labels and state. */
-function furtherChecks({ selector, criteria }: Query): Check[] {
-  const checks = criteria.checks.map(({ name, passes, lacks }): Check => [name, passes, lacks]);
+function furtherChecks({ selector, criteria }: Query): Omit<Check, 'terms'>[] {
+  const checks: Omit<Check, 'terms'>[] = [...criteria.checks];
   for (const [key, bounds] of selector.counters) {
-    checks.push([`counter ${quote(key, 32)}`, ({ server }) => counterFits(server.counters.get(key), bounds)]);
+    checks.push({
+      name: `counter ${quote(key, 32)}`,
+      passes: ({ server }) => counterFits(server.counters.get(key), bounds),
+    });
   }
   for (const [key, bounds] of selector.lists) {
-    checks.push([`list ${quote(key, 32)}`, ({ server }) => listFits(server.lists.get(key), bounds)]);
+    checks.push({ name: `list ${quote(key, 32)}`, passes: ({ server }) => listFits(server.lists.get(key), bounds) });
   }
   return checks;
 }
@@ -53,19 +50,19 @@ export function explain(catalog: Catalog | undefined, query: Query, maxTier: num
   }
 
   const checks = eligible > 0 ? furtherChecks(query) : [];
-  const mayDiffer = checks.length > 1 || checks[0]?.[2] !== undefined;
+  const mayDiffer = checks.length > 1 || checks[0]?.lacks !== undefined;
   const few = mayDiffer && checks.length <= CHECKS_NAMED && catalog?.candidates(query, SERVERS_ITEMISED);
   if (few) {
     for (const listing of few) {
       const { server } = listing;
       if (server.state !== wanted || !isUsable(listing) || tierOf(listing) > maxTier) continue;
-      const failed = matchesLabels(labels, server.labels) && checks.find(([, passes]) => !passes(listing));
+      const failed = matchesLabels(labels, server.labels) && checks.find(({ passes }) => !passes(listing));
       if (!failed) continue;
-      const lacked = failed[2]?.(listing);
-      addTo(ruledOut, `failing ${failed[0]}${lacked ? ` for want of a ${lacked}` : ''}`, 1);
+      const lacked = failed.lacks?.(listing);
+      addTo(ruledOut, `failing ${failed.name}${lacked ? ` for want of a ${lacked}` : ''}`, 1);
     }
   } else if (checks.length > 0) {
-    const names = checks.slice(0, CHECKS_NAMED).map(([name]) => name);
+    const names = checks.slice(0, CHECKS_NAMED).map(({ name }) => name);
     if (checks.length > CHECKS_NAMED) names.push('another bound');
     addTo(ruledOut, `failing ${names.join(' or ')}`, eligible);
   }
