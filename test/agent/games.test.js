@@ -92,6 +92,8 @@ describeWith(CONTROL_PLANE, 'a game', () => {
     // A sidecar gets SIGTERM with its game, which still has to say goodbye.
     const relayExited = relay.stop('SIGTERM');
     await sleep(300);
+    // Its streams end with the relay, which may exit at any moment after Shutdown.
+    expect([await sdk.call('getCounterCount', 'players'), sdk.streamErrors]).toEqual([3, []]);
     expect(await sdk.call('shutdown')).toEqual({});
     expect(await game.stored()).toMatchObject({
       metadata: { labels: { 'agones.dev/sdk-round': '2' } },
@@ -101,7 +103,7 @@ describeWith(CONTROL_PLANE, 'a game', () => {
         lists: { names: { capacity: 5, values: ['zoë'] } },
       },
     });
-    expect([sdk.streamErrors, await relayExited]).toEqual([[], 0]);
+    expect(await relayExited).toBe(0);
   });
 
   it('becomes Unhealthy when its pings stop, unlike a neighbour that has the Agones sidecar', async () => {
