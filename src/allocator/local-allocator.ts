@@ -65,7 +65,9 @@ export class LocalAllocator implements Allocator {
       ({ hasSynced, failure, staleForMs }) =>
         !hasSynced || staleForMs > (failure ? READY_WHILE_FAILING_MS : READY_WHILE_LISTING_MS),
     );
-    return stale ? stale.staleError.message : this.core.nodes.hasSettled ? undefined : 'Nodes are still being loaded';
+    if (stale) return stale.staleError.message;
+    if (!this.core.nodes.hasSettled) return 'Nodes are still being loaded';
+    return this.store.isConnecting ? 'connections to the API server are still being opened' : undefined;
   }
 
   /** `calls` leaves out those that a multi-cluster call is waiting for, which that call's own count covers. */

@@ -29,6 +29,10 @@ export class KubernetesStore implements Store {
     this.events = new EventRecorder(api, 'usher-allocator');
   }
 
+  get isConnecting(): boolean {
+    return this.serverWatches.some((watch) => watch.isStarting);
+  }
+
   watchServers(namespace: string, watcher: Watcher<GameServer>): void {
     this.serverWatches.push(
       new Reflector(

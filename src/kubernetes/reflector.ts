@@ -61,6 +61,8 @@ export class Reflector<T> {
   private mustList = true;
   private mustReadEtcd: boolean;
   private isWatching = false;
+  private hasWatched = false;
+  private hasAskedForRevision = false;
   private heardAt = 0;
   private setbacks = 0;
   private outageSince: number | undefined;
@@ -76,6 +78,11 @@ export class Reflector<T> {
     this.mustReadEtcd = source.consistent ?? false;
     api.restoreListeners.add(this.rewind);
     void this.run();
+  }
+
+  /** Until the first watch is open, and the request for the revision has left a connection in the pool. */
+  get isStarting(): boolean {
+    return !this.hasWatched || (this.source.checksRevision === true && !this.hasAskedForRevision);
   }
 
   /** Replaces the watch, unless it has just shown that it is alive. */
@@ -150,6 +157,7 @@ export class Reflector<T> {
     } catch {
       // The watch reports what is wrong, and the next one asks again.
     }
+    this.hasAskedForRevision = true;
   }
 
   /** Returns how long to wait. */
@@ -254,7 +262,7 @@ export class Reflector<T> {
           if (this.mustList) {
             this.watcher.listStarted();
             this.exchange.abort();
-          }
+          } else this.hasWatched = true;
           cutOff = setTimeout(this.abandonSilentWatch, silenceMs);
           this.isWatching = true;
           this.watcher.failing(undefined);

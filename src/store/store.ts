@@ -58,6 +58,8 @@ export interface ServerEvent {
 }
 
 export interface Store {
+  /** A call would still have to wait for the store's first connections. */
+  readonly isConnecting?: boolean;
   /** An empty namespace means all. */
   watchServers(namespace: string, watcher: Watcher<GameServer>): void;
   watchNodes(watcher: Watcher<ClusterNode>): void;
