@@ -106,6 +106,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
       statusChanged(watch);
     },
     observed: writes.observed.bind(writes),
+    opened: contention.opened.bind(contention),
     deleted: writes.deleted.bind(writes),
     watched(entry, { server, stored, ledger }) {
       lanes.sawChange(server, ledger);

@@ -13,6 +13,8 @@ export const WATCH_IS_LATE = unavailable('the watch of GameServers is late');
 export interface WatchListener {
   /** The entry has a newer observed version. `afterGap` says that others may lie between. */
   observed(entry: Entry, afterGap: boolean): void;
+  /** The entry was Ready, and is now Allocated. `observed` follows. */
+  opened(entry: Entry): void;
   /** The entry is about to leave the inventory. */
   deleted(entry: Entry): void;
   /** The watch, and no list, showed this version. `ledger` is the one before it, and `stored` is not interpreted. */
@@ -233,9 +235,10 @@ export class ServerWatch implements Watcher<GameServer> {
   }
 
   private observe(entry: Entry, server: GameServer, afterGap: boolean): void {
-    const { version } = entry.observed;
+    const { version, state } = entry.observed;
     if (!this.distrusted.delete(entry) && !isNewer(server.version, version)) return;
     this.parts.inventory.observe(entry, server);
+    if (state === 'Ready' && server.state === 'Allocated') this.parts.listener.opened(entry);
     if (server.version !== version) this.parts.listener.observed(entry, afterGap);
   }
 

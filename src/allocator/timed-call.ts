@@ -19,6 +19,7 @@ export class TimedCall<Answer> {
   private settle: { resolve(answer: Answer): void; reject(error: UsherError): void } | undefined;
   private sleeper: Sleeper | undefined;
   private readonly timer: NodeJS.Timeout;
+  private readonly allowedMs: number;
 
   constructor(
     readonly namespace: string,
@@ -28,14 +29,19 @@ export class TimedCall<Answer> {
   ) {
     const now = performance.now();
     this.expiresAt = expiryOf(context.deadline, now);
+    this.allowedMs = this.expiresAt - now;
     this.answer = new Promise((resolve, reject) => (this.settle = { resolve, reject }));
-    this.timer = setTimeout(this.expire, this.expiresAt - now);
+    this.timer = setTimeout(this.expire, this.allowedMs);
     if (context.signal.aborted) this.cancel();
     else context.signal.addEventListener('abort', this.cancel);
   }
 
   get remainingMs(): number {
     return this.expiresAt - performance.now();
+  }
+
+  get isShortOfTime(): boolean {
+    return this.remainingMs < this.allowedMs / 3;
   }
 
   /** Whether the caller is still waiting. It reads the clock, because timers run late in a busy process. */

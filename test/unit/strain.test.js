@@ -185,6 +185,37 @@ describe('losing races', () => {
     expect(await outcomes([allocate(seatRequest())], 100)).toEqual(['gs-99']);
   });
 
+  describe('to a replica that opens the next server first', () => {
+    /** Others open every Ready server but gs-99 just ahead of this replica, and may then keep it busy. */
+    async function behindRivals(readyCount, { keepBusy }) {
+      const ready = times(readyCount, (index) => ({ name: `gs-${50 + index}`, ...seats(10) }));
+      const parts = await stage([...lobbies(40), ...ready, { name: 'gs-99', ...seats(10) }]);
+      parts.store.otherwise = (real, { before: { name, state } }) => {
+        const isLost = name !== 'gs-99' && (keepBusy || state === 'Ready' || Number(name.slice(3)) < 40);
+        if (isLost) parts.cluster.put({ ...parts.cluster.get(name), state: 'Allocated' });
+        return real();
+      };
+      return parts;
+    }
+
+    it('takes the call to that server, and not to one more', async () => {
+      const { allocate } = await behindRivals(1, { keepBusy: false });
+      expect(await outcomes([allocate(seatRequest())], 200)).toEqual(['gs-50']);
+    });
+
+    it('unless the call is short of time', async () => {
+      const { store, allocate } = await behindRivals(1, { keepBusy: false });
+      store.delayMs = 100;
+      expect(await outcomes([allocate(seatRequest(), { timeoutMs: 1300 })])).toEqual(['gs-99']);
+    });
+
+    it('costs the call eight more losses on such servers at most', async () => {
+      const { store, allocate } = await behindRivals(20, { keepBusy: true });
+      expect(await outcomes([allocate(seatRequest())], 1000)).toEqual(['gs-99']);
+      expect(store.writes.filter(({ before }) => before.state === 'Allocated')).toHaveLength(16);
+    });
+  });
+
   it('does not wait for the watch to show the winner', async () => {
     const { cluster, store, allocate } = await stage(lobbies(1));
     store.stallWatch();

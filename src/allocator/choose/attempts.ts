@@ -6,6 +6,7 @@ const MOST_GRANTS = 3;
 const SERVERS_TRIED_AFTER_REFUSAL = 3;
 const LOSSES_PER_SERVER = 3;
 const LOSSES_PER_SELECTOR = 8;
+const LOSSES_ON_NEWLY_OPENED = 8;
 
 const NO_GRANT_LASTED = unavailable(`${MOST_GRANTS} grants were written for this call, and none of them lasted`);
 
@@ -48,6 +49,11 @@ export class Attempts {
 
   keepsLosingWith(selector: number): boolean {
     return (this.lossesBySelector[selector] ?? 0) >= LOSSES_PER_SELECTOR;
+  }
+
+  /** Whether a call that keeps losing with the selector may still try the servers that others have just opened. */
+  mayTryNewlyOpened(selector: number): boolean {
+    return (this.lossesBySelector[selector] ?? 0) < LOSSES_PER_SELECTOR + LOSSES_ON_NEWLY_OPENED;
   }
 
   /** Throws if the call may not store another grant. */

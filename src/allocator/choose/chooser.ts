@@ -130,7 +130,7 @@ export class Chooser {
 
   /** Other calls' losses bend only the order among one selector's matches. Its own take a call to the next selector. */
   private unlessLosing(job: Job, query: Query, best: Entry): Entry | undefined {
-    const { attempts } = job;
+    const { attempts, state } = job;
     const { contention, inventory, lanes } = this.parts;
     const isSpent = attempts.keepsLosingWith(query.position);
     if (!isSpent && !contention.isHot(best) && !attempts.keepsLosingOn(best.observed.name)) return best;
@@ -143,8 +143,14 @@ export class Chooser {
         );
       });
     if (!isSpent) return bestThatIs((entry) => !contention.isHot(entry)) ?? bestThatIs(() => true);
-    // Calls that lost together should open one server between them, and not one each.
-    return bestThatIs(({ observed }) => observed.state === 'Ready' || lanes.wroteLast(observed));
+    // Calls that lost together, on any replica, should open one server between them, and not one each.
+    const mayFollowOthers = attempts.mayTryNewlyOpened(query.position) && !state.isShortOfTime;
+    return bestThatIs(
+      (entry) =>
+        entry.observed.state === 'Ready' ||
+        lanes.wroteLast(entry.observed) ||
+        (mayFollowOthers && contention.isNewlyOpened(entry)),
+    );
   }
 
   private choose({ state, watch }: Job, query: Query, accept: Filter): Entry | undefined {

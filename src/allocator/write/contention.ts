@@ -2,6 +2,7 @@ import type { Entry } from '../../inventory/listing.js';
 
 const REMEMBERED_FOR_MS = 2000;
 const LOSSES_THAT_MAKE_HOT = 3;
+const NEW_FOR_MS = 4000;
 
 interface History {
   /** When another writer was last found to have changed the server ahead of the watch. */
@@ -14,6 +15,7 @@ interface History {
 /** What this replica has lately learnt about servers that others write too. */
 export class Contention {
   private readonly histories = new WeakMap<Entry, History>();
+  private readonly openedAt = new WeakMap<Entry, number>();
 
   /** Whether writes to it keep losing. */
   isHot(entry: Entry): boolean {
@@ -23,6 +25,14 @@ export class Contention {
   /** Whether a write on its known version would probably conflict. */
   isStale(entry: Entry, freshForMs: number): boolean {
     return performance.now() - (this.recent(entry)?.freshAt ?? Infinity) > freshForMs;
+  }
+
+  isNewlyOpened(entry: Entry): boolean {
+    return performance.now() - (this.openedAt.get(entry) ?? -Infinity) < NEW_FOR_MS;
+  }
+
+  opened(entry: Entry): void {
+    this.openedAt.set(entry, performance.now());
   }
 
   lost(entry: Entry): void {
