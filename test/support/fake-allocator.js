@@ -13,9 +13,10 @@ const definition = loadSync('allocation/allocation.proto', {
 
 /**
  * A stock gRPC server whose answers a test scripts. Like Agones, it has no usher.v1, unless `claimsUsher`.
- * `answer(call, reply)` is its Allocate handler; `calls` holds what it was sent.
+ * `answer(call, reply)` is its Allocate handler; `calls` holds what it was sent. With `missesChecks`, it answers
+ * health watches but no single check.
  */
-export async function fakeAllocator(answer, { pki, claimsUsher = false } = {}) {
+export async function fakeAllocator(answer, { pki, claimsUsher = false, missesChecks = false } = {}) {
   const server = new Server();
   const calls = [];
   server.addService(loadPackageDefinition(definition).allocation.AllocationService.service, {
@@ -29,7 +30,9 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false } = {}) {
     for (const service of claimsUsher ? ['', 'usher.v1.Usher'] : ['']) health.setStatus(service, status);
   };
   setHealth('SERVING');
-  health.addToServer(server);
+  health.addToServer({
+    addService: (service, handlers) => server.addService(service, { ...handlers, ...(missesChecks && { check() {} }) }),
+  });
   const pair = pki && { cert_chain: Buffer.from(pki.server.cert), private_key: Buffer.from(pki.server.key) };
   const security = pki
     ? ServerCredentials.createSsl(Buffer.from(pki.ca.cert), [pair], true)

@@ -114,9 +114,10 @@ export class Backend {
       if (this.watch !== watch) return;
       if (!(result instanceof UsherError && result.code === 'DEADLINE_EXCEEDED')) this.after(PING_EVERY_MS, this.ping);
       else {
+        const cause = `no answer to a health check within ${PING_TIMEOUT_MS / 1000} s`;
         // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
-        if (this.isUsher) this.channel.cancelCalls();
-        this.fail(`no answer to a health check within ${PING_TIMEOUT_MS / 1000} s`);
+        if (this.isUsher) this.channel.abandonCalls(`${this.address}: ${cause}`);
+        this.fail(cause);
       }
     };
     this.channel.unary(METHODS.checkHealth, {}, sending).then(done, done);

@@ -1,13 +1,6 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity, type SecureContext } from 'node:tls';
-import {
-  Client,
-  credentials,
-  type ClientReadableStream,
-  type ClientUnaryCall,
-  type Metadata,
-  type ServiceError,
-} from '@grpc/grpc-js';
+import { Client, credentials, type ClientReadableStream, type Metadata, type ServiceError } from '@grpc/grpc-js';
 import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from './call-options.js';
 import { dialling } from './dialling.js';
 import { UsherError } from './errors.js';
@@ -26,6 +19,8 @@ export interface Sending {
   /** In milliseconds since the epoch. */
   readonly deadline: number;
   readonly signal?: AbortSignal | undefined;
+  /** How much longer the answer is awaited once the Pod is taken for silent. */
+  readonly graceMs?: number;
 }
 
 export interface Answer<Reply> {
@@ -41,7 +36,7 @@ export const headerIn = (headers: Metadata | undefined, name: string): string =>
 /** One gRPC connection to one IP address. */
 export class Channel {
   private readonly client: Client;
-  private readonly calls = new Set<ClientUnaryCall>();
+  private readonly calls = new Set<{ abandon(cause: string): void }>();
   private readonly closed = new AbortController();
   private isRetired = false;
 
@@ -67,15 +62,17 @@ export class Channel {
   unary<Request, Reply>(
     method: Method<Request, Reply>,
     request: Request,
-    { metadata, deadline, signal }: Sending,
+    { metadata, deadline, signal, graceMs = 0 }: Sending,
   ): Promise<Answer<Reply>> {
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
       if (this.isRetired) throw new UsherError('UNAVAILABLE', 'the connection was being replaced');
       let headers: Metadata | undefined;
+      let grace: NodeJS.Timeout | undefined;
       const done = (error: ServiceError | null, response?: Reply) => {
         signal?.removeEventListener('abort', cancel);
-        this.calls.delete(call);
+        clearTimeout(grace);
+        this.calls.delete(underWay);
         if (this.isRetired) this.retire();
         if (error) reject(decodeError(error));
         else
@@ -97,7 +94,12 @@ export class Channel {
       call.on('metadata', (received: Metadata) => (headers = received));
       const cancel = call.cancel.bind(call);
       signal?.addEventListener('abort', cancel);
-      this.calls.add(call);
+      const giveUp = (cause: string) => {
+        reject(new UsherError('UNAVAILABLE', cause, { outcomeUnknown: true }));
+        cancel();
+      };
+      const underWay = { abandon: (cause: string) => (grace ??= setTimeout(giveUp, graceMs, cause)) };
+      this.calls.add(underWay);
     });
   }
 
@@ -116,7 +118,8 @@ export class Channel {
     this.closed.abort();
   }
 
-  cancelCalls(): void {
-    for (const call of this.calls) call.cancel();
+  /** Each call fails with this cause, unless it is answered within its grace. */
+  abandonCalls(cause: string): void {
+    for (const call of this.calls) call.abandon(cause);
   }
 }

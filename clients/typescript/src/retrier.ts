@@ -48,6 +48,9 @@ interface Progress extends Terms, Pick<Plan<unknown, unknown>, 'cluster' | 'pati
 const isTransient = ({ code, message }: UsherError): boolean =>
   code === 'UNAVAILABLE' || code === 'CANCELLED' || (code === 'INTERNAL' && /RST_STREAM|Write error/.test(message));
 
+/** A busy Pod misses health checks as a frozen one does, so each attempt waits longer for it: 0, 2, 6, 14 s. */
+const graceMsOf = (attempt: number): number => Math.min(LONGEST_TIMEOUT_MS, 1000 * (2 ** attempt - 2));
+
 /** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
 export class Retrier {
   private readonly budget: RetryBudget;
@@ -108,7 +111,7 @@ export class Retrier {
         // Tracing must never fail a call.
         if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         progress.tried.add(backend);
-        const answer = await backend.channel.unary(method, request, sending);
+        const answer = await backend.channel.unary(method, request, { ...sending, graceMs: graceMsOf(attempt) });
         check?.(answer.reply);
         return answer;
       } catch (error) {
