@@ -14,8 +14,10 @@ import {
 import { decodeNode, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
-/** With this many writes in flight, routine Events give way to allocations. */
+/** With this many writes in flight, `Allocated` Events give way to allocations. */
 const BUSY_WRITES = 4;
+/** A burst's writes end in bunches, and the lulls between those are no time for Events either. */
+const BUSY_LINGERS_MS = 1000;
 const READ_TIMEOUT_MS = 3000;
 
 /** The Store on a real API server. */
@@ -24,6 +26,7 @@ export class KubernetesStore implements Store {
   private readonly nodeWatches: Reflector<ClusterNode>[] = [];
   private readonly events: EventRecorder;
   private writing = 0;
+  private busyUntil = 0;
 
   constructor(private readonly api: ApiClient) {
     this.events = new EventRecorder(api, 'usher-allocator');
@@ -54,6 +57,7 @@ export class KubernetesStore implements Store {
       ...options,
       manager: ALLOCATOR_MANAGER,
     });
+    if (this.writing >= BUSY_WRITES) this.busyUntil = performance.now() + BUSY_LINGERS_MS;
     this.writing--;
     if (outcome.kind === 'written') return { kind: 'written', stored: this.decodeReply(outcome.stored) };
     // If the API server is out of reach, a new watch finds that out for every waiting call at once.
@@ -75,7 +79,8 @@ export class KubernetesStore implements Store {
   }
 
   recordEvent(server: GameServer, event: ServerEvent): void {
-    if (event.type === 'Warning' || this.writing < BUSY_WRITES) this.events.record(server, event);
+    const isBusy = this.writing >= BUSY_WRITES || performance.now() < this.busyUntil;
+    if (event.reason !== 'Allocated' || !isBusy) this.events.record(server, event);
   }
 
   reconnect(): void {

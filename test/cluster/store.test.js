@@ -1,5 +1,5 @@
 // One suite for both stores, so that `usher dev` and the simulation can be trusted to behave like a cluster.
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { isNewer } from '../../dist/allocation/game-server.js';
 import { grant } from '../../dist/allocation/grants.js';
 import { ApiClient } from '../../dist/kubernetes/api-client.js';
@@ -156,6 +156,33 @@ describeWith(CONTROL_PLANE, 'the Kubernetes store', () => {
     setState: (namespace, name, state) => cluster.patchServer(namespace, name, { status: { state } }),
     remove: (namespace, name) => cluster.must('DELETE', serversPath(namespace, name)),
     addCordonedNode: (name, labels) => cluster.addNode({ name, labels, unschedulable: true }),
+  });
+
+  it("leaves out Allocated Events until a second after a burst of writes, but not a release's", async () => {
+    const namespace = 'burst';
+    for (const index of [0, 1, 2, 3]) await cluster.addServer({ name: `gs-${index}`, namespace });
+    const store = new KubernetesStore(new ApiClient(await locateCluster({ kubeconfig: cluster.kubeconfig() }), 'test'));
+    onTestFinished(() => (store.close(), vi.useRealTimers()));
+    const { list } = await record((watcher) => store.watchServers(namespace, watcher));
+    const note = (reason, message) => store.recordEvent(list[0], { type: 'Normal', reason, message });
+    vi.useFakeTimers({ toFake: ['performance'] });
+    vi.advanceTimersByTime(3_600_000);
+
+    const writes = Promise.all(list.map((before) => store.write(before, granted(before), WANTED)));
+    note('Allocated', 'during');
+    note('Released', 'during');
+    await writes;
+    vi.advanceTimersByTime(999);
+    note('Allocated', 'in a lull');
+    vi.advanceTimersByTime(1);
+    note('Allocated', 'afterwards');
+
+    const posted = async () =>
+      (await cluster.must('GET', `/api/v1/namespaces/${namespace}/events`)).items.map(
+        ({ reason, message }) => `${reason} ${message}`,
+      );
+    await until('the last Event', async () => (await posted()).includes('Allocated afterwards'));
+    expect((await posted()).sort()).toEqual(['Allocated afterwards', 'Released during']);
   });
 
   it('renews a lasting watch on the connection that it has', async () => {
