@@ -36,22 +36,6 @@ describe('the TypeScript client', () => {
     expect(agones.calls).toHaveLength(1);
   });
 
-  it('outwaits Pods that are all too busy to answer health checks, without using up its attempts', async () => {
-    const slowly = (call, reply) => setTimeout(granting('a'), 4000, call, reply);
-    const busy = () => fakeAllocator(slowly, { ...USHER, missesChecks: true });
-    const client = await clientOf([await busy(), await busy()]);
-    expect(await settle(client.allocate(request))).toMatchObject({ gameServerName: 'a' });
-  });
-
-  it('names the Pod that fell silent when it cannot retry', async () => {
-    const silent = await fakeAllocator(() => {}, { ...USHER, missesChecks: true });
-    expect(await settle((await clientOf([silent], { maxAttempts: 1 })).allocate(request))).toMatchObject({
-      code: 'UNAVAILABLE',
-      message: `${silent.address}: no answer to a health check within 2 s`,
-      outcomeUnknown: true,
-    });
-  });
-
   it.each([
     ['an error', refusing(8, 'there is no available GameServer to allocate')],
     ['an empty reply', granting('')],

@@ -1,18 +1,14 @@
 import type { SecureContext } from 'node:tls';
-import { Metadata, status, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
+import { status, type ClientReadableStream, type Metadata, type StatusObject } from '@grpc/grpc-js';
 import { CLUSTER_HEADER } from './call-options.js';
-import { Channel, headerIn, type Route } from './channel.js';
+import { Channel, CHECK_EVERY_MS, headerIn, MISSED_CHECK, type Route } from './channel.js';
 import { UNNAMED } from './clusters.js';
-import { UsherError } from './errors.js';
 import type { HealthCheckResponse__Output } from './generated/grpc/health/v1/HealthCheckResponse.js';
-import { formatTarget } from './targets.js';
 import { backoffMs } from './timing.js';
 import { METHODS } from './wire.js';
 
 const USHER_SERVICE = 'usher.v1.Usher';
 const CONNECT_TIMEOUT_MS = 5000;
-const PING_EVERY_MS = 1000;
-const PING_TIMEOUT_MS = 2000;
 const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
 
 /** "unready" answers, but is draining or has not synced. */
@@ -42,7 +38,7 @@ export class Backend {
   }
 
   get address(): string {
-    return formatTarget({ ...this.route.target, host: this.route.ip });
+    return this.channel.address;
   }
 
   /** Calls under way finish on the old connection. */
@@ -68,7 +64,7 @@ export class Backend {
     this.stopWatching();
     const watch = (this.watch = this.channel.stream(METHODS.watchHealth, { service }));
     let hasAnswered = false;
-    this.after(CONNECT_TIMEOUT_MS, this.fail.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
+    this.after(CONNECT_TIMEOUT_MS, this.takeForSilent.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
 
     watch.on('metadata', (headers: Metadata) => {
       if (this.watch === watch) this.cluster = headerIn(headers, CLUSTER_HEADER);
@@ -102,26 +98,23 @@ export class Backend {
     this.cluster ??= UNNAMED;
     this.cause = '';
     this.failures = 0;
-    this.after(PING_EVERY_MS, this.ping);
+    this.after(CHECK_EVERY_MS, this.ping);
     this.changed();
   }
 
-  // An RPC, because Agones ends the connection of a client that sends HTTP/2 pings this often.
   private readonly ping = (): void => {
     const { watch } = this;
-    const sending = { metadata: new Metadata(), deadline: Date.now() + PING_TIMEOUT_MS };
-    const done = (result: unknown) => {
+    this.channel.check((isSilent) => {
       if (this.watch !== watch) return;
-      if (!(result instanceof UsherError && result.code === 'DEADLINE_EXCEEDED')) this.after(PING_EVERY_MS, this.ping);
-      else {
-        const cause = `no answer to a health check within ${PING_TIMEOUT_MS / 1000} s`;
-        // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
-        if (this.isUsher) this.channel.abandonCalls(`${this.address}: ${cause}`);
-        this.fail(cause);
-      }
-    };
-    this.channel.unary(METHODS.checkHealth, {}, sending).then(done, done);
+      if (isSilent) this.takeForSilent(MISSED_CHECK);
+      else this.after(CHECK_EVERY_MS, this.ping);
+    });
   };
+
+  private takeForSilent(cause: string): void {
+    this.channel.abandon(cause);
+    this.fail(cause);
+  }
 
   private fail(cause: string): void {
     this.retire();

@@ -1,11 +1,24 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity, type SecureContext } from 'node:tls';
-import { Client, credentials, type ClientReadableStream, type Metadata, type ServiceError } from '@grpc/grpc-js';
+import {
+  Client,
+  credentials,
+  status,
+  type ClientReadableStream,
+  type Metadata,
+  type ServiceError,
+} from '@grpc/grpc-js';
 import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from './call-options.js';
 import { dialling } from './dialling.js';
 import { UsherError } from './errors.js';
 import { formatTarget, type Target } from './targets.js';
-import { decodeError, type Method } from './wire.js';
+import { decodeError, METHODS, type Method } from './wire.js';
+
+export const CHECK_EVERY_MS = 1000;
+const CHECK_TIMEOUT_MS = 2000;
+export const MISSED_CHECK = `no answer to a health check within ${CHECK_TIMEOUT_MS / 1000} s`;
+/** How grpc-js ends a call that was still waiting for a connection when its client was closed. */
+const CLOSED_BEFORE_SENDING = 'Channel closed before call started';
 
 export interface Route {
   /** What was asked for, which may be a name. */
@@ -19,8 +32,8 @@ export interface Sending {
   /** In milliseconds since the epoch. */
   readonly deadline: number;
   readonly signal?: AbortSignal | undefined;
-  /** How much longer the answer is awaited once the Pod is taken for silent. */
-  readonly graceMs?: number;
+  /** How much longer the answer is awaited once the Pod is taken for silent. Until the deadline if undefined. */
+  readonly graceMs: number | undefined;
 }
 
 export interface Answer<Reply> {
@@ -35,12 +48,17 @@ export const headerIn = (headers: Metadata | undefined, name: string): string =>
 
 /** One gRPC connection to one IP address. */
 export class Channel {
+  readonly address: string;
   private readonly client: Client;
-  private readonly calls = new Set<{ abandon(cause: string): void }>();
+  private readonly calls = new Set<{ abandon(): void }>();
   private readonly closed = new AbortController();
   private isRetired = false;
+  /** Why the Pod was taken for silent. */
+  private silence = '';
+  private nextCheck: NodeJS.Timeout | undefined;
 
   constructor({ target, ip, serverName }: Route, context: SecureContext | undefined) {
+    this.address = formatTarget({ ...target, host: ip });
     const security = context
       ? credentials.createFromSecureContext(context, {
           checkServerIdentity: (_host, certificate) => checkServerIdentity(serverName, certificate),
@@ -62,7 +80,7 @@ export class Channel {
   unary<Request, Reply>(
     method: Method<Request, Reply>,
     request: Request,
-    { metadata, deadline, signal, graceMs = 0 }: Sending,
+    { metadata, deadline, signal, graceMs }: Sending,
   ): Promise<Answer<Reply>> {
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
@@ -73,8 +91,9 @@ export class Channel {
         signal?.removeEventListener('abort', cancel);
         clearTimeout(grace);
         this.calls.delete(underWay);
-        if (this.isRetired) this.retire();
-        if (error) reject(decodeError(error));
+        this.closeIfDone();
+        if (error?.details === CLOSED_BEFORE_SENDING) reject(new UsherError('UNAVAILABLE', this.silence));
+        else if (error) reject(decodeError(error));
         else
           resolve({
             reply: response as Reply,
@@ -94,11 +113,15 @@ export class Channel {
       call.on('metadata', (received: Metadata) => (headers = received));
       const cancel = call.cancel.bind(call);
       signal?.addEventListener('abort', cancel);
-      const giveUp = (cause: string) => {
-        reject(new UsherError('UNAVAILABLE', cause, { outcomeUnknown: true }));
+      const giveUp = () => {
+        reject(new UsherError('UNAVAILABLE', this.silence, { outcomeUnknown: true }));
         cancel();
       };
-      const underWay = { abandon: (cause: string) => (grace ??= setTimeout(giveUp, graceMs, cause)) };
+      const underWay = {
+        abandon() {
+          if (graceMs !== undefined) grace ??= setTimeout(giveUp, graceMs);
+        },
+      };
       this.calls.add(underWay);
     });
   }
@@ -110,16 +133,46 @@ export class Channel {
     return this.client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request);
   }
 
-  /** Closes once its calls are answered. */
-  retire(): void {
-    this.isRetired = true;
-    if (this.calls.size > 0) return;
-    this.client.close();
-    this.closed.abort();
+  /** An RPC, because Agones ends the connection of a client that sends HTTP/2 pings this often. */
+  check(done: (isSilent: boolean) => void): void {
+    const { path, requestSerialize, responseDeserialize } = METHODS.checkHealth;
+    const options = { deadline: Date.now() + CHECK_TIMEOUT_MS };
+    this.client.makeUnaryRequest(path, requestSerialize, responseDeserialize, {}, options, (error) => {
+      done(error?.code === status.DEADLINE_EXCEEDED);
+    });
   }
 
-  /** Each call fails with this cause, unless it is answered within its grace. */
-  abandonCalls(cause: string): void {
-    for (const call of this.calls) call.abandon(cause);
+  /** Closes once its calls are answered. Until then it checks on the Pod itself, since nothing else does any more. */
+  retire(): void {
+    if (this.isRetired) return;
+    this.isRetired = true;
+    this.checkLater();
+    this.closeIfDone();
+  }
+
+  /** Calls that were never sent fail with this cause at once, and the others unless they are answered within their grace. */
+  abandon(cause: string): void {
+    this.isRetired = true;
+    this.silence = `${this.address}: ${cause}`;
+    // Calls that were sent go on.
+    this.client.close();
+    for (const call of this.calls) call.abandon();
+    this.closeIfDone();
+  }
+
+  private checkLater(): void {
+    this.nextCheck = setTimeout(() => {
+      this.check((isSilent) => {
+        if (isSilent) this.abandon(MISSED_CHECK);
+        else if (this.calls.size > 0) this.checkLater();
+      });
+    }, CHECK_EVERY_MS);
+  }
+
+  private closeIfDone(): void {
+    if (!this.isRetired || this.calls.size > 0) return;
+    clearTimeout(this.nextCheck);
+    this.client.close();
+    this.closed.abort();
   }
 }

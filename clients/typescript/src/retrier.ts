@@ -111,7 +111,9 @@ export class Retrier {
         // Tracing must never fail a call.
         if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         progress.tried.add(backend);
-        const answer = await backend.channel.unary(method, request, { ...sending, graceMs: graceMsOf(attempt) });
+        // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
+        const graceMs = backend.isUsher ? graceMsOf(attempt) : undefined;
+        const answer = await backend.channel.unary(method, request, { ...sending, graceMs });
         check?.(answer.reply);
         return answer;
       } catch (error) {
