@@ -13,6 +13,7 @@ while IFS=: read -r _ name _; do
   [ -n "$name" ] || continue
   dir=/sys/fs/cgroup/${name#name=}; mkdir "$dir"
   mount -t cgroup -o "$([[ $name = name=* ]] && echo none,)$name" cgroup "$dir"
+  [[ ,$name, != *,cpu,* ]] || CPU=$dir
 done </proc/self/cgroup
 # Machine-wide sysctls are read-only here, and the kubelet sees plain files with the values it wants.
 for d in vm kernel fs; do mount --bind -o ro "/proc/sys/$d" "/proc/sys/$d"; done
@@ -92,7 +93,11 @@ cat >Corefile <<END
 }
 END
 start() { "$@" >"log/$(basename "$1").log" 2>&1 & }
+# What is started next shares one CPU weight. In the root cgroup each thread has its own, and starting containers starves all Pods.
+cpu_group() { mkdir -p "$CPU/$1"; echo $$ >"$CPU/$1/cgroup.procs"; }
+cpu_group system
 start containerd --config containerd.toml
+cpu_group control-plane
 start etcd --data-dir etcd --unsafe-no-fsync
 start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$NODE_IP" --service-cluster-ip-range=10.96.0.0/16 \
   --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --client-ca-file="$PKI/ca.crt" \
@@ -108,6 +113,7 @@ kubectl create clusterrolebinding kubelet-api --clusterrole=system:kubelet-api-a
 start kube-controller-manager --kubeconfig=controller-manager.conf --leader-elect=false --secure-port=0 --use-service-account-credentials \
   --root-ca-file="$PKI/ca.crt" --service-account-private-key-file="$PKI/sa.key"
 start kube-scheduler --kubeconfig=scheduler.conf --leader-elect=false --secure-port=0
+cpu_group system
 start kubelet --config=kubelet.yaml --kubeconfig=kubelet.conf --node-ip="$NODE_IP"
 within 60 kubectl get node node-1
 start kube-proxy --config=proxy.yaml
