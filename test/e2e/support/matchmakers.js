@@ -15,6 +15,8 @@ const IMPATIENT = {
 };
 const GO_CONFIGS = { go: DOCUMENTED, 'go-impatient': IMPATIENT };
 const CLIENTS = ['typescript', ...Object.keys(GO_CONFIGS)];
+/** One for each Pod of the largest rollout, so that a replica whose writes keep conflicting can move to another. */
+const LOBBIES = 20;
 
 export const hostIn = (namespace) => `usher-allocator.${namespace}.svc.cluster.local`;
 
@@ -32,7 +34,7 @@ export function addLobbies(namespace) {
     },
     status: { state: 'Ready', address: '203.0.113.7', ports: [{ name: 'default', port: 7654 }], counters },
   });
-  return apply(namespace, ...times(4, lobby));
+  return apply(namespace, ...times(LOBBIES, lobby));
 }
 
 export const seatsTaken = async (namespace, client) =>
