@@ -1,20 +1,13 @@
 import { isNoCapacity, UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue } from '../../dist/tls/issue.js';
-import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
+import { clientOf, fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { inTurn, until } from '../support/processes.js';
 import { codeOf, settle, startDev } from '../support/replica.js';
 
 const request = { namespace: 'default' };
 const USHER = { claimsUsher: true };
-
-async function clientOf(servers, options) {
-  const client = new UsherClient({ address: servers.map(({ address }) => address), tls: false, ...options });
-  onTestFinished(() => client.close());
-  await until('a connection', () => client.status.state === 'up');
-  return client;
-}
 
 describe('the TypeScript client', () => {
   it('retries on another address with the same key, marked as a retry', async () => {

@@ -1,42 +1,34 @@
 // The TypeScript client when a Pod stops answering without closing its connection.
-import { UsherClient } from '#client';
-import { describe, expect, it, onTestFinished } from 'vitest';
-import { fakeAllocator, granting } from '../support/fake-allocator.js';
+import { describe, expect, it } from 'vitest';
+import { clientOf, fakeAllocator, granting } from '../support/fake-allocator.js';
 import { faultyLink } from '../support/network.js';
 import { until } from '../support/processes.js';
 import { settle } from '../support/replica.js';
 
 const request = { namespace: 'default' };
 const USHER = { claimsUsher: true };
+const DEADLINE = { timeoutMs: 20_000 };
 const slowly = (call, reply) => setTimeout(granting('a'), 4000, call, reply);
-
-async function clientOf(servers, options) {
-  const address = servers.map((server) => server.address);
-  const client = new UsherClient({ address, tls: false, timeoutMs: 20_000, ...options });
-  onTestFinished(() => client.close());
-  await until('a connection', () => client.status.state === 'up');
-  return client;
-}
 
 /** A client whose calls go to `first`, through `link`, until `spare` is set to serve. */
 async function firstAndSpare(answer, kind) {
   const [first, spare] = [await fakeAllocator(answer, kind), await fakeAllocator(granting('spare'), kind)];
   spare.setHealth('NOT_SERVING');
-  const link = await faultyLink(Number(first.address.split(':')[1]));
-  const client = await clientOf([{ address: `127.0.0.1:${link.port}` }, spare]);
+  const link = await faultyLink(first.port);
+  const client = await clientOf([{ address: `127.0.0.1:${link.port}` }, spare], DEADLINE);
   return { first, spare, link, client };
 }
 
 describe('a call to a silent Pod', () => {
   it('outwaits Pods that are all too busy to answer health checks, without using up its attempts', async () => {
     const busy = () => fakeAllocator(slowly, { ...USHER, missesChecks: true });
-    const client = await clientOf([await busy(), await busy()]);
+    const client = await clientOf([await busy(), await busy()], DEADLINE);
     expect(await settle(client.allocate(request))).toMatchObject({ gameServerName: 'a' });
   });
 
   it('names the Pod that fell silent when it cannot retry', async () => {
     const silent = await fakeAllocator(() => {}, { ...USHER, missesChecks: true });
-    expect(await settle((await clientOf([silent], { maxAttempts: 1 })).allocate(request))).toMatchObject({
+    expect(await settle((await clientOf([silent], { ...DEADLINE, maxAttempts: 1 })).allocate(request))).toMatchObject({
       code: 'UNAVAILABLE',
       message: `${silent.address}: no answer to a health check within 2 s`,
       outcomeUnknown: true,

@@ -10,7 +10,6 @@ import { countBy, freePort, launch, ROOT, times, until } from '../support/proces
 import { codeOf, settle, startDev } from '../support/replica.js';
 
 const request = { namespace: 'default' };
-const portOf = ({ address }) => Number(address.split(':')[1]);
 
 function clientWith(options) {
   const client = new UsherClient({ tls: false, ...options });
@@ -25,7 +24,7 @@ describe('a call that finds no usable Pod', () => {
   ])('waits and resolves again while the name has %s', async (_what, ips) => {
     const [dns, server] = [await startDns('usher.test', ips), await fakeAllocator(granting('a'))];
     const client = clientWith({
-      address: `usher.test:${portOf(server)}`,
+      address: `usher.test:${server.port}`,
       dnsServers: [dns.address],
       refreshMs: 600_000,
     });

@@ -1,9 +1,10 @@
 import path from 'node:path';
+import { UsherClient } from '#client';
 import { loadPackageDefinition, Metadata, Server, ServerCredentials } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { HealthImplementation } from 'grpc-health-check';
 import { onTestFinished } from 'vitest';
-import { ROOT } from './processes.js';
+import { ROOT, until } from './processes.js';
 
 const definition = loadSync('allocation/allocation.proto', {
   includeDirs: [path.join(ROOT, 'proto')],
@@ -41,7 +42,15 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false, missesCh
     server.bindAsync('127.0.0.1:0', security, (_error, bound) => resolve(bound)),
   );
   onTestFinished(() => server.forceShutdown());
-  return { address: `127.0.0.1:${port}`, calls, setHealth };
+  return { address: `127.0.0.1:${port}`, port, calls, setHealth };
+}
+
+/** A plaintext client that has connected, and is closed after the test. */
+export async function clientOf(servers, options) {
+  const client = new UsherClient({ address: servers.map(({ address }) => address), tls: false, ...options });
+  onTestFinished(() => client.close());
+  await until('a connection', () => client.status.state === 'up');
+  return client;
 }
 
 export const refusing =
