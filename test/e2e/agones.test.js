@@ -85,7 +85,7 @@ describe.skipIf(!flags.agonesChart)('beside the Agones controller', () => {
     expect(results.map(({ fate }) => fate)).toEqual(limits.map(() => ({ Ready: 4, restarts: 0, kills: 0 })));
   });
 
-  it('16 games that start together on a busy node stay Ready, each with a sidecar of 14 MiB at most', async ({
+  it('16 games that start together on a busy node stay Ready, and their median sidecar is 14 MiB at most', async ({
     onTestFinished,
   }) => {
     onTestFinished(removeAllGames);
