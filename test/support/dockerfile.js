@@ -28,6 +28,8 @@ async function userEnvironment() {
     ...Object.fromEntries(network),
     HOME: await handOver(home),
     PATH: `${home}/node/bin:/usr/bin:/bin`,
+    // conda-forge's build would otherwise read this from the folder that it was installed in.
+    OPENSSL_CONF: `${home}/node/ssl/openssl.cnf`,
     npm_config_registry: registry,
   };
 }
