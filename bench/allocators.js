@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { AGONES_ROLE } from '../test/support/control-plane.js';
 import { tlsFiles } from '../test/support/pki.js';
 import { freePort, launch, times, untilRunning, USHER, writeFiles } from '../test/support/processes.js';
 import { connect } from './load.js';
@@ -23,7 +24,7 @@ async function launchAllocator(cluster, command, apiPort = cluster.port) {
     ...inFolder('home/allocator/tls', tlsFiles(server)),
     'home/allocator/client-ca/ca.crt': ca.cert,
     ...inFolder(SERVICE_ACCOUNT, {
-      token: await (cluster.sharedToken ??= cluster.account()),
+      token: await (cluster.sharedToken ??= cluster.account(AGONES_ROLE)),
       'ca.crt': ca.cert,
       namespace: 'default',
     }),

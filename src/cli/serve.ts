@@ -22,10 +22,12 @@ export function serveCommand(command: Command): void {
     const { derivedClusterName } = await import('../kubernetes/credentials.js');
     const { KubernetesStore } = await import('../kubernetes/kubernetes-store.js');
     const { createLog } = await import('../telemetry/log.js');
+    const { Metrics } = await import('../telemetry/registry.js');
     const { startServer } = await import('./start-server.js');
 
     const log = createLog(settings.LOG_LEVEL);
-    const api = await connectCluster(settings);
+    const metrics = new Metrics();
+    const api = await connectCluster(settings, log, metrics);
     const namespaces = settings.NAMESPACES ?? [];
     const timeouts = { eachMs: settings.REMOTE_ALLOCATION_TIMEOUT, totalMs: settings.TOTAL_REMOTE_ALLOCATION_TIMEOUT };
     const multiCluster = settings.DISABLE_MULTI_CLUSTER
@@ -39,6 +41,7 @@ export function serveCommand(command: Command): void {
       namespaces,
       multiCluster,
       log,
+      metrics,
     });
     stopOnSignal(() => server.stop());
 

@@ -25,7 +25,7 @@ export async function startAgent(
   const metrics = new Metrics();
   const report = agentTelemetry(log, metrics);
   const agent = new Agent({
-    api: await connectCluster(settings),
+    api: await connectCluster(settings, log, metrics),
     nodeName,
     isStandalone: settings.STANDALONE,
     rate: { perSecond: settings.CALLS_PER_SECOND, burst: settings.CALLS_BURST },

@@ -18,6 +18,7 @@ export interface AllocatorParts {
   /** Or why there is no multi-cluster allocation here. */
   readonly multiCluster: (Pick<DirectorySetup, 'api' | 'dnsServers'> & { readonly timeouts: RemoteTimeouts }) | string;
   readonly log: Log;
+  readonly metrics: Metrics;
   readonly hearingMs?: number;
 }
 
@@ -32,8 +33,7 @@ function writeLimits({
 
 /** This cluster's allocator, inside the one that can reach other clusters. */
 export function startAllocator(
-  { settings, store, namespaces, multiCluster, log, hearingMs }: AllocatorParts,
-  metrics: Metrics,
+  { settings, store, namespaces, multiCluster, log, metrics, hearingMs }: AllocatorParts,
   report: Report,
 ) {
   const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;

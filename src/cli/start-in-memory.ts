@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { MemoryCluster } from '../memory/memory-cluster.js';
 import { MemoryStore } from '../memory/memory-store.js';
+import { Metrics } from '../telemetry/registry.js';
 import { startServer, type RunningServer, type ServerParts } from './start-server.js';
 
 /** The allocator of `usher dev` and of the testing kit. */
@@ -13,6 +14,7 @@ export async function startInMemory(
   const server = await startServer({
     ...parts,
     clusterName,
+    metrics: new Metrics(),
     store: new MemoryStore(cluster),
     namespaces: [],
     multiCluster: 'an in-memory fleet has no allocation policies',

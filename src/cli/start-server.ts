@@ -42,14 +42,14 @@ async function accessCheck({ CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: Ap
 
 /** Wires the allocator to its ports. Parts start in order and stop in reverse. */
 export async function startServer(parts: ServerParts): Promise<RunningServer> {
-  const { settings, log } = parts;
+  const { settings, log, metrics } = parts;
   const wanted = apiPorts(settings);
-  const { metrics, report, record, refused, gaugeAllocator } = allocatorTelemetry(log);
+  const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
   const mayUse = await accessCheck(settings, report);
   const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
   const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
 
-  const running = startAllocator(parts, metrics, report);
+  const running = startAllocator(parts, report);
   const calls = new Api({ ...running, mayUse, record });
   const api = parts.intercept?.(calls) ?? calls;
 

@@ -2,7 +2,16 @@ import type { EventEmitter } from 'node:events';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { buildConnector, Client, Pool, type Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
-import { exchange, TransportError, type ApiReply, type ApiRequest, type Receiver } from './api-exchange.js';
+import {
+  describeReply,
+  exchange,
+  missingRightIn,
+  TransportError,
+  type ApiReply,
+  type ApiRequest,
+  type Receiver,
+  type Right,
+} from './api-exchange.js';
 import type { Connection, Credentials } from './credentials.js';
 import { ConnectionRaces } from './connection-races.js';
 import { PING_EVERY_MS } from './watch-terms.js';
@@ -47,6 +56,8 @@ export class ApiClient {
   constructor(
     readonly connection: Connection,
     private readonly userAgent: string,
+    /** Told of every request that is refused for want of a right. */
+    private readonly forbidden?: (right: Right, cause: string) => void,
   ) {
     this.origin = connection.server.origin;
     this.pathPrefix = connection.server.pathname.replace(/\/$/, '');
@@ -170,13 +181,26 @@ export class ApiClient {
     }
   }
 
-  private send(dispatcher: Dispatcher, session: Session, request: ApiRequest, receiver?: Receiver): Promise<ApiReply> {
+  private async send(
+    dispatcher: Dispatcher,
+    session: Session,
+    request: ApiRequest,
+    receiver?: Receiver,
+  ): Promise<ApiReply> {
     const { method, path, body = null, contentType = 'application/json' } = request;
     const headers = body === null ? session.headers : { ...session.headers, 'content-type': contentType };
-    return exchange(dispatcher, { method, path: this.pathPrefix + path, headers, body }, request, (status) => {
-      this.answeredAt = performance.now();
-      if (status === 401) session.expiresAt = 0;
-      return status === 200 ? receiver : undefined;
-    });
+    const reply = await exchange(
+      dispatcher,
+      { method, path: this.pathPrefix + path, headers, body },
+      request,
+      (status) => {
+        this.answeredAt = performance.now();
+        if (status === 401) session.expiresAt = 0;
+        return status === 200 ? receiver : undefined;
+      },
+    );
+    const right = missingRightIn(reply);
+    if (right) this.forbidden?.(right, describeReply(reply));
+    return reply;
   }
 }

@@ -58,6 +58,19 @@ export function describeReply({ status, text }: ApiReply): string {
   return `${text.trim().slice(0, 200)} (${status})`;
 }
 
+/** One verb on one resource, as a role grants it. */
+export interface Right {
+  readonly verb: string;
+  readonly resource: string;
+}
+
+/** Webhooks and quotas answer 403 too. Only the API server's authoriser uses these words. */
+export function missingRightIn(reply: ApiReply): Right | undefined {
+  if (reply.status !== 403) return undefined;
+  const [, verb, resource] = /cannot (\w+) resource \\"([\w./-]+)\\"/.exec(reply.text) ?? [];
+  return verb && resource ? { verb, resource } : undefined;
+}
+
 export function retryAfterMs(status: number, header: string | undefined): number {
   if (header === undefined) return status === 429 ? 1000 : 0;
   const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();

@@ -7,8 +7,7 @@ import { describeReply, TransportError, type ApiReply } from './api-exchange.js'
 import { serversPath, type GameServerJson } from './game-server-json.js';
 
 /** A 404 can also come from a missing CRD or a proxy, and then says nothing about the server. */
-export const namesServer = ({ text }: ApiReply, name: string): boolean =>
-  text.includes(`"name":${JSON.stringify(name)}`);
+const namesServer = ({ text }: ApiReply, name: string): boolean => text.includes(`"name":${JSON.stringify(name)}`);
 
 /** A webhook or a quota can throttle one namespace, and then the others need not wait. */
 export const scopeOf = (namespace: string): string => `gameservers in ${namespace}`;

@@ -2,7 +2,7 @@ import type { ClusterNode, GameServer } from '../allocation/game-server.js';
 import { parseExactJson } from '../input/exact-json.js';
 import type { ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
 import type { ApiClient } from './api-client.js';
-import { conditionalWrite, namesServer, scopeOf } from './conditional-write.js';
+import { conditionalWrite, scopeOf } from './conditional-write.js';
 import { EventRecorder } from './events.js';
 import {
   ALLOCATOR_MANAGER,
@@ -65,14 +65,22 @@ export class KubernetesStore implements Store {
     return outcome;
   }
 
+  /** A list of one name, which is as current as a GET, and needs no right beyond the one that the watch does. */
   async read({ namespace, name }: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome> {
     const scope = scopeOf(namespace);
     if (this.api.pauseMs(scope) > 0) return { kind: 'failed' };
     try {
-      const request = { method: 'GET', path: serversPath(namespace, name), scope, isBestEffort: true };
-      const reply = await this.api.request({ ...request, timeoutMs: READ_TIMEOUT_MS });
-      if (reply.status !== 200) return { kind: reply.status === 404 && namesServer(reply, name) ? 'gone' : 'failed' };
-      return { kind: 'found', stored: this.decodeReply(parseExactJson(reply.text) as GameServerJson) };
+      const path = `${serversPath(namespace)}?fieldSelector=${encodeURIComponent(`metadata.name=${name}`)}`;
+      const reply = await this.api.request({
+        method: 'GET',
+        path,
+        scope,
+        isBestEffort: true,
+        timeoutMs: READ_TIMEOUT_MS,
+      });
+      if (reply.status !== 200) return { kind: 'failed' };
+      const [found] = (parseExactJson(reply.text) as { items: GameServerJson[] }).items;
+      return found ? { kind: 'found', stored: this.decodeReply(found) } : { kind: 'gone' };
     } catch {
       return { kind: 'failed' };
     }

@@ -4,12 +4,11 @@ import type { Report } from '../allocator/report.js';
 import type { GateReport } from '../tls/gate.js';
 import { callTelemetry } from './call-telemetry.js';
 import { boundedWarning, type Log } from './log.js';
-import { Metrics, SECONDS, type Sample } from './registry.js';
+import { SECONDS, type Metrics, type Sample } from './registry.js';
 import { watchTelemetry } from './watch-telemetry.js';
 
 /** The allocator's logs and metrics. */
-export function allocatorTelemetry(log: Log) {
-  const metrics = new Metrics();
+export function allocatorTelemetry(log: Log, metrics: Metrics) {
   const writes = metrics.histogram('usher_write_duration_seconds', 'Conditional writes.', ['outcome'], SECONDS);
   const countPending = metrics.counter('pending_grants_total', 'Grants made that lapse unless confirmed.');
   const countLapse = metrics.counter('lapses_total', 'Grants that lapsed.', 'outcome', [
@@ -113,5 +112,5 @@ export function allocatorTelemetry(log: Log) {
     );
   }
 
-  return { metrics, report, record: callTelemetry(log, metrics), refused, gaugeAllocator };
+  return { report, record: callTelemetry(log, metrics), refused, gaugeAllocator };
 }

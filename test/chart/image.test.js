@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { beforeAll, expect, it } from 'vitest';
 import WebSocket from 'ws';
 import { AS_USER, buildStages, handOver } from '../support/dockerfile.js';
+import { AGONES_ROLE } from '../support/control-plane.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { tlsFiles } from '../support/pki.js';
 import { succeed, writeFiles } from '../support/processes.js';
@@ -23,7 +24,7 @@ describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
 
     const { cluster } = stage;
     const { request } = await stage.fleet(2);
-    const pod = cluster.podEnvironment(await cluster.account());
+    const pod = cluster.podEnvironment(await cluster.account(AGONES_ROLE));
     const TLS_DIR = await handOver(writeFiles(tlsFiles(cluster.pki.server)));
     const env = { ...image.env, ...pod, TLS_DIR, CLIENT_CA_DIR: await handOver(pod.SERVICE_ACCOUNT_DIR) };
     const replica = await stage.replica({ env, ...container(image) });

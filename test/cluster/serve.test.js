@@ -1,17 +1,19 @@
 import fs from 'node:fs';
-import { expect, it } from 'vitest';
-import { AGONES_RIGHTS } from '../support/control-plane.js';
+import { expect, it, onTestFinished } from 'vitest';
+import { AGONES_ROLE } from '../support/control-plane.js';
 import { sumMetric } from '../support/http.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { inTurn, tempDir, until } from '../support/processes.js';
 import { codeOf, settle, usher } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
+import { slowLink } from '../support/slow-link.js';
 
 describeWith(CONTROL_PLANE, 'usher serve', () => {
   const stage = useControlPlane();
 
   it('lists once, and reads nothing for a call', async () => {
     const { request } = await stage.fleet(20);
+    // The API server counts a list of one name as a GET.
     const reads = async () => {
       const page = await stage.cluster.metrics();
       return sumMetric(page, 'apiserver_request_total', 'resource="gameservers"', 'verb="GET"');
@@ -20,12 +22,14 @@ describeWith(CONTROL_PLANE, 'usher serve', () => {
     const replica = await stage.replica();
     await inTurn(20, 4, () => replica.client.allocate(request));
     expect([await reads(), await replica.metric('usher_lists_total', 'gameservers')]).toEqual([gets, 1]);
+    await settle(replica.client.getGrant({ ...request, idempotencyKey: 'none', gameServerName: 'gs-0' }));
+    expect(await reads()).toBe(gets + 1);
   });
 
   it('needs only Roles with NAMESPACES, and then refuses only the node selector and other namespaces', async () => {
     const [a, b, other] = [await stage.fleet(2), await stage.fleet(1), await stage.fleet(1)];
-    const token = await stage.cluster.account(AGONES_RIGHTS, [a.namespace, b.namespace]);
-    const { client } = await stage.replica({ token, env: { NAMESPACES: `${a.namespace}, ${b.namespace}` } });
+    const values = { allocator: { namespaces: [a.namespace, b.namespace], readNodes: false } };
+    const { client } = await stage.replica({ values, env: { NAMESPACES: `${a.namespace}, ${b.namespace}` } });
     const outcomes = [
       client.allocate(a.request),
       client.allocate(b.request),
@@ -52,17 +56,45 @@ describeWith(CONTROL_PLANE, 'usher serve', () => {
     const replica = await stage.replica({ env, readyPath: '/live' });
     await until('the cause', async () => (await replica.probe('/ready')).text.includes('Unauthorized'));
     expect(await replica.grpc(request)).toMatchObject({ code: 14 });
-    fs.writeFileSync(`${env.SERVICE_ACCOUNT_DIR}/token`, await stage.cluster.account());
+    fs.writeFileSync(`${env.SERVICE_ACCOUNT_DIR}/token`, await stage.cluster.chartAccount());
     await until('an allocation', async () => (await replica.grpc(request)).code === 0);
   });
 
   it('says UNAVAILABLE, with the cause, if it may not write', async () => {
     const { request } = await stage.fleet(1);
-    const token = await stage.cluster.account([
-      { apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch'] },
-    ]);
+    const token = await stage.cluster.account({
+      rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch'] }],
+    });
     const replica = await stage.replica({ token });
     expect(await replica.grpc(request)).toEqual({ code: 14, message: expect.stringContaining('cannot patch') });
+    await replica.grpc(request);
+    expect(await replica.metric('usher_forbidden_requests_total', 'verb="patch"', 'resource="gameservers"')).toBe(2);
+    const lines = () => replica.logs().filter(({ message, verb }) => message === 'lacks a right' && verb === 'patch');
+    await expect.poll(lines).toMatchObject([{ severity: 'warning', resource: 'gameservers' }]);
+  });
+
+  it.each([
+    ["the chart's rights", (cluster) => cluster.chartAccount()],
+    ["the Agones allocator's rights", (cluster) => cluster.account(AGONES_ROLE)],
+    [
+      'only list, watch and patch',
+      (cluster) =>
+        cluster.account({
+          rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch', 'patch'] }],
+        }),
+    ],
+  ])('reads a server directly behind a late watch, with %s', async (_rights, account) => {
+    const { namespace, request } = await stage.fleet(1);
+    const link = await slowLink(stage.cluster, { lagMs: 3000 });
+    onTestFinished(link.stop);
+    const token = await account(stage.cluster);
+    const [first, behind] = await Promise.all([stage.replica({ token }), stage.replica({ token, apiPort: link.port })]);
+    const { gameServerName } = await first.client.allocate(request, {
+      idempotencyKey: 'match',
+      confirmWithinMs: 60_000,
+    });
+    const { state } = await behind.client.confirm({ namespace, idempotencyKey: 'match', gameServerName });
+    expect([state, await behind.metric('usher_forbidden_requests_total', 'gameservers"')]).toEqual(['CONFIRMED', 0]);
   });
 
   it('records Events, logs one line a call without annotation values, and keeps the Agones metrics', async () => {

@@ -1,5 +1,4 @@
 import { expect, it } from 'vitest';
-import { AGONES_RIGHTS } from '../support/control-plane.js';
 import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
@@ -93,11 +92,7 @@ describeWith(CONTROL_PLANE, 'allocation policies', () => {
   it('apply live, as do their Secrets, of which no other is read', async () => {
     const { near, policy, enter } = await scene({ farServers: 2 });
     const peer = await far.replica();
-    const rules = [
-      ...AGONES_RIGHTS.filter(({ resources }) => !resources.includes('secrets')),
-      { apiGroups: [''], resources: ['secrets'], resourceNames: ['far'], verbs: ['list', 'watch'] },
-    ];
-    const entry = await enter({}, { token: await home.cluster.account(rules) });
+    const entry = await enter({}, { values: { allocator: { multiCluster: { enabled: true, secretNames: ['far'] } } } });
     expect(codeOf(await entry.call())).toBe('FAILED_PRECONDITION');
     await policy('far', 1, [peer.address]);
     await entry.untilPeer('far', 'up');
@@ -151,8 +146,7 @@ describeWith(CONTROL_PLANE, 'allocation policies', () => {
 
   it('are off without the right to read them, or by a setting', async () => {
     const { enter } = await scene({ homeServers: 2 });
-    const token = await home.cluster.account(AGONES_RIGHTS.slice(0, -1));
-    for (const entry of [await enter({}, { token }), await enter({ DISABLE_MULTI_CLUSTER: 'true' })]) {
+    for (const entry of [await enter({}, { values: {} }), await enter({ DISABLE_MULTI_CLUSTER: 'true' })]) {
       expect(await entry.call()).toMatchObject({
         code: 'FAILED_PRECONDITION',
         message: expect.stringContaining('is off'),

@@ -7,6 +7,7 @@ import { parseAllDocuments } from 'yaml';
 import { serversPath } from '../../dist/kubernetes/game-server-json.js';
 import { findTool } from '../../scripts/tools.js';
 import { serverObject } from './fleet.js';
+import { chartRights } from './helm.js';
 import { send } from './http.js';
 import { createPki } from './pki.js';
 import { base64 } from './policies.js';
@@ -18,17 +19,20 @@ const READ = ['get', 'list', 'watch'];
 export const OWN_CRDS = ['gameserver', 'policy'].map((name) => path.join(ROOT, `charts/usher/files/${name}-crd.yaml`));
 
 /** What the Agones chart lets its allocator do. */
-export const AGONES_RIGHTS = [
-  { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
-  { apiGroups: [''], resources: ['nodes', 'secrets'], verbs: READ },
-  { apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: [...READ, 'update', 'patch'] },
-  { apiGroups: ['multicluster.agones.dev'], resources: ['gameserverallocationpolicies'], verbs: READ },
-];
+export const AGONES_ROLE = {
+  rules: [
+    { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
+    { apiGroups: [''], resources: ['nodes', 'secrets'], verbs: READ },
+    { apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: [...READ, 'update', 'patch'] },
+    { apiGroups: ['multicluster.agones.dev'], resources: ['gameserverallocationpolicies'], verbs: READ },
+  ],
+};
 
 class ControlPlane {
   #agent;
   #namespaces = new Map([['default', Promise.resolve()]]);
   #etcdPeerUrl;
+  #tokens = new Map();
 
   /** With `running`, it is a handle on one that another process started. */
   constructor({ ca, adminToken = randomUUID(), ...running } = {}) {
@@ -230,20 +234,32 @@ class ControlPlane {
     return (await this.must('POST', tokenPath, { spec: { expirationSeconds: 7200, ...spec } })).status.token;
   }
 
-  /** The token of a new ServiceAccount with these rights, cluster-wide or only in some namespaces. */
-  async account(rules = AGONES_RIGHTS, namespaces = ['']) {
-    const name = `account-${randomUUID()}`;
-    const metadata = { name };
-    await this.must('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata });
-    for (const namespace of namespaces) {
+  /** The token of a new ServiceAccount with these roles. One without a namespace is cluster-wide. */
+  async account(...roles) {
+    const account = `account-${randomUUID()}`;
+    await this.must('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata: { name: account } });
+    for (const [index, { namespace, rules }] of roles.entries()) {
       const [prefix, kind] = namespace
         ? [`${RBAC}/namespaces/${namespace}/`, 'Role']
         : [`${RBAC}/cluster`, 'ClusterRole'];
-      const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
-      await this.must('POST', `${prefix}roles`, { metadata, rules });
-      await this.must('POST', `${prefix}rolebindings`, { metadata, subjects, roleRef: { kind, name } });
+      const name = `${account}-${index}`;
+      const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name: account }];
+      if (namespace) await this.namespace(namespace);
+      await this.must('POST', `${prefix}roles`, { metadata: { name }, rules });
+      await this.must('POST', `${prefix}rolebindings`, { metadata: { name }, subjects, roleRef: { kind, name } });
     }
-    return this.tokenFor('default', name);
+    return this.tokenFor('default', account);
+  }
+
+  /** A token with just the rights that the chart grants with these values. */
+  chartAccount(values, component) {
+    const key = JSON.stringify([values, component]);
+    if (!this.#tokens.has(key))
+      this.#tokens.set(
+        key,
+        chartRights(values, component).then((roles) => this.account(...roles)),
+      );
+    return this.#tokens.get(key);
   }
 
   /** What a Pod with this token would be given. */

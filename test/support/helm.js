@@ -32,6 +32,18 @@ export function helmOn(cluster, tool = 'helm') {
   };
 }
 
+const rendered = new Map();
+
+/** All that the chart lets one of its programs do, with these values. */
+export async function chartRights(values = {}, component = 'allocator') {
+  const key = JSON.stringify(values);
+  if (!rendered.has(key)) rendered.set(key, helmOn().objects(values));
+  const roles = (await rendered.get(key)).filter(
+    ({ kind, metadata }) => kind.endsWith('Role') && metadata.labels['app.kubernetes.io/component'] === component,
+  );
+  return roles.map(({ metadata: { namespace }, rules }) => ({ namespace, rules }));
+}
+
 export async function readSecret(cluster, namespace, name) {
   const { data } = await cluster.must('GET', `/api/v1/namespaces/${namespace}/secrets/${name}`);
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));

@@ -1,7 +1,7 @@
 import { describe, it } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
 
-export const CONTROL_PLANE = ['etcd', 'kube-apiserver'];
+export const CONTROL_PLANE = ['etcd', 'kube-apiserver', 'helm'];
 
 /** A suite that needs real programs. Without them it is skipped, loudly, or fails under CI=true. */
 export function describeWith(tools, name, body) {

@@ -74,9 +74,9 @@ export async function nodeScene(cluster, node = {}) {
     restAt,
     deletePod: (name, gracePeriodSeconds = 0) =>
       cluster.must('DELETE', `${podsPath(namespace, name)}?gracePeriodSeconds=${gracePeriodSeconds}`),
-    startAgent: (env, apiPort) =>
+    startAgent: async (env, apiPort) =>
       startUsher(['agent'], {
-        ...cluster.podEnvironment(cluster.adminToken, apiPort),
+        ...cluster.podEnvironment(await cluster.chartAccount({ agent: { enabled: true } }, 'agent'), apiPort),
         NODE_NAME: nodeName,
         STANDALONE: 'true',
         ...ports,

@@ -62,11 +62,11 @@ function withClients(running, port, tls) {
   };
 }
 
-/** `usher serve` as its Pod would run, with the Agones allocator's rights unless `token` says otherwise. */
-export async function startReplica(cluster, { env = {}, token, apiPort, pki = cluster.pki, ...options } = {}) {
+/** `usher serve` as its Pod would run, with the rights that the chart grants for `values`, unless there is a `token`. */
+export async function startReplica(cluster, { env = {}, values, token, apiPort, pki = cluster.pki, ...options } = {}) {
   const port = env.GRPC_PORT ?? (await freePort());
   const dirs = { TLS_DIR: mountSecret(tlsFiles(pki.server)), CLIENT_CA_DIR: mountSecret({ 'ca.crt': pki.ca.cert }) };
-  const pod = cluster.podEnvironment(token ?? (await (cluster.sharedToken ??= cluster.account())), apiPort);
+  const pod = cluster.podEnvironment(token ?? (await cluster.chartAccount(values)), apiPort);
   const running = await startUsher(['serve'], { ...pod, ...dirs, GRPC_PORT: port, HTTP_PORT: port, ...env }, options);
   return withClients({ ...running, ...dirs }, port, pki.client);
 }

@@ -3,6 +3,8 @@ import { until } from './processes.js';
 import { settle } from './replica.js';
 import { useControlPlane, useOwnControlPlane } from './scene.js';
 
+export const WITH_POLICIES = { allocator: { multiCluster: { enabled: true } } };
+
 /** Two control planes, each with its own CA. Calls enter at `home`, whose policies may lead to `far`. */
 export function useTwoClusters() {
   const [home, far] = [useControlPlane(), useOwnControlPlane()];
@@ -29,7 +31,11 @@ export function useTwoClusters() {
           ...more,
         }),
       async enter(env, options) {
-        const replica = await home.replica({ env: { NAMESPACES: namespace, ...env }, ...options });
+        const replica = await home.replica({
+          env: { NAMESPACES: namespace, ...env },
+          values: WITH_POLICIES,
+          ...options,
+        });
         const peers = async () => (await replica.client.capacity(namespace)).peers;
         const stateOf = async (name) => (await peers()).find(({ policy }) => policy === name)?.state;
         return {

@@ -2,12 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { allocatorTelemetry } from '../../dist/telemetry/allocator-telemetry.js';
 import { peerTelemetry } from '../../dist/telemetry/peer-telemetry.js';
+import { Metrics } from '../../dist/telemetry/registry.js';
 import { sumMetric } from '../support/http.js';
 
 const OPERATOR_LABELS = ['namespace', 'endpoint', 'service', 'pod', 'container', 'job', 'instance'];
 
 describe('the metrics', () => {
-  const { metrics, gaugeAllocator } = allocatorTelemetry({});
+  const metrics = new Metrics();
+  const { gaugeAllocator } = allocatorTelemetry({}, metrics);
   const fleets = ['a', 'b'].map((namespace) => ({ namespace, fleet: 'arena', states: new Map([['Ready', 1]]) }));
   gaugeAllocator({ fleets: () => fleets }, () => ({
     calls: 0,

@@ -46,6 +46,12 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} cannot give back unanswered grants.' }
+      - alert: UsherLacksRight
+        # Usher can do without the other resources, and those rights may be withheld on purpose.
+        expr: increase(usher_forbidden_requests_total{SCOPE,resource=~"gameservers|events"}[10m]) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: 'Usher may not {{ $labels.verb }} {{ $labels.resource }}.' }
       - alert: UsherLedgerLost
         expr: increase(usher_lost_ledgers_total{SCOPE}[15m]) > 0
         labels: { severity: warning }
