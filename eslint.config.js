@@ -48,6 +48,20 @@ const processRules = {
   },
 };
 
+const oneGuard = {
+  files: ['src/{allocation,allocator,multicluster,server}/**'],
+  ignores: ['src/allocation/shutdown-guard.ts'],
+  rules: {
+    'no-restricted-syntax': [
+      'error',
+      {
+        selector: "Property[key.name='state'] > Literal[value='Shutdown']",
+        message: 'Only the guard may end a server.',
+      },
+    ],
+  },
+};
+
 export default [
   { ignores: ['**/dist/', '**/generated/', '.tools/'] },
   js.configs.recommended,
@@ -63,4 +77,5 @@ export default [
   },
   ...layering,
   processRules,
+  oneGuard,
 ];

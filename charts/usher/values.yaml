@@ -26,7 +26,7 @@ allocator:
   replicas: 3
   # The only namespaces to serve, with a Role in each. Empty means all, with a ClusterRole.
   namespaces: []
-  # Reading Nodes needs a ClusterRole. If null, it is granted only when `namespaces` is empty.
+  # Reading Nodes and their Leases needs a ClusterRole. If null, it is granted only when `namespaces` is empty.
   readNodes: null
   serviceAccount:
     create: true

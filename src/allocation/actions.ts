@@ -1,4 +1,4 @@
-import { MAX_LIST_CAPACITY, merged, type Counter, type GameServer, type List } from './game-server.js';
+import { MAX_LIST_CAPACITY, merged, NOTHING, type Counter, type GameServer, type List } from './game-server.js';
 import type { Actions, CounterAction, ListAction } from './request.js';
 
 /** What a call really changed, which is what giving it back reverses. */
@@ -78,16 +78,22 @@ export function applyActions(server: GameServer, actions: Actions): ActionResult
   return { counters: merged(server.counters, counters), lists: merged(server.lists, lists), effects, skipped };
 }
 
-/** Undoes `effects` as far as they still fit. Only list values that pass `mayReverse` are touched. */
-export function reverseEffects(
+/** The counters after these changes. `isClipped` says that one of them did not fit. */
+export function moveCounters(server: GameServer, changes: Effects['counts']) {
+  const counters = new Map(changes.map(([key, change]) => [key, { capacity: undefined, change }]));
+  const moved = applyActions(server, { counters, lists: NOTHING });
+  const made = new Map(moved.effects.counts);
+  return { counters: moved.counters, isClipped: changes.some(([key, change]) => change !== (made.get(key) ?? 0n)) };
+}
+
+export const reversed = (counts: Effects['counts']): Effects['counts'] => counts.map(([key, change]) => [key, -change]);
+
+/** The lists with `effects` undone as far as they still fit. Only values that pass `mayReverse` are touched. */
+export function reverseLists(
   server: GameServer,
   effects: Effects,
   mayReverse: (list: string, value: string) => boolean,
-): Pick<GameServer, 'counters' | 'lists'> {
-  const undo: Actions = {
-    counters: new Map(effects.counts.map(([key, change]) => [key, { capacity: undefined, change: -change }])),
-    lists: new Map(),
-  };
+): GameServer['lists'] {
   const lists = new Map<string, List>();
   for (const [key, added, removed] of effects.lists) {
     const list = server.lists.get(key);
@@ -97,5 +103,5 @@ export function reverseEffects(
     const restored = new Set([...kept, ...removed.filter((value) => mayReverse(key, value))]);
     lists.set(key, { capacity: list.capacity, values: [...restored].slice(0, Math.max(list.capacity, kept.length)) });
   }
-  return { counters: applyActions(server, undo).counters, lists: merged(server.lists, lists) };
+  return merged(server.lists, lists);
 }

@@ -28,12 +28,12 @@ const encodeTerms = ({ withinMs, labels, awaited }: PendingTerms) => [
 
 const hasOwnDetails = ({ grantedAt, holdings }: KeyedGrant) => grantedAt !== undefined || holdings !== undefined;
 
-export const hasDetails = ({ keyed, undone }: Ledger): boolean => undone !== undefined || keyed.some(hasOwnDetails);
+export const hasDetails = ({ keyed }: Ledger): boolean => keyed.some(hasOwnDetails);
 
 /** Undefined if there is nothing to store. */
 export function encodeDetails(ledger: Ledger): string | undefined {
   if (!hasDetails(ledger)) return undefined;
-  const { origin, ended, undone, keyed } = ledger;
+  const { origin, keyed } = ledger;
   const clients = new Map<string, number>();
   const grants = keyed.filter(hasOwnDetails).map(({ serial, grantedAt = 0, client = '', holdings, pending }) => {
     if (!clients.has(client)) clients.set(client, clients.size);
@@ -43,7 +43,7 @@ export function encodeDetails(ledger: Ledger): string | undefined {
     if (terms) row.push(encodeTerms(terms));
     return row;
   });
-  return JSON.stringify({ v: FORMAT, origin, undone: undone && [ended, undone], clients: [...clients.keys()], grants });
+  return JSON.stringify({ v: FORMAT, origin, clients: [...clients.keys()], grants });
 }
 
 const decodeMarked = ([list, marks]: unknown[]): Marked => ({ list: text(list), marks: texts(marks) });
@@ -84,10 +84,9 @@ export function withDetails(ledger: Ledger | undefined, annotation: string | und
         pending: terms ? decodeTerms(array(terms)) : undefined,
       });
     }
-    const [ended, undone] = array(stored.undone ?? []).map(whole);
     // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
     const keyed = ledger.keyed.map((record) => Object.assign({}, record, details.get(record.serial)));
-    return Object.assign({}, ledger, { undone: ended === ledger.ended && undone ? undone : undefined, keyed });
+    return { ...ledger, keyed };
   } catch {
     return ledger;
   }

@@ -39,6 +39,10 @@ export interface GameServer {
   readonly state: string;
   /** The store knows that the last change of state was not an allocator write of Usher's. */
   readonly stateSetElsewhere: boolean;
+  /** The store knows that someone else has written Usher's annotations, as `kubectl apply` of a saved object does. */
+  readonly ledgerSetElsewhere: boolean;
+  /** A GameServerSet will replace it once it has ended. */
+  readonly isOwned: boolean;
   readonly deleting: boolean;
   readonly labels: StringMap;
   /** Without Usher's own. */
@@ -70,6 +74,9 @@ export const bestAddress = (addresses: readonly Address[]): string | undefined =
 
 export const isReachable = (server: GameServer): boolean =>
   server.address !== '' && (server.ports.length > 0 || !server.declaresPorts);
+
+/** Without either, a game has no way to show who is on its server. */
+export const hasCountersOrLists = ({ counters, lists }: GameServer): boolean => counters.size + lists.size > 0;
 
 export const roomInCounter = (counter: Counter): bigint => counter.capacity - counter.count;
 

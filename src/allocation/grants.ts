@@ -1,13 +1,12 @@
-import { applyActions, reverseEffects, type Effects, type SkippedAction } from './actions.js';
+import { applyActions, type Effects, type SkippedAction } from './actions.js';
 import { LAST_ALLOCATED, type GameServer, merged } from './game-server.js';
 import { hashValue } from './hash.js';
 import { holdingsFrom } from './holdings.js';
-import { alreadyListed, handOverValues, holdingsOf, withinLimits, yieldValues } from './keyed-records.js';
+import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
 import { storable } from './ledger-format.js';
 import {
   endGrantsThrough,
   ledgerOf,
-  mayFollow,
   PERMANENT_HOLDER,
   VALUES_REMEMBERED,
   withRecord,
@@ -15,14 +14,12 @@ import {
   type Ledger,
   type WriteId,
 } from './ledger.js';
-import { hasArrivals, termsFor } from './pending.js';
+import { newMatch, occupancyOf } from './match.js';
+import { termsFor } from './pending.js';
 import type { Actions, AllocationRequest, CallOptions } from './request.js';
-import { undoUnused } from './undo.js';
 
 const HOLDERS_LISTED = 6;
 const CLIENT_LENGTH_KEPT = 128;
-/** In place of a value's hash in `touched`, it marks a grant that was undone. Older replicas keep such rows. */
-const UNDONE = 0;
 
 export interface Write extends WriteId {
   /** The value for last-allocated; no two writes share one. */
@@ -114,8 +111,8 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
         serial,
         stamp: write.stamp,
         opened: ledger.opened || fromReady,
-        soleGrants: fromReady ? 1 : ledger.soleGrants && ledger.soleGrants + 1,
-        keyed: keyed === ledger.keyed ? keyed : withinLimits(keyed),
+        match: fromReady ? newMatch(occupancyOf(server)) : ledger.match,
+        keyed: keyed === ledger.keyed ? keyed : withinLimits(keyed, granted),
         touched: touch(ledger, request.actions, serial),
       },
     },
@@ -132,53 +129,11 @@ export const ledgerHolding = ({ ledger }: GameServer, hold: GrantId): Ledger | u
 export const recordOf = (server: GameServer, id: GrantId): KeyedGrant | undefined =>
   ledgerHolding(server, id)?.keyed.find(({ serial }) => serial === id.serial);
 
-const withHolders = (ledger: Ledger, record: KeyedGrant, holders: readonly string[]): Ledger =>
-  holders.length === 0
-    ? { ...ledger, keyed: ledger.keyed.filter((each) => each !== record) }
-    : withRecord(ledger, { ...record, holders });
-
 /** Adds a holder to a keyed grant, so that nobody else can give it back. Undefined if the grant is gone. */
 export function pin(server: GameServer, hold: Hold & { holder: string }): GameServer | undefined {
   const { ledger } = server;
   const record = recordOf(server, hold);
   if (!ledger || !record) return undefined;
   const holder = record.holders.length < HOLDERS_LISTED ? hold.holder : PERMANENT_HOLDER;
-  return { ...server, ledger: withHolders(ledger, record, [...new Set([...record.holders, holder])]) };
-}
-
-/** Lets go of a hold, and undoes the grant if it was the last. Undefined if there is nothing that may be changed. */
-export function giveBack(server: GameServer, hold: Hold): GameServer | undefined {
-  let ledger = ledgerHolding(server, hold);
-  if (!ledger || server.deleting || (hold.write && !mayFollow(server, hold.write))) return undefined;
-
-  const record = hold.holder === undefined ? undefined : recordOf(server, hold);
-  if (hold.holder === undefined) {
-    if (ledger.touched.some(([hash, serial]) => hash === UNDONE && serial === hold.serial)) return undefined;
-    ledger = { ...ledger, touched: [...ledger.touched, [UNDONE, hold.serial] as const].slice(-VALUES_REMEMBERED) };
-  } else {
-    // If players have arrived, someone found out about the grant after all.
-    if (!record?.holders.includes(hold.holder) || hasArrivals(server, record)) return undefined;
-    const others = record.holders.filter((holder) => holder !== hold.holder);
-    ledger = withHolders(ledger, record, others);
-    if (others.length > 0) return { ...server, ledger };
-  }
-
-  if (ledger.soleGrants === 1) return { ...server, state: 'Shutdown', ledger: endGrantsThrough(ledger, ledger.serial) };
-  const touchedBy = new Map(ledger.touched);
-  ledger = {
-    ...ledger,
-    soleGrants: Math.max(0, ledger.soleGrants - 1),
-    undone: ledger.undone && ledger.undone + 1,
-    touched: ledger.touched.filter(([hash, serial]) => hash === UNDONE || serial !== hold.serial),
-  };
-  if (hold.serial <= ledger.doubted) return { ...server, ledger };
-  const holdings = record && holdingsOf(record);
-  if (holdings) return undoUnused(server, ledger, { ...record, effects: hold.effects ?? record.effects }, holdings);
-  if (!hold.effects) return { ...server, ledger };
-
-  // A later call that asked for the same value relies on it, even if asking changed nothing.
-  const isNewest = ledger.serial === hold.serial;
-  const mayReverse = (list: string, value: string) => isNewest || touchedBy.get(hashValue(list, value)) === hold.serial;
-  const keyed = handOverValues(ledger.keyed, hold.effects);
-  return { ...server, ...reverseEffects(server, hold.effects, mayReverse), ledger: { ...ledger, keyed } };
+  return { ...server, ledger: withRecord(ledger, { ...record, holders: [...new Set([...record.holders, holder])] }) };
 }

@@ -28,13 +28,22 @@ export interface Holdings {
 /** `rather`, unless that is empty. */
 const prefer = <T>(all: readonly T[], rather: (item: T) => boolean) => (all.some(rather) ? all.filter(rather) : all);
 
+/** Of the lists that get as many values as a counter is raised by, those that it counts. */
+export function tiedAmong<Group extends { readonly list: string }>(
+  sameSize: readonly Group[],
+  counter: string,
+  confirmList: string | undefined,
+): readonly Group[] {
+  // The game empties `confirmList` as players arrive, so any other list says more about who has a seat.
+  const lasting = prefer(sameSize, ({ list }) => list !== confirmList);
+  return prefer(lasting, ({ list }) => list === counter);
+}
+
 /** Ties each counter that was raised by just as many values as a list got. */
 export function withTies(holdings: Holdings, confirmList: string | undefined): Holdings {
   const ties = holdings.counts.map(([counter, change]) => {
     const sameSize = holdings.added.filter(({ marks }) => BigInt(marks.length) === change);
-    // The game empties `confirmList` as players arrive, so any other list says more about who has a seat.
-    const lasting = prefer(sameSize, ({ list }) => list !== confirmList);
-    return { counter, change, groups: prefer(lasting, ({ list }) => list === counter) };
+    return { counter, change, groups: tiedAmong(sameSize, counter, confirmList) };
   });
   return {
     ...holdings,

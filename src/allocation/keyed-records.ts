@@ -13,7 +13,7 @@ import {
   type Marked,
 } from './holdings.js';
 import { KEYS_REMEMBERED, type KeyedGrant } from './ledger.js';
-import { ARRIVED, detailBytes, isPending, MAX_DETAIL_BYTES } from './pending.js';
+import { ARRIVED, detailBytes, isPending, marksIn, MAX_DETAIL_BYTES } from './pending.js';
 import type { Actions } from './request.js';
 
 /** Undefined if they were too large to keep. */
@@ -97,16 +97,46 @@ export function handOverValues(keyed: readonly KeyedGrant[], { lists }: Effects)
   });
 }
 
-/** Forgets the oldest confirmed grants, and then their holdings, until the rest are within the limits. */
-export function withinLimits(keyed: readonly KeyedGrant[]): KeyedGrant[] {
-  const kept = keyed.filter((record, index) => index >= keyed.length - KEYS_REMEMBERED || isPending(record));
-  let room = kept.reduce((bytes, record) => bytes - (isPending(record) ? detailBytes(record) : 0), MAX_DETAIL_BYTES);
-  for (const [index, record] of [...kept.entries()].reverse()) {
-    if (!record.holdings || isPending(record)) continue;
-    const bytes = detailBytes(record);
-    // Without its holdings, its effects would claim values that may be others' by now.
-    if (bytes > room) kept[index] = { ...record, holdings: undefined, effects: undefined };
-    else room -= bytes;
-  }
-  return kept;
+/** Whether the grant put values on lists, and none of them is there any more. */
+function haveAllLeft({ lists }: GameServer, record: KeyedGrant): boolean {
+  const holdings = holdingsOf(record);
+  if (!holdings || holdings.added.length === 0 || holdings.hasDeleted) return false;
+  const isListed = ({ list, marks }: Marked) => marks.some((mark) => marksIn(lists.get(list)).has(mark));
+  return ![holdings.added, holdings.shared, holdings.ceded].some((groups) => groups.some(isListed));
 }
+
+/** The confirmed grants in the order in which they are forgotten: those whose players have left, and then the oldest. */
+function* leastNeeded(keyed: readonly KeyedGrant[], server: GameServer): Generator<KeyedGrant> {
+  const others: KeyedGrant[] = [];
+  for (const record of keyed) {
+    if (isPending(record)) continue;
+    if (server.lists.size > 0 && haveAllLeft(server, record)) yield record;
+    else others.push(record);
+  }
+  yield* others;
+}
+
+function withinCount(keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] {
+  const surplus = keyed.slice(0, Math.max(0, keyed.length - KEYS_REMEMBERED)).filter((each) => !isPending(each)).length;
+  if (surplus === 0) return keyed;
+  const forgotten = new Set<KeyedGrant>();
+  for (const record of leastNeeded(keyed, server)) if (forgotten.add(record).size === surplus) break;
+  return keyed.filter((record) => !forgotten.has(record));
+}
+
+function withinBytes(keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] {
+  let surplus = keyed.reduce((bytes, record) => bytes + detailBytes(record), -MAX_DETAIL_BYTES);
+  if (surplus <= 0) return keyed;
+  const stripped = new Set<KeyedGrant>();
+  for (const record of leastNeeded(keyed, server)) {
+    if (!record.holdings) continue;
+    stripped.add(record);
+    if ((surplus -= detailBytes(record)) <= 0) break;
+  }
+  // Without its holdings, its effects would claim values that may be others' by now.
+  return keyed.map((each) => (stripped.has(each) ? { ...each, holdings: undefined, effects: undefined } : each));
+}
+
+/** Forgets confirmed grants, and then their holdings, until the rest are within the limits. */
+export const withinLimits = (keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] =>
+  withinBytes(withinCount(keyed, server), server);

@@ -1,5 +1,6 @@
 import type { Effects } from './actions.js';
 import type { KeyedGrant, Ledger } from './ledger.js';
+import { newMatch } from './match.js';
 import { rows, text, texts, whole } from './stored-json.js';
 
 export const LEDGER_ANNOTATION = 'usher.dev/grants';
@@ -18,10 +19,13 @@ const encodeEffects = ({ counts, lists }: Effects): unknown[] => [
 export const storable = (effects: Effects): Effects | undefined =>
   Buffer.byteLength(JSON.stringify(encodeEffects(effects))) <= MAX_EFFECTS_BYTES ? effects : undefined;
 
-export function encodeLedger({ keyed, undone, ...plain }: Ledger): string {
+export function encodeLedger({ keyed, touched, match, ...plain }: Ledger): string {
   return JSON.stringify({
     v: FORMAT,
     ...plain,
+    // Above 0, it would let a replica of an earlier release shut the server down, with no guard.
+    soleGrants: 0,
+    touched,
     keyed: keyed.map(({ serial, keyHash, requestHash, holders, effects }) => [
       serial,
       keyHash,
@@ -55,16 +59,17 @@ export function decodeLedger(annotation: string | undefined): Ledger | undefined
   try {
     const stored = JSON.parse(annotation) as Record<string, unknown>;
     if (stored.v !== FORMAT) return undefined;
+    const [serial, ended, soleGrants] = [whole(stored.serial), whole(stored.ended), whole(stored.soleGrants)];
     return {
       origin: text(stored.origin),
       writers: rows(stored.writers).map(([replica, write]) => [text(replica), whole(write)]),
-      serial: whole(stored.serial),
-      ended: whole(stored.ended),
+      serial,
+      ended,
       opened: stored.opened === true,
       overtaken: whole(stored.overtaken),
       doubted: whole(stored.doubted),
       stamp: text(stored.stamp),
-      soleGrants: whole(stored.soleGrants),
+      match: soleGrants > 0 ? newMatch(undefined, Math.max(0, serial - ended - soleGrants)) : undefined,
       keyed: rows(stored.keyed).map(decodeGrant),
       touched: rows(stored.touched).map(([hash, serial]) => [whole(hash), whole(serial)]),
     };

@@ -1,6 +1,7 @@
 import type { Effects } from './actions.js';
 import { LAST_ALLOCATED, type GameServer } from './game-server.js';
 import type { Holdings } from './holdings.js';
+import { keptFor, type Match } from './match.js';
 import { hasArrivals, isConfirmedByGame, isPending, type PendingTerms } from './pending.js';
 
 export const KEYS_REMEMBERED = 256;
@@ -25,6 +26,8 @@ export interface KeyedGrant {
   readonly holdings?: Holdings | undefined;
   /** Absent once its confirmation is stored. */
   readonly pending?: PendingTerms | undefined;
+  /** The players who never arrived, where others did. `values` is empty if there was no room for them. */
+  readonly lapsed?: { readonly count: number; readonly values: readonly string[] } | undefined;
 }
 
 /** Usher's record on a GameServer, written in the same patch as each change. See docs/ledger.md. */
@@ -45,10 +48,8 @@ export interface Ledger {
   readonly doubted: number;
   /** The last-allocated value of Usher's newest grant. */
   readonly stamp: string;
-  /** Grants not given back since Usher took the server from Ready. 0 once anyone else may hold the server. */
-  readonly soleGrants: number;
-  /** Takes over from `soleGrants` at the first release: how many grants of this match no longer stand. */
-  readonly undone?: number | undefined;
+  /** Undefined unless Usher took the server from Ready, and has kept count since. */
+  readonly match: Match | undefined;
   readonly keyed: readonly KeyedGrant[];
   /** The newest grant that asked to add or delete each list value, by its hash; and grants undone. Oldest first. */
   readonly touched: readonly (readonly [valueHash: number, serial: number])[];
@@ -71,7 +72,7 @@ export const ledgerOf = (server: GameServer, write: WriteId): Ledger =>
     overtaken: 0,
     doubted: 0,
     stamp: '',
-    soleGrants: 0,
+    match: undefined,
     keyed: [],
     touched: [],
   };
@@ -96,6 +97,8 @@ export const withRecord = (ledger: Ledger, record: KeyedGrant): Ledger => ({
   ...ledger,
   keyed: ledger.keyed.map((each) => (each.serial === record.serial ? record : each)),
 });
+
+export const isInUse = ({ holders }: KeyedGrant): boolean => holders.includes(PERMANENT_HOLDER);
 
 /** Someone has used the grant, so it is no longer a call's to give back. */
 export const inUse = (record: KeyedGrant): KeyedGrant => ({
@@ -124,11 +127,27 @@ export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
         ...ledger,
         ended: serial,
         opened: false,
-        soleGrants: 0,
-        undone: undefined,
+        match: undefined,
         keyed: ledger.keyed.filter((grant) => grant.serial > serial),
         touched: ledger.touched.filter(([, toucher]) => toucher > serial),
       };
+
+/**
+ * Whether someone else has allocated the server, and it may have been Ready in between without a trace. Where Usher
+ * took it from Ready, `stateSetElsewhere` would show that, so a game's own `sdk.Allocate()` is no cause for doubt.
+ */
+export const mayHideReuse = ({ ledger, annotations }: GameServer): boolean =>
+  ledger !== undefined && !ledger.opened && ledger.stamp !== annotations.get(LAST_ALLOCATED);
+
+/**
+ * In place of an old copy that someone else has written back. The counters and lists may have gone back with it, so
+ * what was known stands, but nothing lapses and the server is kept. If nothing was known, the copy's grants have ended.
+ */
+function insteadOfCopy(copy: Ledger, previous: Ledger | undefined): Ledger {
+  if (previous?.origin !== copy.origin) return endGrantsThrough(copy, copy.serial);
+  const keyed = previous.keyed.map((record) => ({ ...inUse(record), pending: undefined }));
+  return keptFor({ ...previous, keyed, doubted: previous.serial }, 'restored');
+}
 
 /**
  * Other writers never update the ledger, so this adds what their changes mean for it.
@@ -137,16 +156,14 @@ export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>
 export function interpret(server: GameServer, previous: Ledger | undefined, afterGap: boolean): GameServer {
   let { ledger } = server;
   if (!ledger) return server;
+  if (server.ledgerSetElsewhere) ledger = insteadOfCopy(ledger, afterGap ? undefined : previous);
 
   // What was known of a later ledger says nothing about the grants that follow an earlier one.
   const known = previous?.origin === ledger.origin && previous.serial <= ledger.serial ? previous : undefined;
   const hasLeftAllocated = server.state !== 'Allocated' || (ledger.opened && server.stateSetElsewhere);
   ledger = endGrantsThrough(ledger, hasLeftAllocated ? ledger.serial : (known?.ended ?? 0));
-  if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) {
-    ledger = { ...ledger, overtaken: ledger.serial, soleGrants: 0 };
-  }
-  // Unseen, another's allocation may have come after a return to Ready.
-  const doubted = Math.max(known?.doubted ?? 0, afterGap ? ledger.overtaken : 0);
+  if (ledger.stamp !== server.annotations.get(LAST_ALLOCATED)) ledger = { ...ledger, overtaken: ledger.serial };
+  const doubted = Math.max(known?.doubted ?? 0, afterGap && mayHideReuse(server) ? ledger.serial : 0);
   if (doubted > ledger.doubted) ledger = { ...ledger, doubted };
   ledger = noteConfirmations(server, ledger, known);
   return ledger === server.ledger ? server : { ...server, ledger };

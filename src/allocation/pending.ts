@@ -29,12 +29,18 @@ export const deadlineOf = ({ pending, grantedAt = 0 }: KeyedGrant): number => gr
 
 const marksByList = new WeakMap<List, ReadonlySet<string>>();
 
+const NO_MARKS: ReadonlySet<string> = new Set();
+
+export function marksIn(list: List | undefined): ReadonlySet<string> {
+  if (!list) return NO_MARKS;
+  let marks = marksByList.get(list);
+  if (!marks) marksByList.set(list, (marks = new Set(list.values.map(markOf))));
+  return marks;
+}
+
 /** The awaited values that the game has not deleted yet. */
 export function absentees({ lists }: GameServer, awaited: Marked): string[] {
-  const list = lists.get(awaited.list);
-  if (!list) return [];
-  const marks = marksByList.get(list) ?? new Set(list.values.map(markOf));
-  marksByList.set(list, marks);
+  const marks = marksIn(lists.get(awaited.list));
   return awaited.marks.filter((mark) => marks.has(mark));
 }
 

@@ -1,6 +1,7 @@
 import type { SkippedAction } from '../allocation/actions.js';
 import type { GameServer } from '../allocation/game-server.js';
 import type { Requirement } from '../allocation/labels.js';
+import type { KeyedGrant } from '../allocation/ledger.js';
 import type { AllocationRequest, CallOptions } from '../allocation/request.js';
 import type { Stopwatch } from './stopwatch.js';
 
@@ -17,14 +18,18 @@ export interface Call extends CallContext {
   readonly request: AllocationRequest;
   readonly options: CallOptions;
   readonly client?: string;
+  /** The size of the request as it was sent. */
+  readonly bytes?: number;
 }
 
 /** A call about the grant that a key holds. */
 export interface GrantCall extends CallContext {
   readonly namespace: string;
   readonly idempotencyKey: string;
-  /** Where the caller knows the grant to be. */
+  /** The key's grant on any other server is not found. */
   readonly serverName?: string | undefined;
+  /** For GetGrant: no caller is told of the grant, so it may still be given back. */
+  readonly isPeek?: boolean | undefined;
   /** Set when the caller asked for other clusters too. */
   readonly policySelector?: readonly Requirement[] | undefined;
 }
@@ -45,6 +50,8 @@ export interface Allocation {
   readonly retries: number;
   /** The grant was made for an earlier call with the same key. Undefined if that is not known. */
   readonly isRepeat?: boolean | undefined;
+  /** Something removed the ledger from its write, so keys and give-backs do not hold. */
+  readonly isUnrecorded?: boolean | undefined;
   /** Known only for a grant in this cluster. */
   readonly skipped?: readonly SkippedAction[];
   /** Must be called if the reply could not be sent. */
@@ -60,7 +67,11 @@ export interface GrantFacts {
 }
 
 export interface Grant
-  extends GrantFacts, Pick<Allocation, 'server' | 'source'>, Partial<Pick<Allocation, 'cluster'>> {}
+  extends
+    GrantFacts,
+    Pick<Allocation, 'server' | 'source'>,
+    Partial<Pick<Allocation, 'cluster'>>,
+    Pick<KeyedGrant, 'lapsed'> {}
 
 export interface Release extends Pick<Allocation, 'source'> {
   readonly outcome: 'SHUT_DOWN' | 'RETURNED';

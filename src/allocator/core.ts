@@ -8,7 +8,9 @@ import { Lanes } from './choose/lanes.js';
 import { WaitingRoom } from './choose/waiting-room.js';
 import { GiveBacks } from './grants/give-backs.js';
 import { GrantCalls } from './grants/grant-calls.js';
+import { NodeContact } from './grants/node-contact.js';
 import { PendingGrants } from './grants/pending-grants.js';
+import { DEFAULT_SIDECAR_DELAY_MS, SidecarDelays, type SidecarSetup } from './grants/sidecar-delays.js';
 import { UnownedGrants } from './grants/unowned-grants.js';
 import { KeyIndex } from './keys/key-index.js';
 import { KeyedCalls } from './keys/keyed-calls.js';
@@ -25,7 +27,6 @@ import { Writes } from './write/writes.js';
 const NEGLIGIBLE_LAG_MS = 25;
 const TELLING_LAG_MS = 100;
 const LONGEST_TURN_WAIT_MS = 100;
-const DEFAULT_HEARING_MS = 10_000;
 
 export interface AllocatorSetup {
   /** Unique to this process, also in its last six characters. */
@@ -35,8 +36,7 @@ export interface AllocatorSetup {
   readonly limits: WriteLimits;
   readonly report: Report;
   readonly random: () => number;
-  /** After any break, how long a game gets to make itself heard before its grant may lapse. */
-  readonly hearingMs?: number | undefined;
+  readonly sidecars?: Partial<SidecarSetup>;
 }
 
 export type Core = ReturnType<typeof buildCore>;
@@ -50,8 +50,17 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   const room = new WaitingRoom(inventory);
   const lanes = new Lanes(replica);
   const contention = new Contention();
-  const scheduler = new WriteScheduler(store, setup.limits, report);
-  const newWrite = writeNamer(replica, random);
+  const nodeContact = new NodeContact(store, report);
+  const sidecars = new SidecarDelays(nodeContact, {
+    delayMs: DEFAULT_SIDECAR_DELAY_MS,
+    mayPredateReplica: true,
+    ...setup.sidecars,
+  });
+  const scheduler = new WriteScheduler(store, setup.limits, (namespace, outcome, begun) => {
+    report.wrote(outcome.kind, (performance.now() - begun) / 1000);
+    sidecars.wrote(namespace, outcome, begun);
+  });
+  const newWrite = writeNamer(replica, random, store.now.bind(store));
 
   const isBehind = ({ progress }: ServerWatch) =>
     progress.lagMs > Math.min(Math.max(NEGLIGIBLE_LAG_MS, scheduler.usualWriteMs / 2), TELLING_LAG_MS);
@@ -86,31 +95,23 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     progressed: room.unblock.bind(room),
   });
   const chooser = new Chooser({ inventory, writes, room, lanes, contention, random, isBehind });
-  const giveBacks = new GiveBacks(inventory, writes, report);
+  const giveBacks = new GiveBacks(inventory, writes, sidecars, report);
   const unowned = new UnownedGrants(giveBacks, writes, random);
   const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
-  const grantCalls = new GrantCalls({ inventory, writes, store, random });
-  const pendingGrants = new PendingGrants({
-    hearingMs: setup.hearingMs ?? DEFAULT_HEARING_MS,
-    inventory,
-    writes,
-    store,
-    report,
-    replica,
-    random,
-  });
+  const grantCalls = new GrantCalls({ inventory, writes, store, sidecars, report, random });
+  const pendingGrants = new PendingGrants({ inventory, writes, store, sidecars, report, replica, random });
 
   const listener: WatchListener = {
-    statusChanged(watch) {
-      if (watch.isCurrent) pendingGrants.resume();
-      statusChanged(watch);
+    statusChanged,
+    observed(entry, afterGap) {
+      sidecars.changed(entry);
+      writes.observed(entry, afterGap);
     },
-    observed: writes.observed.bind(writes),
     opened: contention.opened.bind(contention),
     deleted: writes.deleted.bind(writes),
     watched(entry, { server, stored, ledger }) {
       lanes.sawChange(server, ledger);
-      unowned.recordReuse(entry, server, stored);
+      unowned.correctLedger(entry, server, stored);
     },
   };
   const watches: readonly ServerWatch[] = (setup.namespaces.length > 0 ? setup.namespaces : ['']).map((namespace) => {
@@ -136,12 +137,13 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     idOf: ({ name }) => name,
     set(name, node) {
       inventory.setNode(name, node);
-      pendingGrants.nodeChanged(name, node);
+      nodeContact.nodeChanged(name, node);
     },
     report,
   });
 
   return {
+    store,
     inventory,
     watches,
     nodes,

@@ -2,6 +2,7 @@ import { RETRY_GRACE_MS } from '#client/call-options';
 import { annotationOverflow } from '../allocation/annotation-room.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../allocation/errors.js';
 import { grant } from '../allocation/grants.js';
+import { standingGrants } from '../allocation/match.js';
 import type { ServerFilter } from '../allocation/request.js';
 import type { FleetCapacity } from '../inventory/inventory.js';
 import { Query } from '../inventory/query.js';
@@ -16,22 +17,21 @@ import type {
   GrantCall,
   Release,
 } from './allocator.js';
+import { callAllowances, type CallKind } from './allowance.js';
 import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, Placement } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
-import type { GrantJob } from './grants/grant-calls.js';
+import type { GrantJob } from './grants/grant-finder.js';
 import type { Withdrawal } from './grants/unowned-grants.js';
 import type { ServerPage } from './server-pages.js';
 import type { ServerWatch } from './server-watch.js';
 import { TimedCall } from './timed-call.js';
 
-export const MAX_CALLS = 10_000;
 const READY_WHILE_FAILING_MS = 3000;
 const READY_WHILE_LISTING_MS = 30_000;
 
-export const OVERLOADED = notRun(`overloaded: ${MAX_CALLS} calls are already waiting`);
 export const SHUTTING_DOWN = unavailable('this replica is shutting down');
 
 export interface DryRun {
@@ -41,10 +41,11 @@ export interface DryRun {
 
 /** Allocates from this cluster's own servers. */
 export class LocalAllocator implements Allocator {
+  /** A call that follows policies takes its place here once, before it is sent to this cluster or another. */
+  readonly allowances = callAllowances();
   private readonly core: Core;
   private readonly work = new Map<TimedCall<unknown>, Promise<void>>();
   private arrivals = 0;
-  private hops = 0;
 
   constructor(
     private readonly store: Store,
@@ -70,20 +71,15 @@ export class LocalAllocator implements Allocator {
     return this.store.isConnecting ? 'connections to the API server are still being opened' : undefined;
   }
 
-  /** `calls` leaves out those that a multi-cluster call is waiting for, which that call's own count covers. */
   get gauges(): { calls: number; lanes: number; giveBacks: number; pendingGrants: number; staleSeconds: number } {
     const { lanes, giveBacks, pendingGrants, watches } = this.core;
     return {
-      calls: this.calls,
+      calls: Object.values(this.allowances).reduce((sum, { used }) => sum + used, 0),
       lanes: lanes.count,
       giveBacks: giveBacks.pending,
       pendingGrants: pendingGrants.count,
       staleSeconds: Math.max(...watches.map((watch) => watch.staleForMs)) / 1000,
     };
-  }
-
-  get calls(): number {
-    return Math.max(0, this.work.size - this.hops);
   }
 
   start(): this {
@@ -94,14 +90,13 @@ export class LocalAllocator implements Allocator {
 
   async allocate(call: Call): Promise<Allocation> {
     const watch = this.admit(call);
-    if (this.work.size >= MAX_CALLS) throw OVERLOADED;
-    const refusal = this.core.scheduler.refusalIn(call.request.namespace);
+    const { namespace, policySelector } = call.request;
+    const refusal = this.core.scheduler.refusalIn(namespace);
     if (refusal) throw notRun(refusal.message);
+    const leave = policySelector ? undefined : this.allowances.allocate.take(namespace);
     const state = new CallState(call, ++this.arrivals);
-    this.work.set(state, this.serve({ state, watch, attempts: new Attempts() }));
-    if (!call.request.policySelector) return state.answer;
-    this.hops++;
-    return state.answer.finally(() => this.hops--);
+    this.work.set(state, this.serve({ state, watch, attempts: new Attempts() }, leave));
+    return state.answer;
   }
 
   async dryRun(call: Pick<Call, 'request' | 'options'>): Promise<DryRun> {
@@ -124,21 +119,24 @@ export class LocalAllocator implements Allocator {
   }
 
   getGrant(call: GrantCall): Promise<Grant | undefined> {
-    return this.serveGrantCall(call, 'the key was looked up', (job) => this.core.grantCalls.get(job));
+    return this.serveGrantCall('getGrant', call, 'the key was looked up', (job) => this.core.grantCalls.get(job));
   }
 
   confirm(call: GrantCall): Promise<Grant | undefined> {
-    return this.serveGrantCall(call, 'the grant was confirmed', (job) => this.core.grantCalls.confirm(job));
+    return this.serveGrantCall('confirm', call, 'the grant was confirmed', (job) => this.core.grantCalls.confirm(job));
   }
 
   release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
-    return this.serveGrantCall(call, 'the grant was released', (job) => this.core.grantCalls.release(job, keepServer));
+    return this.serveGrantCall('release', call, 'the grant was released', (job) =>
+      this.core.grantCalls.release(job, keepServer),
+    );
   }
 
   async listServers(filter: ServerFilter, context: CallContext): Promise<ServerPage> {
     this.currentWatch(filter.namespace);
-    const state = this.newCall<ServerPage>(filter.namespace, context, 'the servers were listed');
-    return this.track(state, this.core.pages.page(filter, state.isLive.bind(state)));
+    const leave = this.allowances.allocate.take(filter.namespace);
+    const state = new TimedCall<ServerPage>(filter.namespace, context, 'the servers were listed');
+    return this.track(state, this.core.pages.page(filter, state.isLive.bind(state)), leave);
   }
 
   /** What was last seen, however stale. */
@@ -180,6 +178,7 @@ export class LocalAllocator implements Allocator {
   close(): void {
     for (const state of this.work.keys()) state.fail(unavailable('this replica has shut down'));
     this.core.giveBacks.close();
+    this.core.grantCalls.close();
     this.core.pendingGrants.close();
     this.core.writes.close();
     for (const { progress } of this.core.watches) progress.close();
@@ -204,24 +203,28 @@ export class LocalAllocator implements Allocator {
     return watch;
   }
 
-  private newCall<Answer>(namespace: string, context: CallContext, goal: string): TimedCall<Answer> {
-    if (this.work.size >= MAX_CALLS) throw OVERLOADED;
-    return new TimedCall(namespace, context, goal);
-  }
-
-  private track<Answer>(state: TimedCall<Answer>, work: Promise<Answer>): Promise<Answer> {
+  private track<Answer>(state: TimedCall<Answer>, work: Promise<Answer>, leave?: () => void): Promise<Answer> {
     const fail = (error: unknown) => {
       state.fail(asUsherError(error));
     };
-    const done = work.then(state.succeed.bind(state), fail).then(() => void this.work.delete(state));
+    const done = work.then(state.succeed.bind(state), fail).then(() => {
+      this.work.delete(state);
+      leave?.();
+    });
     this.work.set(state, done);
     return state.answer;
   }
 
-  private async serveGrantCall<Answer>(call: GrantCall, goal: string, work: (job: GrantJob) => Promise<Answer>) {
+  private async serveGrantCall<Answer>(
+    kind: CallKind,
+    call: GrantCall,
+    goal: string,
+    work: (job: GrantJob) => Promise<Answer>,
+  ) {
     const watch = this.syncedWatch(call.namespace);
-    const state = this.newCall<Answer>(call.namespace, call, goal);
-    return this.track(state, work({ call, state, watch }));
+    const leave = call.policySelector ? undefined : this.allowances[kind].take(call.namespace);
+    const state = new TimedCall<Answer>(call.namespace, call, goal);
+    return this.track(state, work({ call, state, watch }), leave);
   }
 
   private admit({ request, options }: Pick<Call, 'request' | 'options'>): ServerWatch {
@@ -235,7 +238,7 @@ export class LocalAllocator implements Allocator {
     return watch;
   }
 
-  private async serve(job: Job): Promise<void> {
+  private async serve(job: Job, leave?: () => void): Promise<void> {
     const { state } = job;
     const { idempotencyKey, replyWhen } = state.call.options;
     const answer = this.answer.bind(this, job);
@@ -251,15 +254,28 @@ export class LocalAllocator implements Allocator {
       state.fail(asUsherError(error));
     } finally {
       this.work.delete(state);
+      leave?.();
     }
   }
 
   private answer({ state, attempts: { retries }, watch }: Job, placement: Placement): void {
-    const { server, hold, skipped, entry, isRepeat = false } = placement;
-    const mayBeAdopted = hold.holder !== undefined && server.ledger?.soleGrants === 1;
+    const { server, hold, skipped, entry, isRecorded, isRepeat = false } = placement;
+    const mayBeAdopted = hold.holder !== undefined && server.ledger && standingGrants(server.ledger) === 1;
     const giveBack = () => void this.core.giveBacks.startFor(placement, watch, mayBeAdopted ? RETRY_GRACE_MS : 0);
+    const { fleet } = entry;
+    const isUnrecorded = !isRecorded;
     if (
-      !state.succeed({ server, source: 'local', fleet: entry.fleet, cluster: '', retries, isRepeat, skipped, giveBack })
+      !state.succeed({
+        server,
+        source: 'local',
+        fleet,
+        cluster: '',
+        retries,
+        isRepeat,
+        isUnrecorded,
+        skipped,
+        giveBack,
+      })
     )
       giveBack();
     else if (!isRepeat) {

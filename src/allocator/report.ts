@@ -1,6 +1,7 @@
 import type { GameServer } from '../allocation/game-server.js';
 import type { KeyedGrant } from '../allocation/ledger.js';
 import type { Released } from '../allocation/release.js';
+import type { KeepReason } from '../allocation/shutdown-guard.js';
 import type { WatchReport, WriteOutcome } from '../store/store.js';
 
 export type GiveBackOutcome = 'shutdown' | 'reversed' | 'left' | 'failed';
@@ -15,10 +16,12 @@ export interface Report extends WatchReport {
   gaveBack(
     serverId: string,
     outcome: GiveBackOutcome,
-    details: { cause?: string | undefined; keyHash?: string | undefined },
+    details: { cause?: string | undefined; keyHash?: string | undefined; keptBecause?: KeepReason | undefined },
   ): void;
+  /** This replica undid a grant, and left its server Allocated. */
+  kept(reason: KeepReason): void;
   /** This replica made a grant that lapses unless it is confirmed. */
   madePending(): void;
   /** This replica stored a lapse, or gave up on it. */
-  lapsed(serverId: string, grant: KeyedGrant, result: Pick<Released, 'outcome' | 'kept' | 'absent'> | 'failed'): void;
+  lapsed(serverId: string, grant: KeyedGrant, result: Omit<Released, 'server'> | 'failed'): void;
 }

@@ -1,9 +1,10 @@
 import { unavailable, type UsherError } from '../allocation/errors.js';
 import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../allocation/game-server.js';
-import { interpret, type Ledger } from '../allocation/ledger.js';
+import { interpret, mayHideReuse, type Ledger } from '../allocation/ledger.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
 import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../store/store.js';
+import { Breaks } from './breaks.js';
 import type { KeyIndex } from './keys/key-index.js';
 import type { Report } from './report.js';
 import { WatchProgress } from './watch-progress.js';
@@ -37,11 +38,12 @@ interface WatchParts {
   readonly listener: WatchListener;
 }
 
-/** Only the watch can tell whether the server returned to Ready before someone else's allocation. */
-function hidesReuse(known: GameServer, { annotations, ledger, state }: GameServer): boolean {
-  const stamp = annotations.get(LAST_ALLOCATED);
-  const isForeign = stamp !== ledger?.stamp && stamp !== known.annotations.get(LAST_ALLOCATED);
-  return isForeign && state === 'Allocated' && ledger !== undefined && ledger.serial > (known.ledger?.ended ?? 0);
+/** Only the watch can tell what came before someone else's allocation, or before an old copy of the ledger. */
+function needsWatch(known: GameServer, stored: GameServer): boolean {
+  if (stored.ledgerSetElsewhere) return !known.ledgerSetElsewhere;
+  const isNew = stored.annotations.get(LAST_ALLOCATED) !== known.annotations.get(LAST_ALLOCATED);
+  const hasGrants = (stored.ledger?.serial ?? 0) > (known.ledger?.ended ?? 0);
+  return isNew && hasGrants && stored.state === 'Allocated' && mayHideReuse(stored);
 }
 
 /**
@@ -51,12 +53,12 @@ function hidesReuse(known: GameServer, { annotations, ledger, state }: GameServe
 export class ServerWatch implements Watcher<GameServer> {
   readonly progress: WatchProgress;
   readonly keys: KeyIndex;
-  hasSynced = false;
+  readonly breaks = new Breaks();
+  /** When its first list ended. */
+  syncedAt = Infinity;
   failure: WatchFailure | undefined;
   /** Counts restores. What was learnt before one, such as a grant's serial, may mean something else after it. */
   epoch = 0;
-  /** Since when it has been current without a break. */
-  currentSince = Infinity;
 
   private staleSince: number | undefined = performance.now();
   /** While a list is read: the version that it has shown of each server. */
@@ -78,6 +80,10 @@ export class ServerWatch implements Watcher<GameServer> {
     this.progress = new WatchProgress(() => {
       parts.store.reconnect();
     });
+  }
+
+  get hasSynced(): boolean {
+    return this.syncedAt < Infinity;
   }
 
   /** If not, the lack of a match or of a key proves nothing. */
@@ -115,7 +121,7 @@ export class ServerWatch implements Watcher<GameServer> {
       if (!isKept()) return;
       if (progress.hasReached(stored.version)) progress.explained(id);
       else progress.explainedOnAdvance(id);
-      if (afterGap && !this.distrusted.has(entry) && hidesReuse(entry.observed, stored)) return;
+      if (afterGap && !this.distrusted.has(entry) && needsWatch(entry.observed, stored)) return;
       this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
     };
     const missing = () => {
@@ -174,7 +180,7 @@ export class ServerWatch implements Watcher<GameServer> {
     this.listedVersions = undefined;
     this.isListingBackup = false;
     this.gone.clear();
-    this.hasSynced = true;
+    this.syncedAt = Math.min(this.syncedAt, performance.now());
     this.parts.report.listed('gameservers');
     this.progress.advance(version);
     this.progress.explainAll();
@@ -210,7 +216,12 @@ export class ServerWatch implements Watcher<GameServer> {
     this.progress.reset();
   }
 
+  silentSince(time: number): void {
+    this.breaks.began(time);
+  }
+
   failing(failure: WatchFailure | undefined): void {
+    if (!failure && this.isCurrent) this.breaks.ended();
     if (!failure && !this.failure) return;
     if (failure?.cause !== this.failure?.cause) this.parts.report.watchFailing('gameservers', failure);
     this.failure = failure;
@@ -259,7 +270,8 @@ export class ServerWatch implements Watcher<GameServer> {
   private refreshStatus(): void {
     if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
     else this.staleSince = undefined;
-    this.currentSince = this.isCurrent ? Math.min(this.currentSince, performance.now()) : Infinity;
+    if (this.isCurrent) this.breaks.ended();
+    else if (this.hasSynced || this.failure) this.breaks.began(this.staleSince);
     this.parts.listener.statusChanged(this);
   }
 }

@@ -21,7 +21,7 @@ function addGrantFlags(command: Command): (flags: Flags) => GrantRequest {
   command
     .argument('<idempotency-key>', 'the key that the grant was made with')
     .option('-n, --namespace <name>', "the servers' namespace", 'default')
-    .option('--server <name>', "the grant's GameServer, if you know it")
+    .option('--server <name>', 'only a grant on this GameServer is meant')
     .option('--multi-cluster', "look in every cluster of the namespace's allocation policies");
   return ({ namespace, server, multiCluster = false }) => ({
     namespace,
@@ -31,11 +31,12 @@ function addGrantFlags(command: Command): (flags: Flags) => GrantRequest {
   });
 }
 
-const formatGrant = ({ state, grantedAt, lapsesAt, client, allocation }: Grant): string =>
+const formatGrant = ({ state, grantedAt, lapsesAt, client, allocation, lapsedValues, lapsedCount }: Grant): string =>
   formatTable([
     ['State', lapsesAt ? `${state}, until ${lapsesAt}` : state],
     ['Granted', grantedAt || 'unknown'],
     ['Client', client || 'unknown'],
+    ...(lapsedCount > 0 ? [['Lapsed', lapsedValues.join(', ') || `${lapsedCount} values`]] : []),
     ...describeServer(allocation),
   ]);
 
@@ -45,7 +46,7 @@ function formatRelease({ outcome, gameServerName, kept }: Release): string {
     RETURNED: `Released. ${gameServerName} stays Allocated.`,
     NOT_FOUND: 'The key holds no grant. Nothing was changed.',
   };
-  return printable([told[outcome], ...kept.map((cause) => `Not undone: ${cause}`)].join('\n'));
+  return printable([told[outcome], ...kept.map((cause) => `Kept: ${cause}`)].join('\n'));
 }
 
 export function grantCommand(command: Command): void {

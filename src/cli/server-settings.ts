@@ -55,7 +55,7 @@ export const API_SETTINGS = {
   MAX_CONNECTION_AGE_GRACE: {
     kind: positiveDuration,
     default: '35s',
-    help: 'time left to calls on a closing connection',
+    help: 'time left to a closing connection; a call on it may always run to its deadline',
   },
   IDLE_TIMEOUT: { kind: limit, default: '75s', help: 'a connection without calls is closed after this; 0 for never' },
   REQUEST_TIMEOUT: {
@@ -66,6 +66,11 @@ export const API_SETTINGS = {
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
   CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; made up if unset' },
   POD_NAME: { kind: text('name'), help: "this replica's name in ledgers; the host name if unset" },
+  SIDECAR_DELAY: {
+    kind: duration,
+    default: '1s',
+    help: "how long a release waits for a game's late changes to counters and lists",
+  },
   MAX_CONCURRENT_WRITES: {
     kind: integer(1, 10_000),
     default: '64',

@@ -19,7 +19,8 @@ export interface AllocatorParts {
   readonly multiCluster: (Pick<DirectorySetup, 'api' | 'dnsServers'> & { readonly timeouts: RemoteTimeouts }) | string;
   readonly log: Log;
   readonly metrics: Metrics;
-  readonly hearingMs?: number;
+  /** Its games are served by this process, and have no sidecars that could have been cut off before it started. */
+  readonly hasOwnGames?: boolean;
 }
 
 function writeLimits({
@@ -33,7 +34,7 @@ function writeLimits({
 
 /** This cluster's allocator, inside the one that can reach other clusters. */
 export function startAllocator(
-  { settings, store, namespaces, multiCluster, log, metrics, hearingMs }: AllocatorParts,
+  { settings, store, namespaces, multiCluster, log, metrics, hasOwnGames }: AllocatorParts,
   report: Report,
 ) {
   const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
@@ -43,7 +44,7 @@ export function startAllocator(
     limits: writeLimits(settings),
     report,
     random: Math.random,
-    hearingMs,
+    sidecars: { delayMs: settings.SIDECAR_DELAY, mayPredateReplica: !hasOwnGames },
   }).start();
 
   const peers = () => directory?.statuses() ?? [];
@@ -62,8 +63,8 @@ export function startAllocator(
     unreadiness: () =>
       local.unreadiness ?? (directory?.hasSettled === false ? 'allocation policies are still being loaded' : undefined),
     gauges: () => {
-      const { calls, giveBacks, ...rest } = local.gauges;
-      return { ...rest, calls: calls + allocator.calls, giveBacks: giveBacks + (directory?.pendingWithdrawals ?? 0) };
+      const { giveBacks, ...rest } = local.gauges;
+      return { ...rest, giveBacks: giveBacks + (directory?.pendingWithdrawals ?? 0) };
     },
     /** Resolves when nothing is left to settle or give back. */
     finish: () => Promise.all([local.finish(), directory?.finish()]),

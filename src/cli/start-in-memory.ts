@@ -18,8 +18,7 @@ export async function startInMemory(
     store: new MemoryStore(cluster),
     namespaces: [],
     multiCluster: 'an in-memory fleet has no allocation policies',
-    // No game can have called before this allocator was listening.
-    hearingMs: 0,
+    hasOwnGames: true,
   });
   return { ...server, clusterName };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CLUSTER_HEADER } from '#client/call-options';
 import { Api, type Calls } from '../server/api.js';
+import { allowedMs } from '../server/deadline.js';
 import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
 import { restApi } from '../server/rest-api.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
@@ -16,7 +17,8 @@ import { probeServer } from '../transport/probes.js';
 import { apiPorts, type ApiSettings } from './server-settings.js';
 import { startAllocator, type AllocatorParts } from './start-allocator.js';
 
-const MAX_WAITING_BYTES = 64 * 1024 * 1024;
+/** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
+const MAX_HELD_BYTES = 96 * 1024 * 1024;
 const HEALTH_POLL_MS = 200;
 const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
@@ -60,7 +62,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     hasBeenReady ||= reason === undefined;
     return reason;
   };
-  const budget = new ByteBudget(MAX_WAITING_BYTES);
+  const budget = new ByteBudget(MAX_HELD_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
   const setServing = serveGrpc(grpc, api, unallocatedStatus);
@@ -90,7 +92,15 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   for (const port of new Set([wanted.grpc, wanted.http])) {
     if (port === undefined) continue;
     const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
-    const listener = new Listener({ ...routes, gate, limits, replyHeaders, isEndless: isEndlessRpc, refused });
+    const listener = new Listener({
+      ...routes,
+      gate,
+      limits,
+      replyHeaders,
+      isEndless: isEndlessRpc,
+      timeoutOf: allowedMs,
+      refused,
+    });
     listeners.push(listener);
     const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
     if (routes.grpc) ports.grpc = bound;

@@ -1,3 +1,4 @@
+import { closest } from 'fastest-levenshtein';
 import { CALL_OPTIONS, isClusterName, OPTION_RULES, type OptionKind } from '#client/call-options';
 import { invalid, quote } from '../allocation/errors.js';
 import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../allocation/pending.js';
@@ -42,8 +43,25 @@ const READERS: { [Kind in OptionKind]: (text: string, header: string) => OptionV
   },
 };
 
+const HEADERS = OPTION_RULES.map(([, { header }]) => header);
+const KEY_HEADER = CALL_OPTIONS.idempotencyKey.header;
+const LONGEST_NAME_COMPARED = 64;
+
+/** A misspelt option would be ignored, and the call would silently have no key, or its grant never lapse. */
+export function checkHeaderNames(headers: Headers): void {
+  for (const name in headers) {
+    const isMisspelt = /^usher[-_]/.test(name)
+      ? !HEADERS.includes(name)
+      : /^idempotency[_.]?key$/.test(name) && headers[KEY_HEADER] === undefined;
+    if (!isMisspelt) continue;
+    const nearest = closest(name.slice(0, LONGEST_NAME_COMPARED).replaceAll('_', '-'), HEADERS);
+    throw invalid('headers', `unknown header ${quote(name)}; the nearest known one is ${nearest}`);
+  }
+}
+
 /** Reads a call's options from its gRPC metadata or HTTP headers. */
 export function readOptions(headers: Headers): CallOptions {
+  checkHeaderNames(headers);
   // gRPC's own retries mark themselves in their own way.
   const options: Record<string, unknown> = { isRetry: Number(headers['grpc-previous-rpc-attempts']) > 0 };
   for (const [name, { header, kind, scope }] of OPTION_RULES) {

@@ -1,6 +1,7 @@
 import { FLEET_LABEL, type GameServer } from '../allocation/game-server.js';
 import { quickHash } from '../allocation/hash.js';
 import { formatRequirements, matchesLabels } from '../allocation/labels.js';
+import type { Selector } from '../allocation/request.js';
 import type { Criteria } from './criteria.js';
 import { IndexCache } from './index-cache.js';
 import { tierOf, type Entry, type Listing, type ListingIndex, type NodeLoad } from './listing.js';
@@ -57,6 +58,8 @@ export class Catalog {
   private readonly views = new IndexCache<View>();
   private readonly tallies = new IndexCache<Tally>();
   private readonly askedOnce = new Set<number>();
+  /** A call that loses a race, or waits, searches again with the same selector. */
+  private readonly searchedFor = new WeakSet<Selector>();
   // These three last until the next change.
   private sieve: Sieve | undefined;
   private directChecks = 0;
@@ -130,7 +133,7 @@ export class Catalog {
     const anonymous = isWide && this.anonymised(query);
     if (anonymous) return this.search(anonymous, search);
     // A query that holds a player's id never comes again, and must not push out the views of those that do.
-    if (mayHaveViews && query.isLight && this.wasAskedBefore(query)) return this.keptView(query).search(search);
+    if (mayHaveViews && query.isLight && this.wasAskedByAnotherCall(query)) return this.keptView(query).search(search);
 
     const matches = this.matchesOf(query, pool, search);
     if (matches.length === 0) return undefined;
@@ -154,7 +157,7 @@ export class Catalog {
       [...values].flatMap((value) => this.postings.mayHold(key, value)),
     );
     if (sizeOf(holders) > MOST_HOLDERS_CHECKED) return undefined;
-    return listingsIn(holders).some((each) => query.matches(each) && !anonymous.matches(each)) ? undefined : anonymous;
+    return listingsIn(holders).some((each) => query.matches(each) !== anonymous.matches(each)) ? undefined : anonymous;
   }
 
   /** Without the priorities that cannot decide anything here: repeats, and those whose key no server has. */
@@ -183,7 +186,9 @@ export class Catalog {
     return this.views.get(query.key) ?? this.views.add(query.key, build(), maxMembers);
   }
 
-  private wasAskedBefore(query: Query): boolean {
+  private wasAskedByAnotherCall(query: Query): boolean {
+    if (this.searchedFor.has(query.selector)) return false;
+    this.searchedFor.add(query.selector);
     const hash = quickHash(query.key);
     if (this.askedOnce.delete(hash)) return true;
     if (this.askedOnce.size >= QUERIES_REMEMBERED) this.askedOnce.clear();

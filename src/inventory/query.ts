@@ -23,11 +23,11 @@ export class Query {
   ) {}
 
   static allOf(request: AllocationRequest, options: CallOptions): Query[] {
-    const { nodeSelector, strict, confirmWithinMs } = options;
+    const { nodeSelector, strict, confirmWithinMs, confirmList } = options;
     const { selectors, scheduling, priorities, actions } = request;
     // Rounded up, so that parties of different sizes share a view.
     const pendingBytes = confirmWithinMs && Math.ceil(detailBytesAtMost(actions, options) / 1024) * 1024;
-    const filters = { nodeSelector, needs: strict ? needsOf(actions) : undefined, pendingBytes };
+    const filters = { nodeSelector, needs: strict ? needsOf(actions, confirmList) : undefined, pendingBytes };
     const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
     return selectors.map((selector, position) => new Query(selector, criteria, position));
   }

@@ -12,6 +12,7 @@ import {
   type Receiver,
   type Right,
 } from './api-exchange.js';
+import { ApiClock } from './api-clock.js';
 import type { Connection, Credentials } from './credentials.js';
 import { ConnectionRaces } from './connection-races.js';
 import { PING_EVERY_MS } from './watch-terms.js';
@@ -44,6 +45,7 @@ export class ApiClient {
   answeredAt = -Infinity;
   /** Told when anything finds that the store has gone back in time, since that holds for every resource. */
   readonly restoreListeners = new Set<() => void>();
+  readonly clock = new ApiClock();
   private readonly pausedUntil = new Map<string, number>();
   private readonly races = new ConnectionRaces();
   private readonly keptClients: Client[] = [];
@@ -189,12 +191,14 @@ export class ApiClient {
   ): Promise<ApiReply> {
     const { method, path, body = null, contentType = 'application/json' } = request;
     const headers = body === null ? session.headers : { ...session.headers, 'content-type': contentType };
+    const sentAt = performance.now();
     const reply = await exchange(
       dispatcher,
       { method, path: this.pathPrefix + path, headers, body },
       request,
-      (status) => {
+      (status, date) => {
         this.answeredAt = performance.now();
+        this.clock.noteReply(date, sentAt);
         if (status === 401) session.expiresAt = 0;
         return status === 200 ? receiver : undefined;
       },

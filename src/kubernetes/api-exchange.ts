@@ -82,7 +82,7 @@ export function exchange(
   dispatcher: Dispatcher,
   message: Dispatcher.DispatchOptions,
   { timeoutMs, isWanted }: ApiRequest,
-  receiverFor: (status: number) => Receiver | undefined,
+  receiverFor: (status: number, date: string | undefined) => Receiver | undefined,
 ): Promise<ApiReply> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
@@ -107,7 +107,7 @@ export function exchange(
         status = statusCode;
         retryInMs = retryAfterMs(status, headers['retry-after']?.toString());
         isClosing = headers.connection === 'close';
-        receiver = receiverFor(status);
+        receiver = receiverFor(status, headers.date?.toString());
         if (receiver) clearTimeout(timer);
         receiver?.opened();
       },

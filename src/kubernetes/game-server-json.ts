@@ -1,4 +1,5 @@
-import { DETAILS_ANNOTATION, encodeDetails, hasDetails, withDetails } from '../allocation/details-format.js';
+import { annotationsOf, ledgerIn, needsAnnotation } from '../allocation/annotations.js';
+import { DETAILS_ANNOTATION } from '../allocation/details-format.js';
 import {
   MAX_LIST_CAPACITY,
   RESERVED_PREFIX,
@@ -8,8 +9,19 @@ import {
   type List,
   type Port,
 } from '../allocation/game-server.js';
-import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from '../allocation/ledger-format.js';
-import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe, type ObjectMeta } from './objects.js';
+import { LEDGER_ANNOTATION } from '../allocation/ledger-format.js';
+import type { Ledger } from '../allocation/ledger.js';
+import { MATCH_ANNOTATION } from '../allocation/match-format.js';
+import { isPending } from '../allocation/pending.js';
+import {
+  mapOf,
+  pathOf,
+  stringMapOf,
+  type FieldSet,
+  type KubernetesObject,
+  type Maybe,
+  type ObjectMeta,
+} from './objects.js';
 
 /** The allocator's name in managedFields. Stored ledgers rely on it. */
 export const ALLOCATOR_MANAGER = 'usher';
@@ -34,24 +46,42 @@ export interface GameServerJson extends KubernetesObject {
 export const serversPath = (namespace: string, name?: string): string =>
   pathOf('/apis/agones.dev/v1', 'gameservers', namespace, name);
 
-/** The API server hands a field to whoever changes its value, which reveals a return to Ready that nobody watched. */
-function isStateSetElsewhere({ managedFields }: ObjectMeta): boolean {
-  const owners = managedFields?.filter(({ fieldsV1 }) => 'f:state' in (fieldsV1?.['f:status'] ?? {})) ?? [];
+/** The API server hands a field to whoever changes its value, which reveals a change that nobody watched. */
+function isSetElsewhere({ managedFields }: ObjectMeta, isAmong: (fields: FieldSet) => unknown): boolean {
+  const owners = managedFields?.filter(({ fieldsV1 }) => fieldsV1 && isAmong(fieldsV1)) ?? [];
   return owners.length > 0 && owners.every(({ manager }) => manager !== ALLOCATOR_MANAGER);
 }
+
+const hasState = (fields: FieldSet) => fields['f:status']?.['f:state'];
+const hasAnnotation = (field: string) => (fields: FieldSet) => fields['f:metadata']?.['f:annotations']?.[field];
+const hasLedger = hasAnnotation(`f:${LEDGER_ANNOTATION}`);
+const hasDetails = hasAnnotation(`f:${DETAILS_ANNOTATION}`);
+const hasMatch = hasAnnotation(`f:${MATCH_ANNOTATION}`);
+
+/** Usher can take the details back only by changing them, and those without terms do no harm. */
+const isLedgerSetElsewhere = (metadata: ObjectMeta, ledger: Ledger): boolean =>
+  isSetElsewhere(metadata, hasLedger) ||
+  isSetElsewhere(metadata, hasMatch) ||
+  (ledger.keyed.some(isPending) && isSetElsewhere(metadata, hasDetails));
+
+const isGameServerSet = ({ apiVersion, kind }: { apiVersion: string; kind: string }) =>
+  kind === 'GameServerSet' && apiVersion.startsWith('agones.dev/');
 
 export function decodeGameServer({ metadata, spec, status }: GameServerJson): GameServer {
   const annotations = new Map<string, string>();
   for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
     if (!key.startsWith(RESERVED_PREFIX)) annotations.set(key, value);
   }
+  const ledger = ledgerIn(metadata.annotations ?? {});
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
     uid: metadata.uid ?? '',
     version: metadata.resourceVersion ?? '',
     state: status?.state ?? '',
-    stateSetElsewhere: isStateSetElsewhere(metadata),
+    stateSetElsewhere: isSetElsewhere(metadata, hasState),
+    ledgerSetElsewhere: ledger !== undefined && isLedgerSetElsewhere(metadata, ledger),
+    isOwned: metadata.ownerReferences?.some(isGameServerSet) ?? false,
     deleting: Boolean(metadata.deletionTimestamp),
     labels: stringMapOf(metadata.labels),
     annotations,
@@ -68,10 +98,7 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
       values: list?.values ?? [],
       capacity: Number(list?.capacity ?? MAX_LIST_CAPACITY),
     })),
-    ledger: withDetails(
-      decodeLedger(metadata.annotations?.[LEDGER_ANNOTATION]),
-      metadata.annotations?.[DETAILS_ANNOTATION],
-    ),
+    ledger,
   };
 }
 
@@ -94,10 +121,9 @@ const encodeList = ({ values, capacity }: List): string => JSON.stringify({ valu
 export function encodePatch(before: GameServer, after: GameServer, moreStatus: Record<string, unknown> = {}): string {
   const annotations = changed(before.annotations, after.annotations, encodeText);
   if (after.ledger && after.ledger !== before.ledger) {
-    annotations.push(member(LEDGER_ANNOTATION, encodeText(encodeLedger(after.ledger))));
-    const details = encodeDetails(after.ledger);
-    if (details ?? (before.ledger && hasDetails(before.ledger))) {
-      annotations.push(member(DETAILS_ANNOTATION, JSON.stringify(details ?? null)));
+    for (const [key, value] of Object.entries(annotationsOf(after.ledger))) {
+      const mayBeStored = before.ledgerSetElsewhere || (before.ledger && needsAnnotation(before.ledger, key));
+      if (value !== undefined || mayBeStored) annotations.push(member(key, JSON.stringify(value ?? null)));
     }
   }
   const metadata = [

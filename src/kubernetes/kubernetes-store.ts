@@ -1,6 +1,14 @@
 import type { ClusterNode, GameServer } from '../allocation/game-server.js';
 import { parseExactJson } from '../input/exact-json.js';
-import type { ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
+import type {
+  NodeLease,
+  ReadOutcome,
+  ServerEvent,
+  Store,
+  Watcher,
+  WriteOptions,
+  WriteOutcome,
+} from '../store/store.js';
 import type { ApiClient } from './api-client.js';
 import { conditionalWrite, scopeOf } from './conditional-write.js';
 import { EventRecorder } from './events.js';
@@ -11,7 +19,7 @@ import {
   serversPath,
   type GameServerJson,
 } from './game-server-json.js';
-import { decodeNode, NODES_PATH } from './node-json.js';
+import { decodeLease, decodeNode, NODE_LEASES_PATH, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
 /** With this many writes in flight, `Allocated` Events give way to allocations. */
@@ -23,7 +31,7 @@ const READ_TIMEOUT_MS = 3000;
 /** The Store on a real API server. */
 export class KubernetesStore implements Store {
   private readonly serverWatches: Reflector<GameServer>[] = [];
-  private readonly nodeWatches: Reflector<ClusterNode>[] = [];
+  private readonly nodeWatches: Reflector<ClusterNode | NodeLease>[] = [];
   private readonly events: EventRecorder;
   private writing = 0;
   private busyUntil = 0;
@@ -48,6 +56,14 @@ export class KubernetesStore implements Store {
 
   watchNodes(watcher: Watcher<ClusterNode>): void {
     this.nodeWatches.push(new Reflector(this.api, { path: NODES_PATH, decode: decodeNode }, watcher));
+  }
+
+  watchLeases(watcher: Watcher<NodeLease>): void {
+    this.nodeWatches.push(new Reflector(this.api, { path: NODE_LEASES_PATH, decode: decodeLease }, watcher));
+  }
+
+  now(): number {
+    return this.api.clock.now();
   }
 
   async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {

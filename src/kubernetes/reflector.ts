@@ -64,6 +64,8 @@ export class Reflector<T> {
   private hasWatched = false;
   private hasAskedForRevision = false;
   private heardAt = 0;
+  /** The last watch was given up for its silence, and no other has opened yet. */
+  private wasQuiet = false;
   private setbacks = 0;
   private outageSince: number | undefined;
   /** The newest version that a reply has shown, which the store cannot be behind either. */
@@ -89,6 +91,7 @@ export class Reflector<T> {
   reconnectIfQuiet(): void {
     if (!this.isWatching || performance.now() - this.heardAt < QUIET_MS) return;
     this.isWatching = false;
+    this.wasQuiet = true;
     this.exchange.abort();
   }
 
@@ -179,6 +182,7 @@ export class Reflector<T> {
     if (isRefused && this.setbacks >= REFUSALS_BEFORE_RELIST) this.mustList = true;
     // One connection that fails at once is routine while API servers restart in turn.
     const isBlip = error instanceof TransportError && this.setbacks <= 1 && performance.now() - begun < QUIET_MS;
+    if (!isBlip && this.wasQuiet) this.watcher.silentSince?.(this.heardAt);
     if (!isBlip)
       this.watcher.failing({ kind, cause: kind === 'missing' ? describeMissing(this.source.path, cause) : cause });
     return Math.max(retryInMs, this.backoff(isRefused ? REFUSED_BACKOFF : BACKOFF));
@@ -265,6 +269,7 @@ export class Reflector<T> {
           } else this.hasWatched = true;
           cutOff = setTimeout(this.abandonSilentWatch, silenceMs);
           this.isWatching = true;
+          this.wasQuiet = false;
           this.watcher.failing(undefined);
         },
         push: (chunk) => {
@@ -284,6 +289,7 @@ export class Reflector<T> {
   }
 
   private readonly abandonSilentWatch = (): void => {
+    this.watcher.silentSince?.(this.heardAt);
     this.api.retirePool();
     this.exchange.abort();
   };

@@ -1,7 +1,6 @@
-import { encodeDetails, withDetails } from '../allocation/details-format.js';
+import { annotationsOf, ledgerIn } from '../allocation/annotations.js';
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
-import { decodeLedger, encodeLedger } from '../allocation/ledger-format.js';
-import type { ServerEvent, WriteOutcome } from '../store/store.js';
+import type { NodeLease, ServerEvent, WriteOutcome } from '../store/store.js';
 
 export interface Happening<T> {
   readonly type: 'changed' | 'deleted';
@@ -24,6 +23,7 @@ export class Collection<T> {
 export class MemoryCluster {
   readonly servers = new Collection<GameServer>();
   readonly nodes = new Collection<ClusterNode>();
+  readonly leases = new Collection<NodeLease>();
   /** Told of each Event that an allocator records. */
   readonly eventListeners = new Set<(server: GameServer, event: ServerEvent) => void>();
   private revision = 0;
@@ -42,7 +42,7 @@ export class MemoryCluster {
     const current = this.servers.items.get(idOf(before));
     if (!current) return { kind: 'gone' };
     if (current.version !== before.version) return { kind: 'conflict' };
-    return { kind: 'written', stored: this.store(after) };
+    return { kind: 'written', stored: this.store({ ...after, ledgerSetElsewhere: false }) };
   }
 
   delete(id: string): void {
@@ -56,8 +56,7 @@ export class MemoryCluster {
 
   private store(server: GameServer): GameServer {
     // A ledger goes through its stored form, as it would on an API server.
-    const ledger =
-      server.ledger && withDetails(decodeLedger(encodeLedger(server.ledger)), encodeDetails(server.ledger));
+    const ledger = server.ledger && ledgerIn(annotationsOf(server.ledger));
     const item = { ...server, ledger, version: String(++this.revision) };
     this.servers.record(idOf(item), { type: 'changed', item });
     return item;

@@ -1,5 +1,13 @@
 import { idOf, type ClusterNode, type GameServer } from '../allocation/game-server.js';
-import type { ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store/store.js';
+import type {
+  NodeLease,
+  ReadOutcome,
+  ServerEvent,
+  Store,
+  Watcher,
+  WriteOptions,
+  WriteOutcome,
+} from '../store/store.js';
 import type { Collection, Happening, MemoryCluster } from './memory-cluster.js';
 
 /** The Store on a MemoryCluster. Like a real one, it never calls a watcher from inside a write. */
@@ -15,6 +23,14 @@ export class MemoryStore implements Store {
 
   watchNodes(watcher: Watcher<ClusterNode>): void {
     this.watch(this.cluster.nodes, watcher, () => true);
+  }
+
+  watchLeases(watcher: Watcher<NodeLease>): void {
+    this.watch(this.cluster.leases, watcher, () => true);
+  }
+
+  now(): number {
+    return Date.now();
   }
 
   async write(before: GameServer, after: GameServer, { isWanted }: WriteOptions): Promise<WriteOutcome> {

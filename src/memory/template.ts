@@ -151,6 +151,9 @@ export function readTemplate(identity: Field, body: Field): Template {
       version: '',
       state: status.get('state').value === '' ? 'Ready' : status.get('state').enum(STATES),
       stateSetElsewhere: true,
+      ledgerSetElsewhere: false,
+      // Ending it loses nothing that a restart does not bring back.
+      isOwned: true,
       deleting: !metadata.get('deletionTimestamp').isAbsent,
       labels: readLabels(metadata.get('labels')),
       annotations: new Map([...annotations].filter(([key]) => !key.startsWith(RESERVED_PREFIX))),

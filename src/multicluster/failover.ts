@@ -75,7 +75,9 @@ export class Failover {
     };
     const grantedAt = async ([stop]: readonly Stop[]) => {
       const { request, signal } = this.call;
-      const call = { namespace: request.namespace, idempotencyKey, signal, deadline: performance.now() + timeoutMs };
+      const deadline = performance.now() + timeoutMs;
+      const { namespace, policySelector } = request;
+      const call = { namespace, policySelector, idempotencyKey, isPeek: true, signal, deadline };
       const grant = await stop?.hop.getGrant(call).catch(() => undefined);
       return grant && (grant.grantedAt ?? 0);
     };

@@ -52,7 +52,7 @@ export function searchClusters<Result extends object>(
       return hop !== undefined && hop.holdsGrant(call.idempotencyKey, Math.min(QUICK_LOOK_MS, (until - begun) / 4));
     },
     async lookUp(place) {
-      const grant = await ask(place, (hop, each) => hop.getGrant(each));
+      const grant = await ask(place, (hop, each) => hop.getGrant({ ...each, isPeek: true }));
       return grant && { serverName: grant.server.name, grantedAt: grant.grantedAt ?? 0 };
     },
     async act(place) {

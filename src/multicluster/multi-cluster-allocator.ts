@@ -1,8 +1,9 @@
 import { WaitQueues } from '#client/wait-queues';
-import { invalid, notRun, UsherError } from '../allocation/errors.js';
+import { invalid, UsherError } from '../allocation/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../allocation/request.js';
 import type { Allocation, Allocator, Call, Grant, GrantCall, GrantKeeper, Release } from '../allocator/allocator.js';
-import { MAX_CALLS, OVERLOADED, SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
+import { Allowance, type CallKind } from '../allocator/allowance.js';
+import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import type { Directory } from './directory.js';
 import { Failover, type RemoteTimeouts } from './failover.js';
@@ -10,7 +11,7 @@ import { searchClusters } from './grant-search.js';
 
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
-const TOO_MANY_TERMS = notRun(`overloaded: the calls in progress have ${MAX_TERMS} selectors and terms`);
+const MAX_MEBIBYTES = 64;
 
 export interface MultiClusterSetup {
   readonly directory: Directory;
@@ -19,10 +20,12 @@ export interface MultiClusterSetup {
 
 /** Sends calls that ask for it through the namespace's allocation policies, and all others to this cluster. */
 export class MultiClusterAllocator implements Allocator {
-  /** Multi-cluster calls in progress. */
-  calls = 0;
   private readonly waitQueues = new WaitQueues();
-  private terms = 0;
+  private readonly terms = new Allowance(MAX_TERMS, `the calls in progress have ${MAX_TERMS} selectors and terms`);
+  private readonly bytes = new Allowance(
+    MAX_MEBIBYTES * 2 ** 20,
+    `the calls in progress have ${MAX_MEBIBYTES} MiB of requests`,
+  );
 
   constructor(
     private readonly local: LocalAllocator,
@@ -31,29 +34,28 @@ export class MultiClusterAllocator implements Allocator {
   ) {}
 
   async allocate(call: Call): Promise<Allocation> {
-    const terms = termsIn(call.request);
-    if (this.calls + this.local.calls >= MAX_CALLS) throw OVERLOADED;
-    if (this.terms + terms > MAX_TERMS) throw TOO_MANY_TERMS;
-    if (call.options.clusters && !call.request.policySelector)
+    const { request, options, bytes = 0 } = call;
+    if (options.clusters && !request.policySelector)
       throw invalid('usher-clusters', 'needs multiClusterSetting.enabled');
-    this.terms += terms;
+    this.bytes.check(request.namespace, bytes);
+    const taken = [this.terms.take(request.namespace, termsIn(request)), this.bytes.take(request.namespace, bytes)];
     try {
-      return await (call.request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call));
+      return await (request.policySelector ? this.allocateAnywhere(call) : this.local.allocate(call));
     } finally {
-      this.terms -= terms;
+      for (const leave of taken) leave();
     }
   }
 
   getGrant(call: GrantCall): Promise<Grant | undefined> {
-    return this.whereGranted(call, false, (keeper, each) => keeper.getGrant(each));
+    return this.whereGranted('getGrant', call, (keeper, each) => keeper.getGrant(each));
   }
 
   confirm(call: GrantCall): Promise<Grant | undefined> {
-    return this.whereGranted(call, false, (keeper, each) => keeper.confirm(each));
+    return this.whereGranted('confirm', call, (keeper, each) => keeper.confirm(each));
   }
 
   release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
-    return this.whereGranted(call, true, (keeper, each) => keeper.release(each, keepServer));
+    return this.whereGranted('release', call, (keeper, each) => keeper.release(each, keepServer));
   }
 
   /** Sends calls that only wait for a match to another replica. */
@@ -71,22 +73,21 @@ export class MultiClusterAllocator implements Allocator {
   }
 
   private async whereGranted<Result extends object>(
+    kind: CallKind,
     call: GrantCall,
-    isForAll: boolean,
     act: (keeper: GrantKeeper, call: GrantCall) => Promise<Result | undefined>,
   ): Promise<Result | undefined> {
     if (!call.policySelector) return act(this.local, call);
     const { directory, timeouts } = this.setupFor(call.namespace);
-    if (this.calls + this.local.calls >= MAX_CALLS) throw OVERLOADED;
-    this.calls++;
+    const leave = this.local.allowances[kind].take(call.namespace);
     try {
       return await searchClusters(
         call,
-        { destinations: directory.destinationsIn(call.namespace), timeouts, isForAll },
+        { destinations: directory.destinationsIn(call.namespace), timeouts, isForAll: kind === 'release' },
         act,
       );
     } finally {
-      this.calls--;
+      leave();
     }
   }
 
@@ -99,7 +100,7 @@ export class MultiClusterAllocator implements Allocator {
     const seed = idempotencyKey ?? String(Math.random());
     const newFailover = () =>
       new Failover(call, setup.directory.destinationsIn(call.request.namespace), seed, setup.timeouts);
-    this.calls++;
+    const leave = this.local.allowances.allocate.take(call.request.namespace);
     try {
       const failover = newFailover();
       const earlier = isRetry && idempotencyKey !== undefined ? await failover.recover(idempotencyKey) : undefined;
@@ -107,7 +108,7 @@ export class MultiClusterAllocator implements Allocator {
       if (outcome instanceof UsherError) throw outcome;
       return outcome;
     } finally {
-      this.calls--;
+      leave();
     }
   }
 

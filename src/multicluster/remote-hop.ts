@@ -44,8 +44,8 @@ export class RemoteHop implements Hop {
   }
 
   getGrant(call: GrantCall): Promise<Grant | undefined> {
-    return this.askAboutGrant(call, async (client, ...args) =>
-      grantFrom(await client.getGrant(...args), this.endpoint),
+    return this.askAboutGrant(call, async (client, request, options) =>
+      grantFrom(await client.getGrant({ ...request, peek: call.isPeek }, options), this.endpoint),
     );
   }
 
@@ -94,7 +94,9 @@ export class RemoteHop implements Hop {
     }
     peer.breaker.answered();
     peer.report.forwarded('granted');
-    return { server: serverFrom(answer), source: peer.endpoint, fleet: '', cluster: '', retries: 0, giveBack };
+    const { isRepeat, isUnrecorded } = answer;
+    const source = peer.endpoint;
+    return { server: serverFrom(answer), source, fleet: '', cluster: '', retries: 0, isRepeat, isUnrecorded, giveBack };
   }
 
   async holdsGrant(idempotencyKey: string, timeoutMs: number): Promise<boolean> {

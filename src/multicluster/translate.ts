@@ -93,10 +93,11 @@ export const serverFrom = ({
   lists: mapOf(lists, ({ values, capacity }) => ({ values, capacity: Number(capacity) })),
 });
 
-export const grantFrom = ({ allocation, grantedAt, lapsesAt, client }: Client.Grant, source: string): Grant => ({
-  server: serverFrom(allocation),
+export const grantFrom = (grant: Client.Grant, source: string): Grant => ({
+  server: serverFrom(grant.allocation),
   source,
-  grantedAt: Date.parse(grantedAt) || undefined,
-  lapsesAt: Date.parse(lapsesAt) || undefined,
-  client,
+  grantedAt: Date.parse(grant.grantedAt) || undefined,
+  lapsesAt: Date.parse(grant.lapsesAt) || undefined,
+  client: grant.client,
+  lapsed: { count: grant.lapsedCount, values: grant.lapsedValues },
 });

@@ -1,4 +1,4 @@
-import { isClusterName, SOURCE_CLUSTER_HEADER } from '#client/call-options';
+import { isClusterName, REPEAT_HEADER, SOURCE_CLUSTER_HEADER, UNRECORDED_HEADER } from '#client/call-options';
 import type { AllocationServiceDefinition } from '#client/generated/allocation/AllocationService';
 import type { UsherDefinition } from '#client/generated/usher/v1/Usher';
 import { asUsherError, quote, UsherError } from '../allocation/errors.js';
@@ -9,7 +9,7 @@ import type { Allocator, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { Stopwatch } from '../allocator/stopwatch.js';
 import type { Field } from '../input/field.js';
-import { checkTerms, readKey, readOptions, readTraceparent } from '../input/read-options.js';
+import { checkHeaderNames, checkTerms, readKey, readOptions, readTraceparent } from '../input/read-options.js';
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js';
 import type { PeerStatus } from '../multicluster/report.js';
@@ -91,12 +91,19 @@ export class Api implements Calls {
       this.authorize(exchange, (facts.namespace = request.namespace));
       const options = (facts.options = readOptions(exchange.headers));
       checkTerms(options, request.actions);
-      const allocation = await allocator.allocate({ request, options, ...contextOf(exchange, facts) });
+      const allocation = await allocator.allocate({
+        request,
+        options,
+        bytes: exchange.requestBytes(),
+        ...contextOf(exchange, facts),
+      });
       if (!exchange.isOpen()) {
         allocation.giveBack();
         throw new UsherError('CANCELLED', 'the caller left before the reply');
       }
       record.allocate(facts, request, allocation);
+      if (allocation.isRepeat) exchange.replyHeaders[REPEAT_HEADER] = 'true';
+      if (allocation.isUnrecorded) exchange.replyHeaders[UNRECORDED_HEADER] = 'true';
       const { server, source } = withSourceNamed(exchange, allocation);
       return allocationReply(server, source);
     } catch (error) {
@@ -107,7 +114,8 @@ export class Api implements Calls {
   };
 
   readonly GetGrant: Calls['GetGrant'] = async (input, exchange) => {
-    const call = this.readGrantCall((await input()).only(GRANT_FIELDS), exchange, factsOf(exchange));
+    const field = (await input()).only([...GRANT_FIELDS, 'peek']);
+    const call = { ...this.readGrantCall(field, exchange, factsOf(exchange)), isPeek: field.get('peek').boolean() };
     return grantReply(withSourceNamed(exchange, (await this.setup.allocator.getGrant(call)) ?? noGrant()));
   };
 
@@ -142,6 +150,7 @@ export class Api implements Calls {
   readonly ListServers: Calls['ListServers'] = async (input, exchange) => {
     const filter = readServerFilter(await input());
     this.authorize(exchange, filter.namespace);
+    checkHeaderNames(exchange.headers);
     const { servers, hasMore } = await this.setup.local.listServers(filter, contextOf(exchange, factsOf(exchange)));
     return {
       servers: servers.map(serverReply),
@@ -164,6 +173,7 @@ export class Api implements Calls {
 
   readonly GetCapacity: Calls['GetCapacity'] = async (input, exchange) => {
     const field = (await input()).only(['namespace']).get('namespace');
+    checkHeaderNames(exchange.headers);
     const wanted = field.string() && this.authorize(exchange, readNamespace(field));
     const isShown = ({ namespace }: { namespace: string }) =>
       wanted ? namespace === wanted : this.setup.mayUse(exchange.caller.identity, namespace);
@@ -190,6 +200,7 @@ export class Api implements Calls {
 
   private readGrantCall(field: Field, exchange: Exchange, facts: CallFacts): GrantCall {
     const { namespace, key: idempotencyKey } = this.readKeyed(field, exchange);
+    checkHeaderNames(exchange.headers);
     Object.assign(facts, { namespace, options: { idempotencyKey } });
     const name = field.get('gameServerName');
     const serverName = name.string() || undefined;

@@ -54,6 +54,8 @@ export const grantReply = (grant: Grant): Complete<GrantReply> => ({
   allocation: allocationReply(grant.server, grant.source),
   state: grant.lapsesAt === undefined ? 'CONFIRMED' : 'PENDING',
   ...factsReply(grant),
+  lapsedValues: [...(grant.lapsed?.values ?? [])],
+  lapsedCount: grant.lapsed?.count ?? 0,
 });
 
 export function serverReply(server: GameServer): Complete<Server> {

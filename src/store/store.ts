@@ -19,6 +19,8 @@ export interface Watcher<T> {
   deleted(item: T): void;
   /** The store was restored from a backup, so versions seen so far mean nothing. A list follows. */
   rewound(): void;
+  /** The watch turned out to be dead, and had said nothing since then. `failing` tells when it works again. */
+  silentSince?(time: number): void;
   /** Undefined once the watch works again. */
   failing(failure: WatchFailure | undefined): void;
 }
@@ -57,12 +59,23 @@ export interface ServerEvent {
   readonly message: string;
 }
 
+/** A kubelet's sign of life. */
+export interface NodeLease {
+  readonly nodeName: string;
+  /** By the Node's own clock, so only a change in it means anything. */
+  readonly renewal: string;
+  readonly renewedEveryMs: number;
+}
+
 export interface Store {
   /** A call would still have to wait for the store's first connections. */
   readonly isConnecting?: boolean;
   /** An empty namespace means all. */
   watchServers(namespace: string, watcher: Watcher<GameServer>): void;
   watchNodes(watcher: Watcher<ClusterNode>): void;
+  watchLeases(watcher: Watcher<NodeLease>): void;
+  /** The time by the store's own clock, in milliseconds since the epoch. */
+  now(): number;
   /** Stores what differs between the two, only if `before` is still the current version. Never throws. */
   write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome>;
   /** The server's current version, however far behind the watch is. Never throws. */

@@ -1,4 +1,6 @@
 import { idOf } from '../allocation/game-server.js';
+import { isPostponedRelease } from '../allocation/release.js';
+import { KEEP_REASONS } from '../allocation/shutdown-guard.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Report } from '../allocator/report.js';
 import type { GateReport } from '../tls/gate.js';
@@ -23,6 +25,12 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     'left',
     'failed',
   ]);
+  const countKept = metrics.counter(
+    'kept_servers_total',
+    'Grants that were undone without ending their server.',
+    'reason',
+    Object.keys(KEEP_REASONS),
+  );
   const countRefusal = metrics.counter('refused_connections_total', 'Connections refused or ended over TLS.');
   const countBadReload = metrics.counter('reload_failures_total', 'Bad updates of watched files.', 'setting', [
     'TLS_DIR',
@@ -54,22 +62,26 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
       countGiveBack(outcome);
       log[outcome === 'failed' ? 'error' : 'info']({ server, outcome, ...details }, 'gave back');
     },
+    kept: countKept,
     madePending() {
       countPending();
     },
-    lapsed(server, { keyHash, client, pending }, result) {
+    lapsed(server, grant, result) {
+      const { keyHash, client, pending } = grant;
       const { outcome, kept } = result === 'failed' ? { outcome: result, kept: [] } : result;
-      countLapse(outcome);
+      const isLapse = !isPostponedRelease(grant);
+      if (isLapse) countLapse(outcome);
       const line = {
         server,
         outcome,
         absent: result === 'failed' ? undefined : result.absent,
+        keptBecause: result === 'failed' ? undefined : result.keptBecause,
         keyHash,
         client,
         withinMs: pending?.withinMs,
         kept: kept.length > 0 ? kept : undefined,
       };
-      log[outcome === 'failed' ? 'error' : 'warn'](line, 'lapsed');
+      log[outcome === 'failed' ? 'error' : isLapse ? 'warn' : 'info'](line, isLapse ? 'lapsed' : 'finished a release');
     },
     reloaded(setting) {
       log.info({ setting }, 'reloaded');

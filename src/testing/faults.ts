@@ -82,7 +82,15 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
         ended.abort();
       };
       this.running.add(end);
-      handler(input, { headers, caller, receivedAt, replyHeaders, signal, isOpen })
+      handler(input, {
+        headers,
+        caller,
+        receivedAt,
+        replyHeaders,
+        signal,
+        isOpen,
+        requestBytes: () => exchange.requestBytes(),
+      })
         .finally(() => this.running.delete(end))
         .then(resolve, reject);
     });

@@ -21,6 +21,8 @@ const SETTINGS = {
   METRICS_PORT: '-1',
   DISABLE_TLS: 'true',
   SHUTDOWN_TIMEOUT: '100ms',
+  // The kit's games write at once.
+  SIDECAR_DELAY: '0s',
 };
 
 /** Starts the real allocator on an in-memory fleet, on a free loopback port. It reads no environment variable. */

@@ -10,7 +10,7 @@ export interface ConnectionLimits {
   /** Infinity for none. */
   readonly idleTimeoutMs: number;
   readonly maxAgeMs: number;
-  /** How long calls may go on once their connection is closing. */
+  /** How long a closing connection is kept for calls that are past their deadline, or have none. */
   readonly graceMs: number;
 }
 
@@ -28,6 +28,7 @@ export class Connection {
   private readonly retireAt: number;
   private hasSpoken = false;
   private activeAt = performance.now();
+  private latestDeadline = 0;
   private retiredAt: number | undefined;
   private closingSince: number | undefined;
 
@@ -66,6 +67,11 @@ export class Connection {
     });
   }
 
+  /** A call has begun that may take this long. */
+  allowCall(ms: number | undefined): void {
+    if (ms) this.latestDeadline = Math.max(this.latestDeadline, performance.now() + ms);
+  }
+
   /** The socket now belongs to another protocol, which ends it when it likes. */
   upgrade(): void {
     this.hasSpoken = true;
@@ -99,7 +105,8 @@ export class Connection {
     if (this.retiredAt !== undefined) {
       if (now - this.retiredAt > PING_PATIENCE_MS) this.close();
       const isDone = !isBusy && now - Math.max(this.closingSince ?? now, Math.min(now, this.activeAt)) > LINGER_MS;
-      if (isDone || now - this.retiredAt > graceMs) this.destroy();
+      const isLate = now - this.retiredAt > graceMs && now - this.latestDeadline > LINGER_MS;
+      if (isDone || isLate) this.destroy();
     } else if (!this.hasSpoken) {
       if (now - this.activeAt > requestTimeoutMs) this.destroy();
     } else if (!isBusy && this.endlessStreams.size === 0 && now - this.activeAt > idleTimeoutMs) this.retire();

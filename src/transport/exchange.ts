@@ -17,6 +17,8 @@ export interface Exchange {
   readonly signal: AbortSignal;
   /** What is added here is sent with the reply. */
   readonly replyHeaders: Record<string, string>;
+  /** How much of the request has been read, as it was sent. */
+  requestBytes(): number;
   /** Whether a reply could still be sent. */
   isOpen(): boolean;
 }

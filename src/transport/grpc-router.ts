@@ -52,17 +52,18 @@ export class GrpcRouter {
     const id = String(++this.lastId);
     const left = new AbortController();
     const isOpen = () => !stream.closed && !stream.destroyed;
+    let bytes = 0;
     this.exchanges.set(id, {
       headers,
       replyHeaders,
       caller,
       receivedAt: performance.now(),
       signal: left.signal,
+      requestBytes: () => bytes,
       isOpen,
     });
 
     const budget = this.budgetOf(caller);
-    let bytes = 0;
     if (!isEndless) {
       stream.on('data', (chunk: Buffer) => {
         bytes += chunk.length;

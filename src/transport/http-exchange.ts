@@ -18,6 +18,7 @@ export class HttpExchange implements Exchange {
   readonly path: string;
   readonly query: URLSearchParams;
   private readonly left = new AbortController();
+  private bytes = 0;
 
   constructor(
     private readonly request: HttpRequest,
@@ -42,6 +43,10 @@ export class HttpExchange implements Exchange {
     return this.left.signal;
   }
 
+  requestBytes(): number {
+    return this.bytes;
+  }
+
   isOpen(): boolean {
     const { response } = this;
     if (response instanceof Http2ServerResponse) return !response.stream.closed && !response.stream.destroyed;
@@ -52,13 +57,12 @@ export class HttpExchange implements Exchange {
   body(limit: number, budget: ByteBudget): Promise<Buffer> {
     return new Promise((resolve, reject) => {
       let chunks: Buffer[] | undefined = [];
-      let bytes = 0;
       this.request.on('data', (chunk: Buffer) => {
         if (!chunks) return;
-        bytes += chunk.length;
+        this.bytes += chunk.length;
         const fits = budget.hold(chunk.length);
         chunks.push(chunk);
-        if (fits && bytes <= limit) return;
+        if (fits && this.bytes <= limit) return;
         chunks = undefined;
         reject(fits ? tooLarge(limit) : notRun('overloaded: too many request bytes are waiting'));
       });
@@ -67,7 +71,7 @@ export class HttpExchange implements Exchange {
       });
       this.request.on('error', () => undefined);
       this.response.once('close', () => {
-        budget.release(bytes);
+        budget.release(this.bytes);
         chunks = undefined;
         reject(new UsherError('CANCELLED', 'the caller left before sending its whole request'));
       });

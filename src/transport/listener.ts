@@ -40,6 +40,8 @@ export interface ListenerSetup {
   readonly replyHeaders?: Readonly<Record<string, string>>;
   /** Whether calls to this path are streams that last as long as the caller likes. */
   readonly isEndless: (path: string) => boolean;
+  /** How long a call with these headers may take. Its connection is not closed for its age before then. */
+  readonly timeoutOf?: (headers: IncomingHttpHeaders) => number;
   /** Told of each connection before its first call. Returning false refuses it. */
   readonly admit?: (caller: Caller, socket: Socket) => boolean;
   /** Told why TLS refused a connection. */
@@ -136,6 +138,7 @@ export class Listener {
       (request, response) => {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);
+        connection?.allowCall(this.setup.timeoutOf?.(request.headers));
         if (connection)
           this.serveRest(new HttpExchange(request, response, connection.caller, { ...this.setup.replyHeaders }));
       },
@@ -191,6 +194,7 @@ export class Listener {
       const endless = isEndless(headers[':path'] ?? '');
       stream.on('error', () => undefined);
       connection.trackStream(stream, endless);
+      if (!endless) connection.allowCall(this.setup.timeoutOf?.(headers));
       if (headers['content-type']?.startsWith('application/grpc')) {
         if (grpc) grpc.route(stream, headers, connection.caller, endless, replyHeaders);
         else stream.resume().respond({ ...replyHeaders, ...NO_GRPC_HERE }, { endStream: true });

@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { isNoCapacity, UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue } from '../../dist/tls/issue.js';
@@ -18,6 +19,23 @@ describe('the TypeScript client', () => {
       'idempotency-key': failing.calls[0].headers['idempotency-key'],
       'usher-retry': 'true',
     });
+  });
+
+  it('destroys no socket in the callback of a call that was under way when it was closed', async () => {
+    let answer;
+    const server = await fakeAllocator((...args) => (answer = () => granting('a')(...args)), USHER);
+    const sockets = [];
+    const noteSocket = ({ socket }) => sockets.push(socket);
+    subscribe('net.client.socket', noteSocket);
+    onTestFinished(() => unsubscribe('net.client.socket', noteSocket));
+    const client = await clientOf([server]);
+    const call = client.allocate(request);
+    await until('the call', () => answer);
+    client.close();
+    answer();
+    await call;
+    expect(sockets.map(({ destroyed }) => destroyed)).toEqual([false]);
+    await until('the socket to close', () => sockets[0].destroyed);
   });
 
   it('never repeats a call that may have run on Agones, which ignores keys', async () => {

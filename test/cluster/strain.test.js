@@ -67,6 +67,8 @@ describeWith(CONTROL_PLANE, 'under strain', () => {
       1,
     ]);
     await expect.poll(replica.child.output).toContain('idempotency keys and give-backs do not hold');
+    expect((await replica.rest(request, { 'idempotency-key': 'rest' })).headers['usher-unrecorded']).toBe('true');
+    expect((await replica.client.allocate(request)).isUnrecorded).toBe(true);
   });
 
   it.each([

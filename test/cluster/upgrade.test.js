@@ -1,4 +1,4 @@
-// A replica of the last release beside one of this build, as during a rolling upgrade.
+// A replica of an earlier release beside one of this build, as during a rolling upgrade.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -8,36 +8,39 @@ import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { ROOT, succeed, tempDir, times } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
-const RELEASE = '7ec253b';
-const hasRelease = spawnSync('git', ['cat-file', '-e', `${RELEASE}^{commit}`], { cwd: ROOT }).status === 0;
-if (!hasRelease) console.warn(`The upgrade tests are NOT RUN, because this checkout does not have commit ${RELEASE}.`);
+/** Each suite builds its release from git history. */
+function besideRelease(commit, suite) {
+  const hasRelease = spawnSync('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: ROOT }).status === 0;
+  if (!hasRelease) console.warn(`Upgrade tests are NOT RUN, because this checkout does not have commit ${commit}.`);
+  describeWith(CONTROL_PLANE, `beside release ${commit}`, () => {
+    const stage = useControlPlane();
+    let main;
 
-describeWith(CONTROL_PLANE, 'beside the last release', () => {
-  const stage = useControlPlane();
-  const test = it.skipIf(!hasRelease);
-  let main;
+    beforeAll(async () => {
+      if (!hasRelease) return;
+      const cwd = tempDir();
+      await succeed('git', ['archive', '--output', path.join(cwd, 'source.tar'), commit], { cwd: ROOT });
+      await succeed('tar', ['-xf', 'source.tar'], { cwd });
+      fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
+      await succeed(process.execPath, ['scripts/build.js'], { cwd });
+      main = path.join(cwd, 'dist/cli/main.js');
+    });
 
-  beforeAll(async () => {
-    if (!hasRelease) return;
-    const cwd = tempDir();
-    await succeed('git', ['archive', '--output', path.join(cwd, 'source.tar'), RELEASE], { cwd: ROOT });
-    await succeed('tar', ['-xf', 'source.tar'], { cwd });
-    fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
-    await succeed(process.execPath, ['scripts/build.js'], { cwd });
-    main = path.join(cwd, 'dist/cli/main.js');
+    async function lobby() {
+      const { namespace, request } = await stage.fleet(1, seats(100));
+      const [released, current] = await Promise.all([stage.replica({ main }), stage.replica()]);
+      const seat = { ...request, ...seatRequest() };
+      const stored = async () => {
+        const { status } = await stage.cluster.server(namespace, 'gs-0');
+        return [status.state, status.counters.players.count];
+      };
+      return { namespace, released, current, seat, stored };
+    }
+    suite(it.skipIf(!hasRelease), lobby);
   });
+}
 
-  async function lobby() {
-    const { namespace, request } = await stage.fleet(1, seats(100));
-    const [released, current] = await Promise.all([stage.replica({ main }), stage.replica()]);
-    const seat = { ...request, ...seatRequest() };
-    const stored = async () => {
-      const { status } = await stage.cluster.server(namespace, 'gs-0');
-      return [status.state, status.counters.players.count];
-    };
-    return { namespace, released, current, seat, stored };
-  }
-
+besideRelease('7ec253b', (test, lobby) => {
   test("each honours the other's keys on one server", async () => {
     const { released, current, seat, stored } = await lobby();
     const options = (idempotencyKey) => ({ idempotencyKey, strict: true });
@@ -54,7 +57,7 @@ describeWith(CONTROL_PLANE, 'beside the last release', () => {
     }
   });
 
-  test('a pending grant and its confirmation survive the writes of the last release', async () => {
+  test('a pending grant and its confirmation survive its writes', async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     const named = (idempotencyKey) => ({ namespace, idempotencyKey });
     for (const idempotencyKey of ['confirmed', 'lapses'])
@@ -97,6 +100,41 @@ describeWith(CONTROL_PLANE, 'beside the last release', () => {
         'GIVEN_BACK',
         ['Allocated', 1],
       ]);
+    }
+  });
+});
+
+besideRelease('6b85daf', (test, lobby) => {
+  test('its grants can be confirmed and released, and its empty server is shut down', async () => {
+    const { namespace, released, current, seat, stored } = await lobby();
+    const named = { namespace, idempotencyKey: 'old' };
+    await released.client.allocate(seat, { idempotencyKey: 'old', confirmWithinMs: 60_000 });
+    expect((await current.client.getGrant(named)).state).toBe('PENDING');
+    await current.client.confirm(named);
+    expect((await released.client.getGrant(named)).state).toBe('CONFIRMED');
+    expect([(await current.client.release(named)).outcome, await stored()]).toEqual(['SHUT_DOWN', ['Shutdown', 0]]);
+  });
+
+  test.for([
+    ['asks for keepServer, and it releases the last grant', 'current', 'released'],
+    ['releases the last grant, after it was asked for keepServer', 'released', 'current'],
+  ])('the server stays if this build %s', async ([, keeper, last]) => {
+    const { namespace, seat, stored, ...replicas } = await lobby();
+    for (const idempotencyKey of ['kept', 'last']) await replicas.released.client.allocate(seat, { idempotencyKey });
+    await replicas[keeper].client.release({ namespace, idempotencyKey: 'kept', keepServer: true });
+    const { outcome } = await replicas[last].client.release({ namespace, idempotencyKey: 'last' });
+    expect([outcome, await stored()]).toEqual(['RETURNED', ['Allocated', 0]]);
+  });
+
+  test('it ends no match that this build opened, and its writes lose nothing that the guard needs', async () => {
+    for (const [last, outcome] of [
+      ['released', 'RETURNED'],
+      ['current', 'SHUT_DOWN'],
+    ]) {
+      const { namespace, seat, ...replicas } = await lobby();
+      await replicas.current.client.allocate(seat, { idempotencyKey: 'new', confirmWithinMs: 60_000 });
+      await replicas.released.client.confirm({ namespace, idempotencyKey: 'new' });
+      expect((await replicas[last].client.release({ namespace, idempotencyKey: 'new' })).outcome).toBe(outcome);
     }
   });
 });

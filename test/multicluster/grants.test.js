@@ -31,6 +31,26 @@ describeWith(CONTROL_PLANE, 'a grant in another cluster', () => {
     expect((await client.release(named)).outcome).toBe('NOT_FOUND');
   });
 
+  it("is searched for without that counting as a caller's answer", async () => {
+    const { near, away, request, policy, enter } = await scene({ homeServers: 1, farServers: 1 });
+    const peer = await far.replica();
+    await policy('home', 1);
+    await policy('far', 2, [peer.address]);
+    const entry = await enter();
+    await entry.untilPeer('far', 'up');
+    const call = { idempotencyKey: 'match', callId: 'lost' };
+    const holders = [
+      [entry.client, near],
+      [peer.client, away],
+    ];
+    for (const [client, place] of holders) await client.allocate(place.request, call);
+    expect(await settle(entry.client.getGrant({ ...request, idempotencyKey: 'match' }))).toMatchObject({
+      message: expect.stringContaining('several clusters'),
+    });
+    for (const [client, place] of holders)
+      expect(await client.giveBack({ ...place.request, ...call })).toBe('GIVEN_BACK');
+  });
+
   it('is never called "not found" while that cluster cannot be asked', async () => {
     const { peer, entry, named } = await spilledOver();
     await peer.stop();

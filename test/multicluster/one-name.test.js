@@ -65,6 +65,18 @@ describeWith(CONTROL_PLANE, 'several clusters behind one name', () => {
   }
   const placeOf = ({ cluster, gameServerName }) => `${cluster} ${gameServerName}`;
 
+  it("are searched for a key without that counting as a caller's answer", async () => {
+    const { request, pods, newClient, allocated } = await clusterSet({ eu: [1, 1], us: [1, 1] });
+    const grant = { ...request, idempotencyKey: 'match' };
+    for (const { client } of pods) await client.allocate(request, { idempotencyKey: 'match', callId: 'lost' });
+    // With two grants, the search looks at both before it gives up.
+    expect(await settle(newClient().getGrant(grant))).toMatchObject({
+      message: expect.stringContaining('several clusters'),
+    });
+    for (const { client } of pods) expect(await client.giveBack({ ...grant, callId: 'lost' })).toBe('GIVEN_BACK');
+    expect(await allocated()).toEqual([]);
+  });
+
   it('name themselves in every reply, alike within a cluster and differently across', async () => {
     const replicas = await Promise.all([
       stages.eu.replica(),

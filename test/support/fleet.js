@@ -2,6 +2,14 @@ import { decodeGameServer } from '../../dist/kubernetes/game-server-json.js';
 import { Field } from '../../dist/input/field.js';
 import { readRequest } from '../../dist/input/read-request.js';
 
+export const OWNER = {
+  apiVersion: 'agones.dev/v1',
+  kind: 'GameServerSet',
+  name: 'arena-1',
+  uid: '5e5e5e5e-5e5e-5e5e-5e5e-5e5e5e5e5e5e',
+  controller: true,
+};
+
 /** A GameServer object, as a Fleet leaves it, from a short description. */
 export function serverObject({
   name,
@@ -10,6 +18,7 @@ export function serverObject({
   labels,
   annotations,
   portless,
+  ownerless,
   spec,
   ...status
 }) {
@@ -22,7 +31,13 @@ export function serverObject({
   return {
     apiVersion: 'agones.dev/v1',
     kind: 'GameServer',
-    metadata: { name, namespace, labels: { 'agones.dev/fleet': 'arena', ...labels }, annotations },
+    metadata: {
+      name,
+      namespace,
+      labels: { 'agones.dev/fleet': 'arena', ...labels },
+      annotations,
+      ownerReferences: ownerless ? undefined : [OWNER],
+    },
     spec: {
       container: 'game',
       ports: portless

@@ -7,6 +7,7 @@ import { request, seeded, server } from './fleet.js';
 export const QUIET = {
   wrote() {},
   gaveBack() {},
+  kept() {},
   madePending() {},
   lapsed() {},
   lostLedger() {},

@@ -5,7 +5,7 @@ import { Query } from '../../dist/inventory/query.js';
 import { MultiClusterAllocator } from '../../dist/multicluster/multi-cluster-allocator.js';
 import { localHop } from '../../dist/multicluster/hop.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
-import { seats, server } from '../support/fleet.js';
+import { seatRequest, seats, server } from '../support/fleet.js';
 import { callOf, memoryCluster, startAllocator } from '../support/in-memory.js';
 import { countBy, times } from '../support/processes.js';
 
@@ -148,5 +148,23 @@ describe('the limits on calls in progress', () => {
     const json = { gameServerSelectors: [{ gameServerState: 'ALLOCATED' }], multiClusterSetting: { enabled: true } };
     const calls = times(10_002, () => allocator.allocate(callOf(json, { timeoutMs: 100_000 })).catch((error) => error));
     expect(countBy(await Promise.all(calls), ({ code = 'OK' }) => code)).toEqual({ OK: 10_000, UNAVAILABLE: 2 });
+  });
+});
+
+describe('seats on a busy lobby', () => {
+  it('leave no index behind for a call that searched more than once', async () => {
+    const list = { values: [], capacity: 1000 };
+    const { cluster, allocator } = await stage([
+      { name: 'lobby', state: 'Allocated', ...seats(1000), lists: { players: list } },
+    ]);
+    const touch = () => cluster.put(cluster.get('lobby'));
+    for (const player of times(100, (n) => `player-${n}`)) {
+      const call = callOf(seatRequest({ lists: { players: { addValues: [player] } } }), { strict: true });
+      const allocation = allocator.allocate(call);
+      // Its write loses the race, so it searches again.
+      touch();
+      await allocation;
+    }
+    expect(await checksDuring(async () => (touch(), Promise.resolve()))).toBeLessThan(5);
   });
 });

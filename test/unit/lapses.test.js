@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { unavailable } from '../../dist/allocation/errors.js';
 import { requirement } from '../../dist/allocation/labels.js';
+import { MemoryStore } from '../../dist/memory/memory-store.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { grantCallOf, QUIET, startAllocator } from '../support/in-memory.js';
 import { times } from '../support/processes.js';
@@ -38,28 +39,99 @@ describe('a lapse', () => {
     expect(Number(cluster.version)).toBe(version + 1);
   });
 
-  it('is carried out by a replica that starts later, once that has watched for 10 s', async () => {
+  it('is carried out by a replica that starts later, once that has watched for 2 minutes', async () => {
     const { cluster, allocator, allocate } = await watchedStage(fleet(1));
     await finished([allocate({}, pending('match'))], 100);
     allocator.close();
     await tick(60_000);
     await startAllocator(cluster);
-    await tick(9900);
+    await tick(119_900);
     expect(statesIn(cluster)).toEqual({ Allocated: 1 });
     await tick(6000);
     expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
   });
 
-  it('waits for a Node that is not Ready, and then gives its game 10 s', async () => {
-    const { cluster, allocate } = await watchedStage(fleet(1));
+  /** Resolves to the seconds from now until the server is shut down. */
+  async function secondsToShutdown(cluster) {
+    let seconds = 0;
+    for (; seconds < 300 && !statesIn(cluster).Shutdown; seconds++) await tick(1000);
+    return seconds;
+  }
+
+  const BREAKS = {
+    watch: ({ store }, isBroken) =>
+      store.watcher.failing(isBroken ? { kind: 'unreachable', cause: 'down' } : undefined),
+    Node: ({ cluster }, isBroken) => cluster.putNode(node(!isBroken)),
+  };
+  it.each(
+    Object.keys(BREAKS).flatMap((what) => [
+      [what, 4, 23],
+      [what, 30, 101],
+      [what, 600, 121],
+    ]),
+  )(
+    'waits for a %s that was away for %i s, and then for sidecars to follow',
+    async (what, awaySeconds, waitSeconds) => {
+      const parts = await watchedStage(fleet(1));
+      await finished([parts.allocate({}, pending('match'))], 100);
+      BREAKS[what](parts, true);
+      await tick(awaySeconds * 1000);
+      BREAKS[what](parts, false);
+      expect(await secondsToShutdown(parts.cluster)).toBe(waitSeconds);
+    },
+  );
+
+  it('counts a silent watch as broken since its last word', async () => {
+    const { cluster, store, allocate } = await watchedStage(fleet(1));
     await finished([allocate({}, pending('match'))], 100);
-    cluster.putNode(node(false));
-    await tick(600_000);
-    cluster.putNode(node(true));
-    await tick(9900);
+    store.watcher.silentSince(performance.now() - 20_000);
+    store.watcher.failing(undefined);
+    expect(await secondsToShutdown(cluster)).toBe(71);
+  });
+
+  it('waits after writes to other servers have failed, even for a grant that is made afterwards', async () => {
+    const { cluster, store, allocate } = await watchedStage(fleet(2));
+    store.otherwise = () => ({ kind: 'rejected', error: unavailable('a webhook says no') });
+    for (let second = 0; second <= 10; second++) await finished([allocate({})], 1000);
+    store.otherwise = (real) => real();
+    await finished([allocate({}, pending('match'))], 100);
+    expect(await secondsToShutdown(cluster)).toBe(41);
+  });
+
+  it('sends no write into an outage that the watch has not noticed', async () => {
+    const { store, allocate } = await watchedStage(fleet(1));
+    await finished([allocate({}, pending('match'))], 100);
+    store.read = () => Promise.resolve({ kind: 'failed' });
+    store.otherwise = () => ({ kind: 'unknown', cause: 'no answer' });
+    await tick(45_000);
+    expect(store.writes.filter(({ after }) => after.state === 'Shutdown')).toEqual([]);
+  });
+
+  it.each([
+    ['is renewed after the deadline', 12, 1],
+    ['has missed three renewals', 40, 101],
+  ])("waits until the Node's Lease %s", async (_case, silentSeconds, waitSeconds) => {
+    const { cluster, allocate } = await watchedStage(fleet(1));
+    const renew = () =>
+      cluster.leases.record('node-0', {
+        type: 'changed',
+        item: { nodeName: 'node-0', renewal: String(Date.now()), renewedEveryMs: 10_000 },
+      });
+    renew();
+    await finished([allocate({}, pending('match'))], silentSeconds * 1000);
     expect(statesIn(cluster)).toEqual({ Allocated: 1 });
-    await tick(1000);
-    expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
+    renew();
+    setInterval(renew, 10_000);
+    expect(await secondsToShutdown(cluster)).toBe(waitSeconds);
+  });
+
+  it("goes by the store's clock on a replica whose own is ahead", async () => {
+    const { cluster, allocator, allocate } = await watchedStage(fleet(1));
+    await finished([allocate({}, pending('match', { confirmWithinMs: 200_000 }))], 100);
+    allocator.close();
+    vi.setSystemTime(Date.now() + 3_600_000);
+    await startAllocator(cluster, {}, Object.assign(new MemoryStore(cluster), { now: () => Date.now() - 3_600_000 }));
+    expect(await secondsToShutdown(cluster)).toSatisfy((seconds) => seconds >= 202 && seconds <= 210);
   });
 
   it('is given up, and reported, if no write is ever stored', async () => {

@@ -1,15 +1,18 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { encodeDetails, withDetails } from '../../dist/allocation/details-format.js';
+import { annotationsOf, ledgerIn } from '../../dist/allocation/annotations.js';
 import { LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
-import { giveBack, grant, pin } from '../../dist/allocation/grants.js';
+import { giveBack as giveBackFully } from '../../dist/allocation/give-back.js';
+import { grant, pin } from '../../dist/allocation/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../dist/allocation/hash.js';
 import { decodeLedger, encodeLedger, MAX_LEDGER_BYTES } from '../../dist/allocation/ledger-format.js';
 import { interpret, signed } from '../../dist/allocation/ledger.js';
+import { standingGrants } from '../../dist/allocation/match.js';
 import { request, seatRequest, seats, server } from '../support/fleet.js';
 import { times } from '../support/processes.js';
 import { anyRequest, anyServer, holds } from '../support/properties.js';
 
+const giveBack = (before, hold) => giveBackFully(before, hold)?.server;
 let writes = 0;
 const take = (before, json, holder) => {
   const write = { replica: 'usher-0.abcdef', number: ++writes, stamp: new Date(writes).toISOString() };
@@ -83,8 +86,13 @@ describe('giving a grant back', () => {
   });
 
   it('leaves the counts if the server may have been reused during a gap in the watch', () => {
-    const lost = take(lobby('Ready'), join(1));
+    const lost = take(lobby('Allocated'), join(1));
     expect(summary(giveBack(byOutsider(lost.server, true), lost.hold))).toEqual(['Allocated', 1, []]);
+  });
+
+  it('reverses them after such a gap if nobody but Usher has set the state', () => {
+    const lost = take(lobby('Ready'), join(1));
+    expect(summary(giveBack(byOutsider(lost.server, true), lost.hold))).toEqual(['Allocated', 0, []]);
   });
 
   it('is undone once, by what format 1 stores', () => {
@@ -129,7 +137,8 @@ describe('the stored ledger', () => {
       counts: [['players', 1n]],
       lists: [['names', ['ann'], []]],
     });
-    expect(JSON.parse(encodeLedger(decodeLedger(FORMAT_1)))).toEqual(JSON.parse(FORMAT_1));
+    expect(standingGrants(decodeLedger(FORMAT_1))).toBe(2);
+    expect(JSON.parse(encodeLedger(decodeLedger(FORMAT_1)))).toEqual({ ...JSON.parse(FORMAT_1), soleGrants: 0 });
   });
 
   it("keeps format 1's hashes", () => {
@@ -167,7 +176,7 @@ describe('the stored ledger', () => {
           (before, [json, holder]) => take(before, json, holder).server,
           server(description),
         );
-        expect(withDetails(decodeLedger(encodeLedger(ledger)), encodeDetails(ledger))).toEqual(ledger);
+        expect(ledgerIn(annotationsOf(ledger))).toEqual(ledger);
       },
     );
   });
@@ -179,7 +188,7 @@ describe('the stored ledger', () => {
       fc.constantFrom('', 'null', '"x"', '-1', '{}', '[]'),
       (at, cut, insert) => {
         const ledger = decodeLedger(FORMAT_1.slice(0, at) + insert + FORMAT_1.slice(at + cut));
-        expect(ledger && decodeLedger(encodeLedger(ledger))).toEqual(ledger);
+        expect(ledger && ledgerIn(annotationsOf(ledger))).toEqual(ledger);
       },
     );
     expect(decodeLedger(FORMAT_1.replace('"v":1', '"v":2'))).toBeUndefined();

@@ -116,7 +116,7 @@ describe('the key protocol', () => {
   it('pins an earlier grant, for the same request only', () => {
     expect(follow({ own: 'passed', winner: 'sameRequest' }, { winner: 'otherRequest' })).toEqual([
       'outranked pin',
-      'outranked INVALID_ARGUMENT',
+      'outranked refuseIfHeld',
     ]);
   });
 

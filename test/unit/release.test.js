@@ -1,89 +1,19 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { encodeDetails, withDetails } from '../../dist/allocation/details-format.js';
-import { LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
-import { giveBack, grant, recordOf } from '../../dist/allocation/grants.js';
-import { hashKey } from '../../dist/allocation/hash.js';
+import { giveBack } from '../../dist/allocation/give-back.js';
+import { recordOf } from '../../dist/allocation/grants.js';
 import { requirement } from '../../dist/allocation/labels.js';
 import { decodeLedger, encodeLedger } from '../../dist/allocation/ledger-format.js';
-import { interpret, signed } from '../../dist/allocation/ledger.js';
+import { interpret } from '../../dist/allocation/ledger.js';
 import { isPending } from '../../dist/allocation/pending.js';
 import { confirm, lapse, release } from '../../dist/allocation/release.js';
-import { request, seats, server } from '../support/fleet.js';
+import { Lobby, stored } from '../support/lobby.js';
 import { times } from '../support/processes.js';
 import { holds } from '../support/properties.js';
 
 const LOADED = [requirement('loaded', 'In', ['true'])];
 const BY_LIST = { confirmWithinMs: 5000, confirmList: 'expected' };
-
-const stored = ({ ledger, ...rest }) => ({
-  ...rest,
-  ledger: withDetails(decodeLedger(encodeLedger(ledger)), encodeDetails(ledger)),
-});
-
-/** One server. Every step goes through the stored form, and `grants` has each key's newest hold. */
-class Lobby {
-  grants = {};
-  #writes = 0;
-
-  constructor(state = 'Ready') {
-    const list = { values: [], capacity: 1000 };
-    this.server = server({ name: 'a', state, ...seats(1000), lists: { players: list, expected: list } });
-  }
-
-  get summary() {
-    const { state, counters, lists } = this.server;
-    return [
-      state,
-      Number(counters.get('players').count),
-      ...['players', 'expected'].map((name) => lists.get(name).values.join()),
-    ];
-  }
-
-  take(key, json, options) {
-    const write = {
-      replica: 'usher-0.abcdef',
-      number: ++this.#writes,
-      stamp: new Date(this.#writes * 1000).toISOString(),
-    };
-    const claim = key && {
-      keyHash: hashKey(key),
-      requestHash: 'request1',
-      holder: `call${this.#writes}`,
-      client: 'matchmaker',
-      options,
-    };
-    const granted = grant(this.server, request(json), write, claim);
-    this.server = stored(signed(granted.server, write));
-    return (this.grants[key] = granted.hold);
-  }
-
-  join(key, addValues, options) {
-    const lists = { players: { addValues }, ...(options?.confirmList && { expected: { addValues } }) };
-    return this.take(key, { counters: { players: { action: 'Increment', amount: addValues.length } }, lists }, options);
-  }
-
-  /** As the game or another allocator would. */
-  change(changes) {
-    this.server = interpret({ ...this.server, ...changes }, this.server.ledger, false);
-  }
-
-  drop(list, value, count = 0n) {
-    const { lists, counters } = this.server;
-    const values = lists.get(list).values.filter((each) => each !== value);
-    const players = { capacity: 1000n, count: counters.get('players').count - count };
-    this.change({
-      lists: new Map(lists).set(list, { capacity: 1000, values }),
-      counters: new Map([['players', players]]),
-    });
-  }
-
-  end(rule, key, ...args) {
-    const result = rule(this.server, this.grants[key], ...args);
-    if (result) this.server = stored(result.server ?? result);
-    return result;
-  }
-}
 
 describe('a release', () => {
   it('shuts a server down only with its last grant, and only once', () => {
@@ -93,27 +23,6 @@ describe('a release', () => {
     expect([lobby.end(release, 'one').outcome, lobby.summary]).toEqual(['returned', ['Allocated', 1, 'cy', '']]);
     expect(lobby.end(release, 'one')).toBeUndefined();
     expect([lobby.end(release, 'two').outcome, lobby.summary]).toEqual(['shutdown', ['Shutdown', 0, '', '']]);
-  });
-
-  it.each([
-    ['is asked to keep it', () => {}, true],
-    ['finds a grant without a key', (lobby) => lobby.take(undefined, {})],
-    [
-      'finds that someone else has allocated it',
-      (lobby) => lobby.change({ annotations: new Map([[LAST_ALLOCATED, 'theirs']]) }),
-    ],
-    ['finds a player whom the game has counted', (lobby) => lobby.drop('players', 'nobody', -1n)],
-  ])('keeps the server if it %s', (_case, meanwhile, keepServer) => {
-    const lobby = new Lobby();
-    lobby.join('one', ['ann']);
-    meanwhile(lobby);
-    expect([lobby.end(release, 'one', keepServer).outcome, lobby.server.state]).toEqual(['returned', 'Allocated']);
-  });
-
-  it('keeps a server that Usher did not take from Ready', () => {
-    const lobby = new Lobby('Allocated');
-    lobby.join('one', ['ann']);
-    expect(lobby.end(release, 'one').outcome).toBe('returned');
   });
 
   it('does not count a player twice who has left already', () => {
@@ -139,10 +48,10 @@ describe('a release', () => {
     lobby.join('one', ['ann', 'bo']);
     lobby.take('two', { lists: { players: { addValues: ['ann'] } } });
     expect([lobby.end(release, 'one').kept, lobby.summary]).toEqual([
-      [expect.stringContaining('keeps "ann"')],
+      [expect.stringContaining('keeps "ann"'), expect.stringContaining('other_grants')],
       ['Allocated', 1, 'ann', ''],
     ]);
-    lobby.end(release, 'two', true);
+    lobby.end(release, 'two', { keepFor: 'keep_server' });
     expect(lobby.summary).toEqual(['Allocated', 0, '', '']);
   });
 
@@ -153,15 +62,39 @@ describe('a release', () => {
       'party',
       times(100, (index) => `${index}`.padEnd(64, 'x')),
     );
-    expect([lobby.end(release, 'party').kept, lobby.summary]).toEqual([[], ['Allocated', 1, 'ann', '']]);
+    expect([lobby.end(release, 'party').kept, lobby.summary]).toEqual([
+      [expect.stringContaining('other_grants')],
+      ['Allocated', 1, 'ann', ''],
+    ]);
   });
 
-  it('leaves no give-back the power to end the match', () => {
+  it('takes back the list values, but no bare count, of a grant that may be from an earlier match', () => {
+    const lobby = new Lobby('Allocated');
+    lobby.join('listed', ['ann']);
+    lobby.take('counted', { counters: { players: { action: 'Increment', amount: 5 } } });
+    lobby.server = interpret({ ...lobby.server, annotations: new Map() }, undefined, true);
+    lobby.end(release, 'listed');
+    expect([lobby.end(release, 'counted').kept[0], lobby.summary]).toEqual([
+      expect.stringContaining('earlier match'),
+      ['Allocated', 5, '', ''],
+    ]);
+  });
+});
+
+describe('a server with more keys than it remembers', () => {
+  it.each([
+    ['short', 8, 300],
+    ['long', 300, 250],
+  ])('forgets first the parties that have left, with %s names', (_names, length, parties) => {
     const lobby = new Lobby();
-    lobby.join('one', ['ann']);
-    lobby.end(release, 'one', true);
-    lobby.join('unanswered', ['bo']);
-    lobby.end(giveBack, 'unanswered');
+    const party = (name) => times(length > 200 ? 20 : 1, (index) => `${name}.${index}`.padEnd(length, '-'));
+    lobby.join('resident', party('resident'));
+    const { lists, counters } = lobby.server;
+    for (let index = 0; index < parties; index++) {
+      lobby.join(`key-${index}`, party(index));
+      lobby.change({ lists, counters });
+    }
+    lobby.end(release, 'resident');
     expect(lobby.summary).toEqual(['Allocated', 0, '', '']);
   });
 });
@@ -186,7 +119,10 @@ describe('a pending grant', () => {
     lobby.join('party', ['ann', 'bo', 'cy'], BY_LIST);
     lobby.drop('expected', 'bo');
     expect([lobby.end(lapse, 'party').outcome, lobby.summary]).toEqual(['partial', ['Allocated', 1, 'bo', '']]);
-    expect(isStillPending(lobby, 'party')).toBe(false);
+    expect(recordOf(lobby.server, lobby.grants.party)).toMatchObject({
+      pending: undefined,
+      lapsed: { count: 2, values: ['ann', 'cy'] },
+    });
   });
 
   it('is not given back once a player has arrived, though its duplicate is', () => {
@@ -208,7 +144,8 @@ describe('a pending grant', () => {
     const copies = times(2, () => lobby.join('party', ['bo'.padEnd(300, 'o')], BY_LIST));
     lobby.join('later', ['cy']);
     // Another replica knows only what is stored.
-    for (const index of order) lobby.server = stored(giveBack(lobby.server, { ...copies[index], effects: undefined }));
+    for (const index of order)
+      lobby.server = stored(giveBack(lobby.server, { ...copies[index], effects: undefined }).server);
     expect(lobby.summary).toEqual(['Allocated', 2, 'ann,cy', '']);
   });
 
@@ -233,8 +170,8 @@ describe('the stored details', () => {
   const format1 = decodeLedger(encodeLedger(ledger));
 
   it('keep their format', () => {
-    expect(encodeDetails(ledger)).toBe(DETAILS);
-    expect(withDetails(format1, DETAILS)).toEqual(ledger);
+    expect(encodeDetails(ledger)).toBe(DETAILS.replace('"undone":[0,1],', ''));
+    expect(withDetails(format1, DETAILS).keyed).toEqual(ledger.keyed);
   });
 
   it('count as none if they are damaged, or belong to another ledger', () => {

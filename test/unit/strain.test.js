@@ -89,7 +89,7 @@ describe('a give-back', () => {
     }
 
     it('is GIVEN_BACK if the server was shut down or its seat freed', async () => {
-      expect(await withdrawal({})).toEqual(['GIVEN_BACK', 'Shutdown', 1]);
+      expect(await withdrawal({})).toEqual(['GIVEN_BACK', 'Shutdown', 0]);
       expect(await withdrawal({ state: 'Allocated' })).toEqual(['GIVEN_BACK', 'Allocated', 0]);
     });
 

@@ -99,6 +99,11 @@ export const CLUSTER_HEADER = 'usher-cluster';
 /** On the reply to a call that followed allocation policies: the `clusterName` that its server is in. */
 export const SOURCE_CLUSTER_HEADER = 'usher-source-cluster';
 
+/** On the reply to an Allocate call whose grant was made for an earlier call with the same key. */
+export const REPEAT_HEADER = 'usher-repeat';
+/** On the reply to an Allocate call whose grant was stored without its ledger. */
+export const UNRECORDED_HEADER = 'usher-unrecorded';
+
 /** It must fit in a header, and in a list with commas. */
 export const isClusterName = (name: unknown): boolean =>
   typeof name === 'string' && /^(?! )[ -+\--~]{1,253}(?<! )$/.test(name);

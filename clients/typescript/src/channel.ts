@@ -42,9 +42,13 @@ export interface Answer<Reply> {
   readonly cluster: string;
   /** Set if that Pod followed allocation policies. */
   readonly sourceCluster: string;
+  readonly headers: Metadata | undefined;
 }
 
 export const headerIn = (headers: Metadata | undefined, name: string): string => String(headers?.get(name)[0] ?? '');
+
+/** Node can crash if an HTTP/2 session is destroyed inside a callback of one of its streams, or in a promise that it settles. */
+const outsideCallback = (close: () => void) => setImmediate(close);
 
 /** One gRPC connection to one IP address. */
 export class Channel {
@@ -99,6 +103,7 @@ export class Channel {
             reply: response as Reply,
             cluster: headerIn(headers, CLUSTER_HEADER),
             sourceCluster: headerIn(headers, SOURCE_CLUSTER_HEADER),
+            headers,
           });
       };
       const call = this.client.makeUnaryRequest(
@@ -155,7 +160,7 @@ export class Channel {
     this.isRetired = true;
     this.silence = `${this.address}: ${cause}`;
     // Calls that were sent go on.
-    this.client.close();
+    outsideCallback(this.client.close.bind(this.client));
     for (const call of this.calls) call.abandon();
     this.closeIfDone();
   }
@@ -172,7 +177,9 @@ export class Channel {
   private closeIfDone(): void {
     if (!this.isRetired || this.calls.size > 0) return;
     clearTimeout(this.nextCheck);
-    this.client.close();
-    this.closed.abort();
+    outsideCallback(() => {
+      this.client.close();
+      this.closed.abort();
+    });
   }
 }

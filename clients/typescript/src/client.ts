@@ -4,8 +4,14 @@ import { loadingAllowanceMs } from './call-options.js';
 import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './check-options.js';
 import { ClusterAllocator } from './cluster-allocator.js';
 import { ClusterCalls } from './cluster-calls.js';
-import { decodeAllocation, decodeCapacity, decodeDryRun, decodeGrant, decodeServerPage } from './decode-replies.js';
-import { encodeGrantRequest, encodeReleaseRequest, encodeRequest, encodeServerFilter } from './encode-request.js';
+import { decodeCapacity, decodeDryRun, decodeGrant, decodeGranted, decodeServerPage } from './decode-replies.js';
+import {
+  encodeGrantRequest,
+  encodeLookUpRequest,
+  encodeReleaseRequest,
+  encodeRequest,
+  encodeServerFilter,
+} from './encode-request.js';
 import { UsherError } from './errors.js';
 import { headersFor } from './headers.js';
 import { Retrier, type Terms } from './retrier.js';
@@ -20,6 +26,7 @@ import type {
   DryRun,
   Grant,
   GrantRequest,
+  LookUpRequest,
   MatchOptions,
   Release,
   ReleaseRequest,
@@ -80,7 +87,7 @@ export class UsherClient {
     try {
       const terms = this.retrier.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
       const answer = await this.allocator.allocate(encodeRequest(request), options, idempotencyKey, terms);
-      return decodeAllocation(answer.reply, answer);
+      return decodeGranted(answer);
     } catch (error) {
       if (error instanceof UsherError) error.idempotencyKey = idempotencyKey;
       throw error;
@@ -103,8 +110,8 @@ export class UsherClient {
   }
 
   /** What the key holds. Rejects with NOT_FOUND if that is nothing. */
-  async getGrant(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
-    const question = { method: METHODS.getGrant, request: encodeGrantRequest(request) };
+  async getGrant(request: LookUpRequest, options: CallOptions = {}): Promise<Grant> {
+    const question = { method: METHODS.getGrant, request: encodeLookUpRequest(request) };
     return decodeGrant(await this.calls.whereGranted(request, question, this.begin(options)));
   }
 

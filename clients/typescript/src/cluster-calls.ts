@@ -227,6 +227,7 @@ export class ClusterCalls {
       idempotencyKey,
       gameServerName,
       multiClusterSetting: { enabled: multiClusterSetting?.enabled === true },
+      peek: true,
     };
     const { reply } = await this.ask(cluster, { method: METHODS.getGrant, request }, terms);
     return { serverName: reply.allocation?.gameServerName ?? '', grantedAt: Date.parse(reply.grantedAt) || 0 };

@@ -1,4 +1,5 @@
-import type { Answer } from './channel.js';
+import { REPEAT_HEADER, UNRECORDED_HEADER } from './call-options.js';
+import { headerIn, type Answer } from './channel.js';
 import type { Answers } from './cluster-calls.js';
 import { shortfallsIn } from './cluster-failures.js';
 import { UsherError } from './errors.js';
@@ -36,11 +37,21 @@ export function clusterOf({ cluster, sourceCluster }: Answer<unknown>): { cluste
   return name ? { cluster: name } : {};
 }
 
-export const decodeAllocation = (wire: AllocationResponse__Output, answer: Answer<unknown>): Allocation => ({
+const decodeAllocation = (wire: AllocationResponse__Output, answer: Answer<unknown>): Allocation => ({
   ...wire,
   ...decodeStatus(wire),
   ...clusterOf(answer),
 });
+
+/** A repeat's reply stays equal to the first one, so that flag is not enumerable. */
+export function decodeGranted(answer: Answer<AllocationResponse__Output>): Allocation {
+  const says = (header: string) => headerIn(answer.headers, header) === 'true';
+  const allocation = {
+    ...decodeAllocation(answer.reply, answer),
+    ...(says(UNRECORDED_HEADER) && { isUnrecorded: true }),
+  };
+  return says(REPEAT_HEADER) ? Object.defineProperty(allocation, 'isRepeat', { value: true }) : allocation;
+}
 
 export function decodeGrant(answer: Answer<Grant__Output> | undefined): Grant {
   if (!answer) throw new UsherError('NOT_FOUND', 'the key holds no grant in any cluster');

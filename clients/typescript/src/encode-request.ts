@@ -1,5 +1,6 @@
 import { invalid } from './errors.js';
 import type { AllocationRequest } from './generated/allocation/AllocationRequest.js';
+import type { GrantRequest } from './generated/usher/v1/GrantRequest.js';
 import type { ListServersRequest } from './generated/usher/v1/ListServersRequest.js';
 import type { ReleaseRequest } from './generated/usher/v1/ReleaseRequest.js';
 
@@ -128,6 +129,7 @@ export const encodeRequest = (value: unknown): AllocationRequest => request(valu
 
 const GRANT_FIELDS = { namespace: string, idempotencyKey: string, gameServerName: string, multiClusterSetting };
 const grantRequest = message(GRANT_FIELDS);
+const lookUpRequest = message({ ...GRANT_FIELDS, peek: boolean });
 const releaseRequest = message({ ...GRANT_FIELDS, keepServer: boolean });
 const serverFilter = message({
   namespace: string,
@@ -140,6 +142,7 @@ const serverFilter = message({
   pageToken: string,
 });
 
-export const encodeGrantRequest = (value: unknown) => grantRequest(value, '') as ReleaseRequest;
+export const encodeGrantRequest = (value: unknown) => grantRequest(value, '') as GrantRequest;
+export const encodeLookUpRequest = (value: unknown) => lookUpRequest(value, '') as GrantRequest;
 export const encodeReleaseRequest = (value: unknown) => releaseRequest(value, '') as ReleaseRequest;
 export const encodeServerFilter = (value: unknown) => serverFilter(value, '') as ListServersRequest;

@@ -44,6 +44,10 @@ export interface Allocation {
   source: string;
   /** The cluster that the server is in. Absent if the allocator sent no name. */
   cluster?: string;
+  /** Set by `allocate` if the grant was made for an earlier call with the same key. It is not enumerable. */
+  isRepeat?: boolean;
+  /** Set by `allocate` if something in the cluster removed Usher's record of the grant, so its key does not hold. */
+  isUnrecorded?: boolean;
   metadata: Required<Metadata>;
   counters: Record<string, { count: bigint; capacity: bigint }>;
   lists: Record<string, { values: string[]; capacity: bigint }>;
@@ -85,14 +89,19 @@ export interface ClusterStatus {
 export interface GrantRequest {
   namespace: string;
   idempotencyKey: string;
-  /** If you know it. "Not found" then comes at once, and not after two seconds. */
+  /** The key's grant on any other server is then "not found", and that answer comes at once. */
   gameServerName?: string | undefined;
   /** If enabled, every cluster of the namespace's policies is asked. */
   multiClusterSetting?: AllocationRequest['multiClusterSetting'];
 }
 
+export interface LookUpRequest extends GrantRequest {
+  /** No player will be sent to the server. Without this, the grant counts as answered, and is never given back. */
+  peek?: boolean | undefined;
+}
+
 export interface ReleaseRequest extends GrantRequest {
-  /** Leave the server Allocated, even if nobody is left on it. */
+  /** Leave the server Allocated for the rest of this match, even if nobody is left on it. */
   keepServer?: boolean | undefined;
 }
 
@@ -108,6 +117,10 @@ export interface Grant extends PendingGrant {
   /** The server as it is now. */
   allocation: Allocation;
   state: 'PENDING' | 'CONFIRMED';
+  /** The values of the confirm list that lapsed while other players arrived. Those players have no seat. */
+  lapsedValues: string[];
+  /** Above the length of `lapsedValues` only if the server had no room to record them. */
+  lapsedCount: number;
 }
 
 export interface Release {
@@ -132,7 +145,7 @@ export interface ServerFilter {
   pageToken?: string | undefined;
 }
 
-export interface Server extends Omit<Allocation, 'source'> {
+export interface Server extends Omit<Allocation, 'source' | 'isRepeat' | 'isUnrecorded'> {
   state: string;
   deleting: boolean;
   /** In RFC 3339. Empty if it has never been allocated. */

@@ -12,10 +12,10 @@ import { keyOf } from '../keys/key-index.js';
 /** Without a ledger, nothing announces the game's labels. */
 const POLL_MS = 250;
 
-type Parts = Pick<Core, 'inventory' | 'keyedCalls'>;
+type Parts = Pick<Core, 'inventory' | 'keyedCalls' | 'store'>;
 type Fate = 'pending' | 'confirmed' | 'released' | 'lapsed' | 'ended';
 
-function fateOf({ inventory }: Parts, { state }: Job, placement: Placement): Fate {
+function fateOf({ inventory, store }: Parts, { state }: Job, placement: Placement): Fate {
   const { entry, hold, isRecorded } = placement;
   const { observed } = entry;
   const exists = inventory.get(idOf(observed)) === entry;
@@ -29,7 +29,8 @@ function fateOf({ inventory }: Parts, { state }: Job, placement: Placement): Fat
     !record && (ledgerHolding(observed, hold) ?? (observed.state === 'Shutdown' && !observed.stateSetElsewhere));
   if (!wasUndone) return 'ended';
   const granted = recordOf(placement.server, hold);
-  return granted && Date.now() >= deadlineOf(granted) + LAPSE_GRACE_MS ? 'lapsed' : 'released';
+  // The store's clock is known only to within a second.
+  return granted && store.now() >= deadlineOf(granted) + LAPSE_GRACE_MS / 2 ? 'lapsed' : 'released';
 }
 
 /**

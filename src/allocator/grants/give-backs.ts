@@ -1,11 +1,14 @@
 import { Sleeper } from '#client/timing';
-import { idOf, type GameServer } from '../../allocation/game-server.js';
-import { giveBack, recordOf, type Hold } from '../../allocation/grants.js';
+import { idOf } from '../../allocation/game-server.js';
+import { giveBack } from '../../allocation/give-back.js';
+import { recordOf, type Hold } from '../../allocation/grants.js';
+import type { KeepReason } from '../../allocation/shutdown-guard.js';
 import type { Inventory } from '../../inventory/inventory.js';
 import type { Placement } from '../choose/chooser.js';
 import type { GiveBackOutcome, Report } from '../report.js';
 import type { ServerWatch } from '../server-watch.js';
 import type { Writes } from '../write/writes.js';
+import type { SidecarDelays } from './sidecar-delays.js';
 
 const RETRY_MS = 500;
 const REFUSALS_TOLERATED = 5;
@@ -23,11 +26,6 @@ interface Terms {
   readonly isDue: () => boolean;
 }
 
-function outcomeOf(before: GameServer, after: GameServer): GiveBackOutcome {
-  if (after.state === 'Shutdown') return 'shutdown';
-  return after.counters !== before.counters || after.lists !== before.lists ? 'reversed' : 'left';
-}
-
 /** Gives back grants that no caller was told about, and keeps trying while the store is out of reach. */
 export class GiveBacks {
   private readonly running = new Map<string, Promise<GiveBackResult>>();
@@ -37,6 +35,7 @@ export class GiveBacks {
   constructor(
     private readonly inventory: Inventory,
     private readonly writes: Writes,
+    private readonly sidecars: SidecarDelays,
     private readonly report: Report,
   ) {}
 
@@ -73,25 +72,28 @@ export class GiveBacks {
   }
 
   private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: Terms): Promise<GiveBackResult> {
-    const known = this.inventory.get(serverId)?.observed;
-    const keyHash = known && recordOf(known, hold)?.keyHash;
-    const ended = (outcome: GiveBackOutcome, cause?: string) => {
-      this.report.gaveBack(serverId, outcome, { cause, keyHash });
+    const begun = performance.now();
+    const entry = this.inventory.get(serverId);
+    const keyHash = entry && recordOf(entry.observed, hold)?.keyHash;
+    const ended = (outcome: GiveBackOutcome, cause?: string, keptBecause?: KeepReason) => {
+      this.report.gaveBack(serverId, outcome, { cause, keyHash, keptBecause });
+      if (keptBecause) this.report.kept(keptBecause);
       return { outcome, cause };
     };
     if (delayMs > 0 && this.phase === 'open') await this.sleeper.sleep(delayMs);
+    // The game may have let someone in as soon as it was Allocated, and its sidecar has yet to say so.
+    const lateMs = () => (entry ? this.sidecars.countsWrittenAt(entry, begun) - performance.now() : 0);
+    const wouldEnd = () => entry && giveBack(entry.listing.server, hold)?.outcome === 'shutdown';
+    while (this.phase !== 'closed' && lateMs() > 0 && wouldEnd()) await this.sleeper.sleep(lateMs());
     let cause = 'other writers kept changing the server';
     for (let tries = 0, refusals = 0; tries < MOST_TRIES && refusals < REFUSALS_TOLERATED; tries++) {
       if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
       if (!isDue()) return { outcome: 'left' };
       const result = await this.writes.submit(this.inventory.get(serverId), {
         waiter: { isLive: isDue },
-        apply(before) {
-          const server = giveBack(before, hold);
-          return server && { server, outcome: outcomeOf(before, server) };
-        },
+        apply: (server) => giveBack(server, hold),
       });
-      if (result.kind === 'written') return ended(result.applied.outcome);
+      if (result.kind === 'written') return ended(result.applied.outcome, undefined, result.applied.keptBecause);
       if (result.kind === 'void') return ended('left');
       // A second try could take away a seat that is somebody else's.
       if (result.kind === 'untraceable') return ended('failed', 'its write may or may not have been stored');

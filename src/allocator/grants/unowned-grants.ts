@@ -9,13 +9,13 @@ import type { GiveBacks } from './give-backs.js';
 
 /** How long a duplicate's owner has to give it back, before others do it in case that owner died. */
 const OWNER_GOES_FIRST_MS = 2000;
-const TRIES_AT_RECORDING_REUSE = 3;
+const TRIES_AT_CORRECTING = 3;
 
 export type Withdrawal = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
 
 /** Looks after keyed grants that any replica may have made, knowing only what their ledgers say. */
 export class UnownedGrants {
-  private readonly reuses = new WeakMap<Entry, { readonly ended: number; readonly tries: number }>();
+  private readonly corrections = new WeakMap<Entry, { readonly ended: number; readonly tries: number }>();
 
   constructor(
     private readonly giveBacks: GiveBacks,
@@ -50,13 +50,17 @@ export class UnownedGrants {
     return undone.length === 0 ? 'NOT_FOUND' : undone.every(Boolean) ? 'GIVEN_BACK' : 'REFUSED';
   }
 
-  /** If someone else has reused the server, stores that its old keys have ended, for replicas that did not see it. */
-  recordReuse(entry: Entry, { state, ledger }: GameServer, stored: GameServer): void {
-    if (state !== 'Allocated' || !ledger || ledger.keyed.length === stored.ledger?.keyed.length) return;
+  /**
+   * If someone else has reused the server, or has written an old copy of its ledger back, stores what stands now, for
+   * replicas that did not see it.
+   */
+  correctLedger(entry: Entry, { state, ledger }: GameServer, stored: GameServer): void {
+    const isWrong = stored.ledgerSetElsewhere || ledger?.keyed.length !== stored.ledger?.keyed.length;
+    if (state !== 'Allocated' || !ledger || !isWrong) return;
     // A webhook may put the old ledger back each time.
-    const earlier = this.reuses.get(entry);
+    const earlier = this.corrections.get(entry);
     const tries = earlier?.ended === ledger.ended ? earlier.tries + 1 : 1;
-    this.reuses.set(entry, { ended: ledger.ended, tries });
-    if (tries <= TRIES_AT_RECORDING_REUSE) void this.writes.submit(entry, { apply: (server) => ({ server }) });
+    this.corrections.set(entry, { ended: ledger.ended, tries });
+    if (tries <= TRIES_AT_CORRECTING) void this.writes.submit(entry, { apply: (server) => ({ server }) });
   }
 }

@@ -4,15 +4,12 @@
 //      |                     '-> outranked -> pin the winner, and answer with that
 //      |-> pin the winner, if the key has one
 //      '-> tied: two grants turned up in one list, and their owners step back
-import { unavailable, UsherError } from '../../allocation/errors.js';
+import { unavailable, type UsherError } from '../../allocation/errors.js';
 import { RECHECK_MS, UNDECIDED } from './key-index.js';
 
 const TIED_FOR_MS = 3000;
 
 const NOT_SHOWN = unavailable('the grant was stored, but the watch of GameServers does not show it');
-const OTHER_REQUEST = new UsherError('INVALID_ARGUMENT', 'idempotency-key: was already used for a different request', {
-  isFixedText: true,
-});
 
 export type KeyState =
   /** It has no grant of its own. */
@@ -36,7 +33,8 @@ export interface KeyFacts {
 }
 
 export type KeyEffect =
-  | { readonly type: 'grant' | 'answer' | 'pin' | 'dropOwn' }
+  /** "refuseIfHeld": the key is another request's, unless that grant has been released ahead of the watch. */
+  | { readonly type: 'grant' | 'answer' | 'pin' | 'dropOwn' | 'refuseIfHeld' }
   /** Until the key's grants or the watch change, or for `ms`. */
   | { readonly type: 'wait'; readonly ms?: number }
   | { readonly type: 'refuse'; readonly error: UsherError };
@@ -59,7 +57,7 @@ export function step(state: KeyState, { now, watch, winner, own }: KeyFacts): Ke
 
   switch (winner) {
     case 'otherRequest':
-      return stay({ type: 'refuse', error: OTHER_REQUEST });
+      return stay({ type: 'refuseIfHeld' });
     case 'sameRequest':
       return { state: own === 'none' ? LOOKING : { name: 'outranked' }, effect: { type: 'pin' } };
     case 'tied': {

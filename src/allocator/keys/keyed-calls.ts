@@ -1,6 +1,6 @@
-import { unavailable } from '../../allocation/errors.js';
+import { unavailable, UsherError } from '../../allocation/errors.js';
 import { idOf } from '../../allocation/game-server.js';
-import { pin } from '../../allocation/grants.js';
+import { pin, recordOf } from '../../allocation/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../allocation/hash.js';
 import type { Inventory } from '../../inventory/inventory.js';
 import type { CallState } from '../call-state.js';
@@ -11,6 +11,12 @@ import { holdOn, keyOf, RECHECK_MS, type Sighting } from './key-index.js';
 import { LOOKING, step, type KeyFacts } from './key-state.js';
 
 export const KEY_UNCHECKED = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
+
+const OTHER_REQUEST = new UsherError('INVALID_ARGUMENT', 'idempotency-key: was already used for a different request', {
+  isFixedText: true,
+});
+/** A key that was found to be free is read again after this, if the watch has still not shown it. */
+const READ_AGAIN_MS = 1000;
 
 interface KeyedCallsParts {
   readonly inventory: Inventory;
@@ -111,6 +117,9 @@ export class KeyedCalls {
       switch (effect.type) {
         case 'refuse':
           throw effect.error;
+        case 'refuseIfHeld':
+          await this.refuseIfHeld(copy);
+          break;
         case 'dropOwn':
           this.dropOwn(copy);
           break;
@@ -156,6 +165,19 @@ export class KeyedCalls {
   private dropOwn(copy: Copy): void {
     if (copy.own) void this.parts.giveBacks.startFor(copy.own, copy.watch);
     copy.own = undefined;
+  }
+
+  /** Returns once the key is worth another look. */
+  private async refuseIfHeld({ state, watch, key }: Copy): Promise<void> {
+    const winner = watch.keys.winnerOf(key);
+    const entry = winner && this.parts.inventory.get(winner.serverId);
+    const read = entry && (await watch.refresh(entry));
+    if (!winner || watch.keys.winnerOf(key) !== winner) return;
+    if (read?.kind === 'failed') throw KEY_UNCHECKED;
+    const id = { origin: winner.origin, serial: winner.record.serial };
+    if (entry && read?.kind === 'found' && recordOf(entry.observed, id)) throw OTHER_REQUEST;
+    state.heldUpBy(KEY_UNCHECKED);
+    await state.pause(READ_AGAIN_MS);
   }
 
   private async pin({ state, watch, key }: Copy): Promise<Placement | undefined> {

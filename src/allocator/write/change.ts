@@ -14,6 +14,8 @@ export interface Change<T extends Applied = Applied> {
   apply(server: GameServer, write: Write): T | undefined;
   readonly metadata?: Metadata;
   readonly alone?: boolean;
+  /** It keeps a match from being lost, so it goes before the writes that wait for the limits. */
+  readonly isUrgent?: boolean;
   /** Absent if the change is always wanted. */
   readonly waiter?: Waiter;
 }

@@ -68,6 +68,10 @@ export class WriteQueue {
     return this.state.name === 'idle';
   }
 
+  get isUrgent(): boolean {
+    return [this.queued, this.batch?.changes ?? []].some((changes) => changes.some(({ change }) => change.isUrgent));
+  }
+
   /** Set while its write keeps failing with an unknown outcome. */
   get trouble(): UsherError | undefined {
     return isWriting(this.state) ? this.state.trouble : undefined;
@@ -83,6 +87,7 @@ export class WriteQueue {
       };
       this.queued.push({ change, resolve: end });
       if (this.trouble) change.waiter?.delayed?.(this.trouble, Infinity);
+      if (change.isUrgent) this.parts.scheduler.hurry(this);
       this.beginIfIdle();
     });
   }

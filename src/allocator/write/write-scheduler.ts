@@ -2,7 +2,6 @@ import type { UsherError } from '../../allocation/errors.js';
 import type { GameServer } from '../../allocation/game-server.js';
 import type { Store, WriteOutcome } from '../../store/store.js';
 import { TokenBucket } from '../../store/token-bucket.js';
-import type { Report } from '../report.js';
 
 export interface WriteLimits {
   readonly maxConcurrent: number;
@@ -13,6 +12,7 @@ export interface WriteLimits {
 interface Writer {
   readonly namespace: string;
   readonly trouble: UsherError | undefined;
+  readonly isUrgent: boolean;
   permit(): void;
 }
 
@@ -28,6 +28,8 @@ const SHORTEST_TIMEOUT_MS = 1000;
 
 class NamespaceWrites {
   readonly due = new Set<Writer>();
+  /** Those of `due` that go first. */
+  readonly urgent = new Set<Writer>();
   readonly stuck = new Set<Writer>();
   /** Oldest first. */
   readonly inFlight = new Set<{ readonly begun: number }>();
@@ -64,7 +66,7 @@ export class WriteScheduler {
   constructor(
     private readonly store: Store,
     private readonly limits: WriteLimits,
-    private readonly report: Report,
+    private readonly ended: (namespace: string, outcome: WriteOutcome, begun: number) => void,
   ) {
     this.bucket = limits.rate && new TokenBucket(limits.rate.perSecond, limits.rate.burst);
   }
@@ -84,11 +86,19 @@ export class WriteScheduler {
   /** Has `permit` called as soon as the limits allow. */
   schedule(writer: Writer): void {
     this.writesIn(writer.namespace).due.add(writer);
+    if (writer.isUrgent) this.hurry(writer);
     this.setPump();
   }
 
+  /** Moves a writer that waits for the limits ahead of those that are not urgent. */
+  hurry(writer: Writer): void {
+    const writes = this.namespaces.get(writer.namespace);
+    if (writes?.due.has(writer)) writes.urgent.add(writer);
+  }
+
   cancel(writer: Writer): void {
-    this.namespaces.get(writer.namespace)?.due.delete(writer);
+    const writes = this.namespaces.get(writer.namespace);
+    if (writes?.due.delete(writer)) writes.urgent.delete(writer);
   }
 
   noteTrouble(writer: Writer): void {
@@ -117,7 +127,7 @@ export class WriteScheduler {
       writes.writtenAt = now;
       this.usualWriteMs += (now - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
     }
-    this.report.wrote(outcome.kind, (now - flight.begun) / 1000);
+    this.ended(before.namespace, outcome, flight.begun);
     if (this.timer) this.setPump();
     return outcome;
   }
@@ -163,7 +173,7 @@ export class WriteScheduler {
     // The array grows while it is walked: a namespace that was served goes to the end.
     for (const turn of turns) {
       const [namespace, writes, health] = turn;
-      const [writer] = writes.due;
+      const [writer] = writes.urgent.size > 0 ? writes.urgent : writes.due;
       if (!writer) continue;
       // Another namespace may hold the allowance with writes that are about to become overdue.
       const waitMs = allowances[health] > 0 ? (this.bucket?.msUntilToken() ?? 0) : OVERDUE_MS / 4;
@@ -173,7 +183,7 @@ export class WriteScheduler {
         continue;
       }
       const before = writes.inFlight.size;
-      writes.due.delete(writer);
+      this.cancel(writer);
       writer.permit();
       allowances[health] -= writes.inFlight.size - before;
       this.namespaces.delete(namespace);

@@ -13,6 +13,7 @@
 {{- $clusterRules := empty $a.namespaces | ternary $rules list }}
 {{- if or $a.readNodes (and (not (kindIs "bool" $a.readNodes)) (empty $a.namespaces)) }}
 {{- $clusterRules = append $clusterRules (include "usher.rule" (list "" "nodes" "list" "watch") | fromJson) }}
+{{- $clusterRules = append $clusterRules (include "usher.rule" (list "coordination.k8s.io" "leases" "list" "watch") | fromJson) }}
 {{- end }}
 {{- with $clusterRules }}
 {{- include "usher.grant" (merge (dict "rules" .) $grant) }}

@@ -1,0 +1,42 @@
+/** An Agones sidecar was seen to need up to 73 s more than Usher, after an outage of 45 s. */
+const RECOVERY = { firstMs: 10_000, timesTheBreak: 3, longestMs: 120_000 };
+/** A shorter break puts no sidecar into a back-off that outlasts it. */
+const SHORTEST_OUTAGE_MS = 3000;
+
+export const SHORTEST_RECOVERY_MS = RECOVERY.firstMs;
+export const LONGEST_RECOVERY_MS = RECOVERY.longestMs;
+
+/** The breaks in something that sidecars need too. Times are on the clock of `performance.now()`. */
+export class Breaks {
+  private brokenSince: number | undefined;
+  private afterAny = -Infinity;
+  private afterOutage = -Infinity;
+
+  get isBroken(): boolean {
+    return this.brokenSince !== undefined;
+  }
+
+  /** When sidecars will have recovered from every break so far. */
+  get recoveredAt(): number {
+    return this.isBroken ? Infinity : this.afterAny;
+  }
+
+  /** The same, but for breaks that are too short to matter to a sidecar. */
+  get recoveredFromOutageAt(): number {
+    return performance.now() - (this.brokenSince ?? Infinity) >= SHORTEST_OUTAGE_MS ? Infinity : this.afterOutage;
+  }
+
+  began(since = performance.now()): void {
+    this.brokenSince = Math.min(this.brokenSince ?? since, since);
+  }
+
+  /** `until` is the last moment at which it is known to have been broken. */
+  ended(until = performance.now()): void {
+    if (this.brokenSince === undefined) return;
+    const lengthMs = until - this.brokenSince;
+    const at = performance.now() + Math.min(RECOVERY.longestMs, RECOVERY.firstMs + RECOVERY.timesTheBreak * lengthMs);
+    this.afterAny = Math.max(this.afterAny, at);
+    if (lengthMs >= SHORTEST_OUTAGE_MS) this.afterOutage = Math.max(this.afterOutage, at);
+    this.brokenSince = undefined;
+  }
+}

@@ -1,0 +1,84 @@
+import { annotationsOf, ledgerIn } from '../../dist/allocation/annotations.js';
+import { grant } from '../../dist/allocation/grants.js';
+import { hashKey } from '../../dist/allocation/hash.js';
+import { interpret, signed } from '../../dist/allocation/ledger.js';
+import { request, seats, server } from './fleet.js';
+
+export const stored = ({ ledger, ...rest }) => ({
+  ...rest,
+  ledgerSetElsewhere: false,
+  ledger: ledgerIn(annotationsOf(ledger)),
+});
+
+/** One server. Every step goes through the stored form, and `grants` has each key's newest hold. */
+export class Lobby {
+  grants = {};
+  #writes = 0;
+
+  constructor(state = 'Ready', more = {}) {
+    const list = { values: [], capacity: 1000 };
+    this.server = server({ name: 'a', state, ...seats(1000), lists: { players: list, expected: list }, ...more });
+  }
+
+  get summary() {
+    const { state, counters, lists } = this.server;
+    return [
+      state,
+      Number(counters.get('players').count),
+      ...['players', 'expected'].map((name) => lists.get(name).values.join()),
+    ];
+  }
+
+  take(key, json, options) {
+    const write = {
+      replica: 'usher-0.abcdef',
+      number: ++this.#writes,
+      stamp: new Date(this.#writes * 1000).toISOString(),
+    };
+    const claim = key && {
+      keyHash: hashKey(key),
+      requestHash: 'request1',
+      holder: `call${this.#writes}`,
+      client: 'matchmaker',
+      options,
+    };
+    const granted = grant(this.server, request(json), write, claim);
+    this.server = stored(signed(granted.server, write));
+    return (this.grants[key] = granted.hold);
+  }
+
+  join(key, addValues, options) {
+    const lists = { players: { addValues }, ...(options?.confirmList && { expected: { addValues } }) };
+    return this.take(key, { counters: { players: { action: 'Increment', amount: addValues.length } }, lists }, options);
+  }
+
+  /** As the game or another allocator would. */
+  change(changes) {
+    this.server = interpret({ ...this.server, ...changes }, this.server.ledger, false);
+  }
+
+  drop(list, value, count = 0n) {
+    const { lists, counters } = this.server;
+    const values = lists.get(list).values.filter((each) => each !== value);
+    const players = { capacity: 1000n, count: counters.get('players').count - count };
+    this.change({
+      lists: new Map(lists).set(list, { capacity: 1000, values }),
+      counters: new Map(counters).set('players', players),
+    });
+  }
+
+  add(list, value, count = 0n) {
+    const { lists, counters } = this.server;
+    const players = { capacity: 1000n, count: counters.get('players').count + count };
+    this.change({
+      lists: new Map(lists).set(list, { capacity: 1000, values: [...lists.get(list).values, value] }),
+      counters: new Map(counters).set('players', players),
+    });
+  }
+
+  end(rule, key, ...args) {
+    const result = rule(this.server, this.grants[key], ...args);
+    if (result) this.server = stored(result.server ?? result);
+    return result;
+  }
+}
