@@ -9,8 +9,33 @@ export class SimulatedControlPlane extends MemoryCluster {
   /** By namespace: "strips", "fails", "hangs" or "throttles". */
   webhooks = new Map();
   restores = 0;
-  /** Told when `isDown` changes. */
+  /** Nodes that cannot reach it. */
+  cutOffNodes = new Set();
+  /** Told when `isDown` or `cutOffNodes` changes. */
   outageListeners = new Set();
+  leaseOf = {};
+  /** Told of each Node's Lease as it is renewed. */
+  leaseListeners = new Set();
+
+  reaches(nodeName) {
+    return !this.isDown && !this.cutOffNodes.has(nodeName);
+  }
+
+  setCutOff(nodeName, isCutOff) {
+    this.cutOffNodes[isCutOff ? 'add' : 'delete'](nodeName);
+    for (const listener of this.outageListeners) listener();
+  }
+
+  /** As the Node's kubelet does. */
+  keepRenewingLease(nodeName) {
+    const renewedEveryMs = 10_000;
+    setInterval(() => {
+      const lease = { nodeName, renewal: String(Date.now()), renewedEveryMs };
+      if (this.reaches(nodeName))
+        for (const listener of this.leaseListeners) listener((this.leaseOf[nodeName] = lease));
+    }, renewedEveryMs);
+    this.leaseOf[nodeName] = { nodeName, renewal: '', renewedEveryMs };
+  }
 
   write(before, after) {
     return super.write(

@@ -16,6 +16,7 @@ export class FaultyStore {
   #isDelivering = false;
   #isSilent = false;
   #isClosed = false;
+  #wasDown = false;
   #lists = 0;
   #repliedVersion = 0;
   #troubleAt = new Map();
@@ -37,10 +38,24 @@ export class FaultyStore {
     queueMicrotask(() => (watcher.listStarted(), watcher.listEnded('0')));
   }
 
+  watchLeases(watcher) {
+    setTimeout(() => {
+      watcher.listStarted();
+      for (const lease of Object.values(this.cluster.leaseOf)) watcher.listed(lease);
+      watcher.listEnded('0');
+      this.cluster.leaseListeners.add((lease) => setTimeout(() => watcher.changed(lease), this.link.lagMs));
+    }, this.link.roundTripMs);
+  }
+
+  now() {
+    return Date.now();
+  }
+
   watchServers(_namespace, watcher) {
     this.watcher = watcher;
     this.cluster.servers.listeners.add(this.#onChange);
     this.cluster.outageListeners.add(this.#onOutage);
+    this.#onOutage();
     this.renewal = setInterval(() => this.reconnect(), WATCH_RENEWAL_MS);
     this.#list();
   }
@@ -121,6 +136,8 @@ export class FaultyStore {
   };
 
   #onOutage = () => {
+    if (this.#wasDown === this.cluster.isDown) return;
+    this.#wasDown = this.cluster.isDown;
     this.#troubleAt.set('', performance.now());
     if (this.cluster.isDown) return this.watcher.failing({ kind: 'unreachable', cause: 'refused' });
     // A resumed watch cannot tell that the store was restored, but a bumped revision makes it expire.

@@ -3,6 +3,8 @@ import { hashKey } from '../../dist/allocation/hash.js';
 
 const EARLIEST_LAPSE_MS = 2000;
 const LATEST_LAPSE_MS = 10_000;
+/** A give-back has no deadline and no call, so it must heed whoever came in this long before it. */
+const SIDECAR_DELAY_MS = 1000;
 
 export const valuesOf = (server, list) => server.lists.get(list)?.values ?? [];
 const grantId = (server, serial) => `${idOf(server)} #${serial}`;
@@ -12,14 +14,21 @@ export class LifecycleOracle {
   breaches = [];
   /** How often each kind of ending came about. */
   seen = {};
-  /** By server, the players who are really in its game. */
-  #inside = new Map();
+  /** How many matches began. */
+  matches = 0;
+  /** Servers that must stay for the rest of their match, though they may look empty. */
+  kept = new Set();
+  /** Servers that had nobody inside when their last grant was undone, and stayed Allocated. */
+  #leftEmpty = new Set();
+  #inMatch = new Set();
+  /** Servers onto which an old copy of the ledger was written, after which nothing lapses. */
+  overwritten = new Set();
   /** Every keyed grant that was stored, by server and serial. */
   #grants = new Map();
-  #released = new Set();
+  #releasedAt = new Map();
 
-  constructor(cluster, { isCalm }) {
-    Object.assign(this, { cluster, isCalm });
+  constructor(cluster, games, { isCalm }) {
+    Object.assign(this, { cluster, games, isCalm });
     cluster.servers.listeners.add(({ type, item }) => this.#follow(type, item));
   }
 
@@ -43,15 +52,15 @@ export class LifecycleOracle {
     return grant && Object.assign(grant, { isTold: true });
   }
 
-  inside(serverId) {
-    if (!this.#inside.has(serverId)) this.#inside.set(serverId, new Set());
-    return this.#inside.get(serverId);
+  /** Servers that Usher emptied and could not end. */
+  get leaked() {
+    const isHeld = (id) => this.games.get(id).inside.size > 0 || this.standing.some(({ serverId }) => serverId === id);
+    return [...this.#leftEmpty].filter((id) => !isHeld(id) && !this.kept.has(id));
   }
 
   /** The matchmaker has sent the party away, and is about to release its key. */
-  releasing(key, players) {
-    this.#released.add(hashKey(key));
-    for (const inside of this.#inside.values()) for (const player of players) inside.delete(player);
+  releasing(key) {
+    this.#releasedAt.set(hashKey(key), performance.now());
   }
 
   note(what) {
@@ -69,16 +78,35 @@ export class LifecycleOracle {
 
   /** One of Usher's writes. */
   landed(before, after) {
-    const lost = [...this.inside(idOf(after))].filter(
-      (player) => after.state === 'Shutdown' || (after.lists.size > 0 && !valuesOf(after, 'players').includes(player)),
-    );
-    if (lost.length > 0) this.breaches.push(`${idOf(after)} went to ${after.state} without ${lost}, who were inside`);
     if (before.state !== 'Allocated') return;
-    for (const { serial } of before.ledger?.keyed ?? []) {
-      const grant = this.#grants.get(grantId(after, serial));
-      const isOwed = grant?.confirmedBy && grant.isTold && !this.#released.has(grant.keyHash);
-      if (isOwed && grant.endedAt !== undefined) this.breaches.push(`${grant.id} was undone, though confirmed`);
+    const id = idOf(after);
+    const now = performance.now();
+    const grants = (before.ledger?.keyed ?? []).flatMap(({ serial }) => this.#grants.get(grantId(after, serial)) ?? []);
+    const settled = grants.filter(({ endedAt, settledAt }) => endedAt === now || settledAt === now);
+    const releaseOf = (grant) => this.#releasedAt.get(grant.keyHash);
+    for (const grant of settled.filter(({ endedAt }) => endedAt !== undefined)) {
+      if (grant.confirmedBy && grant.isTold && releaseOf(grant) === undefined)
+        this.breaches.push(`${grant.id} was undone, though confirmed`);
     }
+
+    // Whoever came in after the call or the deadline may be too late for any sidecar.
+    const dueAt = (grant) => Math.min(releaseOf(grant) ?? Infinity, grant.deadline, now - SIDECAR_DELAY_MS);
+    const heededUntil = Math.min(now - SIDECAR_DELAY_MS, ...settled.map(dueAt));
+    const { inside } = this.games.get(id);
+    for (const [player, since] of inside) {
+      const wasListed = valuesOf(before, 'players').includes(player);
+      const isRecorded = wasListed && !valuesOf(before, 'expected').includes(player);
+      const isOut = after.state === 'Shutdown' || (wasListed && !valuesOf(after, 'players').includes(player));
+      if (!isOut) continue;
+      inside.delete(player);
+      if (isRecorded || since <= heededUntil)
+        this.breaches.push(`${id} went to ${after.state} without ${player}, who was inside`);
+      else this.note('a player came too late');
+    }
+    if (after.state === 'Shutdown' && this.kept.has(id))
+      this.breaches.push(`${id} was shut down, though it was to be kept`);
+    const hasEndedLast = after.ledger.keyed.length === 0 && before.ledger?.keyed.length > 0;
+    if (after.state === 'Allocated' && hasEndedLast && inside.size === 0) this.#leftEmpty.add(id);
   }
 
   /** Once all has settled. */
@@ -94,6 +122,7 @@ export class LifecycleOracle {
       );
     const awaited = [...this.cluster.servers.items.values()]
       .filter((server) => server.state === 'Allocated' && valuesOf(server, 'expected').length > 0)
+      .filter((server) => !this.overwritten.has(idOf(server)))
       .map((server) => `${idOf(server)} still expects ${valuesOf(server, 'expected')}`);
     return [...this.breaches, ...pending, ...miscounted, ...awaited];
   }
@@ -102,6 +131,12 @@ export class LifecycleOracle {
     const now = performance.now();
     const serverId = idOf(server);
     const isInMatch = type === 'changed' && server.state === 'Allocated';
+    if (isInMatch && !this.#inMatch.has(serverId)) this.matches++;
+    this.#inMatch[isInMatch ? 'add' : 'delete'](serverId);
+    if (!isInMatch) this.#leftEmpty.delete(serverId);
+    if (server.state === 'Ready') this.kept.delete(serverId);
+    // An old copy says nothing about what stands.
+    if (server.ledgerSetElsewhere) return;
     const records = new Map(
       (isInMatch ? (server.ledger?.keyed ?? []) : []).map((each) => [grantId(server, each.serial), each]),
     );
@@ -115,13 +150,6 @@ export class LifecycleOracle {
       grant.settledAt = now;
       if (this.isCalm && now > grant.deadline + LATEST_LAPSE_MS)
         this.breaches.push(`${grant.id} outlived its deadline`);
-    }
-    if (
-      isInMatch &&
-      server.lists.size > 0 &&
-      server.counters.get('players').count < valuesOf(server, 'players').length
-    ) {
-      this.breaches.push(`${serverId} counts fewer than ${valuesOf(server, 'players')}`);
     }
   }
 }

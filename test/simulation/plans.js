@@ -155,22 +155,46 @@ export const PLANS = {
   },
 };
 
+/** A Node is cut off, but not for long enough to count as not Ready. */
+const partition = (afterMs, forMs) => async (world) => {
+  await sleep(world.random() * afterMs);
+  world.cluster.setCutOff('node-0', true);
+  await sleep(forMs);
+  world.cluster.setCutOff('node-0', false);
+};
+
+/** Calls go on until long after an outage, while sidecars are still blind. */
+const THROUGH_AN_OUTAGE = { busyMs: 100_000, parties: 80, servers: 40, walkIns: 20, settlingMs: 150_000, weight: 4 };
+
 export const LIFECYCLE_PLANS = {
   'nothing wrong': {},
   'a lagging watch and busy games': { roundTripMs: 30, lagMs: 100, busyGames: 6 },
   'a watch that is a second behind': { lagMs: 900 },
   'a bad network': { faults: NETWORK },
-  crashes: { crashes: 4 },
+  crashes: { crashes: 4, settlingMs: 150_000 },
   'reused servers': { servers: 6, matchEnds: 15 },
-  'an outage': { faults: NETWORK, episodes: [outage(8000, MINUTE / 2)] },
-  'a replica that knows only the released format': { oldGrants: 15, matchEnds: 4 },
+  'games that allocate themselves': { selfAllocations: 8, faults: { relist: 0.02 } },
+  'saved copies that are applied again': { savedCopies: 12 },
+  'an outage of 45 s': { ...THROUGH_AN_OUTAGE, episodes: [outage(20_000, 45_000)] },
+  'an outage on a bad network': { ...THROUGH_AN_OUTAGE, faults: NETWORK, episodes: [outage(20_000, 30_000)] },
+  // A release cannot know of the partition until the Node has missed a renewal, so there are none.
+  'a Node that is cut off': {
+    ...THROUGH_AN_OUTAGE,
+    hasLeases: true,
+    released: 0,
+    episodes: [partition(20_000, 40_000)],
+    weight: 5,
+  },
+  'a replica that knows only the first format': { oldGrants: 15, matchEnds: 4 },
   'everything at once': {
     faults: { ...NETWORK, relist: 0.01 },
     lagMs: 200,
     crashes: 3,
     matchEnds: 8,
     busyGames: 2,
+    selfAllocations: 2,
     oldGrants: 8,
     episodes: [outage(10_000, 5000)],
+    settlingMs: 150_000,
   },
 };
