@@ -16,6 +16,8 @@ spec:
       counters:
         players:
           capacity: 10
+        connected:
+          capacity: 10
       lists:
         players:
           capacity: 10

@@ -19,10 +19,10 @@ function quit(error: unknown): never {
   process.exit(1);
 }
 
-async function load(): Promise<void> {
+async function load(match: string): Promise<void> {
   console.log(`loading ${map ?? ''}`);
   await sleep(LOADING_MS);
-  await sdk.setLabel('loaded', 'true');
+  await sdk.setLabel('loaded', match);
 }
 
 async function serve(socket: Socket): Promise<void> {
@@ -53,6 +53,6 @@ setInterval(() => {
 sdk.watchGameServer(({ objectMeta }) => {
   if (map !== undefined) return;
   map = new Map(objectMeta.annotationsMap).get('map');
-  if (map !== undefined) load().catch(quit);
+  if (map !== undefined) load(new Map(objectMeta.labelsMap).get('match') ?? '').catch(quit);
 }, quit);
 await sdk.ready();

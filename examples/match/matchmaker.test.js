@@ -22,7 +22,7 @@ describe('the matchmaker', () => {
     const tickets = Promise.all(PLAYERS.map((player) => matchmaker.join(player)));
     await game.untilAllocated();
     whileLoading?.();
-    game.setLabel('loaded', 'true');
+    game.setLabel('loaded', game.server.labels.match);
     return tickets;
   }
 

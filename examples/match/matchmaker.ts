@@ -63,7 +63,7 @@ export class Matchmaker {
         idempotencyKey: match,
         waitMs: 10_000,
         confirmWithinMs: 20_000,
-        confirmLabels: 'agones.dev/sdk-loaded=true',
+        confirmLabels: `agones.dev/sdk-loaded=${match}`,
         replyWhen: 'confirmed',
       },
     );

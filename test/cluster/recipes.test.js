@@ -1,4 +1,4 @@
-// Runs the code of docs/recipes.md, on servers like those of examples/fleet.yaml.
+// Plays each recipe of docs/recipes.md twice on one server, with games on the stock SDK.
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
@@ -8,25 +8,56 @@ import { tlsFiles } from '../support/pki.js';
 import { ROOT, times, until, writeFiles } from '../support/processes.js';
 import { usher } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
+import { startSdkGame } from '../support/sdk-game.js';
 
 const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');
 const blocksOf = (language) =>
   [...read('docs/recipes.md').matchAll(new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, 'gs'))].map(([, code]) => code);
 const { counters, lists } = parse(read('examples/fleet.yaml')).spec.template.spec;
+const TWICE = ['first', 'second'];
+
+/** The SDK of a game in another process, as the recipes call it. */
+function sdkOf({ call }) {
+  const method =
+    (name) =>
+    async (...args) => {
+      const result = await call(name, ...args);
+      if (result?.code) throw Object.assign(new Error(result.message), result);
+      return result;
+    };
+  const methods = (...names) => Object.fromEntries(names.map((name) => [name, method(name)]));
+  return {
+    ...methods('ready', 'setLabel', 'getGameServer'),
+    beta: methods('incrementCounter', 'decrementCounter', 'deleteListValue'),
+  };
+}
 
 describeWith(CONTROL_PLANE, 'the recipes', () => {
   const stage = useControlPlane();
 
-  async function studio(servers) {
-    const { namespace } = await stage.fleet(servers, { counters, lists });
+  async function studio(...names) {
+    const scene = await stage.node();
+    const { namespace } = scene;
+    const pods = await Promise.all(names.map((name) => scene.addGame(name, { state: 'Ready', counters, lists })));
+    const [replica] = await Promise.all([stage.replica(), scene.startAgent()]);
+    const sdks = await Promise.all(pods.map(async ({ ip }) => sdkOf(await startSdkGame(await scene.startRelay(ip)))));
     const code = blocksOf('js').join('').replace("'default'", `'${namespace}'`);
-    const replica = await stage.replica();
+    const recipes = await import(`data:text/javascript,${encodeURIComponent(code)}`);
+    const isReady = async (name) =>
+      (await replica.client.listServers({ namespace, state: 'Ready' })).servers.some(
+        (each) => each.gameServerName === name,
+      );
     return {
-      ...(await import(`data:text/javascript,${encodeURIComponent(code)}`)),
+      ...recipes,
       ...replica,
       namespace,
+      sdks,
       client: replica.client,
-      asGame: (name, patch) => stage.cluster.patchServer(namespace, name, patch),
+      /** The game offers its server for the next match. */
+      async reuse(index = 0) {
+        await sdks[index].ready();
+        await until('the server to be Ready', () => isReady(names[index]));
+      },
       async seatsOn(name) {
         const { status } = await stage.cluster.server(namespace, name);
         return [status.state, status.counters.players.count, status.lists.players.values];
@@ -34,54 +65,135 @@ describeWith(CONTROL_PLANE, 'the recipes', () => {
     };
   }
 
-  it('start a 5v5 match, find it again, and cancel it', async () => {
-    const { client, startMatch, serverOfMatch, serverOfPlayer, cancel, seatsOn } = await studio(2);
+  it('play a 5v5 match to its end, and cancel the next', async () => {
+    const {
+      client,
+      sdks: [sdk],
+      reuse,
+      seatsOn,
+      ...recipes
+    } = await studio('a');
     const players = times(10, (index) => `player-${index}`);
-    let name;
-    await startMatch(client, 'match', players, ({ gameServerName }) => (name = gameServerName));
-    expect(await seatsOn(name)).toEqual(['Allocated', 10, players]);
-    const found = [
-      await serverOfMatch(client, 'match'),
-      await serverOfPlayer(client, 'player-7'),
-      await serverOfPlayer(client, 'stranger'),
-    ];
-    expect(found.map((each) => each?.gameServerName)).toEqual([name, name, undefined]);
-    expect([await cancel(client, 'match'), await cancel(client, 'match')]).toEqual(['SHUT_DOWN', 'NOT_FOUND']);
-  });
-
-  it('seat parties in one lobby, and take back those who leave or never come', async () => {
-    const { client, joinLobby, holdSeats, cancel, asGame, seatsOn } = await studio(2);
-    const { gameServerName } = await joinLobby(client, 'first', ['ann', 'bo']);
-    await holdSeats(client, 'second', ['cy', 'di'], 1000);
-    await asGame(gameServerName, { status: { lists: { expected: { values: ['di'] } } } });
-    expect(await cancel(client, 'first')).toBe('RETURNED');
-    await expect.poll(() => seatsOn(gameServerName), { timeout: 30_000 }).toEqual(['Allocated', 1, ['cy']]);
-  });
-
-  it('answer once a map has loaded, on another server if the first hangs', async () => {
-    const { client, namespace, startWhenLoaded, asGame, seatsOn } = await studio(2);
-    const call = startWhenLoaded(client, 'match', 'harbour', 3000);
-    const allocated = async (besides) =>
-      (await stage.cluster.allocatedNames(namespace)).find((name) => name !== besides);
-    const hangs = await until('a first server', allocated);
-    const loads = await until('a second server', () => allocated(hangs));
-    await asGame(loads, { metadata: { labels: { 'agones.dev/sdk-loaded': 'true' } } });
-    expect([(await call).gameServerName, (await seatsOn(hangs))[0]]).toEqual([loads, 'Shutdown']);
-  });
-
-  it('find the server that is old and empty', async () => {
-    const { client, namespace, address, tls, joinLobby, asGame } = await studio(3);
-    const [busy, leaked] = [await joinLobby(client, 'party', ['ann']), await client.allocate({ namespace })];
-    await client.allocate({ namespace });
-    for (const { gameServerName } of [busy, leaked]) {
-      await asGame(gameServerName, {
-        metadata: { annotations: { 'agones.dev/last-allocated': '2020-01-01T00:00:00Z' } },
-      });
+    for (const match of TWICE) {
+      await recipes.startMatch(client, match, players, () => {});
+      expect(await seatsOn('a')).toEqual(['Allocated', 10, players]);
+      for (const player of players) await recipes.playerConnected(sdk, player);
+      for (const player of players) await recipes.playerLeft(sdk, player);
+      await reuse();
     }
+    await recipes.startMatch(client, 'third', players, () => {});
+    expect([await recipes.cancel(client, 'third'), await recipes.cancel(client, 'third')]).toEqual([
+      'SHUT_DOWN',
+      'NOT_FOUND',
+    ]);
+  });
+
+  it('seat a party again each time that it queues, whether the game or a release took it out', async () => {
+    const {
+      client,
+      sdks: [sdk],
+      seatsOn,
+      joinLobby,
+      cancel,
+      playerConnected,
+      playerLeft,
+    } = await studio('a');
+    await joinLobby(client, 'host', ['ann']);
+    for (const ticket of [...TWICE, 'third']) {
+      await joinLobby(client, ticket, ['bo', 'cy']);
+      expect(await seatsOn('a')).toEqual(['Allocated', 3, ['ann', 'bo', 'cy']]);
+      await Promise.all([playerConnected(sdk), playerConnected(sdk)]);
+      await playerLeft(sdk, 'bo');
+      if (ticket !== 'first') expect(await cancel(client, ticket)).toBe('RETURNED');
+      await playerLeft(sdk, 'cy');
+      expect(await seatsOn('a')).toEqual(['Allocated', 1, ['ann']]);
+    }
+  });
+
+  it("take back a no-show's seat, and say whose it was", async () => {
+    const {
+      client,
+      namespace,
+      sdks: [sdk],
+      seatsOn,
+      holdSeats,
+      confirmSeat,
+      playerConnected,
+      playerLeft,
+    } = await studio('a');
+    for (const ticket of TWICE) {
+      // The player is there before the sidecar has heard of the seat.
+      const isSeated = confirmSeat(sdk, 'ann');
+      await holdSeats(client, ticket, ['ann', 'bo'], 2000);
+      await playerConnected(sdk);
+      expect(await isSeated).toBe(true);
+      await expect.poll(() => seatsOn('a'), { timeout: 30_000 }).toEqual(['Allocated', 1, ['ann']]);
+      expect(await client.confirm({ namespace, idempotencyKey: ticket })).toMatchObject({
+        lapsedValues: ['bo'],
+        lapsedCount: 1,
+      });
+      await playerLeft(sdk, 'ann');
+    }
+  });
+
+  it('send a player back to the newest match, and to none after leaving', async () => {
+    const { client, sdks, startMatch, serverToRejoin, playerConnected, playerLeft, reuse } = await studio('a', 'b');
+    const rejoined = async (match) => (await serverToRejoin(client, match, 'ann'))?.gameServerName;
+    // This game never counts the player out.
+    await startMatch(client, 'abandoned', ['ann'], () => {});
+    for (const match of TWICE) {
+      await startMatch(client, match, ['ann'], () => {});
+      await playerConnected(sdks[1]);
+      expect(await rejoined(match)).toBe('b');
+      await playerLeft(sdks[1], 'ann');
+      expect(await rejoined(match)).toBeUndefined();
+      await reuse(1);
+    }
+    expect(await rejoined('second')).toBeUndefined();
+  });
+
+  it("answer once this match's map has loaded, on another server if the first hangs", async () => {
+    const {
+      client,
+      namespace,
+      sdks: [, sdk],
+      startWhenLoaded,
+      loadMatch,
+      reuse,
+      seatsOn,
+    } = await studio('hangs', 'loads');
+    const loaded = [];
+    for (const match of TWICE) {
+      const call = startWhenLoaded(client, match, `map-${match}`, 3000);
+      const server = await until('the match', async () => {
+        const seen = await sdk.getGameServer();
+        return new Map(seen.objectMeta.annotationsMap).get('match') === match && seen;
+      });
+      // As the Agones sidecar does with each new label, it writes the last match's label again.
+      if (match === 'second') await sdk.setLabel('loaded', 'first');
+      expect((await client.getGrant({ namespace, idempotencyKey: match, gameServerName: 'loads' })).state).toBe(
+        'PENDING',
+      );
+      await loadMatch(sdk, server, (map) => loaded.push(map));
+      expect((await call).gameServerName).toBe('loads');
+      await reuse(1);
+    }
+    expect([loaded, (await seatsOn('hangs'))[0]]).toEqual([['map-first', 'map-second'], 'Shutdown']);
+  });
+
+  it('find the server whose players never came, and not the one in play', async () => {
+    const { client, namespace, address, tls, sdks, startMatch, playerConnected, playerLeft } = await studio('a', 'b');
     const args = [...blocksOf('sh')[0].trim().split(' ').slice(1), '-n', namespace, '--json'];
     const env = { USHER_ADDRESS: address, USHER_TLS_DIR: writeFiles(tlsFiles(tls)) };
-    expect(JSON.parse((await usher(args, { env })).stdout).servers).toMatchObject([
-      { gameServerName: leaked.gameServerName },
-    ]);
+    const leaks = async () =>
+      JSON.parse((await usher(args, { env })).stdout).servers.map((each) => each.gameServerName);
+    for (const match of ['played', 'leaked']) await startMatch(client, match, ['ann'], () => {});
+    await playerConnected(sdks[0]);
+    expect(await leaks()).toEqual([]);
+    const longAgo = { metadata: { annotations: { 'agones.dev/last-allocated': '2020-01-01T00:00:00Z' } } };
+    for (const name of ['a', 'b']) await stage.cluster.patchServer(namespace, name, longAgo);
+    expect(await leaks()).toEqual(['b']);
+    await playerLeft(sdks[0], 'ann');
+    expect(await leaks()).toEqual(['a', 'b']);
   });
 });
