@@ -2,7 +2,14 @@
 import { afterAll, beforeAll, describe, it } from 'vitest';
 import { usher } from '../support/replica.js';
 import { eventually, flags, kubectl } from './support/cluster.js';
-import { AGENT_NAMESPACE, connectToAllocator, GAME_NAMESPACES, requestFor, startGame } from './support/games.js';
+import {
+  AGENT_NAMESPACE,
+  connectToAllocator,
+  GAME_NAMESPACES,
+  requestFor,
+  startFleet,
+  startGame,
+} from './support/games.js';
 
 const namespace = GAME_NAMESPACES.none;
 const BY_LABEL = { confirmWithinMs: 10_000, confirmLabels: 'agones.dev/sdk-loaded=true' };
@@ -30,7 +37,7 @@ describe.concurrent('a game on the stock SDK', () => {
   });
 
   it('is shut down if it never sets that label', async (test) => {
-    const game = await readyGame('never-loads', test);
+    const [game] = await startFleet('never-loads', 1, test);
     await allocator.allocate(requestFor(game), { ...BY_LABEL, idempotencyKey: 'never-loads', waitMs: 10_000 });
     const events = () =>
       kubectl('get', 'events', '-n', namespace, `--field-selector=involvedObject.name=${game.name},reason=GrantLapsed`);

@@ -99,7 +99,16 @@ cpu_group system
 start containerd --config containerd.toml
 cpu_group control-plane
 start etcd --data-dir etcd --unsafe-no-fsync
-start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$NODE_IP" --service-cluster-ip-range=10.96.0.0/16 \
+# A test causes an outage by creating api-server.down and killing the process in api-server.pid.
+api_server() {
+  for _ in $(seq 100); do
+    while [ -e api-server.down ]; do sleep 0.2; done
+    kube-apiserver "$@" &
+    echo $! >api-server.pid
+    wait $! || true
+  done
+}
+start api_server --etcd-servers=http://127.0.0.1:2379 --advertise-address="$NODE_IP" --service-cluster-ip-range=10.96.0.0/16 \
   --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --client-ca-file="$PKI/ca.crt" \
   --tls-cert-file="$PKI/apiserver.crt" --tls-private-key-file="$PKI/apiserver.key" \
   --service-account-issuer=https://kubernetes.default.svc.cluster.local --service-account-key-file="$PKI/sa.pub" --service-account-signing-key-file="$PKI/sa.key" \

@@ -1,4 +1,5 @@
 // A game on the stock Agones SDK. It takes orders from the annotation e2e-order, and answers in annotations of its own.
+// Orders that must be timed closely come over HTTP.
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import AgonesSDK from '@google-cloud/agones-sdk';
@@ -30,7 +31,10 @@ const ORDERS = {
   hang: () => clearInterval(pinger),
   join: () => sdk.beta.incrementCounter('players', 1).then(() => sdk.setAnnotation('joined', 'true')),
   load: () => sdk.setLabel('loaded', 'true'),
-  arrive: (player) => sdk.beta.deleteListValue('expected', player),
+  async arrive(player, afterSeconds = 0) {
+    await sleep(afterSeconds * 1000);
+    await sdk.beta.deleteListValue('expected', player);
+  },
   shutdown: () => sdk.shutdown(),
   async rest() {
     const unity = await rest('GET', '/gameserver');
@@ -38,6 +42,23 @@ const ORDERS = {
     await sdk.setAnnotation('rest', JSON.stringify({ unity, java }));
   },
 };
+
+/** The reply comes once the sidecar has acknowledged the change, which may be before it is written. */
+const AT_ONCE = {
+  async in(player) {
+    await sdk.beta.appendListValue('players', player);
+    await sdk.beta.incrementCounter('players', 1);
+  },
+  async out(player) {
+    await sdk.beta.deleteListValue('players', player);
+    await sdk.beta.decrementCounter('players', 1);
+  },
+};
+
+function takeOrder({ url }, reply) {
+  const [, name, player] = url.split('/');
+  AT_ONCE[name](player).then(() => reply.end(), quit);
+}
 
 /** Uses all the CPU that it can get, as a game does while it loads. */
 async function load(seconds) {
@@ -56,13 +77,14 @@ async function play() {
   }
   pinger = setInterval(() => sdk.health(quit), 2000);
   sdk.health(quit);
+  http.createServer(takeOrder).listen(7654);
   const done = new Set();
   sdk.watchGameServer(({ objectMeta }) => {
     const order = new Map(objectMeta.annotationsMap).get('e2e-order');
     if (!order || done.has(order)) return;
     done.add(order);
-    const [name, argument] = order.split(' ');
-    Promise.resolve(ORDERS[name](argument)).catch(quit);
+    const [name, ...args] = order.split(' ');
+    Promise.resolve(ORDERS[name](...args)).catch(quit);
   }, quit);
   await sdk.ready();
 }

@@ -1,6 +1,8 @@
 // Real game Pods. The Agones controller makes them if it is there; otherwise the suite does its part.
 import { UsherClient } from '#client';
-import { apply, eventually, flags, get, imageOf, kubectl, portForward, readSecret } from './cluster.js';
+import { OWNER } from '../../support/fleet.js';
+import { times } from '../../support/processes.js';
+import { apply, eventually, flags, get, imageOf, kubectl, list, portForward, readSecret } from './cluster.js';
 import { programContainer, programMap, programVolume, RESTRICTED, variables } from './programs.js';
 
 /** The relay image looks for its agent here. */
@@ -88,11 +90,11 @@ export function gameNamed(namespace, name) {
   };
 }
 
-export async function startGames(names, { namespace = GAME_NAMESPACES.none, ...options } = {}) {
+export async function startGames(names, { namespace = GAME_NAMESPACES.none, metadata, ...options } = {}) {
   const server = (name) => ({
     apiVersion: 'agones.dev/v1',
     kind: 'GameServer',
-    metadata: { name, labels: { game: name } },
+    metadata: { name, labels: { game: name }, ...metadata },
     spec: serverSpec(options),
     ...(!flags.agonesChart && { status: { state: 'Starting' } }),
   });
@@ -105,12 +107,34 @@ export async function startGames(names, { namespace = GAME_NAMESPACES.none, ...o
 
 export const startGame = async (name, options) => (await startGames([name], options))[0];
 
-/** A client of the allocator beside the agent, by the route that Helm's notes give. */
-export async function connectToAllocator() {
+/** Games that a GameServerSet owns, so that Usher may end them. Resolves once they are Ready. */
+export async function startFleet(name, count, { onTestFinished }) {
+  const namespace = GAME_NAMESPACES.none;
+  const labels = { 'agones.dev/fleet': name };
+  if (flags.agonesChart) {
+    const spec = { replicas: count, template: { spec: serverSpec() } };
+    await apply(namespace, { apiVersion: 'agones.dev/v1', kind: 'Fleet', metadata: { name }, spec });
+  } else {
+    const names = times(count, (index) => `${name}-${index}`);
+    await startGames(names, { metadata: { labels, ownerReferences: [OWNER] } });
+  }
+  const kinds = flags.agonesChart ? [`fleet/${name}`] : ['gameservers', '-l', `agones.dev/fleet=${name}`];
+  onTestFinished(() => kubectl('delete', '-n', namespace, ...kinds, '--cascade=foreground'), 300_000);
+  const servers = await eventually(`the Fleet ${name}`, async () => {
+    const all = await list(namespace, 'gameservers', '-l', `agones.dev/fleet=${name}`);
+    return all.length === count && all.every(({ status }) => status?.state === 'Ready') && all;
+  });
+  const games = servers.map(({ metadata }) => gameNamed(namespace, metadata.name));
+  for (const game of games) await kubectl('label', '-n', namespace, 'gameserver', game.name, `game=${game.name}`);
+  return games;
+}
+
+/** A client of the allocator beside the agent, by the route that Helm's notes give unless there is an address. */
+export async function connectToAllocator(address) {
   const files = await readSecret(AGENT_NAMESPACE, 'usher-allocator-client');
   const serverName = `usher-allocator.${AGENT_NAMESPACE}.svc.cluster.local`;
   return new UsherClient({
-    address: await portForward(AGENT_NAMESPACE, 'deployment/usher-allocator', 8443),
+    address: address ?? (await portForward(AGENT_NAMESPACE, 'deployment/usher-allocator', 8443)),
     tls: { ca: files['ca.crt'], cert: files['tls.crt'], key: files['tls.key'], serverName },
   });
 }
