@@ -2,5 +2,8 @@
 clients:
   - commonName: dev
     namespaces: [default]
+  - commonName: dashboard
+    namespaces: ['*']
+    calls: [ListServers, GetCapacity]
   - san: spiffe://example.com/operations
     namespaces: ['*']

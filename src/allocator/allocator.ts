@@ -12,6 +12,8 @@ export interface CallContext {
   readonly signal: AbortSignal;
   readonly stopwatch?: Stopwatch;
   readonly traceparent?: string | undefined;
+  /** Whether the caller may make this call in a namespace that an allocation policy leads to. */
+  readonly mayUse?: (namespace: string) => boolean;
 }
 
 export interface Call extends CallContext {

@@ -37,7 +37,7 @@ export const API_SETTINGS = {
   HTTP_PORT: { kind: port, help: 'port of REST; -1 for none. With only one port set, the other API is off' },
   DISABLE_MTLS: { kind: boolean, default: 'false', help: 'admit clients without a certificate' },
   DISABLE_TLS: { kind: boolean, default: 'false', help: 'serve plaintext, for use inside a mesh' },
-  CLIENT_POLICY_FILE: { kind: text('file'), help: 'limits each client to namespaces' },
+  CLIENT_POLICY_FILE: { kind: text('file'), help: 'limits each client to namespaces and calls' },
   HTTP_UNALLOCATED_STATUS_CODE: { kind: integer(200, 599, 'status'), default: '429', help: 'status of "no capacity"' },
   REST_UNKNOWN_FIELDS: {
     kind: oneOf('reject', 'ignore'),

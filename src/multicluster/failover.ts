@@ -24,6 +24,9 @@ interface Stop {
 const stopsOf = (destinations: readonly Destination[]): Stop[] =>
   destinations.flatMap(({ policy, hops }) => hops.map((hop) => ({ policy, hop })));
 
+export const isMeantBy = ({ options: { clusters } }: Call, { cluster, weight }: Policy): boolean =>
+  clusters ? clusters.includes(cluster) : weight > 0;
+
 /** One call's way through the clusters, once each, as the policies stand now. */
 export class Failover {
   private readonly failures: Failure[];
@@ -39,7 +42,6 @@ export class Failover {
     const { policySelector = [] } = call.request;
     const { clusters } = call.options;
     const selected = destinations.filter(({ policy }) => matchesLabels(policySelector, policy.labels));
-    const isMeant = ({ cluster, weight }: Policy) => (clusters ? clusters.includes(cluster) : weight > 0);
     const refused = (policy: Failure['policy'], cause: string) => ({
       policy,
       endpoint: '',
@@ -47,7 +49,7 @@ export class Failover {
     });
     this.failures = [
       ...selected.flatMap(({ policy, problem }) =>
-        problem !== undefined && isMeant(policy) ? [refused(policy, `policy ${policy.name}: ${problem}`)] : [],
+        problem !== undefined && isMeantBy(call, policy) ? [refused(policy, `policy ${policy.name}: ${problem}`)] : [],
       ),
       ...(clusters ?? [])
         .filter((cluster) => !selected.some(({ policy }) => policy.cluster === cluster))

@@ -1,13 +1,17 @@
 import { WaitQueues } from '#client/wait-queues';
 import { invalid, UsherError } from '../allocation/errors.js';
+import { matchesLabels } from '../allocation/labels.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../allocation/request.js';
 import type { Allocation, Allocator, Call, Grant, GrantCall, GrantKeeper, Release } from '../allocator/allocator.js';
 import { Allowance, type CallKind } from '../allocator/allowance.js';
 import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import type { Directory } from './directory.js';
-import { Failover, type RemoteTimeouts } from './failover.js';
+import { Failover, isMeantBy, type RemoteTimeouts } from './failover.js';
 import { searchClusters } from './grant-search.js';
+import type { Destination } from './hop.js';
+import { permittedTo } from './permitted.js';
+import type { Policy } from './policy.js';
 
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
@@ -83,7 +87,11 @@ export class MultiClusterAllocator implements Allocator {
     try {
       return await searchClusters(
         call,
-        { destinations: directory.destinationsIn(call.namespace), timeouts, isForAll: kind === 'release' },
+        {
+          destinations: permittedTo(call, directory.destinationsIn(call.namespace)),
+          timeouts,
+          isForAll: kind === 'release',
+        },
         act,
       );
     } finally {
@@ -98,13 +106,16 @@ export class MultiClusterAllocator implements Allocator {
       throw new UsherError('FAILED_PRECONDITION', 'a call with usher-call-id is never forwarded');
 
     const seed = idempotencyKey ?? String(Math.random());
-    const newFailover = () =>
-      new Failover(call, setup.directory.destinationsIn(call.request.namespace), seed, setup.timeouts);
+    const { namespace, policySelector = [] } = call.request;
+    const isMeant = (policy: Policy) => isMeantBy(call, policy) && matchesLabels(policySelector, policy.labels);
+    const destinations = () => permittedTo(call, setup.directory.destinationsIn(namespace), isMeant);
+    const newFailover = () => new Failover(call, destinations(), seed, setup.timeouts);
     const leave = this.local.allowances.allocate.take(call.request.namespace);
     try {
       const failover = newFailover();
       const earlier = isRetry && idempotencyKey !== undefined ? await failover.recover(idempotencyKey) : undefined;
-      const outcome = earlier ?? (await (waitMs ? this.keepAsking(call, waitMs, newFailover) : failover.run()));
+      const outcome =
+        earlier ?? (await (waitMs ? this.keepAsking(call, waitMs, destinations(), newFailover) : failover.run()));
       if (outcome instanceof UsherError) throw outcome;
       return outcome;
     } finally {
@@ -112,13 +123,19 @@ export class MultiClusterAllocator implements Allocator {
     }
   }
 
-  private async keepAsking(call: Call, waitMs: number, newFailover: () => Failover): Promise<Allocation | UsherError> {
+  private async keepAsking(
+    call: Call,
+    waitMs: number,
+    destinations: readonly Destination[],
+    newFailover: () => Failover,
+  ): Promise<Allocation | UsherError> {
     const { request, options, deadline, signal } = call;
     const begun = performance.now();
     const wanted = [
       request.selectors,
       request.policySelector,
       options.clusters,
+      destinations.map(({ policy }) => policy.name),
       matchOptionsIn(options),
       options.strict && request.actions,
     ];

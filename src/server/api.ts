@@ -13,6 +13,7 @@ import { checkHeaderNames, checkTerms, readKey, readOptions, readTraceparent } f
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js';
 import type { PeerStatus } from '../multicluster/report.js';
+import { CALLS_THAT_SEARCH, NAMED_CALLS, type NamedCall } from '../tls/client-calls.js';
 import { nameOf, type ClientIdentity } from '../tls/identity.js';
 import type { Exchange } from '../transport/exchange.js';
 import type { CallFacts, CallRecords } from './call-records.js';
@@ -39,7 +40,8 @@ export interface ApiSetup {
   readonly local: LocalAllocator;
   /** Other clusters, for the capacity call. */
   readonly peers: () => readonly PeerStatus[];
-  readonly mayUse: (client: ClientIdentity | undefined, namespace: string) => boolean;
+  /** Whether the client may make one of `calls` in the namespace, or without a namespace, in any. */
+  readonly mayCall: (client: ClientIdentity | undefined, calls: readonly NamedCall[], namespace?: string) => boolean;
   readonly record: CallRecords;
 }
 
@@ -88,13 +90,14 @@ export class Api implements Calls {
     let request: AllocationRequest | undefined;
     try {
       request = readRequest(await input());
-      this.authorize(exchange, (facts.namespace = request.namespace));
+      const mayUse = this.authorize(exchange, ['Allocate'], (facts.namespace = request.namespace));
       const options = (facts.options = readOptions(exchange.headers));
       checkTerms(options, request.actions);
       const allocation = await allocator.allocate({
         request,
         options,
         bytes: exchange.requestBytes(),
+        mayUse,
         ...contextOf(exchange, facts),
       });
       if (!exchange.isOpen()) {
@@ -115,7 +118,9 @@ export class Api implements Calls {
 
   readonly GetGrant: Calls['GetGrant'] = async (input, exchange) => {
     const field = (await input()).only([...GRANT_FIELDS, 'peek']);
-    const call = { ...this.readGrantCall(field, exchange, factsOf(exchange)), isPeek: field.get('peek').boolean() };
+    const isPeek = field.get('peek').boolean();
+    const calls = isPeek ? CALLS_THAT_SEARCH : (['GetGrant'] as const);
+    const call = { ...this.readGrantCall(calls, field, exchange, factsOf(exchange)), isPeek };
     return grantReply(withSourceNamed(exchange, (await this.setup.allocator.getGrant(call)) ?? noGrant()));
   };
 
@@ -123,7 +128,7 @@ export class Api implements Calls {
     const { allocator, record } = this.setup;
     const facts = factsOf(exchange);
     const confirm = async () =>
-      allocator.confirm(this.readGrantCall((await input()).only(GRANT_FIELDS), exchange, facts));
+      allocator.confirm(this.readGrantCall(['Confirm'], (await input()).only(GRANT_FIELDS), exchange, facts));
     const outcome = await confirm().catch(asUsherError);
     record.confirm(facts, outcome);
     if (outcome instanceof UsherError) throw outcome;
@@ -135,7 +140,10 @@ export class Api implements Calls {
     const facts = factsOf(exchange);
     const release = async () => {
       const field = (await input()).only([...GRANT_FIELDS, 'keepServer']);
-      return allocator.release(this.readGrantCall(field, exchange, facts), field.get('keepServer').boolean());
+      return allocator.release(
+        this.readGrantCall(['Release'], field, exchange, facts),
+        field.get('keepServer').boolean(),
+      );
     };
     const result = await release().catch(asUsherError);
     record.release(facts, result);
@@ -149,7 +157,7 @@ export class Api implements Calls {
 
   readonly ListServers: Calls['ListServers'] = async (input, exchange) => {
     const filter = readServerFilter(await input());
-    this.authorize(exchange, filter.namespace);
+    this.authorize(exchange, ['ListServers'], filter.namespace);
     checkHeaderNames(exchange.headers);
     const { servers, hasMore } = await this.setup.local.listServers(filter, contextOf(exchange, factsOf(exchange)));
     return {
@@ -161,7 +169,7 @@ export class Api implements Calls {
   readonly DryRun: Calls['DryRun'] = async (input, exchange) => {
     const field = await input();
     const request = readRequest(field);
-    this.authorize(exchange, request.namespace);
+    this.authorize(exchange, ['DryRun'], request.namespace);
     if (request.policySelector) throw field.get('multiClusterSetting').invalid('a dry run covers only this cluster');
     const { match, shortfalls } = await this.setup.local.dryRun({ request, options: readOptions(exchange.headers) });
     return {
@@ -174,9 +182,13 @@ export class Api implements Calls {
   readonly GetCapacity: Calls['GetCapacity'] = async (input, exchange) => {
     const field = (await input()).only(['namespace']).get('namespace');
     checkHeaderNames(exchange.headers);
-    const wanted = field.string() && this.authorize(exchange, readNamespace(field));
+    const { mayCall } = this.setup;
+    const { identity } = exchange.caller;
+    const wanted = field.string() && readNamespace(field);
+    // A client that no rule names sees no namespace. One whose rules leave this call out is told so.
+    if (wanted || mayCall(identity, NAMED_CALLS)) this.authorize(exchange, ['GetCapacity'], wanted || undefined);
     const isShown = ({ namespace }: { namespace: string }) =>
-      wanted ? namespace === wanted : this.setup.mayUse(exchange.caller.identity, namespace);
+      wanted ? namespace === wanted : mayCall(identity, ['GetCapacity'], namespace);
     const fleets = this.setup.local.capacity(wanted).filter(isShown);
     fleets.sort((a, b) => compareText(a.namespace, b.namespace) || compareText(a.fleet, b.fleet));
     return {
@@ -186,39 +198,43 @@ export class Api implements Calls {
   };
 
   readonly FindGrant: Calls['FindGrant'] = async (input, exchange) => {
-    const { namespace, key } = this.readKeyed(await input(), exchange);
+    const { namespace, key } = this.readKeyed(CALLS_THAT_SEARCH, await input(), exchange);
     return { found: this.setup.local.hasGrant(namespace, key) };
   };
 
   readonly GiveBack: Calls['GiveBack'] = async (input, exchange) => {
     const field = await input();
-    const { namespace, key } = this.readKeyed(field, exchange);
+    // It takes back only the caller's own unanswered Allocate, whose id nobody else has.
+    const { namespace, key } = this.readKeyed(['Allocate'], field, exchange);
     return {
       outcome: await this.setup.local.withdraw(namespace, key, readKey(field.get('callId').string(), 'callId')),
     };
   };
 
-  private readGrantCall(field: Field, exchange: Exchange, facts: CallFacts): GrantCall {
-    const { namespace, key: idempotencyKey } = this.readKeyed(field, exchange);
+  private readGrantCall(calls: readonly NamedCall[], field: Field, exchange: Exchange, facts: CallFacts): GrantCall {
+    const { namespace, key: idempotencyKey, mayUse } = this.readKeyed(calls, field, exchange);
     checkHeaderNames(exchange.headers);
     Object.assign(facts, { namespace, options: { idempotencyKey } });
     const name = field.get('gameServerName');
     const serverName = name.string() || undefined;
     if (serverName && !isSubdomain(serverName)) throw name.invalid(`${quote(serverName)} is not a GameServer's name`);
     const policySelector = readPolicySelector(field.get('multiClusterSetting'));
-    return { namespace, idempotencyKey, serverName, policySelector, ...contextOf(exchange, facts) };
+    return { namespace, idempotencyKey, serverName, policySelector, mayUse, ...contextOf(exchange, facts) };
   }
 
-  private readKeyed(field: Field, exchange: Exchange): { namespace: string; key: string } {
-    const namespace = this.authorize(exchange, readNamespace(field.get('namespace')));
-    return { namespace, key: readKey(field.get('idempotencyKey').string(), 'idempotencyKey') };
+  private readKeyed(calls: readonly NamedCall[], field: Field, exchange: Exchange) {
+    const namespace = readNamespace(field.get('namespace'));
+    const mayUse = this.authorize(exchange, calls, namespace);
+    return { namespace, key: readKey(field.get('idempotencyKey').string(), 'idempotencyKey'), mayUse };
   }
 
-  private authorize(exchange: Exchange, namespace: string): string {
-    if (this.setup.mayUse(exchange.caller.identity, namespace)) return namespace;
-    throw new UsherError(
-      'PERMISSION_DENIED',
-      `client ${quote(clientOf(exchange))} may not use namespace "${namespace}"`,
-    );
+  /** Throws unless the caller may make one of `calls`. Returns the same test for other namespaces. */
+  private authorize(exchange: Exchange, calls: readonly NamedCall[], namespace: string | undefined) {
+    const { mayCall } = this.setup;
+    const { identity } = exchange.caller;
+    if (mayCall(identity, calls, namespace)) return (other: string) => mayCall(identity, calls, other);
+    const place = namespace === undefined ? 'any namespace' : `namespace "${namespace}"`;
+    const act = mayCall(identity, NAMED_CALLS, namespace) ? `call ${calls.join(' or ')} in` : 'use';
+    throw new UsherError('PERMISSION_DENIED', `client ${quote(clientOf(exchange))} may not ${act} ${place}`);
   }
 }

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { parseDocuments } from '../input/documents.js';
 import { Field } from '../input/field.js';
 import { readNamespace } from '../input/read-request.js';
+import { NAMED_CALLS, type NamedCall } from './client-calls.js';
 import type { ClientIdentity } from './identity.js';
 import type { Reloadable } from './reloading.js';
 
@@ -11,20 +12,40 @@ const MATCHERS = ['commonName', 'san', 'fingerprint'] as const;
 interface Rule {
   readonly matches: (identity: ClientIdentity) => boolean;
   readonly namespaces: readonly string[];
+  readonly calls: readonly NamedCall[];
 }
 
-/** Which namespaces each client may use. A client that no rule names may use none. */
+/** Which calls each client may make, in which namespaces. A client that no rule names may make none. */
 export type ClientPolicy = readonly Rule[];
 
-export const allows = (policy: ClientPolicy, identity: ClientIdentity | undefined, namespace: string): boolean =>
+/** Whether the client may make one of `calls` in the namespace, or without a namespace, in any. */
+export const allows = (
+  policy: ClientPolicy,
+  identity: ClientIdentity | undefined,
+  calls: readonly NamedCall[],
+  namespace?: string,
+): boolean =>
   identity !== undefined &&
   policy.some(
-    ({ matches, namespaces }) =>
-      (namespaces.includes(EVERY_NAMESPACE) || namespaces.includes(namespace)) && matches(identity),
+    (rule) =>
+      (namespace === undefined || rule.namespaces.includes(EVERY_NAMESPACE) || rule.namespaces.includes(namespace)) &&
+      calls.some((call) => rule.calls.includes(call)) &&
+      rule.matches(identity),
   );
 
+function readCalls(field: Field): readonly NamedCall[] {
+  if (field.isAbsent) return NAMED_CALLS;
+  // An empty list could mean all or none, and a wrong guess would let a client end matches.
+  if (field.list().length === 0) throw field.invalid('is empty; leave it out to allow every call');
+  return field.list().map((each) => {
+    const call = NAMED_CALLS.find((name) => name === each.string());
+    if (!call) throw each.invalid(`must be one of ${NAMED_CALLS.join(', ')}`);
+    return call;
+  });
+}
+
 function readRule(field: Field): Rule {
-  field.only([...MATCHERS, 'namespaces']);
+  field.only([...MATCHERS, 'namespaces', 'calls']);
   const given = MATCHERS.filter((name) => field.get(name).string() !== '');
   const [matcher] = given;
   if (!matcher || given.length > 1) throw field.invalid(`needs exactly one of ${MATCHERS.join(', ')}`);
@@ -43,6 +64,7 @@ function readRule(field: Field): Rule {
   const namespaces = field.get('namespaces').list();
   return {
     matches: matchers[matcher],
+    calls: readCalls(field.get('calls')),
     namespaces: namespaces.map((each) => (each.value === EVERY_NAMESPACE ? EVERY_NAMESPACE : readNamespace(each))),
   };
 }

@@ -6,6 +6,7 @@ import { send } from '../support/http.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
+import { addPolicy } from '../support/policies.js';
 import { inTurn, until } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
@@ -147,5 +148,79 @@ describeWith([...CONTROL_PLANE, 'openssl'], 'access', () => {
 
     mountSecret(policy('*'), dir);
     await until('the new policy', async () => (await replica.rest(theirs.request)).status === 200);
+  });
+
+  it('limits a client to the calls that its rules name', async () => {
+    const { namespace, request } = await stage.fleet(4);
+    const callsOf = {
+      dashboard: ['ListServers', 'GetCapacity'],
+      lobby: ['Allocate', 'Confirm'],
+      keeper: ['GetGrant', 'Release', 'DryRun'],
+      operator: undefined,
+    };
+    const clients = Object.entries(callsOf).map(([commonName, calls]) => ({
+      commonName,
+      namespaces: [namespace],
+      calls,
+    }));
+    const dir = mountSecret({ 'policy.json': JSON.stringify({ clients }) });
+    const replica = await stage.replica({ env: { CLIENT_POLICY_FILE: `${dir}/policy.json` } });
+
+    const allowed = {};
+    for (const name of Object.keys(callsOf)) {
+      const client = replica.connect({ tls: stage.cluster.pki.issueClient(name) });
+      const keyed = { namespace, idempotencyKey: 'none' };
+      const outcomes = {
+        Allocate: client.allocate(request),
+        GetGrant: client.getGrant(keyed),
+        Confirm: client.confirm(keyed),
+        Release: client.release(keyed),
+        ListServers: client.listServers({ namespace }),
+        DryRun: client.dryRun(request),
+        GetCapacity: client.capacity(),
+        GiveBack: client.giveBack({ ...keyed, callId: 'c' }),
+      };
+      const codes = await Promise.all(Object.values(outcomes).map(async (each) => (await settle(each))?.code));
+      allowed[name] = Object.keys(outcomes).filter((_call, index) => codes[index] !== 'PERMISSION_DENIED');
+    }
+    expect(allowed).toEqual({
+      dashboard: ['ListServers', 'GetCapacity'],
+      lobby: ['Allocate', 'Confirm', 'GiveBack'],
+      keeper: ['GetGrant', 'Release', 'DryRun'],
+      operator: ['Allocate', 'GetGrant', 'Confirm', 'Release', 'ListServers', 'DryRun', 'GetCapacity', 'GiveBack'],
+    });
+  });
+
+  it('lets no allocation policy lead a client into a namespace that it may not use', async () => {
+    const [mine, theirs] = [await stage.fleet(1), await stage.fleet(2)];
+    const namespaces = [mine.namespace, theirs.namespace];
+    const labels = { to: 'theirs' };
+    await addPolicy(stage.cluster, mine.namespace, { name: 'theirs', namespace: theirs.namespace, labels });
+    await addPolicy(stage.cluster, mine.namespace, { name: 'mine', priority: 2 });
+    const clients = [
+      { commonName: 'matchmaker', namespaces: [mine.namespace] },
+      { commonName: 'matchmaker', namespaces, calls: ['ListServers'] },
+      { commonName: 'owner', namespaces },
+    ];
+    const dir = mountSecret({ 'policy.json': JSON.stringify({ clients }) });
+    const replica = await stage.replica({
+      env: { CLIENT_POLICY_FILE: `${dir}/policy.json`, NAMESPACES: namespaces.join() },
+      values: { allocator: { namespaces, multiCluster: { enabled: true } } },
+    });
+    const request = { namespace: mine.namespace, multiClusterSetting: { enabled: true } };
+    const keyed = { ...request, idempotencyKey: 'theirs' };
+    const owner = replica.connect({ tls: stage.cluster.pki.issueClient('owner') });
+    await owner.allocate(request, { idempotencyKey: 'theirs' });
+
+    const { client } = replica;
+    const aimed = { ...request, multiClusterSetting: { enabled: true, policySelector: { matchLabels: labels } } };
+    expect(codeOf(await settle(client.allocate(aimed)))).toBe('PERMISSION_DENIED');
+    expect([codeOf(await settle(client.allocate(request))), codeOf(await settle(client.allocate(request)))]).toEqual([
+      'OK',
+      'NO_CAPACITY',
+    ]);
+    expect((await client.release(keyed)).outcome).toBe('NOT_FOUND');
+    expect([(await mine.allocated()).length, (await theirs.allocated()).length]).toEqual([1, 1]);
+    expect((await owner.release(keyed)).outcome).not.toBe('NOT_FOUND');
   });
 });

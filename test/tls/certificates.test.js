@@ -125,15 +125,27 @@ describe('a client policy', () => {
 
   it('allows exactly what some rule names', () => {
     const [name, namespace] = [fc.constantFrom('a', 'b', '*'), fc.constantFrom('x', 'y')];
-    const rule = fc.tuple(fc.constantFrom('commonName', 'san'), name, fc.subarray(['x', 'y', '*']));
+    const calls = fc.option(fc.subarray(['Allocate', 'Release'], { minLength: 1 }), { nil: undefined });
+    const rule = fc.tuple(fc.constantFrom('commonName', 'san'), name, fc.subarray(['x', 'y', '*']), calls);
     holds(fc.array(rule), name, name, namespace, (rules, commonName, san, wanted) => {
-      const policy = parse({ clients: rules.map(([key, value, namespaces]) => ({ [key]: value, namespaces })) });
+      const policy = parse({
+        clients: rules.map(([key, value, namespaces, calls]) => ({ [key]: value, namespaces, calls })),
+      });
       const expected = rules.some(
-        ([key, value, namespaces]) =>
-          ({ commonName, san })[key] === value && namespaces.some((each) => each === '*' || each === wanted),
+        ([key, value, namespaces, calls = ['Release']]) =>
+          ({ commonName, san })[key] === value &&
+          namespaces.some((each) => each === '*' || each === wanted) &&
+          calls.includes('Release'),
       );
-      expect(allows(policy, { commonName, altNames: [san], fingerprint: '' }, wanted)).toBe(expected);
+      expect(allows(policy, { commonName, altNames: [san], fingerprint: '' }, ['Release'], wanted)).toBe(expected);
     });
+  });
+
+  it.each([
+    [[], 'is empty'],
+    [['release'], 'must be one of Allocate'],
+  ])('is refused with the calls %j', (calls, message) => {
+    expect(() => parse({ clients: [{ san: 'a', namespaces: ['*'], calls }] })).toThrow(message);
   });
 
   it('is refused, with a reason, if it is anything else', () => {
