@@ -26,8 +26,8 @@ allocator:
   replicas: 3
   # The only namespaces to serve, with a Role in each. Empty means all, with a ClusterRole.
   namespaces: []
-  # Reading Nodes and their Leases needs a ClusterRole. If null, it is granted only when `namespaces` is empty.
-  readNodes: null
+  # Reading Nodes and their Leases needs a ClusterRole. Without it, servers on dead Nodes are handed out.
+  readNodes: true
   serviceAccount:
     create: true
     name: ''
@@ -65,6 +65,7 @@ allocator:
       appProtocol: ''
 
   serviceExport:
+    # All clusters then need one CA. See tls.existingCASecret.
     enabled: false
     # multicluster.x-k8s.io or net.gke.io
     apiGroup: multicluster.x-k8s.io
@@ -82,7 +83,7 @@ allocator:
 
   disableTLS: false
   disableMTLS: false
-  # The chart issues a CA, the server certificate and one client certificate, and keeps them across upgrades.
+  # A Pod, the issuer, makes a CA, the server certificate and one client certificate, and renews them.
   generateTLS: true
   generateClientTLS: true
   # The server's PEM certificate and key, with generateTLS off.
@@ -93,7 +94,6 @@ allocator:
   # Use the Secrets allocator-tls and allocator-client-ca, as Agones names them, unless `tls` names others.
   disableSecretCreation: false
   tls:
-    # With an existing Secret or cert-manager, the chart generates nothing, and every render is the same.
     existingSecret: ''
     existingClientCASecret: ''
     # A TLS Secret that holds a CA, to issue from in place of a new one. Give several clusters the same, and one client
@@ -104,13 +104,24 @@ allocator:
     extraIPs: []
     # Further namespaces that get a copy of the client Secret.
     clientSecretNamespaces: []
+    # The issuer's Pod. It is placed on nodes as the allocator's are.
+    issuer:
+      labels: {}
+      annotations: {}
+      env: []
+      resources:
+        requests:
+          cpu: 10m
+          memory: 96Mi
+        limits:
+          memory: 256Mi
     certManager:
       enabled: false
       # The issuer of the server certificate. If empty, the same private CA that issues client certificates.
       issuerRef: {}
       duration: 2160h
 
-  # Limits each client to namespaces, for example: {commonName: matchmaker, namespaces: [games]}.
+  # Limits each client, for example: {commonName: dashboard, namespaces: [games], calls: [ListServers]}.
   clientPolicy:
     # If null, it is on whenever there are rules.
     enabled: null
@@ -119,7 +130,7 @@ allocator:
   multiCluster:
     # Grants the rights to read allocation policies and the Secrets that they name.
     enabled: false
-    # If not empty, the only Secrets that Usher may read.
+    # The only Secrets that Usher may read. If empty, `namespaces` must be set, and it may read all Secrets in those.
     secretNames: []
   remoteAllocationTimeout: 10s
   totalRemoteAllocationTimeout: 30s
@@ -150,10 +161,11 @@ allocator:
       operator: Equal
       value: 'true'
       effect: NoExecute
-  # If empty, Pods are spread over nodes and zones where possible.
+  # If empty, Pods are spread over nodes and zones where possible. Here and in `affinity`, a selector for the Agones
+  # allocator's Pods selects Usher's.
   topologySpreadConstraints: []
   priorityClassName: ''
-  # If empty, no Pod leaves before its successor is available.
+  # If empty, no Pod leaves before its successor is available. A headless Service allows nothing else.
   updateStrategy: {}
   # docs/performance.md has a rule for sizing memory.
   resources:

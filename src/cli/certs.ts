@@ -1,11 +1,9 @@
 import { existsSync } from 'node:fs';
-import { isIP } from 'node:net';
 import path from 'node:path';
 import type { Command } from 'commander';
 import { quote } from '../allocation/errors.js';
-import { isSubdomain } from '../allocation/labels.js';
 import { as, commaSeparated } from './flags.js';
-import { integer } from './settings.js';
+import { integer, isCertificateName } from './settings.js';
 
 export const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];
 
@@ -23,7 +21,7 @@ async function issueCertificates({ dir, days, force, ...asked }: Flags): Promise
   const { server, client = [] } = asked.server || asked.client ? asked : { server: LOOPBACK_NAMES, client: ['client'] };
 
   const names = server?.map((name) => name.toLowerCase());
-  const badName = names?.find((name) => !isIP(name) && !isSubdomain(name.replace(/^\*\./, '')));
+  const badName = names?.find((name) => !isCertificateName(name));
   if (badName !== undefined) throw new Error(`--server: ${quote(badName)} is neither a DNS name nor an IP address`);
   const badClient = client.find((name) => !/^[\p{L}\p{N}][\p{L}\p{N} ._@-]{0,63}$/u.test(name));
   if (badClient !== undefined) {

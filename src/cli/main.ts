@@ -1,5 +1,5 @@
 #!/usr/bin/env node
 import { catchSignals } from './signals.js';
 
-catchSignals({ isService: ['serve', 'dev', 'agent', 'relay'].includes(process.argv[2] ?? '') });
+catchSignals({ isService: ['serve', 'dev', 'agent', 'issuer', 'relay'].includes(process.argv[2] ?? '') });
 await import('./program.js');

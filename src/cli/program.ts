@@ -6,6 +6,7 @@ import { certsCommand } from './certs.js';
 import { devCommand } from './dev.js';
 import { exitWithError } from './exit.js';
 import { grantCommand, releaseCommand } from './grants.js';
+import { issuerCommand } from './issuer.js';
 import { relayCommand } from './relay.js';
 import { serveCommand } from './serve.js';
 import { serversCommand } from './servers.js';
@@ -21,6 +22,7 @@ releaseCommand(program.command('release'));
 serversCommand(program.command('servers'));
 capacityCommand(program.command('capacity'));
 certsCommand(program.command('certs'));
+issuerCommand(program.command('issuer'));
 agentCommand(program.command('agent'));
 relayCommand(program.command('relay'));
 

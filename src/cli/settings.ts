@@ -91,6 +91,10 @@ const listOf = (placeholder: string, what: string, isValid: (item: string) => bo
 
 export const namespaces = listOf('a,b', 'namespace names', isNamespace);
 
+export const isCertificateName = (name: string): boolean => isIP(name) > 0 || isSubdomain(name.replace(/^\*\./, ''));
+
+export const certificateNames = listOf('a,b', 'DNS names and IP addresses', isCertificateName);
+
 export const dnsServers = listOf('ip:port', 'IP addresses, each with or without a port,', (item) =>
   [item, item.replace(/^\[?(.*?)\]?:\d{1,5}$/, '$1')].some(isIP),
 );

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CLUSTER_HEADER } from '#client/call-options';
-import { Api, type Calls } from '../server/api.js';
+import { Api, type ApiSetup, type Calls } from '../server/api.js';
 import { allowedMs } from '../server/deadline.js';
 import { isEndlessRpc, serveGrpc } from '../server/grpc-api.js';
 import { restApi } from '../server/rest-api.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
 import type { ClientPolicy } from '../tls/client-policy.js';
 import { Gate } from '../tls/gate.js';
-import type { ClientIdentity } from '../tls/identity.js';
 import { Reloading, type ReloadReport } from '../tls/reloading.js';
 import { bind } from '../transport/bind.js';
 import { ByteBudget } from '../transport/exchange.js';
@@ -34,12 +33,15 @@ export interface RunningServer {
   stop(): Promise<void>;
 }
 
-async function accessCheck({ CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: ApiSettings, report: ReloadReport) {
+async function accessCheck(
+  { CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: ApiSettings,
+  report: ReloadReport,
+): Promise<ApiSetup['mayCall']> {
   if (CLIENT_POLICY_FILE === undefined) return () => true;
   if (DISABLE_MTLS || DISABLE_TLS) throw new Error('CLIENT_POLICY_FILE needs mTLS, to tell one client from another');
   const { allows, clientPolicyIn } = await import('../tls/client-policy.js');
   const policy = new Reloading<ClientPolicy>(clientPolicyIn(CLIENT_POLICY_FILE), report);
-  return (client: ClientIdentity | undefined, namespace: string) => allows(policy.current, client, namespace);
+  return (...question) => allows(policy.current, ...question);
 }
 
 /** Wires the allocator to its ports. Parts start in order and stop in reverse. */
@@ -47,18 +49,18 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { settings, log, metrics } = parts;
   const wanted = apiPorts(settings);
   const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
-  const mayUse = await accessCheck(settings, report);
+  const mayCall = await accessCheck(settings, report);
   const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
   const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
 
   const running = startAllocator(parts, report);
-  const calls = new Api({ ...running, mayUse, record });
+  const calls = new Api({ ...running, mayCall, record });
   const api = parts.intercept?.(calls) ?? calls;
 
   let isStopping = false;
   let hasBeenReady = false;
   const unreadiness = () => {
-    const reason = isStopping ? 'shutting down' : running.unreadiness();
+    const reason = isStopping ? 'shutting down' : (gate?.unreadiness ?? running.unreadiness());
     hasBeenReady ||= reason === undefined;
     return reason;
   };

@@ -5,8 +5,9 @@ import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Report } from '../allocator/report.js';
 import type { GateReport } from '../tls/gate.js';
 import { callTelemetry } from './call-telemetry.js';
+import { fleetSampler } from './fleet-samples.js';
 import { boundedWarning, type Log } from './log.js';
-import { SECONDS, type Metrics, type Sample } from './registry.js';
+import { SECONDS, type Metrics } from './registry.js';
 import { watchTelemetry } from './watch-telemetry.js';
 
 /** The allocator's logs and metrics. */
@@ -90,6 +91,9 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
       countBadReload(setting);
       log.error({ setting, cause }, 'bad files');
     },
+    expiresSoon({ role, file, seconds }) {
+      log.warn({ role, file, expiresAt: new Date(seconds * 1000) }, `the ${role} certificate expires soon`);
+    },
     expired({ role, file, seconds }) {
       log.error({ role, file, expiredAt: new Date(seconds * 1000) }, `the ${role} certificate has expired`);
     },
@@ -101,16 +105,8 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
   }
 
   function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
-    const servers = () =>
-      local
-        .fleets()
-        .flatMap(({ namespace, fleet, states }) =>
-          Array.from(states, ([state, count]): Sample => [
-            { namespace, gameserver_namespace: namespace, fleet, state },
-            count,
-          ]),
-        );
-    // The Prometheus operator overwrites `namespace`, so it has a twin.
+    const sample = fleetSampler();
+    const servers = () => sample(local.fleets());
     const labels = ['namespace', 'gameserver_namespace', 'fleet', 'state'];
     metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
     metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);

@@ -1,7 +1,8 @@
-import { createPrivateKey, randomBytes, X509Certificate } from 'node:crypto';
+import { randomBytes, X509Certificate } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { issue, type KeyPair, type Order } from './issue.js';
+import { messageOf } from '../allocation/errors.js';
+import { checkCa, issue, type KeyPair, type Order } from './issue.js';
 
 const CA_DAYS = 3650;
 
@@ -67,11 +68,11 @@ export class CertificateFolder {
     const missing = [this.caCert, this.caKey].find((file) => !existsSync(file));
     if (missing) throw new Error(`${missing} is missing, so this CA cannot issue; restore it or use another folder`);
     const pair = { cert: readFileSync(this.caCert, 'utf8'), key: readFileSync(this.caKey, 'utf8') };
-    const key = createPrivateKey(pair.key);
-    if (!new X509Certificate(pair.cert).checkPrivateKey(key))
-      throw new Error(`${this.caKey} does not belong to ca.crt`);
-    if (key.asymmetricKeyType !== 'rsa')
-      throw new Error(`${this.caKey} is not an RSA key, and only RSA can issue here`);
+    try {
+      checkCa(pair);
+    } catch (error) {
+      throw new Error(`the CA in ${this.root} cannot issue: ${messageOf(error)}`, { cause: error });
+    }
     return pair;
   }
 }

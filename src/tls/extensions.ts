@@ -11,6 +11,8 @@ const [SUBJECT_ALT_NAME, BASIC_CONSTRAINTS, NAME_CONSTRAINTS] = ['2.5.29.17', '2
 const UNDERSTOOD = [SUBJECT_ALT_NAME, BASIC_CONSTRAINTS, NAME_CONSTRAINTS, '2.5.29.15', '2.5.29.37', '2.5.29.32'];
 const MD5_OR_SHA1 = ['1.2.840.113549.1.1.4', '1.2.840.113549.1.1.5', '1.2.840.10045.4.1'];
 const COMMON_NAME = '2.5.4.3';
+const KEY_IDENTIFIER = '2.5.29.14';
+export const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
 const NAME_KINDS = new Map([
   [1, 'email'],
   [2, 'dns'],
@@ -23,8 +25,11 @@ export interface GeneralName {
   readonly bytes: Buffer;
 }
 
-/** What path validation needs, and node:crypto does not expose. */
+/** What issuing and path validation need, and node:crypto does not expose. */
 export interface Extensions {
+  readonly subject: Asn1 | undefined;
+  /** One character for each byte, as node-forge takes it. */
+  readonly keyIdentifier: string | undefined;
   readonly commonName: string | undefined;
   readonly altNames: readonly GeneralName[];
   readonly isVersion1: boolean;
@@ -48,24 +53,28 @@ const nameOf = (node: Asn1 | undefined): GeneralName => ({
   bytes: Buffer.from(bytesOf(node), 'latin1'),
 });
 
+/** The fields that a certificate's signature covers. */
+export const signedFieldsOf = ({ raw }: X509Certificate): Asn1[] => partsOf(partsOf(parse(raw.toString('latin1')))[0]);
+
 export function extensionsOf(certificate: X509Certificate): Extensions {
-  const [body, algorithm] = partsOf(parse(certificate.raw.toString('latin1')));
-  const fields = partsOf(body);
+  const fields = signedFieldsOf(certificate);
   const isVersion1 = !tagged(fields, 0);
+  const [, algorithm, , , subject] = fields.slice(isVersion1 ? 0 : 1);
   const all = partsOf(partsOf(tagged(fields, 3))[0]).map(partsOf);
-  const contentOf = (oid: string) => {
+  const valueOf = (oid: string) => {
     const extension = all.find(([id]) => oidOf(id) === oid);
-    return extension ? partsOf(parse(bytesOf(extension.at(-1)))) : [];
+    return extension && parse(bytesOf(extension.at(-1)));
   };
+  const contentOf = (oid: string) => partsOf(valueOf(oid));
   const subtrees = (tag: number) =>
     partsOf(tagged(contentOf(NAME_CONSTRAINTS), tag)).map((subtree) => nameOf(partsOf(subtree)[0]));
   const pathLength = contentOf(BASIC_CONSTRAINTS).find(({ type }) => type === asn1.Type.INTEGER);
-  const attributes = partsOf(fields[isVersion1 ? 4 : 5])
-    .flatMap(partsOf)
-    .map(partsOf);
+  const attributes = partsOf(subject).flatMap(partsOf).map(partsOf);
   const commonName = attributes.findLast(([id]) => oidOf(id) === COMMON_NAME)?.[1];
 
   return {
+    subject,
+    keyIdentifier: bytesOf(valueOf(KEY_IDENTIFIER)) || undefined,
     commonName: commonName && Buffer.from(bytesOf(commonName), 'latin1').toString(),
     altNames: contentOf(SUBJECT_ALT_NAME).map(nameOf),
     isVersion1,

@@ -6,6 +6,8 @@ import { serverCertificateIn, type ServerCertificate } from './server-certificat
 import { verifyClient } from './verify-client.js';
 
 const EXPIRY_CHECK_MS = 1000;
+/** As in the chart's alert. cert-manager renews its usual certificates 30 days ahead. */
+const WARNING_SECONDS = 21 * 86_400;
 
 export interface CertificateExpiry {
   readonly role: 'server' | 'client-ca';
@@ -14,6 +16,7 @@ export interface CertificateExpiry {
 }
 
 export interface GateReport extends ReloadReport {
+  expiresSoon(certificate: CertificateExpiry): void;
   expired(certificate: CertificateExpiry): void;
 }
 
@@ -24,6 +27,7 @@ export class Gate {
   private readonly server: Reloading<ServerCertificate>;
   private readonly clientCas: Reloading<ClientCas> | undefined;
   private readonly expiryTimer: NodeJS.Timeout;
+  private unwarned: CertificateExpiry[];
   private unexpired: CertificateExpiry[];
 
   /** Without `clientCaDir`, every client is admitted. */
@@ -37,13 +41,13 @@ export class Gate {
     for (const source of [this.server, this.clientCas]) {
       if (!source) continue;
       source.onChange = () => {
-        this.unexpired = this.expiries();
+        this.unwarned = this.unexpired = this.expiries();
         for (const listener of this.listeners) listener();
       };
     }
-    this.unexpired = this.expiries();
-    this.reportExpired();
-    this.expiryTimer = setInterval(this.reportExpired.bind(this), EXPIRY_CHECK_MS).unref();
+    this.unwarned = this.unexpired = this.expiries();
+    this.reportExpiries();
+    this.expiryTimer = setInterval(this.reportExpiries.bind(this), EXPIRY_CHECK_MS).unref();
   }
 
   get wantsClientCertificate(): boolean {
@@ -54,6 +58,14 @@ export class Gate {
     const { cert, key } = this.server.current;
     // No resumption, because a resumed session does not show the client's chain. An omitted `ca` means public roots.
     return { cert, key, ca: [], minVersion: 'TLSv1.2', secureOptions: constants.SSL_OP_NO_TICKET };
+  }
+
+  /** Why no client could connect, if none could. */
+  get unreadiness(): string | undefined {
+    const hasExpired = ({ validTo }: X509Certificate) => Date.parse(validTo) < Date.now();
+    if (hasExpired(this.server.current.leaf)) return 'the server certificate has expired';
+    const trusted = [...(this.clientCas?.current.values() ?? [])].flat();
+    return trusted.length > 0 && trusted.every(hasExpired) ? 'every trusted client CA has expired' : undefined;
   }
 
   refusalOf(chain: readonly X509Certificate[]): string | undefined {
@@ -78,8 +90,11 @@ export class Gate {
   }
 
   /** Clients hang up on an expired certificate without saying why, so nothing else would show it. */
-  private reportExpired(): void {
+  private reportExpiries(): void {
     const now = Date.now() / 1000;
+    const isNear = ({ seconds }: CertificateExpiry) => seconds < now + WARNING_SECONDS;
+    for (const each of this.unwarned) if (isNear(each) && each.seconds >= now) this.report.expiresSoon(each);
+    this.unwarned = this.unwarned.filter((each) => !isNear(each));
     for (const each of this.unexpired) if (each.seconds < now) this.report.expired(each);
     this.unexpired = this.unexpired.filter(({ seconds }) => seconds >= now);
   }

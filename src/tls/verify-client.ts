@@ -1,9 +1,8 @@
 import type { X509Certificate } from 'node:crypto';
 import { messageOf } from '../allocation/errors.js';
-import { extensionsOf } from './extensions.js';
+import { CLIENT_AUTH, extensionsOf } from './extensions.js';
 import { permitsNames } from './name-constraints.js';
 
-const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
 const ANY_USAGE = '2.5.29.37.0';
 const MAX_CHAIN = 8;
 

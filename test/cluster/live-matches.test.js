@@ -76,7 +76,8 @@ describeWith(CONTROL_PLANE, 'a live match', () => {
     ]);
   });
 
-  it.each([-3_600_000, 3_600_000])(
+  // Further behind, the replica would refuse the test's certificates as not yet valid.
+  it.each([-240_000, 3_600_000])(
     "has its deadline by the API server's clock, on a replica that is off by %i ms",
     async (ms) => {
       const { namespace, request } = await stage.fleet(1);

@@ -46,14 +46,24 @@ describeWith(CONTROL_PLANE, 'a replica', () => {
   it.each([
     ['had expired before it started', -60],
     ['expires while it runs', 4],
-  ])('says once that its certificate %s', async (_when, seconds) => {
+  ])('is not ready, and says once that its certificate %s', async (_when, seconds) => {
     const { pki } = stage.cluster;
     const server = issue({ role: 'server', commonName: 'server', days: seconds * SECOND_IN_DAYS, issuer: pki.ca });
-    const replica = await stage.replica({ pki: { ...pki, server } });
+    const replica = await stage.replica({ pki: { ...pki, server }, readyPath: '/live' });
     const errors = () => replica.logs().filter(({ severity }) => severity === 'error');
     await until('the line', () => errors().length > 0, 10);
+    expect(await replica.probe('/ready')).toMatchObject({ status: 503, text: 'the server certificate has expired\n' });
     await replica.stop('SIGTERM');
     expect(errors()).toMatchObject([{ message: 'the server certificate has expired', file: 'tls.crt' }]);
+  });
+
+  it('warns of a certificate that expires within three weeks', async () => {
+    const { pki } = stage.cluster;
+    const server = issue({ role: 'server', commonName: 'server', days: 20, issuer: pki.ca });
+    const replica = await stage.replica({ pki: { ...pki, server } });
+    expect(replica.logs().filter(({ severity }) => severity !== 'info')).toMatchObject([
+      { message: 'the server certificate expires soon' },
+    ]);
   });
 });
 

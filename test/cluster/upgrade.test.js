@@ -1,26 +1,23 @@
 // A replica of an earlier release beside one of this build, as during a rolling upgrade.
-import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
+import { hasRelease, releasedSource } from '../support/checkout.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
-import { ROOT, succeed, tempDir, times } from '../support/processes.js';
+import { ROOT, succeed, times } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
 /** Each suite builds its release from git history. */
 function besideRelease(commit, suite) {
-  const hasRelease = spawnSync('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: ROOT }).status === 0;
-  if (!hasRelease) console.warn(`Upgrade tests are NOT RUN, because this checkout does not have commit ${commit}.`);
+  const isThere = hasRelease(commit);
   describeWith(CONTROL_PLANE, `beside release ${commit}`, () => {
     const stage = useControlPlane();
     let main;
 
     beforeAll(async () => {
-      if (!hasRelease) return;
-      const cwd = tempDir();
-      await succeed('git', ['archive', '--output', path.join(cwd, 'source.tar'), commit], { cwd: ROOT });
-      await succeed('tar', ['-xf', 'source.tar'], { cwd });
+      if (!isThere) return;
+      const cwd = await releasedSource(commit);
       fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
       await succeed(process.execPath, ['scripts/build.js'], { cwd });
       main = path.join(cwd, 'dist/cli/main.js');
@@ -36,7 +33,7 @@ function besideRelease(commit, suite) {
       };
       return { namespace, released, current, seat, stored };
     }
-    suite(it.skipIf(!hasRelease), lobby);
+    suite(it.skipIf(!isThere), lobby);
   });
 }
 

@@ -7,10 +7,10 @@ import { ROOT, run, succeed, tempDir, writeFiles } from './processes.js';
 export const CHART = path.join(ROOT, 'charts/usher');
 
 /** Helm, on one control plane or on none. `values` is an object; further words are flags. */
-export function helmOn(cluster, tool = 'helm') {
+export function helmOn(cluster, tool = 'helm', chart = CHART) {
   const options = { env: { HOME: tempDir(), KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent' } };
   const withValues = (values) => [
-    CHART,
+    chart,
     '--values',
     path.join(writeFiles({ 'values.json': JSON.stringify(values) }), 'values.json'),
   ];
@@ -26,6 +26,7 @@ export function helmOn(cluster, tool = 'helm') {
     lint: (values) => must('lint', '--strict', ...withValues(values)),
     install: deploy('install', '--create-namespace'),
     upgrade: deploy('upgrade'),
+    manifest: (namespace) => must('get', 'manifest', 'usher', '--namespace', namespace),
     uninstall: (namespace) => must('uninstall', 'usher', '--namespace', namespace),
     objects: async (...args) => parseAllDocuments(await template(...args)).flatMap((each) => each.toJS() ?? []),
     refusal: async (values) => (await run(findTool(tool), ['template', ...withValues(values)], options)).stderr,

@@ -4,11 +4,11 @@ import { issue } from '../../dist/tls/issue.js';
 import { writeFiles } from './processes.js';
 
 /** A CA, with one server and one client certificate. */
-export function createPki(serverNames = [], ca = issue({ role: 'ca', commonName: 'test CA', days: 2 })) {
-  const server = (names) => issue({ role: 'server', commonName: 'server', names, days: 2, issuer: ca });
+export function createPki(serverNames = [], ca = issue({ role: 'ca', commonName: 'test CA', days: 90 })) {
+  const server = (names) => issue({ role: 'server', commonName: 'server', names, days: 90, issuer: ca });
   const client = (commonName, names) => ({
     ca: ca.cert,
-    ...issue({ role: 'client', commonName, names, days: 2, issuer: ca }),
+    ...issue({ role: 'client', commonName, names, days: 90, issuer: ca }),
   });
   return {
     ca,

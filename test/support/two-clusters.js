@@ -3,8 +3,6 @@ import { until } from './processes.js';
 import { settle } from './replica.js';
 import { useControlPlane, useOwnControlPlane } from './scene.js';
 
-export const WITH_POLICIES = { allocator: { multiCluster: { enabled: true } } };
-
 /** Two control planes, each with its own CA. Calls enter at `home`, whose policies may lead to `far`. */
 export function useTwoClusters() {
   const [home, far] = [useControlPlane(), useOwnControlPlane()];
@@ -33,7 +31,7 @@ export function useTwoClusters() {
       async enter(env, options) {
         const replica = await home.replica({
           env: { NAMESPACES: namespace, ...env },
-          values: WITH_POLICIES,
+          values: { allocator: { multiCluster: { enabled: true }, namespaces: [namespace] } },
           ...options,
         });
         const peers = async () => (await replica.client.capacity(namespace)).peers;

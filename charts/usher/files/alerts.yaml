@@ -61,9 +61,9 @@ groups:
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} found that etcd has gone back in time.' }
       - alert: UsherCertificateExpiring
-        expr: min by (role, file) (usher_certificate_expiry_timestamp_seconds{SCOPE}) - time() < 14 * 86400
+        expr: min by (role, file) (usher_certificate_expiry_timestamp_seconds{SCOPE}) - time() < 21 * 86400
         labels: { severity: warning }
-        annotations: { summary: 'The {{ $labels.role }} certificate {{ $labels.file }} expires within 14 days.' }
+        annotations: { summary: 'The {{ $labels.role }} certificate {{ $labels.file }} expires within 21 days.' }
       - alert: UsherBadReload
         expr: increase(usher_reload_failures_total{SCOPE}[30m]) > 0
         labels: { severity: warning }

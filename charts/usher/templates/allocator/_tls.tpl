@@ -2,14 +2,15 @@
 Where the certificates come from, as JSON:
   server: none, generated, inline, existing or certManager
   serverSecret: the Secret to mount
-  caSecret: the Secret of the CA that the chart or cert-manager issues from
-  issuesClient: whether the chart issues a client certificate itself
+  caSecret: the Secret of the CA that the issuer or cert-manager issues from
+  client: none, generated, certManager, or joined (cert-manager's, with the ca.crt of the server's own issuer)
+  hasIssuer: whether Usher's issuer runs
   clientCAs: the sources of the projected volume of trusted certificates
 */}}
 {{- define "usher.tls" -}}
 {{- $a := .Values.allocator -}}
 {{- $name := include "usher.allocator" . -}}
-{{- $tls := dict "server" "none" "serverSecret" (printf "%s-tls" $name) "caSecret" ($a.tls.existingCASecret | default (printf "%s-ca" $name)) "issuesClient" false -}}
+{{- $tls := dict "server" "none" "serverSecret" (printf "%s-tls" $name) "caSecret" ($a.tls.existingCASecret | default (printf "%s-ca" $name)) "client" "none" -}}
 {{- if and $a.tls.certManager.enabled $a.tls.existingSecret -}}
 {{- fail "allocator.tls.certManager.enabled and allocator.tls.existingSecret both supply the server certificate. Choose one." -}}
 {{- end -}}
@@ -23,7 +24,8 @@ Where the certificates come from, as JSON:
 {{- $_ := set $tls "server" "generated" -}}
 {{- else if and $a.tlsCert $a.tlsKey -}}
 {{- range list "tlsCert" "tlsKey" }}{{ include "usher.requirePem" (list . (get $a .)) }}{{ end -}}
-{{- $_ := set $tls "server" "inline" -}}
+{{- /* Helm could not take the usual name over from the issuer. */ -}}
+{{- $_ := set (set $tls "server" "inline") "serverSecret" (printf "%s-inline-tls" $name) -}}
 {{- else -}}
 {{- fail "allocator.generateTLS is false, so set allocator.tlsCert and tlsKey, allocator.tls.existingSecret or allocator.tls.certManager.enabled." -}}
 {{- end -}}
@@ -34,9 +36,10 @@ Where the certificates come from, as JSON:
 
 {{- $sources := list -}}
 {{- if not (or $a.disableTLS $a.disableMTLS) -}}
-{{- $_ := set $tls "issuesClient" (and $a.generateClientTLS (has $tls.server (list "generated" "inline"))) -}}
-{{- if or $tls.issuesClient (and $a.generateClientTLS (eq $tls.server "certManager")) -}}
-{{- /* Only the certificate: the CA's key never reaches a Pod. */ -}}
+{{- if and $a.generateClientTLS (ne $tls.server "existing") -}}
+{{- $managed := empty $a.tls.certManager.issuerRef | ternary "certManager" "joined" -}}
+{{- $_ := set $tls "client" (eq $tls.server "certManager" | ternary $managed "generated") -}}
+{{- /* Only the certificate: the CA's key never reaches an allocator. */ -}}
 {{- $sources = append $sources (dict "secret" (dict "name" $tls.caSecret "items" (list (dict "key" "tls.crt" "path" "usher-chart-ca.crt")))) -}}
 {{- end -}}
 {{- if $a.clientCAs -}}
@@ -53,6 +56,12 @@ Where the certificates come from, as JSON:
 {{- else if include "usher.hasClientPolicy" . -}}
 {{- fail "allocator.clientPolicy needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
 {{- end -}}
+
+{{- $writesClient := has $tls.client (list "generated" "joined") -}}
+{{- if and $a.tls.clientSecretNamespaces (not $writesClient) -}}
+{{- fail "allocator.tls.clientSecretNamespaces is set, but with these values the chart issues no client certificate to copy." -}}
+{{- end -}}
+{{- $_ := set $tls "hasIssuer" (or $writesClient (eq $tls.server "generated")) -}}
 {{ set $tls "clientCAs" $sources | toJson }}
 {{- end -}}
 
@@ -80,7 +89,13 @@ Where the certificates come from, as JSON:
 {{- if not (regexMatch "^[0-9.]+$|:" .) }}{{ fail (printf "allocator.tls.extraIPs: %s is not an IP address. Names go in extraDNSNames." .) }}{{ end -}}
 {{- end -}}
 {{- $ips := without (list $a.service.loadBalancerIP $a.service.clusterIP | compact) "None" -}}
-{{ dict "dns" (concat $own $a.tls.extraDNSNames | uniq) "ips" (concat $ips $a.tls.extraIPs | uniq) | toJson }}
+{{- range $a.tls.extraDNSNames -}}
+{{- if or (regexMatch "^[0-9.]+$" .) (not (regexMatch "^(\\*\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\\.?$" (lower .))) -}}
+{{- fail (printf "allocator.tls.extraDNSNames: %q is not a DNS name. IP addresses go in extraIPs." .) -}}
+{{- end -}}
+{{- $own = append $own (lower . | trimSuffix ".") -}}
+{{- end -}}
+{{ dict "dns" (uniq $own) "ips" (concat $ips $a.tls.extraIPs | uniq) | toJson }}
 {{- end -}}
 
 {{/* Takes root, name, data (already in base64), and optionally namespace and annotations. */}}

@@ -54,7 +54,8 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 {{ include "usher.metadata" (dict "root" . "name" (printf "%s-client" $name)) }}
 spec:
-  secretName: {{ $name }}-client
+  {{- /* cert-manager's ca.crt is the client's own CA. If the server has another, Usher's issuer joins the two. */}}
+  secretName: {{ $name }}-client{{ if $a.tls.certManager.issuerRef }}-key{{ end }}
   duration: {{ $a.tls.certManager.duration }}
   commonName: matchmaker
   usages: [digital signature, key encipherment, client auth]

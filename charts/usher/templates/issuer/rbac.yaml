@@ -1,0 +1,25 @@
+{{- if and .Values.allocator.install (include "usher.tls" . | fromJson).hasIssuer }}
+{{- $name := include "usher.issuer" . }}
+{{- $settings := include "usher.issuerSettings" . | fromJson }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "usher.metadata" (dict "root" . "component" "issuer" "name" $name) }}
+{{- if .Values.rbac.create }}
+{{- $grant := dict "root" . "component" "issuer" "name" $name "account" $name }}
+{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") }}
+{{- $written := compact (list (and $settings.OWNS_CA $settings.CA_SECRET) (and $settings.SERVER_NAMES $settings.SERVER_SECRET) $settings.CLIENT_SECRET) }}
+{{- $read := compact (list $settings.CA_SECRET $settings.SERVER_SECRET $settings.CLIENT_SECRET $settings.CLIENT_SOURCE_SECRET) }}
+{{- $rules := list
+  (merge (dict "verbs" (list "get") "resourceNames" $read) $secrets)
+  (merge (dict "verbs" (list "create" "patch") "resourceNames" $written) $secrets) }}
+{{- include "usher.grant" (merge (dict "rules" $rules "namespace" .Release.Namespace) $grant) }}
+
+{{- range without .Values.allocator.tls.clientSecretNamespaces .Release.Namespace }}
+{{- /* Some clusters let only those who may delete an object give it an owner. */}}
+{{- $rules := list
+  (merge (dict "verbs" (list "get" "create" "patch" "delete") "resourceNames" (list $settings.CLIENT_SECRET)) $secrets)
+  (set (include "usher.rule" (list "rbac.authorization.k8s.io" "roles" "get") | fromJson) "resourceNames" (list $settings.COPY_OWNER_ROLE)) }}
+{{- include "usher.grant" (merge (dict "rules" $rules "namespace" .) $grant) }}
+{{- end }}
+{{- end }}
+{{- end }}

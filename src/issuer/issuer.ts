@@ -1,0 +1,138 @@
+import { X509Certificate } from 'node:crypto';
+import { messageOf } from '../allocation/errors.js';
+import { checkCa, issue, renewRoot, type KeyPair, type Order } from '../tls/issue.js';
+import { isDue, reasonToIssue } from './reasons.js';
+import type { Files, SecretContent, Secrets, StoredSecret } from './secrets.js';
+
+const DAYS = 3650;
+/** The name of the Secret that holds a certificate's CA. */
+const ISSUED_FROM = 'usher.dev/issued-from';
+
+/** Which Secrets the issuer keeps. All are in `namespace`, apart from copies. */
+export interface Plan {
+  readonly namespace: string;
+  readonly caSecret: string;
+  /** If not, the CA is someone else's, and is only read. */
+  readonly ownsCa: boolean;
+  readonly serverSecret: string;
+  /** Without names, the server's certificate is someone else's, and is only read. */
+  readonly serverNames: readonly string[] | undefined;
+  readonly clientSecret: string | undefined;
+  /** Holds the client's certificate and key, if someone else issues them. */
+  readonly clientSourceSecret: string | undefined;
+  readonly copyNamespaces: readonly string[];
+  /** A Role in each of those namespaces. A copy is deleted with it. */
+  readonly copyOwnerRole: string | undefined;
+}
+
+export type Issued = (secret: string, reason: string) => void;
+
+function pairIn({ namespace, name, files }: StoredSecret): KeyPair {
+  const { 'tls.crt': cert, 'tls.key': key } = files;
+  if (!cert || !key) throw new Error(`namespace ${namespace} has no Secret ${name} with tls.crt and tls.key`);
+  return { cert, key };
+}
+
+const filesOf = ({ cert, key }: KeyPair): Files => ({ 'tls.crt': cert, 'tls.key': key });
+
+/** Issues the chart's certificates where they are missing, wrong or due. A pass writes each Secret at most once. */
+export class Issuer {
+  constructor(
+    private readonly plan: Plan,
+    private readonly secrets: Secrets,
+    private readonly issued: Issued,
+  ) {}
+
+  async pass(): Promise<void> {
+    const { namespace, serverSecret, serverNames, clientSecret, clientSourceSecret } = this.plan;
+    const read = (name: string) => this.secrets.read(namespace, name);
+    const server = await read(serverSecret);
+    const client = clientSecret === undefined ? undefined : await read(clientSecret);
+    if (client && clientSourceSecret !== undefined) {
+      const files = { ...filesOf(pairIn(await read(clientSourceSecret))), 'ca.crt': verifierOf(server) };
+      await this.secrets.write(client, { files });
+      return this.copy(client.name, { files });
+    }
+
+    const ca = await this.keepCa(client ? [server, client] : [server]);
+    if (serverNames) {
+      const order = { role: 'server', commonName: serverNames[0] ?? '', names: serverNames } as const;
+      await this.keepCertificate(server, order, ca, ca.cert);
+    }
+    if (!client) return;
+    const verifier = serverNames ? ca.cert : verifierOf(server);
+    const files = await this.keepCertificate(client, { role: 'client', commonName: 'matchmaker' }, ca, verifier);
+    await this.copy(client.name, { files });
+  }
+
+  private async keepCa(certificates: readonly StoredSecret[]): Promise<KeyPair> {
+    const { namespace, caSecret, ownsCa } = this.plan;
+    const stored = await this.secrets.read(namespace, caSecret);
+    if (ownsCa && !stored.metadata) return this.createCa(stored, certificates);
+    const pair = pairIn(stored);
+    try {
+      checkCa(pair);
+    } catch (error) {
+      throw new Error(`the Secret ${namespace}/${caSecret} cannot issue: ${messageOf(error)}`, { cause: error });
+    }
+    if (!ownsCa) return pair;
+    const certificate = new X509Certificate(pair.cert);
+    const isRenewed = isDue(certificate) && certificate.verify(certificate.publicKey);
+    const kept = isRenewed ? renewRoot(pair, DAYS) : pair;
+    await this.secrets.write(stored, { files: filesOf(kept) });
+    if (isRenewed) this.issued(caSecret, 'it is due for renewal');
+    return kept;
+  }
+
+  private async createCa(stored: StoredSecret, certificates: readonly StoredSecret[]): Promise<KeyPair> {
+    const { namespace, name } = stored;
+    const inUse = certificates.filter(({ metadata }) => metadata?.annotations?.[ISSUED_FROM] === name);
+    if (inUse.length > 0) {
+      throw new Error(
+        `the Secret ${namespace}/${name} is gone, and a new CA would lock out every client. Restore it, or start ` +
+          `again by also deleting ${inUse.map((each) => each.name).join(' and ')}`,
+      );
+    }
+    const pair = issue({ role: 'ca', commonName: `${name.replace(/-ca$/, '').slice(0, 61)} CA`, days: DAYS });
+    await this.secrets.write(stored, { files: filesOf(pair) });
+    this.issued(name, 'it is missing');
+    return pair;
+  }
+
+  /** `verifier` becomes ca.crt, which is what verifies the server. */
+  private async keepCertificate(
+    stored: StoredSecret,
+    wanted: Omit<Order, 'days' | 'issuer'>,
+    ca: KeyPair,
+    verifier: string,
+  ): Promise<Files> {
+    const order = { ...wanted, days: DAYS, issuer: ca };
+    const reason = reasonToIssue(stored.files, order, new X509Certificate(ca.cert));
+    const files = { ...filesOf(reason ? issue(order) : pairIn(stored)), 'ca.crt': verifier };
+    await this.secrets.write(stored, { files, annotations: { [ISSUED_FROM]: this.plan.caSecret } });
+    if (reason) this.issued(stored.name, reason);
+    return files;
+  }
+
+  /** One namespace's failure does not hold up the others. */
+  private async copy(name: string, content: SecretContent): Promise<void> {
+    const { copyNamespaces, copyOwnerRole } = this.plan;
+    const problems: string[] = [];
+    for (const namespace of copyNamespaces) {
+      try {
+        const owner =
+          copyOwnerRole === undefined ? undefined : await this.secrets.roleAsOwner(namespace, copyOwnerRole);
+        await this.secrets.write(await this.secrets.read(namespace, name), { ...content, owner });
+      } catch (error) {
+        problems.push(messageOf(error));
+      }
+    }
+    if (problems.length > 0) throw new Error(problems.join('; '));
+  }
+}
+
+/** What a client needs to verify a server certificate that someone else issued. */
+function verifierOf(server: StoredSecret): string {
+  const { 'ca.crt': ca = '' } = server.files;
+  return ca === '' ? pairIn(server).cert : ca;
+}

@@ -1,0 +1,261 @@
+// The chart's certificates: its issuer on a real API server, with the rights that the chart gives it.
+import { X509Certificate } from 'node:crypto';
+import { readdirSync } from 'node:fs';
+import { expect, it, onTestFinished } from 'vitest';
+import { issue, renewRoot } from '../../dist/tls/issue.js';
+import { hasRelease, releasedSource } from '../support/checkout.js';
+import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { startIssuer } from '../support/issuer.js';
+import { send } from '../support/http.js';
+import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { CA, certificate } from '../support/openssl.js';
+import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
+import { base64 } from '../support/policies.js';
+import { freePort, until } from '../support/processes.js';
+import { startUsher } from '../support/replica.js';
+import { useOwnControlPlane } from '../support/scene.js';
+
+const RELEASE = '6b85daf';
+const NAMES = ['ca', 'tls', 'client'];
+const pairOf = (files) => ({ cert: files['tls.crt'], key: files['tls.key'] });
+const clientOf = (files) => ({ ...pairOf(files), ca: files['ca.crt'] });
+const daysLeft = (files) => (Date.parse(new X509Certificate(files['tls.crt']).validTo) - Date.now()) / 86_400_000;
+
+describeWith([...CONTROL_PLANE, 'helm', 'helm3', 'openssl'], "the chart's issuer", () => {
+  const stage = useOwnControlPlane();
+  let installs = 0;
+
+  /** A namespace for one release. Its Secrets are named without `usher-allocator-`. */
+  async function place() {
+    const { cluster } = stage;
+    const namespace = `issuer-${++installs}`;
+    await cluster.namespace(namespace);
+    const secrets = `/api/v1/namespaces/${namespace}/secrets`;
+    const pathOf = (name) => `${secrets}/usher-allocator-${name}`;
+    const read = (name) => readSecret(cluster, namespace, `usher-allocator-${name}`);
+    return {
+      namespace,
+      read,
+      all: () => Promise.all(NAMES.map(read)),
+      versions: () =>
+        Promise.all(NAMES.map(async (name) => (await cluster.must('GET', pathOf(name))).metadata.resourceVersion)),
+      exists: async (name) => (await cluster.api('GET', pathOf(name))).status === 200,
+      remove: (name) => cluster.must('DELETE', pathOf(name)),
+      create: (name, stringData) =>
+        cluster.must('POST', secrets, {
+          metadata: { name: `usher-allocator-${name}` },
+          type: 'kubernetes.io/tls',
+          stringData,
+        }),
+      async change(name, files) {
+        const secret = await cluster.must('GET', pathOf(name));
+        for (const [file, text] of Object.entries(files)) secret.data[file] = base64(text);
+        await cluster.must('PUT', pathOf(name), secret);
+      },
+      install: (allocator = {}) => helmOn(cluster).install(namespace, { allocator }),
+      issuer: (options) => startIssuer(cluster, namespace, options),
+      async allocator() {
+        const deployment = await cluster.must(
+          'GET',
+          `/apis/apps/v1/namespaces/${namespace}/deployments/usher-allocator`,
+        );
+        const { args, env } = await podOf(cluster, deployment);
+        const port = await freePort();
+        const { stop } = await startUsher(args, {
+          ...env,
+          GRPC_PORT: port,
+          HTTP_PORT: port,
+          METRICS_PORT: await freePort(),
+        });
+        onTestFinished(() => stop());
+        const servername = `usher-allocator.${namespace}.svc.cluster.local`;
+        const admits = async (tls) =>
+          (await send(`https://127.0.0.1:${port}/v1/capacity`, { servername, agent: false, ...tls })).status === 200;
+        return { ...env, admits };
+      },
+    };
+  }
+
+  it('issues each certificate for its one use, and then only what is missing', async () => {
+    const at = await place();
+    await at.install();
+    const first = await at.issuer();
+    const [ca, server, client] = await at.all();
+    const { admits } = await at.allocator();
+    expect([await admits(clientOf(client)), await admits(clientOf(server))]).toEqual([true, false]);
+    expect([server, client].map((files) => new X509Certificate(files['tls.crt']).keyUsage)).toEqual([
+      ['1.3.6.1.5.5.7.3.1'],
+      ['1.3.6.1.5.5.7.3.2'],
+    ]);
+
+    const versions = await at.versions();
+    await first.child.stop();
+    await at.issuer();
+    expect(await at.versions()).toEqual(versions);
+
+    await at.remove('tls');
+    await until('the server Secret', () => at.exists('tls'));
+    await at.change('client', { 'tls.key': 'damaged' });
+    await until('the client Secret', async () => (await at.read('client'))['tls.key'] !== 'damaged');
+    expect(await admits(clientOf(await at.read('client')))).toBe(true);
+    expect(await at.read('ca')).toEqual(ca);
+    expect(await (await at.allocator()).admits(clientOf(client))).toBe(true);
+  });
+
+  it('agrees on one CA when several start at once', async () => {
+    const at = await place();
+    await at.install();
+    const issuers = await Promise.all([at.issuer(), at.issuer(), at.issuer()]);
+    const issued = issuers.flatMap(({ logs }) => logs().flatMap(({ secret }) => secret ?? []));
+    expect(issued.sort()).toEqual(['usher-allocator-ca', 'usher-allocator-client', 'usher-allocator-tls']);
+  });
+
+  it('may touch no other Secret, and gives the allocator no key of the CA', async () => {
+    const at = await place();
+    await at.install();
+    const token = await stage.cluster.tokenFor(at.namespace, 'usher-issuer');
+    const secrets = `https://127.0.0.1:${stage.cluster.port}/api/v1/namespaces/${at.namespace}/secrets`;
+    const ask = async (path, options) => {
+      const headers = { authorization: `Bearer ${token}` };
+      return (await send(secrets + path, { ca: stage.cluster.pki.ca.cert, headers, ...options })).status;
+    };
+    const other = { method: 'POST', body: { metadata: { name: 'other' } } };
+    expect([await ask(''), await ask('/other'), await ask('', other), await ask('/usher-allocator-ca')]).toEqual([
+      403, 403, 403, 404,
+    ]);
+    await at.issuer();
+    const { CLIENT_CA_DIR } = await at.allocator();
+    expect(readdirSync(`${CLIENT_CA_DIR}/..data`)).toEqual(['usher-chart-ca.crt']);
+  });
+
+  it('makes no new CA while certificates of a lost one remain', async () => {
+    const at = await place();
+    await at.install();
+    const { logs } = await at.issuer();
+    const [ca, ...certificates] = await at.all();
+    await at.remove('ca');
+    const { reason } = await until('the refusal', () => logs().find(({ message }) => message === 'not ready'));
+    expect(reason).toMatch(
+      /Restore it, or start again by also deleting usher-allocator-tls and usher-allocator-client/,
+    );
+    expect([await at.read('tls'), await at.read('client')]).toEqual(certificates);
+
+    for (const name of ['tls', 'client']) await at.remove(name);
+    await until('a new start', () => at.exists('client'));
+    expect((await at.read('ca'))['tls.crt']).not.toBe(ca['tls.crt']);
+  });
+
+  it('renews all three before they expire, and old and new work together', async () => {
+    const at = await place();
+    await at.install();
+    // Certificates are valid from five minutes ago, so these are in the last third of their life.
+    const days = 140 / 86_400;
+    const ca = issue({ role: 'ca', commonName: 'nearly over', days });
+    const names = [`usher-allocator.${at.namespace}.svc.cluster.local`];
+    const [server, client] = [{ role: 'server', names }, { role: 'client' }].map((order) => ({
+      ...issue({ commonName: 'matchmaker', ...order, days, issuer: ca }),
+      ca: ca.cert,
+    }));
+    for (const [name, pair] of Object.entries({ ca, tls: server, client })) await at.create(name, tlsFiles(pair));
+    const replica = await at.allocator();
+
+    await at.issuer();
+    const renewed = await at.all();
+    expect(renewed.map((files) => Math.round(daysLeft(files)))).toEqual([3650, 3650, 3650]);
+    const bothWork = async () =>
+      expect([await replica.admits(client), await replica.admits(clientOf(renewed[2]))]).toEqual([true, true]);
+    await bothWork();
+    mountSecret(renewed[1], replica.TLS_DIR);
+    mountSecret({ 'usher-chart-ca.crt': renewed[0]['tls.crt'] }, replica.CLIENT_CA_DIR);
+    const later = await at.allocator();
+    await bothWork();
+    expect([await later.admits(client), await later.admits(clientOf(renewed[2]))]).toEqual([true, true]);
+  });
+
+  it("issues from a user's ECDSA CA once it is there, and never changes it", async () => {
+    const at = await place();
+    await at.install({ tls: { existingCASecret: 'usher-allocator-root' } });
+    const { logs } = await at.issuer({ isReady: false });
+    expect(logs().at(-1).reason).toContain('has no Secret usher-allocator-root with tls.crt and tls.key');
+    const root = certificate('/O=Straße/CN=root', { extensions: CA, flags: ['-utf8'] });
+    const { metadata } = await at.create('root', tlsFiles(root));
+    await until('the client Secret', () => at.exists('client'));
+    expect(await (await at.allocator()).admits({ ...pairOf(await at.read('client')), ca: root.cert })).toBe(true);
+    const path = `/api/v1/namespaces/${at.namespace}/secrets/${metadata.name}`;
+    expect((await stage.cluster.must('GET', path)).metadata.resourceVersion).toBe(metadata.resourceVersion);
+    expect(await at.exists('ca')).toBe(false);
+  });
+
+  it("moves to a user's own server certificate, and copies the client Secret", async () => {
+    const [at, other] = [await place(), await place()];
+    const tls = { clientSecretNamespaces: [other.namespace] };
+    await at.install({ tls });
+    await (await at.issuer()).child.stop();
+    const own = certificate('/CN=own', {
+      extensions: [`subjectAltName=DNS:usher-allocator.${at.namespace}.svc.cluster.local`],
+    });
+    const allocator = { tls, generateTLS: false, tlsCert: own.cert, tlsKey: own.key };
+    await helmOn(stage.cluster).upgrade(at.namespace, { allocator });
+    await at.issuer();
+    expect(await (await at.allocator()).admits(clientOf(await other.read('client')))).toBe(true);
+    const copy = await stage.cluster.must(
+      'GET',
+      `/api/v1/namespaces/${other.namespace}/secrets/usher-allocator-client`,
+    );
+    expect(copy.metadata.ownerReferences).toMatchObject([{ kind: 'Role', name: `usher-issuer-${at.namespace}` }]);
+  });
+
+  // The test writes the Secrets that the rendered Certificates ask of cert-manager, in the form that it documents.
+  it("joins cert-manager's client certificate to the CA of the server's own issuer", async () => {
+    const at = await place();
+    const certManager = { enabled: true, issuerRef: { name: 'company', kind: 'ClusterIssuer' } };
+    const objects = await helmOn().objects({ allocator: { tls: { certManager } } }, '--namespace', at.namespace);
+    const [company, own] = [createPki([`usher-allocator.${at.namespace}.svc.cluster.local`]), createPki()];
+    for (const object of objects) {
+      const { apiVersion, kind, metadata, spec } = object;
+      if (kind === 'Certificate') {
+        const { ca, server, client } = spec.issuerRef.name === 'company' ? company : own;
+        const pair = spec.isCA ? ca : spec.usages.includes('server auth') ? server : client;
+        await at.create(spec.secretName.replace('usher-allocator-', ''), tlsFiles({ ...pair, ca: ca.cert }));
+      } else if (/^(?:Deployment|ServiceAccount|(?:Cluster)?Role(?:Binding)?)$/.test(kind)) {
+        const scope = metadata.namespace ? `/namespaces/${metadata.namespace}` : '';
+        const prefix = apiVersion === 'v1' ? '/api' : '/apis';
+        await stage.cluster.must('POST', `${prefix}/${apiVersion}${scope}/${kind.toLowerCase()}s`, object);
+      }
+    }
+    await at.issuer();
+    const { admits } = await at.allocator();
+    expect([await admits(clientOf(await at.read('client'))), await admits(company.client)]).toEqual([true, false]);
+
+    const renewed = own.issueClient('matchmaker');
+    await at.change('client-key', tlsFiles(renewed));
+    await until('the renewal', async () => (await at.read('client'))['tls.crt'] === renewed.cert);
+    expect((await at.read('client'))['ca.crt']).toBe(company.ca.cert);
+  });
+
+  for (const tool of ['helm', 'helm3']) {
+    it.skipIf(!hasRelease(RELEASE))(`keeps the CA and the clients of ${RELEASE} through ${tool} upgrade`, async () => {
+      const [at, other] = [await place(), await place()];
+      const tls = { clientSecretNamespaces: [other.namespace] };
+      const oldChart = `${await releasedSource(RELEASE)}/charts/usher`;
+      await helmOn(stage.cluster, tool, oldChart).install(at.namespace, { allocator: { tls } });
+      const [ca, server, client] = await at.all();
+
+      const helm = helmOn(stage.cluster, tool);
+      await helm.upgrade(at.namespace, {}, '--reuse-values');
+      await helm.upgrade(at.namespace, { allocator: { tls: { ...tls, extraDNSNames: ['Usher.example.com'] } } });
+      expect(await helm.manifest(at.namespace)).not.toContain('kind: Secret');
+      expect([...(await at.all()), await other.read('client')]).toEqual([ca, server, client, client]);
+
+      await at.issuer();
+      expect([await at.read('ca'), await at.read('client'), await other.read('client')]).toEqual([ca, client, client]);
+      const { admits } = await at.allocator();
+      expect(await admits({ ...clientOf(client), servername: 'usher.example.com' })).toBe(true);
+      expect(await admits(clientOf(await at.read('tls')))).toBe(false);
+
+      // Helm's CA has its own encoding and key identifier, which a renewal must keep.
+      const { cert } = renewRoot(pairOf(ca), 1);
+      expect(await admits({ ...clientOf(client), ca: cert })).toBe(true);
+    });
+  }
+});
