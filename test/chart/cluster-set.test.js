@@ -3,8 +3,10 @@ import fs from 'node:fs';
 import { UsherClient } from '#client';
 import { expect, it, onTestFinished } from 'vitest';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { startIssuer } from '../support/issuer.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
+import { createPki } from '../support/pki.js';
 import { freePort, tempDir, writeFiles } from '../support/processes.js';
 import { startUsher, usher } from '../support/replica.js';
 import { useOwnControlPlane } from '../support/scene.js';
@@ -36,6 +38,7 @@ describeWith([...CONTROL_PLANE, 'helm'], 'the chart in several clusters', () => 
       await helmOn(cluster).install('usher', {
         allocator: { clusterName, tls, service, serviceMetrics: { http: { targetPort: metricsPort } } },
       });
+      await startIssuer(cluster, 'usher');
       const { args, env } = await podOf(
         cluster,
         await cluster.must('GET', '/apis/apps/v1/namespaces/usher/deployments/usher-allocator'),
@@ -79,9 +82,27 @@ describeWith([...CONTROL_PLANE, 'helm'], 'the chart in several clusters', () => 
     ]);
   });
 
-  it('refuses a CA that is missing or would go unused, and a name that a header cannot hold', async () => {
+  const pem = (name) => {
+    const { cert: tlsCert, key: tlsKey } = createPki([name]).server;
+    return { generateTLS: false, tlsCert, tlsKey, tls };
+  };
+  const certManager = { enabled: true, issuerRef: { name: 'company' } };
+  it.each([
+    ['its own CA', {}, `could not verify ${NAME}`],
+    ["cert-manager's own CA", { tls: { certManager: { enabled: true } } }, `could not verify ${NAME}`],
+    ['a shared issuer, and its own client CA', { tls: { certManager } }, 'only its own clients'],
+    ['a certificate without the name', pem('usher.example.com'), `does not cover ${NAME}`],
+    ['a certificate with the name', pem(NAME), undefined],
+    ['a wildcard', pem('*.usher.svc.clusterset.local'), undefined],
+    ['a shared CA', { tls }, undefined],
+    ['no TLS', { disableTLS: true }, undefined],
+  ])('exports only a name that clients can use: %s', async (_name, values, refusal) => {
+    const rendered = helmOn().template({ allocator: { ...values, serviceExport: { enabled: true } } });
+    await (refusal ? expect(rendered).rejects.toThrow(refusal) : expect(rendered).resolves.toContain('ServiceExport'));
+  });
+
+  it('refuses a CA that would go unused, and a name that a header cannot hold', async () => {
     const { refusal } = helmOn();
-    expect(await refusal({ allocator: { tls } })).toContain('no Secret usher-root');
     expect(await refusal({ allocator: { tls: { ...tls, existingSecret: 'own' } } })).toContain(
       'nothing is issued from it',
     );

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { UsherClient } from '#client';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { startIssuer } from '../support/issuer.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
@@ -91,6 +92,7 @@ for (const tool of ['helm', 'helm3']) {
         return startUsher(args, env);
       };
       await helm.install('live', { allocator });
+      const issuer = await startIssuer(stage.cluster, 'live');
       const first = await startPod();
       const name = 'usher-allocator.live.svc.cluster.local';
       const dns = await startDns(name, ['127.0.0.1']);
@@ -114,6 +116,8 @@ for (const tool of ['helm', 'helm3']) {
       await helm.upgrade('live', {
         allocator: { ...allocator, namespaces: [games.namespace], tls: { extraDNSNames: ['usher.example.com'] } },
       });
+      await issuer.child.stop();
+      await startIssuer(stage.cluster, 'live');
       const { subjectAltName } = new X509Certificate((await serverSecret())['tls.crt']);
       for (const covered of ['usher.example.com', 'usher-allocator.live.svc.clusterset.local'])
         expect(subjectAltName).toContain(covered);
@@ -121,6 +125,19 @@ for (const tool of ['helm', 'helm3']) {
       await first.stop();
       await startPod();
       expect(codeOf(await settle(client.allocate(games.request)))).toBe('OK');
+    });
+
+    it('keeps the replicas that run when an autoscaler takes over', async () => {
+      const path = '/apis/apps/v1/namespaces/scaled/deployments/usher-allocator';
+      const after = async (allocator) => {
+        await helm.upgrade('scaled', { allocator });
+        return (await stage.cluster.must('GET', path)).spec.replicas;
+      };
+      await helm.install('scaled', { allocator: { replicas: 5 } });
+      expect(await after({ autoscaling: { enabled: true } })).toBe(5);
+      const scale = await stage.cluster.must('GET', `${path}/scale`);
+      await stage.cluster.must('PUT', `${path}/scale`, { ...scale, spec: { replicas: 8 } });
+      expect([await after({ autoscaling: { enabled: true } }), await after({ replicas: null })]).toEqual([8, 8]);
     });
 
     it('installs an agent for Linux and Windows, whose own rights are enough', async () => {
@@ -156,7 +173,7 @@ for (const tool of ['helm', 'helm3']) {
     it('installs its optional objects, explains an impossible upgrade, and keeps its CRDs', async () => {
       const on = { enabled: true };
       const values = {
-        allocator: { autoscaling: on, networkPolicy: on, multiCluster: on },
+        allocator: { autoscaling: on, networkPolicy: on, multiCluster: { ...on, secretNames: ['far'] } },
         monitoring: { dashboard: on },
       };
       await helm.install('extras', values);

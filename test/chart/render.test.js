@@ -63,6 +63,7 @@ const AGONES_DEFAULTS = {
 };
 
 const EXISTING = { tls: { existingSecret: 'mine', existingClientCASecret: 'theirs' } };
+const HEADLESS = { service: { clusterIP: 'None' } };
 const ofKind = (objects, wanted) => objects.filter(({ kind }) => kind === wanted);
 
 for (const tool of ['helm', 'helm3']) {
@@ -136,6 +137,9 @@ for (const tool of ['helm', 'helm3']) {
       [{ maxConnectionAge: '10s', dnsCacheSeconds: 5 }, 40, '10s', '100%'],
       [{ maxConnectionAge: '1h' }, 335, '1h', '100%'],
       [{ maxConnectionAge: '0s' }, 335, '0s', '100%'],
+      [{ env: [{ name: 'MAX_CONNECTION_AGE', value: '2m' }] }, 167, '2m', '100%'],
+      [{ updateStrategy: { type: 'RollingUpdate' } }, 68, '30s', '100%'],
+      [{ updateStrategy: { rollingUpdate: { maxSurge: 2 } } }, 68, '30s', 2],
       [{ minReadySeconds: 0 }, 0, '30s', 1],
     ])('paces a headless rollout with %j', async (values, minReadySeconds, age, maxSurge) => {
       const spec = await deploymentOf({ service: { clusterIP: 'None' }, ...values });
@@ -192,12 +196,23 @@ for (const tool of ['helm', 'helm3']) {
       [{ tls: { ...EXISTING.tls, clientSecretNamespaces: ['a'] } }, /no client certificate to copy/],
       [{ service: { grpc: { targetPort: 9443 } } }, /http\.targetPort=8443 and grpc\.targetPort=9443/],
       [{ service: { http: { enabled: false }, grpc: { enabled: false } } }, /both false/],
+      [{ ...HEADLESS, updateStrategy: { type: 'Recreate' } }, /updateStrategy\.type=Recreate/],
+      [{ ...HEADLESS, updateStrategy: { rollingUpdate: { maxUnavailable: '25%' } } }, /maxUnavailable=25%/],
+      [{ ...HEADLESS, updateStrategy: { rollingUpdate: { maxSurge: 0 } } }, /maxSurge=0/],
+      [{ ...HEADLESS, env: [{ name: 'MAX_CONNECTION_AGE', valueFrom: {} }] }, /MAX_CONNECTION_AGE must have a value/],
+      [{ env: [{ name: 'GRPC_PORT', value: '9000' }] }, /GRPC_PORT would move a port/],
+      [{ multiCluster: { enabled: true } }, /every Secret in the cluster/],
+      [{ topologySpreadConstraints: [{ labelSelector: { matchLabels: { a: 'b' } } }] }, /Constraints\[0\].*no Pod/],
+      [{ tls: { extraDNSNames: ['a.test,b.test'] } }, /is not a DNS name/],
+      [{ clientPolicy: { clients: [{ san: 'a', namespaces: ['a'], calls: ['release'] }] } }, /calls/],
+      [{ clientPolicy: { clients: [{ namespaces: ['a'], calls: ['Release'] }] } }, /clients/],
       [{ generateTLS: false }, /generateTLS is false/],
       [{ tls: { existingSecret: 'mine' } }, /No client would be trusted/],
       [{ disableMTLS: true, clientPolicy: { enabled: true } }, /needs mTLS/],
     ])('refuses %j', async (allocator, message) => expect(await helm.refusal({ allocator })).toMatch(message));
 
     it.each([
+      ['the defaults', {}],
       ['existing Secrets', EXISTING],
       ['cert-manager', { tls: { certManager: { enabled: true } } }],
     ])('renders the same every time with %s', async (_source, allocator) => {
@@ -216,14 +231,61 @@ for (const tool of ['helm', 'helm3']) {
       expect(exported).toMatchObject({ apiVersion: `${apiGroup}/${version}`, metadata: { name: 'usher-allocator' } });
     });
 
-    it('grants Secrets only for multi-cluster, and no ClusterRole with namespaces', async () => {
+    it('grants Secrets only for multi-cluster, and Nodes unless told not to', async () => {
       const rights = async (allocator) =>
         (await render({ ...EXISTING, ...allocator })).flatMap(({ kind, rules = [] }) =>
-          rules.map(({ resources }) => `${kind} ${resources}`),
+          rules.map(({ resources, resourceNames = [] }) => [kind, resources, ...resourceNames].join(' ')),
         );
-      expect(await rights({})).toEqual(['ClusterRole gameservers', 'ClusterRole events', 'ClusterRole nodes']);
-      expect(await rights({ namespaces: ['a'] })).toEqual(['Role gameservers', 'Role events']);
-      expect(await rights({ multiCluster: { enabled: true } })).toContain('ClusterRole secrets');
+      const [nodes, roles] = [
+        ['ClusterRole nodes', 'ClusterRole leases'],
+        ['Role gameservers', 'Role events'],
+      ];
+      expect(await rights({})).toEqual(['ClusterRole gameservers', 'ClusterRole events', ...nodes]);
+      expect(await rights({ namespaces: ['a'] })).toEqual([...nodes, ...roles]);
+      expect(await rights({ namespaces: ['a'], readNodes: null })).toEqual([...nodes, ...roles]);
+      expect(await rights({ namespaces: ['a'], readNodes: false })).toEqual(roles);
+      expect(await rights({ multiCluster: { enabled: true, secretNames: ['far'] } })).toContain(
+        'ClusterRole secrets far',
+      );
+      expect(await rights({ multiCluster: { enabled: true }, namespaces: ['a'] })).toContain('Role secrets');
+    });
+
+    it('gives a stopping Pod the time that its settings ask for, and lets an unready one be evicted', async () => {
+      const graceWith = async (env) => (await deploymentOf({ env })).template.spec.terminationGracePeriodSeconds;
+      const slow = [{ name: 'READINESS_SHUTDOWN_DURATION', value: '1m30s' }];
+      expect([await graceWith([]), await graceWith(slow)]).toEqual([60, 140]);
+      expect(ofKind(await render({}), 'PodDisruptionBudget')[0].spec.unhealthyPodEvictionPolicy).toBe('AlwaysAllow');
+    });
+
+    const role = 'multicluster.agones.dev/role';
+    it.each([
+      [{ matchLabels: { [role]: 'allocator' } }],
+      [{ matchLabels: { [role]: 'allocator', app: 'renamed', release: 'prod', heritage: 'Helm' } }],
+      [{ matchExpressions: [{ key: role, operator: 'In', values: ['allocator'] }] }],
+      [{ matchExpressions: [{ key: role, operator: 'Exists' }] }],
+      [{ matchLabels: { app: 'agones' } }],
+    ])("points a selector for Agones' allocator at its own Pods: %j", async (labelSelector) => {
+      const term = { topologyKey: 'kubernetes.io/hostname', labelSelector };
+      const controller = {
+        ...term,
+        labelSelector: { matchLabels: { app: 'agones', 'agones.dev/role': 'controller' } },
+      };
+      const { selector, template } = await deploymentOf({
+        topologySpreadConstraints: [term],
+        affinity: {
+          podAntiAffinity: {
+            requiredDuringSchedulingIgnoredDuringExecution: [{ ...term, namespaces: ['agones-system'] }, controller],
+            preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, podAffinityTerm: term }],
+          },
+        },
+      });
+      const own = { ...term, labelSelector: selector };
+      expect(template.spec.topologySpreadConstraints).toEqual([own]);
+      expect(template.spec.affinity.podAntiAffinity).toEqual({
+        requiredDuringSchedulingIgnoredDuringExecution: [own, controller],
+        preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, podAffinityTerm: own }],
+      });
+      expect(template.metadata.labels[role]).toBeUndefined();
     });
 
     it("adds further clients to those of Agones' Secret", async () => {

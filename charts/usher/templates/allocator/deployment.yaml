@@ -18,12 +18,16 @@
   "TOTAL_REMOTE_ALLOCATION_TIMEOUT" $a.totalRemoteAllocationTimeout
   "API_SERVER_QPS" (int $a.apiServerQPS)
   "API_SERVER_QPS_BURST" (int $a.apiServerQPSBurst)
-  "MAX_CONNECTION_AGE" $rollout.maxConnectionAge
-  "READINESS_SHUTDOWN_DURATION" (printf "%ds" (int $a.drainSeconds))
-  "SHUTDOWN_TIMEOUT" "45s"
   "LOG_LEVEL" $a.logLevel
   "POD_NAME" (dict "fieldPath" "metadata.name")
   "POD_NAMESPACE" (dict "fieldPath" "metadata.namespace") }}
+{{- $_ := merge $settings $rollout.settings }}
+{{- range $a.env }}
+{{- /* The Service and the probes would go on using the chart's ports. */}}
+{{- if and (has .name (list "GRPC_PORT" "HTTP_PORT" "METRICS_PORT")) (ne (toString .value) (toString (get $settings .name))) }}
+{{- fail (printf "allocator.env: %s would move a port away from its Service. Set targetPort under allocator.service or allocator.serviceMetrics." .name) }}
+{{- end }}
+{{- end }}
 {{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 
@@ -48,8 +52,8 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "usher.metadata" (dict "root" . "name" $name) }}
 spec:
-  {{- if not (or $a.autoscaling.enabled (kindIs "invalid" $a.replicas)) }}
-  replicas: {{ int $a.replicas }}
+  {{- with include "usher.replicas" . }}
+  replicas: {{ . }}
   {{- end }}
   strategy: {{- toYaml $rollout.strategy | nindent 4 }}
   minReadySeconds: {{ int $rollout.minReadySeconds }}
@@ -67,32 +71,14 @@ spec:
       # A Service named "grpc" or "metrics" would otherwise inject a GRPC_PORT or METRICS_PORT.
       enableServiceLinks: false
       # The drain, then SHUTDOWN_TIMEOUT.
-      terminationGracePeriodSeconds: {{ add $a.drainSeconds 50 }}
+      terminationGracePeriodSeconds: {{ int $rollout.graceSeconds }}
       securityContext: {{- toYaml $a.podSecurityContext | nindent 8 }}
-      {{- range $key := list "nodeSelector" "affinity" "tolerations" "priorityClassName" "topologySpreadConstraints" }}
+      {{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with get $a $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
-      {{- if not $a.affinity }}
-      affinity:
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 1
-              preference:
-                matchExpressions:
-                  - { key: agones.dev/agones-system, operator: Exists }
-      {{- end }}
-      {{- if not $a.topologySpreadConstraints }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- toYaml $selector | nindent 14 }}
-        {{- end }}
-      {{- end }}
+      {{- include "usher.placement" . | fromJson | toYaml | nindent 6 }}
       {{- include "usher.pullSecrets" . | nindent 6 }}
       containers:
         - name: allocator

@@ -12,6 +12,8 @@ spec:
   {{- else }}
   maxUnavailable: {{ kindIs "invalid" $pdb.maxUnavailable | ternary 1 $pdb.maxUnavailable | toJson }}
   {{- end }}
+  # A Pod that is not ready serves nobody, and must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "usher.selector" (list . "allocator") | nindent 6 }}
 {{- end }}
