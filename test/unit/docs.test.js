@@ -3,6 +3,7 @@ import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import * as client from '#client';
 import { OPTION_RULES } from '#client/call-options';
+import { ISSUER_SETTINGS } from '../../dist/cli/issuer.js';
 import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/cli/sdk-settings.js';
 import { SERVE_SETTINGS } from '../../dist/cli/server-settings.js';
 import { ROOT } from '../support/processes.js';
@@ -15,18 +16,17 @@ const PAGES = [
 ];
 
 describe('the docs', () => {
-  it.each(Object.entries({ serve: SERVE_SETTINGS, agent: AGENT_SETTINGS, relay: RELAY_SETTINGS }))(
-    'give every setting of usher %s, with its default',
-    (command, settings) => {
-      const lines = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0].split('\n');
-      for (const [name, setting] of Object.entries(settings)) {
-        expect(
-          lines.find((line) => line.includes(`\`${name}\``) && line.includes(setting.default ?? '')),
-          name,
-        ).toBeDefined();
-      }
-    },
-  );
+  it.each(
+    Object.entries({ serve: SERVE_SETTINGS, issuer: ISSUER_SETTINGS, agent: AGENT_SETTINGS, relay: RELAY_SETTINGS }),
+  )('give every setting of usher %s, with its default', (command, settings) => {
+    const lines = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0].split('\n');
+    for (const [name, setting] of Object.entries(settings)) {
+      expect(
+        lines.find((line) => line.includes(`\`${name}\``) && line.includes(setting.default ?? '')),
+        name,
+      ).toBeDefined();
+    }
+  });
 
   it("give every call option's header", () => {
     const text = read('docs/api.md');

@@ -53,8 +53,8 @@ function containerFor(client, namespace) {
   return { name: 'matchmaker', image: flags.goImage, env, volumeMounts: [], securityContext: RESTRICTED };
 }
 
-/** `tally` resolves to the calls so far, as `{ ok, errors, slowestMs }`. `finish` stops the calls first. */
-export async function startMatchmaker(namespace, client, secretName = 'usher-allocator-client') {
+/** `tally` resolves to the calls so far, as `{ ok, errors, slowestMs }`. `finish` stops the calls first. `tag` picks another release's client. */
+export async function startMatchmaker(namespace, client, secretName = 'usher-allocator-client', tag = undefined) {
   const { volumeMounts, ...container } = containerFor(client, namespace);
   const pod = `matchmaker-${client}`;
   await apply(namespace, programMap('matchmaker'), {
@@ -68,6 +68,7 @@ export async function startMatchmaker(namespace, client, secretName = 'usher-all
       containers: [
         {
           ...container,
+          ...(tag && { image: `${flags.registry}/usher:${tag}` }),
           volumeMounts: [...volumeMounts, { name: 'tls', mountPath: '/tls' }],
           // Without a request it would starve, and report failures of its own making.
           resources: { requests: { cpu: '30m' } },
