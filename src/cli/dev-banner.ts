@@ -4,7 +4,8 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { printable } from '../allocation/errors.js';
 import { FLEET_LABEL, idOf } from '../allocation/game-server.js';
-import type { FleetManifest, Manifests } from '../memory/manifests.js';
+import type { FleetManifest } from '../memory/fleet-manifest.js';
+import type { Manifests } from '../memory/manifests.js';
 import type { ApiSettings } from './server-settings.js';
 import type { Attachment } from './start-games.js';
 import type { RunningServer } from './start-server.js';
@@ -28,6 +29,7 @@ export interface Banner {
   readonly clientDir: string;
   readonly manifests: Manifests;
   readonly isRun: boolean;
+  readonly refillMs: number | undefined;
   readonly attached: Attachment | undefined;
 }
 
@@ -58,15 +60,23 @@ export function devJson({
   });
 }
 
-function describeFleets({ manifests: { fleets, servers, nodes, skipped }, isRun, attached, host }: Banner): string[] {
-  const describeFleet = ({ template: { server }, replicas, scaling }: FleetManifest) => {
-    const why = scaling
-      ? ', by its FleetAutoscaler'
-      : replicas === 0
-        ? '; give it replicas, or pass its FleetAutoscaler too'
-        : '';
-    return `Fleet ${idOf(server)}: ${replicas} ${isRun ? 'starting' : 'Ready'}${why}`;
+function describeFleets({
+  manifests: { fleets, servers, nodes, skipped },
+  isRun,
+  refillMs,
+  attached,
+  host,
+}: Banner): string[] {
+  const sizing = ({ replicas, autoscaler, refills }: FleetManifest) => {
+    if (autoscaler)
+      return `, by its FleetAutoscaler${refillMs === undefined ? `, every ${autoscaler.syncMs / 1000} s` : ''}`;
+    if (replicas === 0) return '; give it replicas, or pass its FleetAutoscaler too';
+    return refills || refillMs !== undefined
+      ? ''
+      : '; as on a cluster, Allocated servers count, unless you pass --refill';
   };
+  const describeFleet = (fleet: FleetManifest) =>
+    `Fleet ${idOf(fleet.template.server)}: ${fleet.replicas} ${isRun ? 'starting' : 'Ready'}${sizing(fleet)}`;
   const describeAttachment = ({ server, grpcPort, httpPort }: Attachment) =>
     `Start your game. It finds the SDK on ports ${grpcPort} and ${httpPort}, and becomes ${idOf(server)} at ${addressOf(server.address || host, server.ports[0]?.port ?? 0)}`;
   return [
@@ -75,6 +85,9 @@ function describeFleets({ manifests: { fleets, servers, nodes, skipped }, isRun,
       : [...fleets.map(describeFleet), ...(servers.length > 0 ? [`GameServers: ${servers.length}`] : [])]),
     ...(attached ? [describeAttachment(attached)] : []),
     ...(nodes.length > 0 ? [`Nodes: ${nodes.length}`] : []),
+    ...(attached && !isRun && fleets.some(({ refills }) => !refills)
+      ? ['Not used: replicas and FleetAutoscalers (without --run, your game is the only server)']
+      : []),
     ...skipped.map((document) => `Not used: ${document}`),
   ].map((line) => printable(`  ${line}`));
 }

@@ -12,8 +12,8 @@ const DEV_SETTINGS = {
   BIND_ADDRESS: { kind: ipAddress, default: '127.0.0.1', help: 'the address to listen on' },
   METRICS_PORT: { ...API_SETTINGS.METRICS_PORT, default: '0', help: 'port of /metrics, /live and /ready; 0 for any' },
   LOG_LEVEL: { kind: logLevel, help: 'of the JSON log (default: info, or error beside games)' },
-  AGONES_SDK_GRPC_PORT: { kind: fixedPort, default: '9357', help: 'where --attach serves the SDK' },
-  AGONES_SDK_HTTP_PORT: { kind: fixedPort, default: '9358', help: 'the same, for REST' },
+  AGONES_SDK_GRPC_PORT: { kind: fixedPort, help: "where --attach serves the SDK (default: the manifest's, or 9357)" },
+  AGONES_SDK_HTTP_PORT: { kind: fixedPort, help: "the same, for REST (default: the manifest's, or 9358)" },
 };
 
 export type DevSettings = SettingsOf<typeof DEV_SETTINGS>;
@@ -45,8 +45,8 @@ export function devCommand(command: Command): void {
   command
     .description('Run the allocator on an in-memory fleet, with no cluster, and optionally your game beside it')
     .option(
-      '--fleet <file>',
-      'Fleet, FleetAutoscaler, GameServer and Node manifests, in YAML or JSON (repeatable)',
+      '--fleet <path>',
+      'a file or folder of Fleet, FleetAutoscaler, GameServer and Node manifests, in YAML or JSON (repeatable)',
       repeated,
     )
     .option('--run <command>', 'start this game for each server; it gets PORT, and the ports of the Agones SDK')
@@ -59,12 +59,12 @@ export function devCommand(command: Command): void {
     .option('--max-games <count>', 'the most processes of --run at once', as(integer(1, 1000)), 20)
     .option(
       '--servers <count>',
-      'size of the built-in fleet, or of a Fleet without replicas (default: 10, or 2 with --run)',
+      'size of the built-in Fleet (default: 10, or 2 with --run), and of a Fleet without replicas (default: 0)',
       as(integer(0, 1_000_000)),
     )
     .option(
       '--refill <duration>',
-      'how soon a Fleet replaces a taken server, or "off" (default: 1s)',
+      'replace each taken server this soon, or none at all with "off" (default: as on a cluster; 1s for the built-in Fleet)',
       as(durationOrOff),
     )
     .option(

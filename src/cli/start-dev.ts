@@ -14,12 +14,15 @@ import { startInMemory } from './start-in-memory.js';
 
 /** Wires `usher dev`. Games run in `cwd`. */
 export async function startDev(flags: DevFlags, given: DevSettings, cwd: string): Promise<void> {
-  const hasGames = flags.run !== undefined || flags.attach !== undefined;
+  const [isRun, isAttached] = [flags.run !== undefined, flags.attach !== undefined];
+  const hasGames = isRun || isAttached;
   const size = flags.servers ?? (hasGames ? 2 : 10);
-  const manifests = flags.fleet ? loadManifests(flags.fleet, size) : builtInManifests(size);
+  const manifests = flags.fleet
+    ? loadManifests(flags.fleet, { replicas: flags.servers, standInReplicas: size, isRun, isAttached })
+    : builtInManifests(size);
   const cluster = new MemoryCluster();
   const keeper = new FleetKeeper(cluster, {
-    refillMs: flags.refill ?? 1000,
+    refillMs: flags.refill,
     matchMs: flags.matchLength ?? (hasGames ? Infinity : 600_000),
     hasGames,
   });
@@ -52,7 +55,8 @@ export async function startDev(flags: DevFlags, given: DevSettings, cwd: string)
     server,
     clientDir,
     manifests,
-    isRun: flags.run !== undefined,
+    isRun,
+    refillMs: flags.refill,
     attached: games?.attached,
   };
   console.log(flags.json ? devJson(banner) : devBanner(banner));

@@ -39,7 +39,8 @@ export async function prepareGames({ flags, settings, manifests, cluster, keeper
   if (model) {
     const template = attachedTemplate(model, host, flags.attach === true ? undefined : flags.attach);
     const game = new AttachedGame(template, { cluster, keeper, narrator });
-    const { AGONES_SDK_GRPC_PORT: grpcPort, AGONES_SDK_HTTP_PORT: httpPort } = settings;
+    const grpcPort = settings.AGONES_SDK_GRPC_PORT ?? model.sdkPorts.grpcPort;
+    const httpPort = settings.AGONES_SDK_HTTP_PORT ?? model.sdkPorts.httpPort;
     for (const [port, setting] of new Map([
       [httpPort, 'AGONES_SDK_HTTP_PORT'],
       [grpcPort, 'AGONES_SDK_GRPC_PORT'],

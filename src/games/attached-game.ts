@@ -3,6 +3,7 @@ import { idOf } from '../allocation/game-server.js';
 import { end } from '../agent/lifecycle.js';
 import type { FleetKeeper } from '../memory/fleet-keeper.js';
 import type { MemoryCluster } from '../memory/memory-cluster.js';
+import { numbered } from '../memory/ports.js';
 import type { Template } from '../memory/template.js';
 import { LocalGame } from './local-game.js';
 import type { Narrator } from './narrator.js';
@@ -10,31 +11,32 @@ import type { PortOwner } from './sdk-ports.js';
 
 /** What the simplest Agones examples listen on. */
 const USUAL_PORT = 7654;
+const DEFAULT_PORT = { name: 'default', port: 0, kind: 'pod', containerPort: 0, source: 0 } as const;
 
 /** The server that a game which was started by hand gets. `port` is where that game listens. */
 export function attachedTemplate(template: Template, address: string, port: number | undefined): Template {
-  const { server, isOutside, containerPorts } = template;
-  const portAt = (index: number, declared: number) =>
-    (isOutside ? declared : (containerPorts[index] ?? 0) || declared) || USUAL_PORT + index;
-  const declared = server.ports.length > 0 ? server.ports : [{ name: 'default', port: 0 }];
+  const { server, isOutside } = template;
+  const plans = template.ports.length > 0 ? template.ports : [DEFAULT_PORT];
+  const ports = numbered(
+    plans,
+    ({ source, containerPort, port: declared }) =>
+      (source === 0 ? port : undefined) ?? ((isOutside ? declared : containerPort || declared) || USUAL_PORT + source),
+  );
   return {
     ...template,
-    hostPorts: [],
+    ports: ports.map((each, source) => ({ ...each, source, kind: 'pod', containerPort: each.port })),
     server: {
       ...server,
       ...(!isOutside && { name: `${server.name}-attached`, address, addresses: [] }),
       state: 'Scheduled',
       deleting: false,
-      ports: declared.map((each, index) => ({
-        ...each,
-        port: (index === 0 ? port : undefined) ?? portAt(index, each.port),
-      })),
+      ports,
     },
   };
 }
 
 /**
- * The game on the SDK's default ports. It gets a server with its first call, and a new one after that has ended. Its pings
+ * The game on the SDK's fixed ports. It gets a server with its first call, and a new one after that has ended. Its pings
  * are not judged, because it may stand at a breakpoint.
  */
 export class AttachedGame implements PortOwner {
@@ -54,7 +56,7 @@ export class AttachedGame implements PortOwner {
     const { cluster, keeper } = this.parts;
     if (!this.game || (this.game.isOver && kind === 'call')) {
       cluster.delete(idOf(this.template.server));
-      this.game = new LocalGame(cluster, keeper.add(this.template), this.template.health);
+      this.game = new LocalGame(cluster, keeper.add(this.template), this.template);
     }
     return this.game;
   }

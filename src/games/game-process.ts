@@ -2,9 +2,8 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MAX_TIMER_MS } from '../input/duration.js';
 
-/** From SIGTERM to SIGKILL. */
-const STOP_WITHIN_MS = 5000;
 const IS_WINDOWS = process.platform === 'win32';
 
 /**
@@ -24,6 +23,7 @@ export interface Launch {
 export class GameProcess {
   /** Resolves to how it ended, such as "exit code 1". */
   readonly ended: Promise<string>;
+  private hurry: (() => void) | undefined;
   private readonly child: ChildProcess;
   private readonly outputEnded: Promise<unknown>;
 
@@ -49,10 +49,23 @@ export class GameProcess {
     this.outputEnded = Promise.allSettled(outputs.map((lines) => once(lines.on('line', onLine), 'close')));
   }
 
+  get hasSucceeded(): boolean {
+    return this.child.exitCode === 0;
+  }
+
+  /** Ends the wait of `stop`. */
+  cutShort(): void {
+    this.hurry?.();
+  }
+
   /** The command may be only a wrapper, so the end of all output is what shows that its game has gone. */
-  async stop(): Promise<void> {
+  async stop(graceMs: number): Promise<void> {
     this.signal('SIGTERM');
-    await Promise.race([Promise.all([this.ended, this.outputEnded]), sleep(STOP_WITHIN_MS, undefined, { ref: false })]);
+    await Promise.race([
+      Promise.all([this.ended, this.outputEnded]),
+      sleep(Math.min(graceMs, MAX_TIMER_MS), undefined, { ref: false }),
+      new Promise<void>((resolve) => (this.hurry = resolve)),
+    ]);
     this.signal('SIGKILL');
     await this.ended;
     for (const stream of this.child.stdio) stream?.destroy();

@@ -1,12 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '#client/timing';
 import { messageOf } from '../allocation/errors.js';
-import { idOf, type GameServer, type Port } from '../allocation/game-server.js';
+import { idOf, type GameServer } from '../allocation/game-server.js';
 import { end } from '../agent/lifecycle.js';
 import { UNSTARTED, type FleetKeeper } from '../memory/fleet-keeper.js';
 import type { Happening, MemoryCluster } from '../memory/memory-cluster.js';
+import { localAddresses } from '../memory/placement.js';
+import { numbered } from '../memory/ports.js';
+import type { Template } from '../memory/template.js';
 import { GamePorts } from './game-ports.js';
 import { GameProcess, type Launch } from './game-process.js';
+import { gameVariables, portVariables } from './game-variables.js';
 import { LocalGame } from './local-game.js';
 import type { Narrator } from './narrator.js';
 import { sdkVariables, type SdkPorts } from './sdk-ports.js';
@@ -19,6 +23,8 @@ const PROVEN_AFTER_MS = 10_000;
 const HINT_AFTER_MS = 10_000;
 /** A game may call Ready a moment before it listens. */
 const LISTENS_WITHIN_MS = 2000;
+/** When `usher dev` itself stops, no game gets longer than this. */
+const STOP_WITHIN_MS = 5000;
 const BACKOFF = { firstMs: 1000, longestMs: 30_000 };
 
 export interface RunnerSetup extends Launch {
@@ -42,19 +48,11 @@ interface Series {
   isPortChecked?: boolean;
 }
 
-/** PORT is the first port, and PORT_GAME is the one named "game". */
-const portVariables = (ports: readonly Port[]): Record<string, string> =>
-  Object.fromEntries([
-    ...ports.slice(0, 1).map(({ port }) => ['PORT', `${port}`] as const),
-    ...ports
-      .filter(({ name }) => name)
-      .map(({ name, port }) => [`PORT_${name.toUpperCase().replace(/\W/g, '_')}`, `${port}`] as const),
-  ]);
-
 /** Plays the kubelet: runs one process of the user's game for each server, and ends each when the other ends. */
 export class GameRunner {
   private readonly allSeries = new Map<string, Series>();
   private readonly runs = new Set<Promise<void>>();
+  private readonly children = new Set<GameProcess>();
   private readonly gamePorts: GamePorts;
   private readonly timer = setInterval(this.startWaiting.bind(this), TICK_MS);
   private isStopping = false;
@@ -70,7 +68,11 @@ export class GameRunner {
   async stop(): Promise<void> {
     this.isStopping = true;
     clearInterval(this.timer);
+    const limit = setTimeout(() => {
+      for (const child of this.children) child.cutShort();
+    }, STOP_WITHIN_MS);
     await Promise.all(this.runs);
+    clearTimeout(limit);
   }
 
   private readonly follow = ({ type, item }: Happening<GameServer>): void => {
@@ -85,7 +87,7 @@ export class GameRunner {
   };
 
   private startWaiting(): void {
-    const { cluster, mostGames, narrator } = this.setup;
+    const { cluster, keeper, mostGames, narrator } = this.setup;
     // A failing build is tried one game at a time, and a large Fleet leaves room for the others.
     const isDue = ({ waiting, pausedUntil }: Series) => waiting.size > 0 && performance.now() >= pausedUntil;
     const next = () => [...this.allSeries.values()].filter(isDue).sort((a, b) => a.running - b.running)[0];
@@ -103,8 +105,9 @@ export class GameRunner {
       series.waiting.delete(id);
       if (series.failures > 1) series.pausedUntil = performance.now() + this.pauseOf(series);
       const server = cluster.servers.items.get(id);
-      if (!server) continue;
-      const run: Promise<void> = this.run(server, series).finally(() => this.runs.delete(run));
+      const template = keeper.templateOf(id);
+      if (!server || !template) continue;
+      const run: Promise<void> = this.run(server, template, series).finally(() => this.runs.delete(run));
       this.runs.add(run);
     }
   }
@@ -113,12 +116,12 @@ export class GameRunner {
     return backoffMs(failures - 2, BACKOFF, 0);
   }
 
-  private async run(server: GameServer, series: Series): Promise<void> {
-    const { cluster, keeper, narrator } = this.setup;
-    const game = new LocalGame(cluster, server, keeper.templateOf(idOf(server))?.health);
+  private async run(server: GameServer, template: Template, series: Series): Promise<void> {
+    const { cluster, narrator } = this.setup;
+    const game = new LocalGame(cluster, server, template);
     const undo: (() => unknown)[] = [];
     series.running++;
-    const failure = await this.launch(game, undo)
+    const failure = await this.launch(game, template, undo)
       .then((child) => this.supervise(game, child, series))
       .catch((error: unknown) => `it could not be started: ${messageOf(error)}`);
     if (failure !== undefined) {
@@ -135,26 +138,33 @@ export class GameRunner {
     series.running--;
   }
 
-  private async launch(game: LocalGame, undo: (() => unknown)[]): Promise<GameProcess> {
+  private async launch(
+    game: LocalGame,
+    { pod, ports: plans }: Template,
+    undo: (() => unknown)[],
+  ): Promise<GameProcess> {
     const { sdkPorts, narrator, address, command, cwd, env } = this.setup;
     const sdkPort = await sdkPorts.open({ gameFor: () => game });
     undo.push(() => {
       sdkPort.close();
     });
-    const ports = await Promise.all(
-      game.server.ports.map(async ({ name }) => ({ name, port: await this.gamePorts.next() })),
-    );
+    const free = await Promise.all(plans.map(() => this.gamePorts.next()));
+    const ports = numbered(plans, ({ source }) => free[source] ?? 0);
     if (!game.isOver)
       game.apply((server) => ({
         ...server,
         state: 'Scheduled',
         address,
-        addresses: [{ type: 'InternalIP', address }],
+        addresses: localAddresses(address),
         ports,
       }));
-    const variables = { ...env, ...sdkVariables(sdkPort), ...portVariables(ports) };
+    const variables = {
+      ...env,
+      ...gameVariables(pod.env, game.server, { ...sdkVariables(sdkPort), ...portVariables(ports) }),
+    };
     const child = new GameProcess({ command, cwd, env: variables }, narrator.quote.bind(narrator, game.server.name));
-    undo.push(() => child.stop());
+    this.children.add(child);
+    undo.push(() => child.stop(pod.graceMs).finally(() => this.children.delete(child)));
     return child;
   }
 
@@ -191,6 +201,14 @@ export class GameRunner {
           : undefined;
       }
       if (seen.ending !== undefined) {
+        if (child.hasSucceeded) {
+          this.setup.narrator.because('it ended with exit code 0', () => game.apply(end('Shutdown')));
+          // Only a command that never gets as far as Ready is held back.
+          if (seen.upSince !== undefined) {
+            Object.assign(series, { failures: 0, pausedUntil: 0 });
+            return undefined;
+          }
+        }
         const when = !game.vitals.wasHeard
           ? 'before it called the SDK'
           : seen.upSince === undefined

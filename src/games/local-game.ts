@@ -2,9 +2,10 @@ import { UsherError } from '../allocation/errors.js';
 import { idOf, MAX_LIST_CAPACITY, type GameServer } from '../allocation/game-server.js';
 import { endReservation, isOver, isReservationOver, type Setting } from '../agent/lifecycle.js';
 import type { SdkGame } from '../agent/sdk-host.js';
-import { healthRules, type Edit, type HealthRules, type ServedServer } from '../agent/served-server.js';
+import { healthRules, type Edit, type ServedServer } from '../agent/served-server.js';
 import { Vitals } from '../agent/vitals.js';
 import type { Happening, MemoryCluster } from '../memory/memory-cluster.js';
+import type { Template } from '../memory/template.js';
 
 const TICK_MS = 200;
 const nowInSeconds = () => Math.floor(Date.now() / 1000);
@@ -23,7 +24,7 @@ export class LocalGame implements SdkGame {
   constructor(
     private readonly cluster: MemoryCluster,
     server: GameServer,
-    health?: Partial<HealthRules>,
+    template: Template | undefined,
   ) {
     const current: ServedServer = {
       ...server,
@@ -31,9 +32,13 @@ export class LocalGame implements SdkGame {
       generation: 1,
       createdAt: nowInSeconds(),
       deletedAt: 0,
-      health: healthRules(health),
+      health: template?.health ?? healthRules(undefined),
       declaredPorts: [],
-      listCapacityLimit: MAX_LIST_CAPACITY,
+      // A larger list shows that the chart's limit was raised.
+      listCapacityLimit: Math.max(
+        MAX_LIST_CAPACITY,
+        ...Array.from((template?.server ?? server).lists.values(), (list) => list.capacity),
+      ),
       reservedUntil: undefined,
       writeId: undefined,
     };

@@ -1,14 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import { FLEET_LABEL, idOf, type GameServer } from '../allocation/game-server.js';
-import type { FleetManifest, Manifests } from './manifests.js';
+import { MAX_TIMER_MS } from '../input/duration.js';
+import type { FleetManifest } from './fleet-manifest.js';
+import type { Manifests } from './manifests.js';
 import type { Happening, MemoryCluster } from './memory-cluster.js';
 import { Placement } from './placement.js';
+import { inOrderOfRemoval, markedAsOverflow, newestFirst } from './shrinking.js';
 import type { Template } from './template.js';
 
 /** The state of a server whose game is yet to be started. */
 export const UNSTARTED = 'Creating';
 
+const REFILL_MS = 1000;
+
 interface Fleet extends FleetManifest {
+  /** How many servers it should have now. */
+  size: number;
+  /** Set if it is sized this long after each change, and not as on a cluster. */
+  readonly refillMs: number | undefined;
+  /** Those that have not ended, oldest first. */
+  readonly servers: Map<string, GameServer>;
   /** Its servers that are Ready, or on their way there. */
   readonly spares: Set<string>;
   readonly allocated: Map<string, GameServer>;
@@ -26,19 +37,20 @@ interface Kept {
 }
 
 export interface KeeperSetup {
-  /** Infinity for never. */
-  readonly refillMs: number;
+  /** How soon every Fleet replaces a server that is taken or has ended; Infinity for never. If unset, as on a cluster. */
+  readonly refillMs?: number | undefined;
   readonly matchMs: number;
   /** New servers wait for a real game, and are not Ready by themselves. */
   readonly hasGames?: boolean;
 }
 
-const hasEnded = ({ state }: GameServer) => state === 'Shutdown' || state === 'Unhealthy';
+const hasEnded = ({ state }: GameServer) => ['Shutdown', 'Unhealthy', 'Error'].includes(state);
 
 /** Plays the Agones controller and its autoscalers: it keeps each Fleet at its size, and removes servers that have ended. */
 export class FleetKeeper {
   readonly placement: Placement;
   private readonly kept = new Map<string, Kept>();
+  private readonly syncs: NodeJS.Timeout[] = [];
   private created = 0;
   private isStopped = false;
 
@@ -54,6 +66,9 @@ export class FleetKeeper {
     for (const node of nodes) this.placement.setNode(node);
     const open = (manifest: FleetManifest, isLone = false): Fleet => ({
       ...manifest,
+      size: manifest.replicas,
+      refillMs: this.setup.refillMs ?? (manifest.refills ? REFILL_MS : undefined),
+      servers: new Map(),
       spares: new Set(),
       allocated: new Map(),
       isLone,
@@ -65,9 +80,18 @@ export class FleetKeeper {
       const { namespace, labels } = template.server;
       const fleet = byId.get(idOf({ namespace, name: labels.get(FLEET_LABEL) ?? '' }));
       if (fleet || !this.isRun(template)) this.create(template, fleet);
-      else this.resize(open({ template, replicas: 1, scaling: ({ length }) => 1 - length }, true));
+      else this.resize(open({ template, replicas: 1, priorities: [] }, true));
     }
-    for (const fleet of byId.values()) this.resize(fleet);
+    for (const fleet of byId.values()) {
+      const sync = () => {
+        this.scale(fleet);
+        this.resize(fleet);
+      };
+      sync();
+      // Also with a refill, because a Schedule changes by itself.
+      if (fleet.autoscaler && fleet.refillMs !== Infinity)
+        this.syncs.push(setInterval(sync, Math.min(fleet.autoscaler.syncMs, MAX_TIMER_MS)).unref());
+    }
   }
 
   /** One server outside any Fleet, in the state that its template has. */
@@ -89,6 +113,7 @@ export class FleetKeeper {
     this.isStopped = true;
     this.cluster.servers.listeners.delete(this.follow);
     for (const { timer } of this.kept.values()) clearTimeout(timer);
+    for (const timer of this.syncs) clearInterval(timer);
   }
 
   private isRun({ isOutside }: Template): boolean {
@@ -103,13 +128,18 @@ export class FleetKeeper {
     const isLive = type === 'changed' && !item.deleting && !hasEnded(item);
     if (fleet) {
       const isSpare = isLive && (this.isRun(template) ? item.state !== 'Allocated' : item.state === 'Ready');
-      const hasChanged = isSpare !== fleet.spares.has(id);
+      const hasChanged = isSpare !== fleet.spares.has(id) || isLive !== fleet.servers.has(id);
       fleet.spares[isSpare ? 'add' : 'delete'](id);
+      if (isLive) fleet.servers.set(id, item);
+      else fleet.servers.delete(id);
       if (isLive && item.state === 'Allocated') fleet.allocated.set(id, item);
       else fleet.allocated.delete(id);
-      if ((hasChanged || fleet.scaling) && !fleet.isResizing) {
+      if ((hasChanged || fleet.autoscaler) && !fleet.isResizing) {
         fleet.isResizing = true;
-        this.later(this.setup.refillMs, this.resize.bind(this, fleet));
+        this.later(fleet.refillMs ?? 0, () => {
+          if (fleet.refillMs !== undefined) this.scale(fleet);
+          this.resize(fleet);
+        });
       }
     }
 
@@ -124,25 +154,43 @@ export class FleetKeeper {
     }
   };
 
+  /** Decides a Fleet's size. Without an autoscaler or a refill, that never changes. */
+  private scale(fleet: Fleet): void {
+    const { autoscaler, servers, allocated, spares, refillMs, isLone } = fleet;
+    if (autoscaler)
+      fleet.size = autoscaler.scaling({ servers, allocated, removable: () => this.removable(fleet) }) ?? fleet.size;
+    else if (refillMs !== undefined && !isLone) fleet.size = fleet.replicas + servers.size - spares.size;
+  }
+
   private resize(fleet: Fleet): void {
-    const { template, spares, allocated, scaling, replicas, isLone } = fleet;
-    const wanted = scaling?.([...allocated.values()]) ?? replicas;
-    while (spares.size < wanted) {
+    const { template, servers, allocated, size, overflow, isLone } = fleet;
+    while (servers.size < size) {
       const name = isLone ? template.server.name : `${template.server.name}-${String(++this.created).padStart(5, '0')}`;
       const server = { ...template.server, name };
       if (isLone) this.cluster.delete(idOf(server));
       if (!this.cluster.servers.items.has(idOf(server))) this.create({ ...template, server }, fleet, true);
     }
-    if (spares.size > wanted) this.removeSurplus(fleet, wanted);
+    if (servers.size > size)
+      for (const server of this.removable(fleet).slice(0, servers.size - size)) this.cluster.delete(idOf(server));
+    if (overflow && allocated.size > size) {
+      const inOrder = this.inOrder(fleet, ({ state }) => state === 'Allocated');
+      for (const server of markedAsOverflow(overflow, inOrder, allocated.size - size)) this.cluster.put(server);
+    }
     fleet.isResizing = false;
   }
 
-  /** Servers that are not Ready yet go first, and then the newest. */
-  private removeSurplus({ spares }: Fleet, wanted: number): void {
-    const stateOf = (id: string) => this.cluster.servers.items.get(id)?.state;
-    const removable = [...spares].reverse().filter((id) => this.kept.get(id)?.isMade && stateOf(id) !== 'Reserved');
-    removable.sort((a, b) => Number(stateOf(a) === 'Ready') - Number(stateOf(b) === 'Ready'));
-    for (const id of removable.slice(0, spares.size - wanted)) this.cluster.delete(id);
+  private removable(fleet: Fleet): GameServer[] {
+    return this.inOrder(
+      fleet,
+      (server) => !['Allocated', 'Reserved'].includes(server.state) && this.kept.get(idOf(server))?.isMade === true,
+    );
+  }
+
+  private inOrder(fleet: Fleet, isWanted: (server: GameServer) => boolean): GameServer[] {
+    const servers = [...fleet.servers.values()].filter(isWanted);
+    return fleet.autoscaler
+      ? inOrderOfRemoval(fleet, servers, this.cluster.servers.items.values())
+      : newestFirst(servers);
   }
 
   private create(template: Template, fleet: Fleet | undefined, isMade = false): void {

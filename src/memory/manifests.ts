@@ -1,49 +1,42 @@
-import { FLEET_LABEL, idOf, type Address, type ClusterNode } from '../allocation/game-server.js';
-import { readDocuments } from '../input/documents.js';
+import { idOf, type Address, type ClusterNode } from '../allocation/game-server.js';
+import { filesAt, readDocuments } from '../input/documents.js';
 import { Field } from '../input/field.js';
 import { readLabels } from '../input/read-request.js';
-import { MAX_REPLICAS, readPolicy, type Policy, type Scaling } from './autoscaling.js';
+import { readPolicy, readSyncMs, type FleetView, type Policy } from './autoscaling.js';
+import { admitted, readFleet, type FleetManifest } from './fleet-manifest.js';
+import { readTaint, type Taint } from './pod-template.js';
+import { isEmpty, withoutNulls, type Games, type Reading } from './reading.js';
 import { namespaceIn, readAddresses, readName, readTemplate, type Template } from './template.js';
+import { UnusedFields } from './unused-fields.js';
 
-const FLEET_FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
+const NO_SERVERS: FleetView = { servers: new Map(), allocated: new Map(), removable: () => [] };
 
-export interface FleetManifest {
-  readonly template: Template;
-  /** How many Ready servers it starts with. */
-  readonly replicas: number;
-  /** Without one, it keeps `replicas` spare. */
-  readonly scaling?: Scaling;
+export interface ManifestSetup extends Games {
+  /** For a Fleet without `replicas`, which on a cluster has none. */
+  readonly replicas?: number | undefined;
+  /** For an empty Fleet whose autoscaler cannot be followed. */
+  readonly standInReplicas: number;
 }
 
 export interface NodeManifest extends ClusterNode {
   readonly addresses: readonly Address[];
-  /** The keys of those that keep Pods away. */
-  readonly taints: readonly string[];
+  /** Those that keep Pods away. */
+  readonly taints: readonly Taint[];
 }
 
 export interface Manifests {
   readonly fleets: FleetManifest[];
   readonly servers: Template[];
   readonly nodes: NodeManifest[];
-  /** Each document that has no effect, with the reason if that is not just its kind. */
+  /** Each document or field that has no effect, with the reason if that is not just its kind. */
   readonly skipped: string[];
 }
 
-interface Documents extends Manifests {
-  readonly autoscalers: { readonly label: string; readonly fleetId: string; readonly policy: Policy }[];
-}
-
-function readFleet(fleet: Field, defaultReplicas: number): FleetManifest {
-  const spec = fleet.get('spec').only(FLEET_FIELDS);
-  if (spec.get('template').isAbsent) throw spec.get('template').invalid('is required');
-  const replicas = spec.get('replicas').isAbsent ? defaultReplicas : Number(spec.get('replicas').natural());
-  if (replicas > MAX_REPLICAS) throw spec.get('replicas').invalid(`must be at most ${MAX_REPLICAS}`);
-  const template = readTemplate(fleet.get('metadata'), spec.get('template').only(['metadata', 'spec']));
-  const { server } = template;
-  return {
-    template: { ...template, server: { ...server, labels: new Map(server.labels).set(FLEET_LABEL, server.name) } },
-    replicas,
-  };
+interface Autoscaler {
+  readonly label: string;
+  readonly fleetId: string;
+  readonly policy: Policy;
+  readonly syncMs: number;
 }
 
 export function readNode(node: Field): NodeManifest {
@@ -63,77 +56,126 @@ export function readNode(node: Field): NodeManifest {
     ready: [undefined, 'True', true].some((each) => each === readiness?.get('status').value),
     cordoned: spec.get('unschedulable').boolean(),
     addresses: readAddresses(status),
-    taints: taints.map((each) => each.get('key').string()),
+    taints: taints.map(readTaint),
   };
 }
 
-function collect(field: Field, into: Documents, defaultReplicas: number, impliedKind = ''): void {
-  const isArray = Array.isArray(field.value);
-  const kind = isArray ? 'List' : field.get('kind').string() || impliedKind;
-  const label = () => `${kind} ${field.get('metadata').get('name').string()}`.trim();
-  if (kind.endsWith('List')) {
-    for (const item of (isArray ? field : field.get('items')).list())
-      collect(item, into, defaultReplicas, kind.slice(0, -4));
-  } else if (kind === 'Fleet') into.fleets.push(readFleet(field, defaultReplicas));
-  else if (kind === 'GameServer') into.servers.push(readTemplate(field.get('metadata'), field));
-  else if (kind === 'Node') into.nodes.push(readNode(field));
-  else if (kind === 'FleetAutoscaler') {
-    const spec = field.get('spec');
-    const fleetId = idOf({ namespace: namespaceIn(field.get('metadata')), name: spec.get('fleetName').string() });
-    into.autoscalers.push({ label: label(), fleetId, policy: readPolicy(spec.get('policy')) });
-  } else if (kind) into.skipped.push(label());
-  else throw field.get('kind').invalid('is required, such as Fleet or GameServer');
-}
+/** Takes in documents one after another, as `kubectl apply` does. */
+class Collector {
+  readonly skipped: string[] = [];
+  private readonly fleets = new Map<string, FleetManifest>();
+  private readonly servers = new Map<string, Template>();
+  private readonly nodes = new Map<string, NodeManifest>();
+  private readonly autoscalers = new Map<string, Autoscaler>();
+  private readonly unused = new UnusedFields();
 
-function collectAll(documents: readonly unknown[], into: Documents, defaultReplicas: number): Documents {
-  for (const [index, document] of documents.entries())
-    collect(new Field(document, 'json', `document ${index + 1}`), into, defaultReplicas);
-  return into;
-}
+  constructor(private readonly setup: ManifestSetup) {}
 
-const noDocuments = (): Documents => ({ fleets: [], servers: [], nodes: [], skipped: [], autoscalers: [] });
+  readonly add = (documents: readonly unknown[]): void => {
+    for (const [index, document] of documents.entries())
+      this.collect(new Field(document, 'json', `document ${index + 1}`));
+  };
 
-function withAutoscalers({ autoscalers, ...manifests }: Documents, defaultReplicas: number): Manifests {
-  const { fleets, skipped } = manifests;
-  const places = new Map(fleets.map(({ template }, index) => [idOf(template.server), index]));
-  for (const { label, fleetId, policy } of autoscalers) {
-    const index = places.get(fleetId) ?? -1;
-    const fleet = fleets[index];
-    if (!fleet || fleet.scaling) {
-      skipped.push(`${label} (${fleet ? `Fleet ${fleetId} has one already` : `there is no Fleet ${fleetId}`})`);
-      continue;
+  finish(): Manifests {
+    for (const autoscaler of this.autoscalers.values()) this.attach(autoscaler);
+    const [fleets, servers, nodes] = [[...this.fleets.values()], [...this.servers.values()], [...this.nodes.values()]];
+    const unplaced = [
+      ...fleets.map(({ template }) => ['Fleet', template] as const),
+      ...servers.map((template) => ['GameServer', template] as const),
+    ].filter(([, { server }]) => !server.nodeName);
+    for (const [kind, { scheduling, server }] of unplaced) {
+      if (scheduling === 'Distributed' && nodes.length < 2)
+        this.unused.add(`${kind} ${server.name}`, 'spec.scheduling', 'give it Nodes to spread its servers over');
+    }
+    return { fleets, servers, nodes, skipped: [...this.skipped, ...this.unused.lines()] };
+  }
+
+  private collect(given: Field, impliedKind = ''): void {
+    const isArray = Array.isArray(given.value);
+    const kind = isArray ? 'List' : given.get('kind').string() || impliedKind;
+    if (kind === '') throw given.get('kind').invalid('is required, such as Fleet or GameServer');
+    if (kind.endsWith('List')) {
+      for (const item of (isArray ? given : given.get('items')).list()) this.collect(item, kind.slice(0, -4));
+      return;
+    }
+    const metadata = given.get('metadata');
+    const label = `${kind} ${metadata.get('name').string() || metadata.get('generateName').string()}`.trim();
+    if (!['Fleet', 'GameServer', 'FleetAutoscaler', 'Node'].includes(kind)) {
+      this.skipped.push(label);
+      return;
+    }
+    const note = (path: string, why: string) => {
+      this.unused.add(label, path.slice(given.path.length + 1), why);
+    };
+    const object = withoutNulls(given, (path) => {
+      note(path, 'Kubernetes drops a key without a value');
+    });
+    const reading: Reading = {
+      ...this.setup,
+      unused: (field, why) => {
+        if (!isEmpty(field)) note(field.path, why);
+      },
+    };
+    const keep = <T>(all: Map<string, T>, id: string, value: T) => {
+      if (all.has(id)) this.skipped.push(`the earlier ${kind} ${id} (it is defined twice, and the last one wins)`);
+      all.set(id, value);
+    };
+
+    if (kind === 'Fleet') {
+      const fleet = readFleet(object, this.setup.replicas ?? 0, reading);
+      keep(this.fleets, idOf(fleet.template.server), fleet);
+    } else if (kind === 'GameServer') {
+      const template = admitted(readTemplate(metadata, object, reading));
+      keep(this.servers, idOf(template.server), template);
+    } else if (kind === 'Node') {
+      const node = readNode(object);
+      keep(this.nodes, node.name, node);
+    } else {
+      const [spec, namespace] = [object.get('spec').only(['fleetName', 'policy', 'sync']), namespaceIn(metadata)];
+      keep(this.autoscalers, idOf({ namespace, name: readName(metadata) }), {
+        label,
+        fleetId: idOf({ namespace, name: spec.get('fleetName').string() }),
+        policy: readPolicy(spec.get('policy'), reading),
+        syncMs: readSyncMs(spec.get('sync')),
+      });
+    }
+  }
+
+  private attach({ label, fleetId, policy, syncMs }: Autoscaler): void {
+    const fleet = this.fleets.get(fleetId);
+    if (!fleet || fleet.autoscaler) {
+      this.skipped.push(`${label} (${fleet ? `Fleet ${fleetId} has one already` : `there is no Fleet ${fleetId}`})`);
+      return;
     }
     const scaling = policy(fleet.template.server);
-    if (typeof scaling === 'string') {
-      skipped.push(`${label} (${scaling})`);
+    if (scaling) {
+      const replicas = scaling(NO_SERVERS) ?? fleet.replicas;
+      this.fleets.set(fleetId, { ...fleet, autoscaler: { scaling, syncMs }, replicas });
+    } else {
       // A Fleet that leaves its size to an autoscaler is not meant to stay empty.
-      fleets[index] = { ...fleet, replicas: fleet.replicas || defaultReplicas };
-    } else fleets[index] = { ...fleet, scaling, replicas: scaling([]) };
+      const replicas = fleet.replicas || this.setup.standInReplicas;
+      this.fleets.set(fleetId, { ...fleet, replicas });
+      this.skipped.push(`${label} (no policy of it can be followed, so Fleet ${fleetId} stays at ${replicas} servers)`);
+    }
   }
-  return manifests;
 }
 
-export const readManifests = (documents: readonly unknown[], defaultReplicas: number): Manifests =>
-  withAutoscalers(collectAll(documents, noDocuments(), defaultReplicas), defaultReplicas);
+export function readManifests(documents: readonly unknown[], setup: ManifestSetup): Manifests {
+  const collector = new Collector(setup);
+  collector.add(documents);
+  return collector.finish();
+}
 
-export function loadManifests(files: readonly string[], defaultReplicas: number): Manifests {
-  const all = noDocuments();
-  for (const file of files) readDocuments(file, (documents) => collectAll(documents, all, defaultReplicas));
-  const manifests = withAutoscalers(all, defaultReplicas);
-  const { fleets, servers, nodes, skipped } = manifests;
+/** Each path is a file, a folder, or "-" for standard input. */
+export function loadManifests(paths: readonly string[], setup: ManifestSetup): Manifests {
+  const collector = new Collector(setup);
+  for (const file of paths.flatMap(filesAt)) readDocuments(file, collector.add, (what) => collector.skipped.push(what));
+  const manifests = collector.finish();
+  const { fleets, servers, skipped } = manifests;
   if (fleets.length + servers.length === 0) {
     throw new Error(
-      `${files.join(', ')}: no Fleet or GameServer found${skipped.length > 0 ? `, only ${skipped.join(', ')}` : ''}`,
+      `${paths.join(', ')}: no Fleet or GameServer found${skipped.length > 0 ? `, only ${skipped.join(', ')}` : ''}`,
     );
-  }
-  const seen = new Set<string>();
-  for (const id of [
-    ...fleets.map(({ template }) => `Fleet ${idOf(template.server)}`),
-    ...servers.map(({ server }) => `GameServer ${idOf(server)}`),
-    ...nodes.map(({ name }) => `Node ${name}`),
-  ]) {
-    if (seen.has(id)) throw new Error(`${files.join(', ')}: ${id} is defined twice`);
-    seen.add(id);
   }
   return manifests;
 }
@@ -144,5 +186,7 @@ export function builtInManifests(replicas: number): Manifests {
     counters: { players: { capacity: 10 } },
     lists: { names: { capacity: 10 } },
   };
-  return readManifests([{ kind: 'Fleet', metadata: { name: 'demo' }, spec: { template: { spec } } }], replicas);
+  const demo = { kind: 'Fleet', metadata: { name: 'demo' }, spec: { replicas, template: { spec } } };
+  const manifests = readManifests([demo], { standInReplicas: 0 });
+  return { ...manifests, fleets: manifests.fleets.map((fleet) => ({ ...fleet, refills: true })) };
 }

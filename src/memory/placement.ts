@@ -1,12 +1,16 @@
-import { bestAddress, idOf, type GameServer } from '../allocation/game-server.js';
+import { bestAddress, idOf, type Address, type GameServer } from '../allocation/game-server.js';
 import { fingerprint } from '../allocation/request.js';
 import type { NodeManifest } from './manifests.js';
 import type { MemoryCluster } from './memory-cluster.js';
+import type { Taint, Toleration } from './pod-template.js';
+import { numbered } from './ports.js';
 import type { Template } from './template.js';
 
 const SERVERS_PER_NODE = 50;
 const ADDRESS = '127.0.0.1';
 const FIRST_PORT = 7000;
+/** The default range of Agones' chart. Made-up nodes share an address, so a fleet that fills it goes beyond it. */
+const RANGE_SIZE = 1001;
 const PORT_COUNT = 50_000;
 
 interface Host {
@@ -18,6 +22,27 @@ interface Host {
   servers: number;
 }
 
+const hostPortsOf = ({ ports }: Template): number[] => ports.flatMap(({ kind, port }) => (kind === 'host' ? port : []));
+
+const covers = ({ key, value, effect }: Toleration, taint: Taint): boolean =>
+  (key === '' || key === taint.key) &&
+  (value ?? taint.value) === taint.value &&
+  (effect === '' || effect === taint.effect);
+
+/** Those of a server on this machine. */
+export const localAddresses = (address: string): Address[] => [
+  { type: 'InternalIP', address },
+  { type: 'PodIP', address },
+];
+
+function addressesOf({ server, isOutside }: Template, onNode: readonly Address[], address: string): readonly Address[] {
+  if (server.addresses.length > 0) return server.addresses;
+  if (isOutside) return [{ type: 'InternalIP', address }];
+  return server.address || onNode.length === 0
+    ? localAddresses(address)
+    : [...onNode, { type: 'PodIP', address: ADDRESS }];
+}
+
 /** Plays the scheduler: gives each server a node, an address and ports. It makes up nodes when the given ones will not do. */
 export class Placement {
   private readonly hosts: Host[] = [];
@@ -25,6 +50,8 @@ export class Placement {
   private readonly placed = new Map<string, { readonly host: Host; readonly ports: readonly number[] }>();
   /** For each kind of server, no host before this one has room. */
   private readonly firstWithRoom = new Map<string, number>();
+  private readonly givenHosts = new Set<Host>();
+  private readonly dynamicPorts = new Set<number>();
   private portsGiven = 0;
 
   constructor(private readonly cluster: MemoryCluster) {}
@@ -38,6 +65,7 @@ export class Placement {
     });
     if (known) this.lookAgainFrom(host);
     else this.hosts.push(host);
+    if (madeFor === undefined) this.givenHosts.add(host);
     this.byName.set(node.name, host);
     this.cluster.putNode(node);
     return host;
@@ -48,25 +76,23 @@ export class Placement {
   }
 
   place(template: Template): GameServer {
-    const { server, hostPorts } = template;
+    const { server } = template;
+    const taken = hostPortsOf(template);
     const host = server.nodeName
       ? (this.byName.get(server.nodeName) ?? this.makeNode(template, server.nodeName))
       : this.hostFor(template);
-    for (const port of hostPorts) host.ports.add(port);
-    const given = server.ports.map(({ port }) => (port ? undefined : this.freePortOn(host)));
+    for (const port of taken) host.ports.add(port);
+    const ports = numbered(template.ports, ({ kind, port }) => {
+      if (kind !== 'dynamic') return port;
+      const free = this.freePortOn(host);
+      taken.push(free);
+      return free;
+    });
     host.servers++;
-    this.placed.set(idOf(server), { host, ports: [...hostPorts, ...given.flatMap((port) => port ?? [])] });
+    this.placed.set(idOf(server), { host, ports: taken });
     const { name, addresses: onNode } = host.node;
     const address = server.address || (bestAddress(onNode) ?? ADDRESS);
-    return {
-      ...server,
-      nodeName: name,
-      address,
-      addresses: [server.addresses, server.address ? [] : onNode].find(({ length }) => length > 0) ?? [
-        { type: 'InternalIP', address },
-      ],
-      ports: server.ports.map((each, index) => ({ ...each, port: given[index] ?? each.port })),
-    };
+    return { ...server, nodeName: name, address, addresses: addressesOf(template, onNode, address), ports };
   }
 
   remove(id: string): void {
@@ -74,7 +100,7 @@ export class Placement {
     if (!host) return;
     this.placed.delete(id);
     host.servers--;
-    for (const port of ports) host.ports.delete(port);
+    for (const port of ports) for (const each of [host.ports, this.dynamicPorts]) each.delete(port);
     this.lookAgainFrom(host);
   }
 
@@ -83,17 +109,24 @@ export class Placement {
   }
 
   private hostFor(template: Template): Host {
-    const { nodeSelector, tolerations, hostPorts } = template;
+    const { nodeSelector, tolerations } = template.pod;
+    const hostPorts = hostPortsOf(template);
     const selector = fingerprint(nodeSelector);
     const suits = ({ ready, cordoned, labels, taints }: NodeManifest) =>
       ready &&
       !cordoned &&
       [...nodeSelector].every(([key, value]) => labels.get(key) === value) &&
-      taints.every((key) => tolerations.includes(key) || tolerations.includes(''));
+      taints.every((taint) => tolerations.some((each) => covers(each, taint)));
     const fits = ({ node, madeFor, servers, ports }: Host) =>
       servers < SERVERS_PER_NODE &&
       !hostPorts.some((port) => ports.has(port)) &&
       (madeFor === undefined ? suits(node) : madeFor === selector);
+
+    const [emptiest] =
+      template.scheduling === 'Distributed'
+        ? [...this.givenHosts].filter(fits).sort((a, b) => a.servers - b.servers)
+        : [];
+    if (emptiest) return emptiest;
 
     const kind = selector + fingerprint([tolerations, hostPorts]);
     let index = this.firstWithRoom.get(kind) ?? 0;
@@ -102,7 +135,7 @@ export class Placement {
     return this.hosts[index] ?? this.makeNode(template);
   }
 
-  private makeNode({ nodeSelector }: Template, given?: string): Host {
+  private makeNode({ pod: { nodeSelector } }: Template, given?: string): Host {
     let name = given;
     for (let number = this.hosts.length + 1; name === undefined; number++)
       if (!this.byName.has(`node-${number}`)) name = `node-${number}`;
@@ -114,10 +147,11 @@ export class Placement {
   }
 
   private freePortOn({ ports, node }: Host): number {
-    for (let tries = 0; tries < PORT_COUNT; tries++) {
-      const port = FIRST_PORT + (this.portsGiven++ % PORT_COUNT);
-      if (ports.has(port)) continue;
-      ports.add(port);
+    for (let tries = 0; tries < PORT_COUNT + RANGE_SIZE; tries++) {
+      const isInRange = tries < RANGE_SIZE && this.dynamicPorts.size < RANGE_SIZE;
+      const port = FIRST_PORT + (this.portsGiven++ % (isInRange ? RANGE_SIZE : PORT_COUNT));
+      if (ports.has(port) || (isInRange && this.dynamicPorts.has(port))) continue;
+      for (const each of [ports, this.dynamicPorts]) each.add(port);
       return port;
     }
     throw new Error(`Node ${node.name} has no free port`);

@@ -8,14 +8,18 @@ import {
   type Counter,
   type GameServer,
   type List,
-  type StringMap,
 } from '../allocation/game-server.js';
 import { isSubdomain } from '../allocation/labels.js';
+import type { Scheduling } from '../allocation/request.js';
 import type { Field } from '../input/field.js';
 import { readLabels, readNamespace } from '../input/read-request.js';
+import { readPodTemplate, type PodTemplate } from './pod-template.js';
+import { readPort, readPorts, type PortPlan } from './ports.js';
+import { choice, type Reading } from './reading.js';
 
 const DEV_ADDRESS = 'agones.dev/dev-address';
 const DEFAULT_CAPACITY = 1000n;
+const SDK_PORTS = { grpcPort: 9357, httpPort: 9358 };
 export const STATES = [
   'Ready',
   'Allocated',
@@ -46,20 +50,16 @@ const SPEC_FIELDS = [
 /** A server that may still lack a node, an address and port numbers. */
 export interface Template {
   readonly server: GameServer;
-  /** The labels that its Node must have. */
-  readonly nodeSelector: StringMap;
-  /** The keys of the taints that it tolerates. An empty one stands for all. */
-  readonly tolerations: readonly string[];
-  /** Its ports that no other server on its node may have. */
-  readonly hostPorts: readonly number[];
-  /** What its game listens on inside a container, port by port. 0 where the manifest does not say. */
-  readonly containerPorts: readonly number[];
+  readonly pod: PodTemplate;
+  readonly ports: readonly PortPlan[];
+  readonly scheduling: Scheduling;
   readonly health: {
     readonly disabled: boolean;
     readonly periodSeconds: number;
     readonly failureThreshold: number;
-    readonly initialDelaySeconds: number | undefined;
+    readonly initialDelaySeconds: number;
   };
+  readonly sdkPorts: Readonly<typeof SDK_PORTS>;
   /** Its game runs on somebody's own machine, at its dev-address. */
   readonly isOutside: boolean;
 }
@@ -73,10 +73,7 @@ export const readAddresses = (status: Field): Address[] =>
     .list()
     .map((each) => ({ type: each.get('type').string(), address: each.get('address').string() }));
 
-function readPort(field: Field): number {
-  if (field.natural() > 65535n) throw field.invalid('must be at most 65535');
-  return Number(field.natural());
-}
+export const readScheduling = (field: Field): Scheduling => choice(field, ['Packed', 'Distributed']);
 
 function readDevAddress(annotations: Field): string {
   const field = annotations.get(DEV_ADDRESS);
@@ -84,28 +81,42 @@ function readDevAddress(annotations: Field): string {
   return field.string();
 }
 
-function readHealth(health: Field): Template['health'] {
-  const numberIn = (name: string) => Number(health.get(name).natural());
+/** To Agones a 0 is as good as no number, and it fills in defaults only where health is checked. */
+function readHealth(health: Field, { unused, isRun }: Reading): Template['health'] {
+  health.only(['disabled', 'periodSeconds', 'failureThreshold', 'initialDelaySeconds']);
+  const disabled = health.get('disabled').boolean();
+  if (!disabled && !isRun) unused(health, 'pings are judged only with --run');
+  const numberIn = (name: string, otherwise: number) =>
+    Number(health.get(name).natural()) || (disabled ? 0 : otherwise);
   return {
-    disabled: health.get('disabled').boolean(),
-    periodSeconds: numberIn('periodSeconds'),
-    failureThreshold: numberIn('failureThreshold'),
-    initialDelaySeconds: health.get('initialDelaySeconds').isAbsent ? undefined : numberIn('initialDelaySeconds'),
+    disabled,
+    periodSeconds: numberIn('periodSeconds', 5),
+    failureThreshold: numberIn('failureThreshold', 3),
+    initialDelaySeconds: numberIn('initialDelaySeconds', 5),
   };
 }
 
-function readCounter(field: Field): Counter {
-  const count = field.only(['count', 'capacity']).get('count').natural();
-  const capacity = field.get('capacity').isAbsent ? DEFAULT_CAPACITY : field.get('capacity').natural();
-  if (count > capacity) throw field.get('count').invalid(`${count} is above the capacity, ${capacity}`);
-  return { count, capacity };
+function readSdkPorts(sdkServer: Field, { unused, isAttached }: Reading): Template['sdkPorts'] {
+  unused(sdkServer.only(['logLevel', 'grpcPort', 'httpPort']).get('logLevel'), 'there is no sidecar');
+  const portIn = (name: keyof typeof SDK_PORTS) => {
+    if (!isAttached) unused(sdkServer.get(name), 'only --attach serves the SDK on fixed ports');
+    return readPort(sdkServer.get(name)) || SDK_PORTS[name];
+  };
+  return { grpcPort: portIn('grpcPort'), httpPort: portIn('httpPort') };
 }
 
+function readCounter(field: Field): Counter {
+  const capacity = field.only(['count', 'capacity']).get('capacity');
+  return { count: field.get('count').natural(), capacity: capacity.isAbsent ? DEFAULT_CAPACITY : capacity.natural() };
+}
+
+/** A capacity has no limit here, because that is a value of Agones' chart. */
 function readList(field: Field): List {
-  const limit = field.only(['values', 'capacity']).get('capacity');
-  const capacity = limit.isAbsent ? MAX_LIST_CAPACITY : Number(limit.natural());
-  if (capacity > MAX_LIST_CAPACITY) throw limit.invalid(`must be at most ${MAX_LIST_CAPACITY}`);
-  return { capacity, values: [...new Set(field.get('values').strings())] };
+  const capacity = field.only(['values', 'capacity']).get('capacity');
+  return {
+    capacity: capacity.isAbsent ? MAX_LIST_CAPACITY : Number(capacity.natural()),
+    values: [...new Set(field.get('values').strings())],
+  };
 }
 
 export function readName(metadata: Field): string {
@@ -117,32 +128,23 @@ export function readName(metadata: Field): string {
 }
 
 /** `identity` gives the name and namespace; `body` is a GameServer, or a Fleet's template. */
-export function readTemplate(identity: Field, body: Field): Template {
+export function readTemplate(identity: Field, body: Field, reading: Reading): Template {
   const metadata = body.get('metadata');
   const spec = body.get('spec').only(SPEC_FIELDS);
   const status = body.get('status');
   const current = (name: string) => (status.get(name).isAbsent ? spec : status).get(name);
   const annotations = metadata.get('annotations').map((value) => value.string());
-  const declared = spec.get('ports').list();
-  const isDirect = (port: Field | undefined) => port?.get('portPolicy').value === 'None';
-  const isListed = !status.get('ports').isAbsent;
-  const ports = current('ports')
-    .list()
-    .map((port) => ({
-      name: port.get('name').string(),
-      port: readPort(port.get(isListed ? 'port' : isDirect(port) ? 'containerPort' : 'hostPort')),
-    }));
-  const pod = spec.get('template').get('spec');
   const devAddress = readDevAddress(metadata.get('annotations'));
+  const ports = readPorts(spec, status, devAddress !== '', reading);
+  const pod = readPodTemplate(spec, reading);
+  reading.unused(spec.get('players'), 'player tracking is not served; use a counter or a list');
+  reading.unused(spec.get('eviction'), 'nothing is evicted');
   return {
-    nodeSelector: readLabels(pod.get('nodeSelector')),
-    tolerations: pod
-      .get('tolerations')
-      .list()
-      .map((each) => each.get('key').string()),
-    hostPorts: ports.flatMap(({ port }, index) => (port && !isDirect(declared[index]) ? [port] : [])),
-    containerPorts: declared.map((port) => readPort(port.get('containerPort'))),
-    health: readHealth(spec.get('health')),
+    pod,
+    ports,
+    scheduling: readScheduling(spec.get('scheduling')),
+    health: readHealth(spec.get('health'), reading),
+    sdkPorts: readSdkPorts(spec.get('sdkServer'), reading),
     isOutside: devAddress !== '',
     server: {
       namespace: namespaceIn(identity),
@@ -157,11 +159,11 @@ export function readTemplate(identity: Field, body: Field): Template {
       deleting: !metadata.get('deletionTimestamp').isAbsent,
       labels: readLabels(metadata.get('labels')),
       annotations: new Map([...annotations].filter(([key]) => !key.startsWith(RESERVED_PREFIX))),
-      nodeName: status.get('nodeName').string() || devAddress,
+      nodeName: status.get('nodeName').string() || devAddress || pod.nodeName,
       address: devAddress || status.get('address').string(),
       addresses: readAddresses(status),
       declaresPorts: ports.length > 0,
-      ports,
+      ports: ports.map(({ name, port }) => ({ name, port })),
       counters: current('counters').map(readCounter),
       lists: current('lists').map(readList),
       ledger: undefined,

@@ -12,8 +12,7 @@ import type { TestUsher, TestUsherOptions } from './types.js';
 
 export type * from './types.js';
 
-/** For a Fleet that gives no `replicas`. */
-const DEFAULT_REPLICAS = 10;
+const MANIFEST_SETUP = { standInReplicas: 10 };
 const SETTINGS = {
   BIND_ADDRESS: '127.0.0.1',
   GRPC_PORT: '0',
@@ -29,7 +28,8 @@ const SETTINGS = {
 export async function startUsher(options: TestUsherOptions = {}): Promise<TestUsher> {
   new Field(options, 'json', 'options').only(['fleet', 'refill', 'clusterName']);
   const { fleet, refill = false, clusterName } = options;
-  const manifests = fleet === undefined ? readManifests([], 0) : loadManifests([fleet].flat(), DEFAULT_REPLICAS);
+  const manifests =
+    fleet === undefined ? readManifests([], MANIFEST_SETUP) : loadManifests([fleet].flat(), MANIFEST_SETUP);
   const settings = readSettings(API_SETTINGS, () => undefined, { ...SETTINGS, CLUSTER_NAME: clusterName });
   const cluster = new TestCluster(manifests, refill);
   const faults = new Faults();
@@ -55,6 +55,7 @@ export async function startUsher(options: TestUsherOptions = {}): Promise<TestUs
   return {
     client,
     address,
+    skipped: manifests.skipped,
     connect,
     addServer,
     addServers,

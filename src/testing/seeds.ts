@@ -34,9 +34,23 @@ export function templateFrom(seed: ServerSeed, number: number): Template {
     ...status
   } = seed;
   const metadata = { name, namespace, annotations, labels: { ...(fleet && { [FLEET_LABEL]: fleet }), ...labels } };
-  const spec = { counters, lists, ports: Object.entries(ports).map(([name, hostPort]) => ({ name, hostPort })) };
+  const spec = {
+    counters,
+    lists,
+    ports: Object.entries(ports).map(([name, hostPort]) => ({
+      name,
+      hostPort,
+      portPolicy: hostPort ? 'Static' : 'Dynamic',
+    })),
+  };
   const manifest = new Field({ metadata, spec, status }, 'json', 'server');
-  return readTemplate(manifest.get('metadata'), manifest);
+  const template = readTemplate(manifest.get('metadata'), manifest, { unused: () => undefined });
+  // A cluster lets this in, but in a test it is a slip.
+  for (const [key, { count, capacity }] of template.server.counters) {
+    if (count > capacity)
+      throw manifest.get('counters').get(key).get('count').invalid(`${count} is above the capacity, ${capacity}`);
+  }
+  return template;
 }
 
 export function nodeFrom(seed: NodeSeed, known: NodeManifest | undefined): NodeManifest {

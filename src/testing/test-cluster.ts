@@ -72,7 +72,9 @@ export class TestCluster implements Seeding {
       throw new Error(
         other ? `several namespaces have a server ${quote(name)}; name one` : `there is no server ${quote(name)}`,
       );
-    const game = this.games.get(server.uid) ?? this.playing(new LocalGame(this.memory, server));
+    const game =
+      this.games.get(server.uid) ??
+      this.playing(new LocalGame(this.memory, server, this.keeper.templateOf(idOf(server))));
     this.games.set(server.uid, game);
     return game;
   };

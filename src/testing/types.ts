@@ -1,7 +1,7 @@
 import type { ClientOptions, ErrorCode, UsherClient } from '#client';
 
 export interface TestUsherOptions {
-  /** Files with Fleet, FleetAutoscaler, GameServer and Node manifests. Without any, there are no servers until you add some. */
+  /** Files or folders with Fleet, FleetAutoscaler, GameServer and Node manifests. Without any, there are no servers until you add some. */
   fleet?: string | readonly string[] | undefined;
   /** Whether those Fleets replace a server that is taken. The default is false, so that a test can sell them out. */
   refill?: boolean | undefined;
@@ -80,6 +80,8 @@ export interface TestUsher {
   readonly client: UsherClient;
   /** host:port, for gRPC and REST in plaintext. */
   readonly address: string;
+  /** The documents and fields of `fleet` that have no effect. */
+  readonly skipped: readonly string[];
   /** A further client, which retries as in production unless told otherwise. It is closed by `stop`. */
   connect(options?: Partial<ClientOptions>): UsherClient;
 

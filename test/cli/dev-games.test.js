@@ -13,7 +13,8 @@ const WAIT = { waitMs: 30_000 };
 const GAME = `node ${JSON.stringify(path.join(ROOT, 'test/support/rest-game.js'))}`;
 const spec = {
   ports: [{ name: 'game', containerPort: 7777 }],
-  health: { periodSeconds: 1, failureThreshold: 2, initialDelaySeconds: 0 },
+  health: { periodSeconds: 1, failureThreshold: 2, initialDelaySeconds: 1 },
+  template: { spec: { terminationGracePeriodSeconds: 5 } },
 };
 const manifest = (document) => ['--fleet', path.join(writeFiles({ file: JSON.stringify(document) }), 'file')];
 const fleetOf = (replicas) =>

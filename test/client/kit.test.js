@@ -2,6 +2,7 @@ import { isNoCapacity } from 'usher-allocator/client';
 import { startUsher } from 'usher-allocator/testing';
 import { afterAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { send } from '../support/http.js';
+import { writeFiles } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
 import { startSdkGame } from '../support/sdk-game.js';
 
@@ -138,6 +139,17 @@ describe('the testing kit', () => {
     onTestFinished(other.stop);
     const both = usher.connect({ address: [usher.address, other.address] });
     for (let call = 0; call < 7; call++) expect((await both.allocate(request, { waitMs: 10_000 })).cluster).toBe('us');
+  });
+
+  it('reads a folder, does not refill by default, and lists what has no effect', async () => {
+    const fleet = writeFiles({
+      'a.yaml': 'kind: Fleet\nmetadata: {name: a}\nspec: {replicas: 1, template: {spec: {counters: {bots: }}}}',
+    });
+    const other = await startUsher({ fleet });
+    onTestFinished(other.stop);
+    await other.client.allocate(request);
+    expect(codeOf(await settle(other.client.allocate(request, { waitMs: 100 })))).toBe('NO_CAPACITY');
+    expect(other.skipped).toEqual([expect.stringContaining('counters.bots')]);
   });
 
   it('names what is wrong with a seed or a fault', async () => {

@@ -28,7 +28,7 @@ const capacity = (type, key, bufferSize, minCapacity, maxCapacity) => ({
 
 function kept(...documents) {
   const cluster = new MemoryCluster();
-  const manifests = readManifests(documents, 3);
+  const manifests = readManifests(documents, { standInReplicas: 3 });
   new FleetKeeper(cluster, { refillMs: 1, matchMs: Infinity }).start(manifests);
   const servers = (state) => [...cluster.servers.items.values()].filter((each) => each.state === (state ?? each.state));
   /** Allocates a server with so many seats taken, and returns how many are then Ready. */
@@ -53,7 +53,7 @@ describe('a FleetAutoscaler', () => {
     ['a counter', capacity('Counter', 'players', 15, 0, 40), [2, 2, 1, 1]],
     ['a list', capacity('List', 'names', 5, 30, 90), [3, 2, 1, 0]],
     ['a share of a counter', capacity('Counter', 'players', '50%', 10, 90), [1, 1, 1, 1]],
-    ["a chain's last resort", { type: 'Chain', chain: [{ type: 'Schedule' }, buffer(4, 0, 9)] }, [4, 4, 4, 4]],
+    ["a chain's last resort", { type: 'Chain', chain: [{ type: 'Webhook' }, buffer(4, 0, 9)] }, [4, 4, 4, 4]],
   ])('sizes a Fleet of no replicas by %s', (_name, policy, ready) => {
     const { servers, take } = kept(autoscaler(policy), fleet('a', 0));
     expect([servers().length, take(6), take(6), take(6)]).toEqual(ready);
@@ -68,13 +68,13 @@ describe('a FleetAutoscaler', () => {
   });
 
   it.each([
-    [autoscaler({ type: 'Webhook' }), 'not "Webhook"', 3],
+    [autoscaler({ type: 'Webhook' }), 'a Webhook policy is not called', 3],
     [autoscaler(capacity('Counter', 'rooms', 1, 0, 9)), 'no counter "rooms"', 3],
     [autoscaler(buffer(1, 1, 2), 'b'), 'there is no Fleet default/b', 0],
     [{ kind: 'Service', metadata: { name: 'web' } }, 'Service web', 0],
   ])('or another document that has no effect is named, with the reason (%#)', (document, reason, count) => {
     const { skipped, servers } = kept(fleet('a', 0), document);
-    expect([skipped, servers().length]).toEqual([[expect.stringContaining(reason)], count]);
+    expect([skipped.join(), servers().length]).toEqual([expect.stringContaining(reason), count]);
   });
 
   it.each([buffer(0, 0, 5), buffer('100%', 1, 5), buffer(1, 6, 5), {}])('with the policy %j is refused', (policy) => {

@@ -126,7 +126,7 @@ describe('reading manifests', () => {
     ];
     const body = fc.dictionary(fc.constantFrom(...keys), jsonWith(keys, ['Ready']));
     readsOrRefuses(fc.tuple(fc.constantFrom('Fleet', 'GameServer', 'List'), body), ([kind, rest]) =>
-      readManifests([{ kind, metadata: { name: 'a' }, ...rest }], 1),
+      readManifests([{ kind, metadata: { name: 'a' }, ...rest }], { standInReplicas: 1 }),
     );
   });
 });
