@@ -125,7 +125,7 @@ class Collector {
       const fleet = readFleet(object, this.setup.replicas ?? 0, reading);
       keep(this.fleets, idOf(fleet.template.server), fleet);
     } else if (kind === 'GameServer') {
-      const template = admitted(readTemplate(metadata, object, reading));
+      const template = admitted(readTemplate(object.get('metadata'), object, reading));
       keep(this.servers, idOf(template.server), template);
     } else if (kind === 'Node') {
       const node = readNode(object);

@@ -26,8 +26,7 @@ export const choice = <const Name extends string>(field: Field, names: readonly 
 export function withoutNulls(object: Field, onDrop: (path: string) => void): Field {
   const prune = (value: unknown, path: string, name: string): unknown => {
     if (Array.isArray(value)) return value.map((item, index) => prune(item, `${path}[${index}]`, ''));
-    // An object's own metadata is outside its schema, and a null label there is an empty one.
-    if (typeof value !== 'object' || value === null || path === `${object.path}.metadata`) return value;
+    if (typeof value !== 'object' || value === null) return value;
     return Object.fromEntries(
       Object.entries(value).flatMap(([key, each]) => {
         if (each !== null) return [[key, prune(each, `${path}.${key}`, key)]];

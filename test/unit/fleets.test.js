@@ -207,6 +207,11 @@ describe("a Fleet's server", () => {
     expect(skipped).toEqual([expect.stringMatching(/counters\.bots, .*lists\.names, .*labels\.mode/)]);
   });
 
+  it('has no null label when it stands alone either', () => {
+    const { servers } = start([{ kind: 'GameServer', metadata: { name: 'lone', labels: { mode: null, map: 'x' } } }]);
+    expect([...servers()[0].labels.keys()]).toEqual(['map']);
+  });
+
   it('may have a list above 1000, also for its game', () => {
     const { cluster, servers, fleets } = start([fleet({ lists: { names: { capacity: 2500 } } })]);
     const game = new LocalGame(cluster, servers()[0], fleets[0].template);
