@@ -49,7 +49,8 @@ function hintFor({ code, message }: UsherError, client: UsherClient, { tls, tunn
   if (code !== 'UNAVAILABLE') return undefined;
   if (message.startsWith('the key ')) return undefined;
   if (message !== client.status.cause) return causeInCluster(message);
-  if (tunnel?.failure) return `the port-forward failed, and needs get on pods/portforward: ${tunnel.failure}`;
+  if (tunnel?.failure)
+    return `the port-forward failed, and needs get and create on pods/portforward: ${tunnel.failure}`;
   const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
   return causeOfNoConnection(message, { usesTls: Boolean(tls), hasCertificate });
 }

@@ -1,7 +1,7 @@
 import type { TlsOptions } from '#client';
 import { ApiClient } from '../kubernetes/api-client.js';
-import { fromKubeconfig } from '../kubernetes/credentials.js';
 import { loadKubeconfig } from '../kubernetes/kubeconfig.js';
+import { fromKubeconfig } from '../kubernetes/kubeconfig-connection.js';
 import { forwardPort, type Tunnel } from '../kubernetes/port-forward.js';
 import { tlsOf, type ConnectionFlags } from './connection-flags.js';
 import { findInstallation, type Installation } from './find-installation.js';
@@ -24,15 +24,12 @@ export async function reachInstallation(
   flags: ConnectionFlags,
 ): Promise<{ tunnel: Tunnel; tls: TlsOptions | false }> {
   const config = await loadKubeconfig(process.env.KUBECONFIG, context);
-  const api = new ApiClient(fromKubeconfig(config), `usher/${VERSION}`);
+  const [connection, userAgent] = [fromKubeconfig(config), `usher/${VERSION}`];
+  const api = new ApiClient(connection, userAgent);
   try {
-    const installation = await findInstallation(
-      api,
-      flags.installation,
-      config.getContextObject(context)?.namespace ?? 'default',
-    );
+    const installation = await findInstallation(api, flags.installation, config.namespace);
     const tls = installation.usesTls && !flags.plaintext && (await tlsFor(installation, tlsOf(flags)));
-    return { tunnel: await forwardPort(config, installation.pod), tls };
+    return { tunnel: await forwardPort(connection, userAgent, installation.pod), tls };
   } finally {
     api.close();
   }

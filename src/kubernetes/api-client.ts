@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { buildConnector, Client, Pool, type Dispatcher } from 'undici';
+import type { TLSSocket } from 'node:tls';
+import { Client, Pool, type Dispatcher } from 'undici';
 import { messageOf } from '../allocation/errors.js';
 import {
   describeReply,
@@ -13,11 +13,11 @@ import {
   type Right,
 } from './api-exchange.js';
 import { ApiClock } from './api-clock.js';
-import type { Connection, Credentials } from './credentials.js';
+import { haveChanged, type Connection, type Credentials } from './credentials.js';
+import { connectorFor, tlsOptionsOf, type TlsOptions } from './connector.js';
 import { ConnectionRaces } from './connection-races.js';
 import { PING_EVERY_MS } from './watch-terms.js';
 
-const CONNECT_TIMEOUT_MS = 2000;
 /** Below the idle limits of cloud load balancers, which drop a connection without telling. */
 const IDLE_SOCKET_MS = 55_000;
 const CREDENTIALS_FRESH_MS = 10_000;
@@ -25,8 +25,9 @@ const CREDENTIALS_FRESH_MS = 10_000;
 const MOST_CONNECTIONS_TRIED = 8;
 
 interface Session {
+  readonly credentials: Credentials;
   readonly headers: Credentials['headers'];
-  readonly tls: Pick<ConnectionOptions, 'secureContext' | 'servername' | 'rejectUnauthorized'>;
+  readonly tls: TlsOptions;
   readonly tlsIdentity: string;
   expiresAt: number;
 }
@@ -46,12 +47,15 @@ export class ApiClient {
   /** Told when anything finds that the store has gone back in time, since that holds for every resource. */
   readonly restoreListeners = new Set<() => void>();
   readonly clock = new ApiClock();
+  /** Requests beyond this many wait for a connection. To be set before the first. */
+  mostConnections: number | null = null;
   private readonly pausedUntil = new Map<string, number>();
   private readonly races = new ConnectionRaces();
   private readonly keptClients: Client[] = [];
   private session: Session | undefined;
   private refreshing: Promise<Session> | undefined;
   private pool: Pool | undefined;
+  private speaksHttp2: boolean;
   private readonly origin: string;
   private readonly pathPrefix: string;
 
@@ -63,6 +67,13 @@ export class ApiClient {
   ) {
     this.origin = connection.server.origin;
     this.pathPrefix = connection.server.pathname.replace(/\/$/, '');
+    this.speaksHttp2 = connection.server.protocol === 'https:';
+  }
+
+  /** Pings need HTTP/2. Over that, undici joins a header's values, which would make one group of several. */
+  get canPing(): boolean {
+    const values = Object.values(this.session?.headers ?? {});
+    return this.speaksHttp2 && !values.some((value) => Array.isArray(value) && value.length > 1);
   }
 
   /** How much longer the API server has asked requests of this scope to wait. */
@@ -75,7 +86,7 @@ export class ApiClient {
   /** Rejects only with a TransportError. */
   async request(request: ApiRequest): Promise<ApiReply> {
     const { scope = '' } = request;
-    const reply = await inService(() => this.requestOnce(request));
+    const reply = await inService(() => this.requestSignedIn(request));
     if (reply.retryInMs > 0 && reply.retryInMs > this.pauseMs(scope)) {
       this.pausedUntil.set(scope, performance.now() + reply.retryInMs);
     }
@@ -86,7 +97,7 @@ export class ApiClient {
   stream(path: string, timeoutMs: number, signal: AbortSignal, receiver: Receiver): Promise<ApiReply> {
     return inService(async () => {
       const session = this.freshSession ?? (await this.refresh());
-      const { pinged } = receiver;
+      const pinged = this.canPing ? receiver.pinged : undefined;
       const client = pinged ? this.pingingClient(session) : new Client(this.origin, this.optionsFor(session));
       const close = () => void client.destroy();
       signal.addEventListener('abort', close);
@@ -130,9 +141,20 @@ export class ApiClient {
     for (const client of this.keptClients.splice(0)) void client.destroy();
   }
 
-  private async requestOnce(request: ApiRequest): Promise<ApiReply> {
+  /** A 401 means that nothing was done, so the request is repeated if there are other credentials by then. */
+  private async requestSignedIn(request: ApiRequest): Promise<ApiReply> {
     const session = this.freshSession ?? (await this.refresh());
-    const pool = (this.pool ??= new Pool(this.origin, this.optionsFor(session)));
+    const reply = await this.requestOnce(session, request);
+    if (reply.status !== 401) return reply;
+    const next = this.freshSession ?? (await this.refresh());
+    return haveChanged(session.credentials, next.credentials) ? this.requestOnce(next, request) : reply;
+  }
+
+  private async requestOnce(session: Session, request: ApiRequest): Promise<ApiReply> {
+    const pool = (this.pool ??= new Pool(this.origin, {
+      ...this.optionsFor(session),
+      connections: this.mostConnections,
+    }));
     // The connection's neighbours in the pool probably lead to the same API server.
     const leavePool = () => {
       if (pool === this.pool) this.retirePool();
@@ -148,8 +170,14 @@ export class ApiClient {
   }
 
   private optionsFor({ tls }: Session, allowH2 = false): Client.Options {
+    const connect = this.races.around(connectorFor(tls, this.connection.proxy, allowH2));
     return {
-      connect: this.races.around(buildConnector({ ...tls, allowH2, timeout: CONNECT_TIMEOUT_MS })),
+      connect: (options, callback) => {
+        connect(options, (...result) => {
+          if (allowH2 && result[1]) this.speaksHttp2 = (result[1] as TLSSocket).alpnProtocol === 'h2';
+          callback(...result);
+        });
+      },
       keepAliveTimeout: IDLE_SOCKET_MS,
       // Each exchange keeps its own time, more exactly.
       headersTimeout: 0,
@@ -167,16 +195,17 @@ export class ApiClient {
 
   private async loadSession(): Promise<Session> {
     try {
-      const { headers, tls } = await this.connection.credentials();
+      const credentials = await this.connection.credentials();
+      const { headers, tls, expiresAt = Infinity } = credentials;
       const tlsIdentity = JSON.stringify(tls);
-      const { ca, cert, key, ...rest } = tls;
       const unchanged = tlsIdentity === this.session?.tlsIdentity ? this.session.tls : undefined;
       if (!unchanged) this.retirePool();
       return (this.session = {
+        credentials,
         headers: { ...headers, accept: 'application/json', 'user-agent': this.userAgent },
-        tls: unchanged ?? { ...rest, secureContext: createSecureContext({ ca, cert, key }) },
+        tls: unchanged ?? tlsOptionsOf(tls),
         tlsIdentity,
-        expiresAt: performance.now() + CREDENTIALS_FRESH_MS,
+        expiresAt: performance.now() + Math.min(CREDENTIALS_FRESH_MS, expiresAt - Date.now()),
       });
     } catch (error) {
       throw new TransportError(`cannot load the credentials: ${messageOf(error)}`, 'unsent');
@@ -199,7 +228,12 @@ export class ApiClient {
       (status, date) => {
         this.answeredAt = performance.now();
         this.clock.noteReply(date, sentAt);
-        if (status === 401) session.expiresAt = 0;
+        if (status === 401) {
+          session.credentials.refused?.();
+          session.expiresAt = 0;
+          // A later session may hold the same credentials.
+          if (this.session && !haveChanged(session.credentials, this.session.credentials)) this.session.expiresAt = 0;
+        }
         return status === 200 ? receiver : undefined;
       },
     );

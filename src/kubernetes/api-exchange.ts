@@ -48,7 +48,7 @@ export class TransportError extends Error {
 }
 
 /** The message of a Kubernetes Status, or as much of the reply as is useful. */
-export function describeReply({ status, text }: ApiReply): string {
+export function describeReply({ status, text }: Pick<ApiReply, 'status' | 'text'>): string {
   try {
     const { message } = JSON.parse(text) as { message?: unknown };
     if (typeof message === 'string') return `${message.slice(0, 500)} (${status})`;

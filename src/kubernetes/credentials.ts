@@ -3,23 +3,34 @@ import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import path from 'node:path';
-import type { KubeConfig } from '@kubernetes/client-node';
+import { isDeepStrictEqual } from 'node:util';
 import { defaultKubeconfig, loadKubeconfig } from './kubeconfig.js';
+import { fromKubeconfig } from './kubeconfig-connection.js';
 
 const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export interface Credentials {
-  readonly headers: Readonly<Record<string, string>>;
+  /** A list is sent as one header line for each value. */
+  readonly headers: Readonly<Record<string, string | string[]>>;
   readonly tls: Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
+  /** In milliseconds since 1970. */
+  readonly expiresAt?: number | undefined;
+  /** To be called if the API server answers 401 to these. */
+  readonly refused?: (() => void) | undefined;
 }
 
 export interface Connection {
   readonly server: URL;
+  readonly proxy?: URL | undefined;
   /** The CA that the API server's certificate must come from, in PEM. Empty for the system's roots. */
   authority(): string;
   /** Read afresh on every call, because tokens and certificates rotate. */
   credentials(): Promise<Credentials>;
 }
+
+/** Whether it is worth repeating, with `next`, a request that was refused with `last`. */
+export const haveChanged = (last: Credentials, next: Credentials): boolean =>
+  !isDeepStrictEqual([last.headers, last.tls], [next.headers, next.tls]);
 
 export interface ClusterLocation {
   readonly kubeconfig: string | undefined;
@@ -29,7 +40,6 @@ export interface ClusterLocation {
   readonly serviceAccountDir?: string | undefined;
 }
 
-/** Done by hand: importing @kubernetes/client-node for two files would cost every Pod 68 MiB. */
 function inCluster(host: string, port: string, dir: string): Connection {
   const read = (name: string) => readFileSync(path.join(dir, name), 'utf8');
   return {
@@ -37,22 +47,6 @@ function inCluster(host: string, port: string, dir: string): Connection {
     authority: () => read('ca.crt'),
     credentials: () =>
       Promise.resolve({ headers: { authorization: `Bearer ${read('token').trim()}` }, tls: { ca: read('ca.crt') } }),
-  };
-}
-
-export function fromKubeconfig(config: KubeConfig): Connection {
-  const { server = '', caFile, caData = '' } = config.getCurrentCluster() ?? {};
-  return {
-    server: new URL(server),
-    authority: () => (caFile ? readFileSync(caFile) : Buffer.from(caData, 'base64')).toString(),
-    async credentials() {
-      const options: RequestOptions = {};
-      await config.applyToHTTPSOptions(options);
-      const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
-      const basic = auth && { authorization: `Basic ${Buffer.from(auth).toString('base64')}` };
-      const headers = { ...basic, ...(options.headers as Record<string, string> | undefined) };
-      return { headers, tls: { ca, cert, key, servername, rejectUnauthorized: rejectUnauthorized ?? true } };
-    },
   };
 }
 

@@ -1,73 +1,81 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
-import type { KubeConfig, User } from '@kubernetes/client-node';
 import { messageOf, quote } from '../allocation/errors.js';
 import { Field } from '../input/field.js';
 
 export const defaultKubeconfig = (): string => path.join(homedir(), '.kube', 'config');
 
-/** The library knows no `tokenFile`. As in kubectl, it wins over `token`, and is read again because tokens rotate. */
-function followTokenFile(user: User, file: string): void {
-  Object.defineProperty(user, 'token', { get: () => readFileSync(file, 'utf8').trim() });
+/** A cluster or a user. */
+export interface Entry {
+  readonly fields: Field;
+  /** The folder of its file, which its relative paths start from. */
+  readonly dir: string;
 }
 
-async function readOne(file: string): Promise<KubeConfig> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
+/** One context of a kubeconfig. */
+export interface Kubeconfig {
+  /** As KUBECONFIG names them. */
+  readonly files: string;
+  readonly cluster: Entry;
+  readonly user: Entry;
+  readonly namespace: string;
+}
+
+export const unusable = (files: string, cause: unknown): Error =>
+  new Error(`KUBECONFIG: cannot use ${files}: ${messageOf(cause)}`, { cause });
+
+/** As with kubectl, files that do not exist are passed over. */
+async function readAll(files: string): Promise<Entry[]> {
   const { parseDocuments } = await import('../input/documents.js');
-  const [document = {}] = parseDocuments(readFileSync(file));
-  const config = new KubeConfig();
-  // kubectl minds a broken entry only if it is the one in use.
-  config.loadFromString(JSON.stringify(document), { onInvalidEntry: 'filter' });
-  const dir = path.dirname(path.resolve(file));
-  config.makePathsAbsolute(dir);
-  for (const entry of new Field(document, 'json').get('users').list()) {
-    const user = config.getUser(entry.get('name').string());
-    const [tokenFile, command] = [
-      entry.get('user').get('tokenFile').string(),
-      entry.get('user').get('exec').get('command').string(),
-    ];
-    if (user && tokenFile) followTokenFile(user, path.resolve(dir, tokenFile));
-    if (user && command !== path.basename(command))
-      Object.assign(user.exec as object, { command: path.resolve(dir, command) });
-  }
-  config.clusters = config
-    .getClusters()
-    .map((each) => (each.server.includes('://') ? each : { ...each, server: `https://${each.server}` }));
-  return config;
+  const found = files.split(path.delimiter).filter((file) => file && existsSync(file));
+  if (found.length === 0) throw new Error('there is no such file');
+  return found.map((file) => ({
+    fields: new Field(parseDocuments(readFileSync(file))[0], 'json'),
+    dir: path.dirname(path.resolve(file)),
+  }));
 }
 
-/** As with kubectl, files that do not exist are passed over, and the first file to define a name wins. */
-async function merge(files: readonly string[]): Promise<KubeConfig> {
-  const [config, ...others] = await Promise.all(files.filter((file) => existsSync(file)).map(readOne));
-  if (!config) throw new Error('there is no such file');
-  for (const part of others) {
-    config.clusters.push(...part.clusters);
-    config.users.push(...part.users);
-    config.contexts.push(...part.contexts);
-    config.currentContext ||= part.currentContext;
+/** The first file to define a name wins. What is in an entry is not read yet: kubectl minds only those in use. */
+function entriesOf(documents: readonly Entry[], kind: 'cluster' | 'user' | 'context'): Map<string, Entry> {
+  const entries = new Map<string, Entry>();
+  for (const { fields, dir } of documents) {
+    for (const item of fields.get(`${kind}s`).list()) {
+      const name = item.get('name').string();
+      if (!entries.has(name)) entries.set(name, { fields: item.get(kind), dir });
+    }
   }
-  return config;
+  return entries;
 }
 
-/** Reads a list of files as KUBECONFIG holds it. The result's current context is `context`, and has a cluster. */
-export async function loadKubeconfig(list: string | undefined, context?: string): Promise<KubeConfig> {
+/** Reads a list of files as KUBECONFIG holds it, and picks `context` or else the current one. */
+export async function loadKubeconfig(list: string | undefined, context?: string): Promise<Kubeconfig> {
   const files = (list ?? '') || defaultKubeconfig();
   try {
-    const config = await merge(files.split(path.delimiter).filter(Boolean));
-    const names = config.getContexts().map(({ name }) => name);
-    if (context !== undefined && !names.includes(context)) {
-      throw new Error(`it has no context ${quote(context)}, only ${names.join(', ') || 'none'}`);
+    const documents = await readAll(files);
+    const contexts = entriesOf(documents, 'context');
+    if (context !== undefined && !contexts.has(context)) {
+      throw new Error(`it has no context ${quote(context)}, only ${[...contexts.keys()].join(', ') || 'none'}`);
     }
-    config.currentContext = context ?? config.currentContext;
-    const cluster = config.currentContext ? config.getCurrentCluster() : undefined;
-    if (!cluster) throw new Error('it has no current context with a cluster');
-    if (cluster.proxyUrl) throw new Error('proxy-url is not supported');
-    // These throw here, where the file can be named.
-    new URL(cluster.server);
-    config.getCurrentUser()?.token?.trim();
-    return config;
+    const name = context ?? documents.map(({ fields }) => fields.get('current-context').string()).find(Boolean);
+    const chosen = name === undefined ? undefined : contexts.get(name)?.fields;
+    const cluster = chosen && entriesOf(documents, 'cluster').get(chosen.get('cluster').string());
+    if (!chosen || !cluster?.fields.get('server').string()) throw new Error('it has no current context with a cluster');
+    const user = entriesOf(documents, 'user').get(chosen.get('user').string());
+    return {
+      files,
+      cluster,
+      user: user ?? { fields: new Field({}, 'json'), dir: cluster.dir },
+      namespace: chosen.get('namespace').string() || 'default',
+    };
   } catch (error) {
-    throw new Error(`KUBECONFIG: cannot use ${files}: ${messageOf(error)}`, { cause: error });
+    throw unusable(files, error);
   }
+}
+
+/** A setting such as `client-key`, which names a file, or has a twin that ends in `-data`. */
+export function readFileSetting({ fields, dir }: Entry, name: string): string | undefined {
+  const [data, file] = [fields.get(`${name}-data`).string(), fields.get(name).string()];
+  if (data) return Buffer.from(data, 'base64').toString();
+  return file ? readFileSync(path.resolve(dir, file), 'utf8') : undefined;
 }

@@ -64,6 +64,19 @@ describe('a kubeconfig that kubectl accepts', () => {
     expect(await authorization()).toBe('Bearer fresh');
   });
 
+  it('may have an auth-provider', async () => {
+    const token = ['{}', '{"exp":4102444800}', 'signature']
+      .map((part) => Buffer.from(part).toString('base64url'))
+      .join('.');
+    const user = withUser({ 'auth-provider': { name: 'oidc', config: { 'id-token': token } } });
+    const { authorization } = await connect({ place: stringify(PLACE), user });
+    expect(await authorization()).toBe(`Bearer ${token}`);
+  });
+
+  it('may leave out the scheme of kubectl proxy', async () => {
+    expect((await connect({ place: stringify(PLACE), user: withUser({}) })).url).toBe('http://127.0.0.1:6443/');
+  });
+
   it('is refused by name if its tokenFile, or every file, is missing', async () => {
     await expect(connect({ place: stringify(PLACE), user: withUser({ tokenFile: 'gone' }) })).rejects.toThrow(
       /KUBECONFIG.*gone/,
