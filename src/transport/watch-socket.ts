@@ -19,6 +19,12 @@ export class WebSocketOnlyRequest extends IncomingMessage {
   }
 }
 
+/** `ws` refuses an empty or malformed list of subprotocols, which Agones accepts. It would choose the first anyway. */
+function keepFirstProtocol({ headers }: IncomingMessage): void {
+  const offered = headers['sec-websocket-protocol']?.split(',').map((name) => name.trim());
+  headers['sec-websocket-protocol'] = offered?.find((name) => /^[\w!#$%&'*+.^`|~-]+$/.test(name));
+}
+
 /**
  * Completes an upgrade to a WebSocket that only sends. Resolves to a function that sends one text message, or to
  * undefined if the handshake was refused or the caller has left.
@@ -31,6 +37,7 @@ export async function acceptWebSocket(
   // Loaded on first use, because few games use it and every relay would pay for it.
   const { WebSocketServer } = await import('ws');
   if (socket.destroyed) return undefined;
+  keepFirstProtocol(request);
   return new Promise((resolve) => {
     socket.once('close', resolve.bind(null, undefined));
     new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: 4096 }).handleUpgrade(
