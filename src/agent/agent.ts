@@ -6,21 +6,25 @@ import { EventRecorder } from '../kubernetes/events.js';
 import { serversPath } from '../kubernetes/game-server-json.js';
 import { NODES_PATH, type NodeJson } from '../kubernetes/node-json.js';
 import { Reflector, type Source } from '../kubernetes/reflector.js';
+import type { ByteBudget, Caller } from '../transport/exchange.js';
 import { Callers, TOO_MANY_CALLS, type Sender } from './callers.js';
+import { Connections } from './connections.js';
 import { Game, type GameSetup } from './game.js';
 import { decodeHostNode, type HostNode } from './host-node.js';
 import { decodePod, type Owner, type Pod } from './pod.js';
 import { Pods } from './pods.js';
+import { Quotas, type Rate } from './quotas.js';
 import { ServerRecord } from './record.js';
 import type { AgentReport } from './report.js';
 import type { SdkHost } from './sdk-host.js';
 import { decodeServedServer } from './served-server.js';
-import { Sources, type Rate } from './sources.js';
 import { Tokens } from './tokens.js';
 
 const TICK_MS = 200;
 /** A tick this late means that the agent was frozen, and pings may be waiting unread. */
 const STALL_MS = 1000;
+/** When a full node starts at once, a handshake for each game would take longer than the requests do. */
+const API_CONNECTIONS = 32;
 
 /** An owner reference can quote any uid, so the namespace and name must agree too. */
 const keyOf = (server: Owner): string => `${idOf(server)}/${server.uid}`;
@@ -36,7 +40,8 @@ export interface AgentSetup {
 
 /** Follows one node's Pods and GameServers with three watches, and keeps a Game for each pair. */
 export class Agent implements SdkHost {
-  readonly sources: Sources;
+  readonly connections: Connections;
+  private readonly quotas: Quotas;
   private readonly pods: Pods;
   private readonly callers: Callers;
   /** By the Pod's uid. */
@@ -48,6 +53,7 @@ export class Agent implements SdkHost {
     mirror: Pick<Mirror<never>, 'hasSettled' | 'refusal' | 'failure'>;
     stop(): void;
   }[] = [];
+  private readonly serverWatch: Pick<Reflector<never>, 'noteVersion'>;
   private readonly gameSetup: GameSetup;
   private readonly ticker = setInterval(this.tick.bind(this), TICK_MS);
   private hostNode: HostNode | undefined;
@@ -57,8 +63,10 @@ export class Agent implements SdkHost {
   constructor(private readonly setup: AgentSetup) {
     const { api, nodeName, isStandalone, rate } = setup;
     const pods = (this.pods = new Pods(api));
-    this.sources = new Sources(pods, rate);
-    this.callers = new Callers(pods, new Tokens(api, pods), this.sources);
+    api.mostConnections = API_CONNECTIONS;
+    this.connections = new Connections(pods);
+    this.quotas = new Quotas(rate);
+    this.callers = new Callers(pods, new Tokens(api, pods), this.quotas);
     const reconnectBy = () => Math.min(this.servingSince, performance.now()) + setup.restartGraceMs;
     this.gameSetup = { ...setup, events: new EventRecorder(api, 'usher-agent'), node: this.node, reconnectBy };
     pods.onGone.add(({ uid }) => {
@@ -68,18 +76,23 @@ export class Agent implements SdkHost {
 
     const onNode = (field: string) => ({ query: { fieldSelector: `${field}=${nodeName}` }, consistent: true });
     this.follow(
-      { path: '/api/v1/pods', decode: decodePod, ...onNode('spec.nodeName') },
+      { path: '/api/v1/pods', decode: decodePod, checksRevision: true, ...onNode('spec.nodeName') },
       { resource: 'pods', idOf: ({ uid }) => uid, set: pods.set.bind(pods) },
     );
-    this.follow(
-      { path: serversPath(''), decode: decodeServedServer, ...onNode('status.nodeName') },
+    this.serverWatch = this.follow(
+      { path: serversPath(''), decode: decodeServedServer, checksRevision: true, ...onNode('status.nodeName') },
       {
         resource: 'gameservers',
         idOf: keyOf,
         set: (key, server) => {
           const record = server ? this.recordOf(server) : this.records.get(key);
-          if (record) record.isWatched = server !== undefined;
-          if (server) record?.observe(server);
+          record?.watch(server);
+        },
+        relisted: (revision) => {
+          for (const record of this.records.values()) record.relisted(revision);
+        },
+        rewound: () => {
+          for (const record of this.records.values()) record.rewound();
         },
       },
     );
@@ -111,10 +124,15 @@ export class Agent implements SdkHost {
     throw unavailable(`there is no Node ${this.setup.nodeName}`);
   };
 
+  budgetOf(caller: Caller, headers: Sender['headers']): ByteBudget {
+    return this.quotas.budgetOf(caller.address, this.callers.presumedUid({ caller, headers }));
+  }
+
   async admit(sender: Sender, kind: 'call' | 'ping'): Promise<Game> {
     const pod = await this.callers.identify(sender, kind === 'ping');
     const game = this.pods.get(pod.uid) && this.gameOf(pod);
     if (!game) throw new UsherError('PERMISSION_DENIED', `Pod ${idOf(pod)} is not a live Pod that one GameServer owns`);
+    this.connections.use(sender.caller, pod.uid);
     game.vitals.heard(performance.now());
     if (!game.buckets[kind].take()) throw TOO_MANY_CALLS;
     return game;
@@ -133,15 +151,16 @@ export class Agent implements SdkHost {
     this.setup.api.close();
   }
 
-  private follow<T>(source: Source<T>, target: Omit<MirrorTarget<T>, 'report'>): void {
+  private follow<T>(source: Source<T>, target: Omit<MirrorTarget<T>, 'report'>): Reflector<T> {
     const mirror = new Mirror({ ...target, report: this.setup.report });
     const reflector = new Reflector(this.setup.api, { ...source, isLasting: true }, mirror);
     this.watches.push({ resource: target.resource, mirror, stop: reflector.stop.bind(reflector) });
+    return reflector;
   }
 
   private recordOf({ namespace, name, uid }: Owner): ServerRecord {
     const owner = { namespace, name, uid };
-    const record = this.records.get(keyOf(owner)) ?? new ServerRecord(owner, this.setup.api);
+    const record = this.records.get(keyOf(owner)) ?? new ServerRecord(owner, this.setup.api, this.serverWatch);
     this.records.set(keyOf(owner), record);
     return record;
   }
@@ -172,6 +191,6 @@ export class Agent implements SdkHost {
     }
     const inUse = new Set(games.map(({ record }) => record));
     for (const [key, record] of this.records) if (!record.isWatched && !inUse.has(record)) this.records.delete(key);
-    this.sources.sweep();
+    this.quotas.sweep();
   }
 }

@@ -3,7 +3,7 @@ import { UsherError } from '../allocation/errors.js';
 import type { Exchange, Caller } from '../transport/exchange.js';
 import type { Pod } from './pod.js';
 import type { Pods } from './pods.js';
-import type { Sources } from './sources.js';
+import type { Quotas } from './quotas.js';
 import { unauthenticated, type Tokens } from './tokens.js';
 
 const RECHECK_MS = 50;
@@ -15,6 +15,9 @@ const USE_A_TOKEN = 'present a Pod-bound ServiceAccount token as "authorization:
 export const TOO_MANY_CALLS = new UsherError('RESOURCE_EXHAUSTED', 'this Pod is making too many calls');
 
 export type Sender = Pick<Exchange, 'caller' | 'headers'>;
+
+const tokenIn = (headers: Sender['headers']): string | undefined =>
+  /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
 
 /** What is known of one connection. */
 interface Binding {
@@ -31,12 +34,18 @@ export class Callers {
   constructor(
     private readonly pods: Pods,
     private readonly tokens: Tokens,
-    private readonly sources: Sources,
+    private readonly quotas: Quotas,
   ) {}
+
+  /** The Pod to charge for a request that has only begun to arrive, if that can be told without asking. */
+  presumedUid({ caller, headers }: Sender): string | undefined {
+    const token = tokenIn(headers);
+    return this.pods.gameAt(caller.address)?.uid ?? (token === undefined ? undefined : this.tokens.knownUidOf(token));
+  }
 
   /** A health ping is `isHarmless`: it goes by the watch alone, so that it costs no read and outlasts an outage. */
   async identify({ caller, headers }: Sender, isHarmless = false): Promise<Pod> {
-    const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+    const token = tokenIn(headers);
     if (token !== undefined) return this.byToken(caller, token);
 
     const binding = this.bindings.get(caller) ?? { podUid: undefined, confirming: undefined };
@@ -44,13 +53,20 @@ export class Callers {
     const [pod, rival] = this.pods.at(caller.address);
     const isAlone = pod && !rival && !pod.usesHostNetwork;
     if (isAlone && (binding.podUid === undefined ? isHarmless : binding.podUid === pod.uid)) return pod;
-    this.chargeStranger(caller);
+    if (!this.quotas.mayCheck(caller.address)) {
+      // A relay sends its token only once it is asked to, however many others share its address.
+      if (this.pods.gameAt(caller.address)) throw TOO_MANY_CALLS;
+      throw unauthenticated(`no game has the address ${caller.address} to itself; ${USE_A_TOKEN}`);
+    }
     return (binding.confirming ??= this.byAddress(caller, binding).finally(() => (binding.confirming = undefined)));
   }
 
   private async byToken(caller: Caller, token: string): Promise<Pod> {
-    const pod = await this.tokens.podOf(token, this.chargeStranger.bind(this, caller));
-    const holders = this.pods.at(caller.address).filter(({ usesHostNetwork }) => !usesHostNetwork);
+    const pod = await this.tokens.podOf(token, (claimedUid) => {
+      if (!this.quotas.mayCheck(caller.address, claimedUid)) throw TOO_MANY_CALLS;
+    });
+    // A game speaks only for itself. A Pod that runs none may be a proxy.
+    const holders = this.pods.at(caller.address).filter(({ owner, usesHostNetwork }) => owner && !usesHostNetwork);
     if (holders.length === 0 || holders.includes(pod)) return pod;
     throw unauthenticated(`the token is not that of the Pod at ${caller.address}`);
   }
@@ -80,9 +96,5 @@ export class Callers {
       if (performance.now() - begun > patienceMs) throw unauthenticated(`${doubt ?? ''}; ${USE_A_TOKEN}`);
       await sleep(RECHECK_MS);
     }
-  }
-
-  private chargeStranger(caller: Caller): void {
-    if (!this.sources.of(caller).strangers.take()) throw TOO_MANY_CALLS;
   }
 }

@@ -7,11 +7,11 @@ import { Editor } from './editor.js';
 import { located, type HostNode } from './host-node.js';
 import { end, endReservation, isOver, isReservationOver, type Setting } from './lifecycle.js';
 import type { Pod } from './pod.js';
+import type { Rate } from './quotas.js';
 import type { ServerRecord } from './record.js';
 import type { AgentReport } from './report.js';
 import type { SdkGame } from './sdk-host.js';
 import type { ServedServer } from './served-server.js';
-import type { Rate } from './sources.js';
 import { Vitals } from './vitals.js';
 
 const STREAMS_PER_POD = 32;

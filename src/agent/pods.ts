@@ -22,6 +22,10 @@ export class Pods {
     return this.all().some(({ addresses, usesHostNetwork }) => addresses.length === 0 && !usesHostNetwork);
   }
 
+  get count(): number {
+    return this.byUid.size;
+  }
+
   all(): Pod[] {
     return [...this.byUid.values()];
   }
@@ -32,6 +36,12 @@ export class Pods {
 
   at(address: string): readonly Pod[] {
     return this.byAddress.get(address) ?? [];
+  }
+
+  /** The game that has this address to itself, as far as the watch knows. Any other address may stand for many. */
+  gameAt(address: string): Pod | undefined {
+    const [pod, rival] = this.at(address);
+    return pod?.owner && !rival && !pod.usesHostNetwork ? pod : undefined;
   }
 
   set(uid: string, pod: Pod | undefined): void {
@@ -60,10 +70,12 @@ export class Pods {
     return done;
   }
 
-  private async reread({ namespace, name, uid }: Pod): Promise<void> {
+  private async reread({ namespace, name, uid, version }: Pod): Promise<void> {
     const json = (await askApiServer(this.api, pathOf('/api/v1', 'pods', namespace, name))) as PodJson | undefined;
     const fresh = json?.metadata.uid === uid ? decodePod(json) : undefined;
     const known = this.get(uid);
-    if (known && (!fresh || isNewer(fresh.version, known.version))) this.set(uid, fresh);
+    const wasRestored = fresh !== undefined && isNewer(version, fresh.version);
+    if (known && (!fresh || wasRestored || isNewer(fresh.version, known.version))) this.set(uid, fresh);
+    if (wasRestored) this.api.noteRestore();
   }
 }

@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { asUsherError, invalid, quote, UsherError } from '../allocation/errors.js';
 import { parseJsonBody } from '../input/exact-json.js';
@@ -64,7 +64,7 @@ const watchLine = (result: object): string => JSON.stringify({ result });
 export class SdkRest {
   constructor(
     private readonly sdk: Sdk,
-    private readonly budgetOf: (caller: Caller) => ByteBudget,
+    private readonly budgetOf: (caller: Caller, headers: IncomingHttpHeaders) => ByteBudget,
   ) {}
 
   readonly serve = (exchange: HttpExchange): void => {
@@ -110,7 +110,7 @@ export class SdkRest {
   private async callMethod(route: string, exchange: HttpExchange): Promise<object> {
     const [pattern, method, bind = named] = ROUTES.find(([each]) => each.test(route)) ?? [];
     if (!pattern || !method) throw new UsherError('NOT_FOUND', `the SDK has no route ${quote(route)}`);
-    const bytes = await exchange.body(MAX_REQUEST_BYTES, this.budgetOf(exchange.caller));
+    const bytes = await exchange.body(MAX_REQUEST_BYTES, this.budgetOf(exchange.caller, exchange.headers));
     return this.sdk.call(method, exchange, (game) => {
       const body = parseJsonBody(bytes) ?? {};
       if (typeof body !== 'object' || Array.isArray(body)) throw invalid('body', 'must be an object');

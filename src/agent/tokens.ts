@@ -39,12 +39,16 @@ export function claimsOf(token: string): Claims | undefined {
   }
 }
 
+const hashOf = (token: string): string => createHash('sha256').update(token).digest('base64');
+
 export const unauthenticated = (message: string): UsherError => new UsherError('UNAUTHENTICATED', message);
 
 /** Finds the Pod that a ServiceAccount token is bound to. Each token is reviewed by the API server once. */
 export class Tokens {
   /** The hash of each Pod's last good token. */
   private readonly reviewed = new Map<string, string>();
+  /** By hash. Calls that wait together share one review, and so stay in order. */
+  private readonly reviews = new Map<string, Promise<void>>();
 
   constructor(
     private readonly api: ApiClient,
@@ -53,8 +57,14 @@ export class Tokens {
     pods.onGone.add(({ uid }) => this.reviewed.delete(uid));
   }
 
+  /** The uid of a token's Pod, if the token has been reviewed already. */
+  knownUidOf(token: string): string | undefined {
+    const uid = claimsOf(token)?.podUid;
+    return uid !== undefined && this.reviewed.get(uid) === hashOf(token) ? uid : undefined;
+  }
+
   /** `beforeReview` may throw, to limit how often a caller can make the agent ask. */
-  async podOf(token: string, beforeReview: () => void): Promise<Pod> {
+  async podOf(token: string, beforeReview: (claimedUid: string) => void): Promise<Pod> {
     const claims = claimsOf(token);
     if (!claims) throw unauthenticated('the token is not a ServiceAccount token that is bound to a Pod');
     if (Date.now() >= claims.expiresAt) throw unauthenticated('the token has expired');
@@ -63,16 +73,26 @@ export class Tokens {
       if (pod) return pod;
       throw unauthenticated("the token's Pod is not live on this node");
     };
-    const hash = createHash('sha256').update(token).digest('base64');
+    const hash = hashOf(token);
     if (this.reviewed.get(livePod().uid) === hash) return livePod();
 
-    beforeReview();
-    const spec = { token, ...(claims.isForAgent && { audiences: [AUDIENCE] }) };
-    const { status } = ((await askApiServer(this.api, REVIEWS_PATH, { spec })) ?? {}) as Review;
-    if (!status?.authenticated || status.user?.extra?.[POD_UID]?.[0] !== claims.podUid) {
-      throw unauthenticated('the API server does not accept the token');
+    if (!this.reviews.has(hash)) {
+      beforeReview(claims.podUid);
+      this.reviews.set(
+        hash,
+        this.review(token, claims).finally(() => this.reviews.delete(hash)),
+      );
     }
+    await this.reviews.get(hash);
     this.reviewed.set(livePod().uid, hash);
     return livePod();
+  }
+
+  private async review(token: string, { isForAgent, podUid }: Claims): Promise<void> {
+    const spec = { token, ...(isForAgent && { audiences: [AUDIENCE] }) };
+    const { status } = ((await askApiServer(this.api, REVIEWS_PATH, { spec })) ?? {}) as Review;
+    if (!status?.authenticated || status.user?.extra?.[POD_UID]?.[0] !== podUid) {
+      throw unauthenticated('the API server does not accept the token');
+    }
   }
 }

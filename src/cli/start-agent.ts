@@ -7,7 +7,6 @@ import { agentTelemetry } from '../telemetry/agent-telemetry.js';
 import { createLog } from '../telemetry/log.js';
 import { Metrics } from '../telemetry/registry.js';
 import { bind } from '../transport/bind.js';
-import type { Caller } from '../transport/exchange.js';
 import { GrpcRouter } from '../transport/grpc-router.js';
 import { Listener } from '../transport/listener.js';
 import { probeServer } from '../transport/probes.js';
@@ -42,11 +41,11 @@ export async function startAgent(
   if (settings.METRICS_PORT >= 0) await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
 
   const sdk = new Sdk(agent, report);
-  const budgetOf = (caller: Caller) => agent.sources.of(caller).budget;
+  const budgetOf = agent.budgetOf.bind(agent);
   const grpc = new GrpcRouter(budgetOf);
   serveSdkGrpc(grpc, sdk);
   const { serve: rest, upgrade } = new SdkRest(sdk, budgetOf);
-  const admit = agent.sources.admit.bind(agent.sources);
+  const admit = agent.connections.admit.bind(agent.connections);
   const listeners: Listener[] = [];
 
   // The ports open only once calls can be served, because clients retry a refused connection but not a failed call.

@@ -13,6 +13,8 @@ import { briefWatch, lastingWatch } from './watch-terms.js';
 const WATCH_HEADERS_TIMEOUT_MS = 5000;
 const LIST_TIMEOUT_MS = 65_000;
 const LIST_SILENCE_MS = 20_000;
+/** As often as brief watches are renewed. */
+const REVISION_EVERY_MS = 20_000;
 const QUIET_MS = 1000;
 const BACKOFF = { firstMs: 50, longestMs: 2000 };
 const REFUSED_BACKOFF = { ...BACKOFF, longestMs: 15_000 };
@@ -30,9 +32,9 @@ export interface Source<T> {
   readonly query?: Readonly<Record<string, string>>;
   /** Read the first list from etcd. The watch cache is far cheaper, but may be behind. */
   readonly consistent?: boolean;
-  /** Ask for the store's revision with each watch. A watch from a version that a restore has lost stays silent. */
+  /** Ask for the store's revision with each watch, and during a lasting one. A watch from a version that a restore has lost stays silent. */
   readonly checksRevision?: boolean;
-  /** Watch for minutes at a time, over a connection that is kept and pinged. */
+  /** Watch for minutes at a time, over a connection that is kept and pinged, and list again if it breaks. For few objects. */
   readonly isLasting?: boolean;
   decode(object: never): T;
 }
@@ -243,7 +245,7 @@ export class Reflector<T> {
 
   /** Resolves when the stream ends or breaks, since it can then be resumed. */
   private async watch(): Promise<void> {
-    const { isLasting } = this.source;
+    const isLasting = this.source.isLasting === true && this.api.canPing;
     const { seconds, silenceMs } = isLasting ? lastingWatch() : briefWatch();
     const query = {
       watch: 'true',
@@ -257,6 +259,10 @@ export class Reflector<T> {
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
     const alive = isLasting ? () => void cutOff?.refresh() : undefined;
+    const checks =
+      isLasting && this.source.checksRevision
+        ? setInterval(() => void this.checkRevision(), REVISION_EVERY_MS)
+        : undefined;
     try {
       await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
         opened: () => {
@@ -281,9 +287,12 @@ export class Reflector<T> {
       });
     } catch (error) {
       if (openedAt === Infinity || !(error instanceof TransportError)) throw error;
+      // Nobody knows how long it was dead, and a restore in that time may have been overtaken by new revisions.
+      if (this.source.isLasting) this.mustList = true;
     } finally {
       this.isWatching = false;
       clearTimeout(cutOff);
+      clearInterval(checks);
     }
     if (performance.now() - openedAt > QUIET_MS) this.setbacks = 0;
   }

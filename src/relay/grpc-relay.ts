@@ -11,7 +11,9 @@ import { patiently, RETRY_MS, type Upstream } from './upstream.js';
 
 const HEALTH = '/agones.dev.sdk.SDK/Health';
 const WATCH = '/agones.dev.sdk.SDK/WatchGameServer';
-const [UNIMPLEMENTED, UNAVAILABLE, UNAUTHENTICATED] = ['12', '14', '16'];
+const [PERMISSION_DENIED, UNIMPLEMENTED, UNAVAILABLE, UNAUTHENTICATED] = ['7', '12', '14', '16'];
+/** The second is what a relay hears if the agent takes it for the proxy Pod in between. */
+const UNRECOGNISED = [UNAUTHENTICATED, PERMISSION_DENIED];
 const FRAME_HEADER_BYTES = 5;
 const PING = Buffer.alloc(FRAME_HEADER_BYTES);
 const GRPC = { 'content-type': 'application/grpc' };
@@ -95,7 +97,7 @@ export class GrpcRelay {
         if (isWatch) closeWith(agent, signal);
       });
       if (signal.aborted || !(status.mayRepeat || (isWatch && status.code === UNAVAILABLE))) return status;
-      if (status.code !== UNAUTHENTICATED) await sleep(RETRY_MS);
+      if (!UNRECOGNISED.includes(status.code)) await sleep(RETRY_MS);
     }
   }
 
@@ -157,7 +159,7 @@ export class GrpcRelay {
     return {
       code,
       message,
-      mayRepeat: wasRefused || (code === UNAUTHENTICATED && this.upstream.challenged(credentials)),
+      mayRepeat: wasRefused || (UNRECOGNISED.includes(code) && this.upstream.challenged(credentials)),
     };
   }
 

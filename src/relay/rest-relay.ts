@@ -12,6 +12,9 @@ const JSON_TYPE = { 'content-type': 'application/json' };
 const PROBE_WAIT_MS = 300;
 const VERDICT_TIMEOUT_MS = 10_000;
 
+/** The second is what a relay hears if the agent takes it for the proxy Pod in between. */
+const UNRECOGNISED: readonly unknown[] = [401, 403];
+
 type Deliver = (line: string) => unknown;
 
 const refusal = (error: unknown) => ({ code: 14, message: messageOf(error), details: [] });
@@ -130,7 +133,7 @@ export class RestRelay {
       request.end(body);
     });
     answer.on('error', () => undefined);
-    if (answer.statusCode !== 401 || !this.upstream.challenged(credentials)) return answer;
+    if (!UNRECOGNISED.includes(answer.statusCode) || !this.upstream.challenged(credentials)) return answer;
     answer.resume();
     return this.send(method, path, signal, body);
   }

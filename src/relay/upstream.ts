@@ -33,6 +33,12 @@ export async function patiently<T>(
   }
 }
 
+function causeOf(error: unknown): string {
+  const isUnknownName = (error as NodeJS.ErrnoException).syscall === 'getaddrinfo';
+  const hint = isUnknownName ? '; a Pod on the host network needs dnsPolicy: ClusterFirstWithHostNet' : '';
+  return messageOf(error) + hint;
+}
+
 export interface UpstreamSetup {
   readonly host: string;
   readonly sourceAddress: string | undefined;
@@ -72,7 +78,7 @@ export class Upstream {
         return socket;
       } catch (error) {
         const message = `cannot reach the agent at ${this.setup.host}:${port}`;
-        if (!this.isDown) this.setup.log(message, messageOf(error));
+        if (!this.isDown) this.setup.log(message, causeOf(error));
         this.isDown = true;
         await sleep(RETRY_MS);
         if (signal.aborted) throw new Error(`${message}: ${messageOf(error)}`, { cause: error });

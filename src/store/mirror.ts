@@ -10,6 +10,10 @@ export interface MirrorTarget<T> {
   readonly set: (id: string, item: T | undefined) => void;
   /** Called after any change, also to `hasSettled` or `refusal`. */
   readonly changed?: () => void;
+  /** A whole list has been `set`. It shows the store as of this revision. */
+  readonly relisted?: (revision: string) => void;
+  /** The store has gone back in time, and a list will follow. For a target that compares versions. */
+  readonly rewound?: () => void;
   readonly report: WatchReport;
 }
 
@@ -36,9 +40,10 @@ export class Mirror<T> implements Watcher<T> {
     this.changed(item);
   }
 
-  listEnded(): void {
+  listEnded(revision: string): void {
     for (const id of this.unlisted) this.drop(id);
     this.unlisted.clear();
+    this.target.relisted?.(revision);
     this.hasSettled = true;
     this.target.report.listed(this.target.resource);
     this.failing(undefined);
@@ -58,7 +63,7 @@ export class Mirror<T> implements Watcher<T> {
   }
 
   rewound(): void {
-    // The list that follows replaces everything, whatever its version.
+    this.target.rewound?.();
   }
 
   failing(failure: WatchFailure | undefined): void {

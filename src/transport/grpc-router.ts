@@ -34,7 +34,7 @@ export class GrpcRouter {
   private readonly exchanges = new Map<string, Exchange>();
   private lastId = 0;
 
-  constructor(private readonly budgetOf: (caller: Caller) => ByteBudget) {}
+  constructor(private readonly budgetOf: (caller: Caller, headers: IncomingHttpHeaders) => ByteBudget) {}
 
   /** Undefined if the stream has closed. */
   exchangeOf(call: { readonly metadata: Metadata }): Exchange | undefined {
@@ -63,7 +63,7 @@ export class GrpcRouter {
       isOpen,
     });
 
-    const budget = this.budgetOf(caller);
+    const budget = this.budgetOf(caller, headers);
     if (!isEndless) {
       stream.on('data', (chunk: Buffer) => {
         bytes += chunk.length;

@@ -64,12 +64,24 @@ export async function nodeScene(cluster, node = {}) {
     };
   }
 
+  let account;
+  /** A game that the agent can tell only by its token. */
+  async function addGameWithToken(name, { pod, ...rest } = {}) {
+    const accounts = `/api/v1/namespaces/${namespace}/serviceaccounts`;
+    await (account ??= cluster.must('POST', accounts, { metadata: { name: 'game' } }));
+    const game = await addGame(name, { ...rest, pod: { ...pod, spec: { serviceAccountName: 'game', ...pod?.spec } } });
+    const boundObjectRef = { apiVersion: 'v1', kind: 'Pod', name, uid: game.uid };
+    const token = await cluster.tokenFor(namespace, 'game', { boundObjectRef });
+    return { ...game, token, headers: { authorization: `Bearer ${token}` } };
+  }
+
   return {
     namespace,
     nodeName,
     ports,
     addPod,
     addGame,
+    addGameWithToken,
     setPodStatus,
     restAt,
     deletePod: (name, gracePeriodSeconds = 0) =>
