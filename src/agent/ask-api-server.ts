@@ -1,7 +1,7 @@
 import { messageOf, unavailable } from '../allocation/errors.js';
 import { parseExactJson } from '../input/exact-json.js';
 import type { ApiClient } from '../kubernetes/api-client.js';
-import { describeReply } from '../kubernetes/api-exchange.js';
+import { describeReply, TransportError } from '../kubernetes/api-exchange.js';
 
 export const REQUEST_TIMEOUT_MS = 5000;
 
@@ -9,9 +9,17 @@ export const REQUEST_TIMEOUT_MS = 5000;
 export async function askApiServer(api: ApiClient, path: string, body?: object): Promise<unknown> {
   if (api.pauseMs() > 0) throw unavailable('the API server asked Usher to slow down');
   const request = body ? { method: 'POST', body: JSON.stringify(body) } : { method: 'GET' };
-  const reply = await api.request({ ...request, path, timeoutMs: REQUEST_TIMEOUT_MS }).catch((error: unknown) => {
-    throw unavailable(`cannot reach the API server: ${messageOf(error)}`);
-  });
+  const ask = () => api.request({ ...request, path, timeoutMs: REQUEST_TIMEOUT_MS });
+  // A kept connection can die in silence, and the next is a new one. Nothing asked here is stored, so it is safe to repeat.
+  const askAgain = (error: unknown) => {
+    if (error instanceof TransportError && error.isTimeout) return ask();
+    throw error;
+  };
+  const reply = await ask()
+    .catch(askAgain)
+    .catch((error: unknown) => {
+      throw unavailable(`cannot reach the API server: ${messageOf(error)}`);
+    });
   if (reply.status === 404) return undefined;
   if (reply.status >= 300) throw unavailable(`the API server refuses Usher: ${describeReply(reply)}`);
   return parseExactJson(reply.text);
