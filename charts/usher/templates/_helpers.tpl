@@ -22,6 +22,9 @@
 {{- end -}}
 
 {{- define "usher.image" -}}
+{{- if regexMatch ":[^/]*$" .Values.image.repository -}}
+{{- fail (printf "image.repository=%s ends in a tag. Put that in image.tag." .Values.image.repository) -}}
+{{- end -}}
 {{ .Values.image.repository }}:{{ include "usher.tag" (list . .Values.image.tag) }}
 {{- end -}}
 

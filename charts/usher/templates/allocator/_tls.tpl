@@ -24,6 +24,9 @@ Where the certificates come from, as JSON:
 {{- $_ := set $tls "server" "generated" -}}
 {{- else if and $a.tlsCert $a.tlsKey -}}
 {{- range list "tlsCert" "tlsKey" }}{{ include "usher.requirePem" (list . (get $a .)) }}{{ end -}}
+{{- if not (and (contains "BEGIN CERTIFICATE" $a.tlsCert) (contains "PRIVATE KEY" $a.tlsKey)) -}}
+{{- fail "allocator.tlsCert must hold a certificate, and allocator.tlsKey a private key. They may be swapped." -}}
+{{- end -}}
 {{- /* Helm could not take the usual name over from the issuer. */ -}}
 {{- $_ := set (set $tls "server" "inline") "serverSecret" (printf "%s-inline-tls" $name) -}}
 {{- else -}}
@@ -51,7 +54,7 @@ Where the certificates come from, as JSON:
 {{- $sources = append $sources (dict "secret" (dict "name" "allocator-client-ca" "optional" (not (empty $sources)))) -}}
 {{- end -}}
 {{- if not $sources -}}
-{{- fail "No client would be trusted. Set allocator.tls.existingClientCASecret or allocator.clientCAs, or turn mTLS off with allocator.disableMTLS." -}}
+{{- fail "No client would be trusted, because with these values the chart issues no client certificate. Set allocator.tls.existingClientCASecret or allocator.clientCAs, or turn mTLS off with allocator.disableMTLS." -}}
 {{- end -}}
 {{- else if include "usher.hasClientPolicy" . -}}
 {{- fail "allocator.clientPolicy needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
