@@ -63,7 +63,6 @@ const AGONES_DEFAULTS = {
 };
 
 const EXISTING = { tls: { existingSecret: 'mine', existingClientCASecret: 'theirs' } };
-const { server } = createPki();
 const HEADLESS = { service: { clusterIP: 'None' } };
 const ofKind = (objects, wanted) => objects.filter(({ kind }) => kind === wanted);
 
@@ -207,11 +206,15 @@ for (const tool of ['helm', 'helm3']) {
       [{ tls: { extraDNSNames: ['a.test,b.test'] } }, /is not a DNS name/],
       [{ clientPolicy: { clients: [{ san: 'a', namespaces: ['a'], calls: ['release'] }] } }, /calls/],
       [{ clientPolicy: { clients: [{ namespaces: ['a'], calls: ['Release'] }] } }, /clients/],
-      [{ generateTLS: false, tlsCert: server.key, tlsKey: server.cert }, /swapped/],
       [{ generateTLS: false }, /generateTLS is false/],
       [{ tls: { existingSecret: 'mine' } }, /No client would be trusted/],
       [{ disableMTLS: true, clientPolicy: { enabled: true } }, /needs mTLS/],
     ])('refuses %j', async (allocator, message) => expect(await helm.refusal({ allocator })).toMatch(message));
+
+    it('refuses a certificate and a key that are swapped', async () => {
+      const { cert: tlsKey, key: tlsCert } = createPki().server;
+      expect(await helm.refusal({ allocator: { generateTLS: false, tlsCert, tlsKey } })).toContain('swapped');
+    });
 
     it('refuses a tag in image.repository, and takes a port there', async () => {
       expect(await helm.refusal({ image: { repository: 'example.com/usher:0.1.0' } })).toContain('image.tag');

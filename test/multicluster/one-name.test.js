@@ -68,12 +68,13 @@ describeWith(CONTROL_PLANE, 'several clusters behind one name', () => {
   it("are searched for a key without that counting as a caller's answer", async () => {
     const { request, pods, newClient, allocated } = await clusterSet({ eu: [1, 1], us: [1, 1] });
     const grant = { ...request, idempotencyKey: 'match' };
-    for (const { client } of pods) await client.allocate(request, { idempotencyKey: 'match', callId: 'lost' });
+    const direct = pods.map(({ connect, tls }) => connect({ tls: { ...tls, serverName: NAME } }));
+    for (const client of direct) await client.allocate(request, { idempotencyKey: 'match', callId: 'lost' });
     // With two grants, the search looks at both before it gives up.
     expect(await settle(newClient().getGrant(grant))).toMatchObject({
       message: expect.stringContaining('several clusters'),
     });
-    for (const { client } of pods) expect(await client.giveBack({ ...grant, callId: 'lost' })).toBe('GIVEN_BACK');
+    for (const client of direct) expect(await client.giveBack({ ...grant, callId: 'lost' })).toBe('GIVEN_BACK');
     expect(await allocated()).toEqual([]);
   });
 
