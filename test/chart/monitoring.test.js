@@ -2,6 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
+import { createLog } from '../../dist/telemetry/log.js';
+import { Metrics } from '../../dist/telemetry/registry.js';
+import { rightsTelemetry } from '../../dist/telemetry/rights-telemetry.js';
 import { helmOn } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { describeWith } from '../support/needs.js';
@@ -22,7 +25,10 @@ describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
 
     const [METRICS_PORT, port] = [await freePort(), await freePort()];
     const dev = await startDev([], { METRICS_PORT });
-    const page = (await dev.probe('/metrics')).text;
+    // Only a replica on a cluster counts refused requests.
+    const onCluster = new Metrics();
+    rightsTelemetry(createLog('fatal'), onCluster);
+    const page = (await dev.probe('/metrics')).text + (await onCluster.registry.metrics());
     const used = [...rules.map(({ expr }) => expr), ...queries].join(' ').match(/\b(?:usher|agones)_\w+/g);
     expect(used.filter((name) => !page.includes(`# TYPE ${name.replace(/_(?:bucket|count|sum)$/, '')} `))).toEqual([]);
     // The Prometheus operator overwrites these two labels.

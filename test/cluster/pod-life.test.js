@@ -61,8 +61,8 @@ describeWith(CONTROL_PLANE, 'a replica', () => {
     const { pki } = stage.cluster;
     const server = issue({ role: 'server', commonName: 'server', days: 20, issuer: pki.ca });
     const replica = await stage.replica({ pki: { ...pki, server } });
-    expect(replica.logs().filter(({ severity }) => severity !== 'info')).toMatchObject([
-      { message: 'the server certificate expires soon' },
+    expect(replica.logs().filter(({ role }) => role)).toMatchObject([
+      { severity: 'warning', message: 'the server certificate expires soon' },
     ]);
   });
 });
