@@ -35,9 +35,9 @@ describeWith(CONTROL_PLANE, 'a replica', () => {
 
   it('is not ready until its watch is open', async () => {
     const { port, matched, open } = await gate(/gameservers\?.*watch=/);
-    const replica = await stage.replica({ apiPort: port, readyPath: '/live' });
+    const replica = await stage.replica({ apiPort: port, readyPath: '/live', env: { DISABLE_MULTI_CLUSTER: true } });
     const lists = () => replica.metric('usher_lists_total');
-    await until('the lists and the watch', async () => matched.length > 0 && (await lists()) >= 3);
+    await until('the lists and the watch', async () => matched.length > 0 && (await lists()) >= 2);
     expect((await replica.probe('/ready')).status).toBe(503);
     open();
     await until('readiness', async () => (await replica.probe('/ready')).status === 200);
