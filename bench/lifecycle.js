@@ -26,30 +26,36 @@ function matchesIn(namespace, replicas) {
   };
 }
 
-export async function lifecycleWorkload(name, { cluster, rounds, scaled }) {
-  const results = [];
+async function measureMatches(cluster, matches, command) {
+  const { replicas, children, stop } = await startReplicas(cluster, 3, command);
+  await drive({ ...WARM_UP, calls: WARM_UP.calls / 3 }, matchesIn('warm-up', replicas));
+  await sleep(1000);
+  const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
+  const { figures, succeeded } = await drive({ calls: matches, callers: 64 }, matchesIn('default', replicas));
+  const usedCpuMs = sum(children.map(cpuMs)) - before.cpuMs;
+  await stop();
+  await sleep(500);
+  const taken = (await cachedServers(cluster, 'default')).filter(({ status }) => status.state !== 'Ready');
+  return {
+    ...figures,
+    'writes/match': ((await writeCounts(cluster)).writes - before.writes) / succeeded.length,
+    'CPU ms/match': usedCpuMs / succeeded.length,
+    wrong: Math.abs(taken.length - succeeded.length) + taken.filter(({ status }) => status.state !== 'Shutdown').length,
+  };
+}
+
+/** Only another build of Usher can be compared here: every match fails on an allocator without Confirm and Release. */
+export async function lifecycleWorkload(name, { cluster, allocators, rounds, scaled }) {
+  const results = {};
   for (let round = 1; round <= rounds; round++) {
-    progress(`${name}: round ${round} of ${rounds}`);
-    await resetFleet(cluster, 'warm-up', 1000);
-    await resetFleet(cluster, 'default', scaled(2000));
-    const { replicas, children, stop } = await startReplicas(cluster, 3);
-    await drive({ ...WARM_UP, calls: WARM_UP.calls / 3 }, matchesIn('warm-up', replicas));
-    await sleep(1000);
-    const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
-    const { figures, succeeded } = await drive({ calls: scaled(1500), callers: 64 }, matchesIn('default', replicas));
-    const usedCpuMs = sum(children.map(cpuMs)) - before.cpuMs;
-    await stop();
-    await sleep(500);
-    const taken = (await cachedServers(cluster, 'default')).filter(({ status }) => status.state !== 'Ready');
-    results.push({
-      ...figures,
-      'writes/match': ((await writeCounts(cluster)).writes - before.writes) / succeeded.length,
-      'CPU ms/match': usedCpuMs / succeeded.length,
-      wrong:
-        Math.abs(taken.length - succeeded.length) + taken.filter(({ status }) => status.state !== 'Shutdown').length,
-    });
+    for (const [label, command] of allocators) {
+      progress(`${name}: round ${round} of ${rounds}, ${label}`);
+      await resetFleet(cluster, 'warm-up', 1000);
+      await resetFleet(cluster, 'default', scaled(2000));
+      (results[label] ??= []).push(await measureMatches(cluster, scaled(1500), command));
+    }
   }
-  return { usher: summarise(results) };
+  return Object.fromEntries(Object.entries(results).map(([label, all]) => [label, summarise(all)]));
 }
 
 /** On the memory store: the CPU of doing nothing, and the time of a call alone and beside pages of ListServers. */
