@@ -48,8 +48,13 @@ export const serversPath = (namespace: string, name?: string): string =>
 
 /** The API server hands a field to whoever changes its value, which reveals a change that nobody watched. */
 function isSetElsewhere({ managedFields }: ObjectMeta, isAmong: (fields: FieldSet) => unknown): boolean {
-  const owners = managedFields?.filter(({ fieldsV1 }) => fieldsV1 && isAmong(fieldsV1)) ?? [];
-  return owners.length > 0 && owners.every(({ manager }) => manager !== ALLOCATOR_MANAGER);
+  let hasOwner = false;
+  for (const { manager, fieldsV1 } of managedFields ?? []) {
+    if (!fieldsV1 || !isAmong(fieldsV1)) continue;
+    if (manager === ALLOCATOR_MANAGER) return false;
+    hasOwner = true;
+  }
+  return hasOwner;
 }
 
 const hasState = (fields: FieldSet) => fields['f:status']?.['f:state'];
