@@ -14,7 +14,8 @@ const CLIENT = 'clients/typescript/dist';
 const BUNDLE = {
   bundle: true,
   platform: 'node',
-  packages: 'external',
+  // Jest cannot require an ES module, so the one dependency that has no other form goes into the bundle.
+  external: Object.keys(require('../package.json').dependencies).filter((name) => name !== '@exodus/bytes'),
   supported: { 'dynamic-import': false },
   logLevel: 'warning',
 };

@@ -1,47 +1,30 @@
+import { parse } from 'lossless-json';
 import { messageOf, quote, UsherError } from '../allocation/errors.js';
 
-const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
-const STRING_OR_NUMBER = new RegExp(String.raw`${STRING}|-?\d[\d.eE+-]*`, 'g');
-const STRING_OR_BRACE = new RegExp(String.raw`(${STRING})(\s*:)?|[{}]`, 'g');
-const MAY_BE_ROUNDED = /[:,[]\s*-?\d(?:[\d.]{15}|[\d.]*[eE])/;
+/** A number that a double might round stays a string of its digits. */
+const parseNumber = (digits: string) => (digits.length < 16 && !/e/i.test(digits) ? Number(digits) : digits);
 
-/** JSON.parse, except that a number which a double might round arrives as a string of its digits. */
-export function parseExactJson(text: string): unknown {
-  const parsed: unknown = JSON.parse(text);
-  if (!MAY_BE_ROUNDED.test(text)) return parsed;
-  const keepDigits = (token: string) =>
-    token.startsWith('"') || (token.length < 16 && !/e/i.test(token)) ? token : `"${token}"`;
-  return JSON.parse(text.replace(STRING_OR_NUMBER, keepDigits));
-}
+/** Go prints an int64 in full, and every one that Usher reads is the value of a field. */
+const HAS_LONG_INTEGER = /":\s*-?\d{16}/;
 
-function repeatedKey(validJson: string): string | undefined {
-  const open: Set<string>[] = [];
-  for (const [token, literal, colon] of validJson.matchAll(STRING_OR_BRACE)) {
-    if (token === '{') open.push(new Set());
-    else if (token === '}') open.pop();
-    else if (literal && colon) {
-      const key = JSON.parse(literal) as string;
-      if (open.at(-1)?.has(key)) return key;
-      open.at(-1)?.add(key);
-    }
-  }
-  return undefined;
+/** An object from the API server. Exact parsing takes three times as long, and every watch event comes through here. */
+export const parseExactJson = (text: string): unknown =>
+  HAS_LONG_INTEGER.test(text) ? parse(text, null, { parseNumber }) : JSON.parse(text);
+
+const invalidBody = (problem: string) => new UsherError('INVALID_ARGUMENT', `the body ${problem}`, { field: 'body' });
+
+function onDuplicateKey({ key }: { key: string }): never {
+  throw invalidBody(`has the key ${quote(key)} twice`);
 }
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-/** A request body. A byte-order mark is dropped; a repeated key is refused, because JSON.parse would lose one. */
+/** A request body. A byte-order mark is dropped, and a key with two different values is refused. */
 export function parseJsonBody(body: Uint8Array): unknown {
-  let text, value;
   try {
-    text = utf8.decode(body);
-    value = text.trim() === '' ? {} : parseExactJson(text);
+    const text = utf8.decode(body);
+    return text.trim() === '' ? {} : parse(text, null, { parseNumber, onDuplicateKey });
   } catch (error) {
-    throw new UsherError('INVALID_ARGUMENT', `the body is not valid JSON: ${messageOf(error)}`, { field: 'body' });
+    throw error instanceof UsherError ? error : invalidBody(`is not valid JSON: ${messageOf(error)}`);
   }
-  const repeated = repeatedKey(text);
-  if (repeated !== undefined) {
-    throw new UsherError('INVALID_ARGUMENT', `the body has the key ${quote(repeated)} twice`, { field: 'body' });
-  }
-  return value;
 }

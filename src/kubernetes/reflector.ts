@@ -1,3 +1,4 @@
+import split2 from 'split2';
 import { backoffMs, Sleeper, type Backoff } from '#client/timing';
 import { messageOf } from '../allocation/errors.js';
 import { isNewer } from '../allocation/game-server.js';
@@ -5,7 +6,6 @@ import type { Watcher, WatchFailure } from '../store/store.js';
 import { parseExactJson } from '../input/exact-json.js';
 import type { ApiClient } from './api-client.js';
 import { describeReply, TransportError, type Receiver } from './api-exchange.js';
-import { LineSplitter } from './line-splitter.js';
 import { ListSplitter } from './list-splitter.js';
 import { describeMissing, type KubernetesObject } from './objects.js';
 import { briefWatch, lastingWatch } from './watch-terms.js';
@@ -253,9 +253,9 @@ export class Reflector<T> {
       allowWatchBookmarks: 'true',
       timeoutSeconds: `${seconds}`,
     };
-    const lines = new LineSplitter((line) => {
-      this.deliver(parseExactJson(line) as WatchEvent);
-    });
+    const lines = split2((line) => {
+      if (line !== '') this.deliver(parseExactJson(line) as WatchEvent);
+    }).on('error', () => undefined);
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
     const alive = isLasting ? () => void cutOff?.refresh() : undefined;
@@ -281,7 +281,9 @@ export class Reflector<T> {
         push: (chunk) => {
           this.heardAt = performance.now();
           alive?.();
-          lines.push(chunk);
+          lines.write(chunk);
+          // Thrown at once, so that an ERROR event is not taken for the stream's orderly end.
+          if (lines.errored) throw lines.errored;
         },
         pinged: alive,
       });

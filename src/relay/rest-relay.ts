@@ -1,8 +1,8 @@
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import split2 from 'split2';
 import { messageOf } from '../allocation/errors.js';
-import { LineSplitter } from '../kubernetes/line-splitter.js';
 import { acceptWebSocket, isWatchPath, refuseUpgrade } from '../transport/watch-socket.js';
 import { readBody } from './read-body.js';
 import { patiently, RETRY_MS, type Upstream } from './upstream.js';
@@ -102,10 +102,9 @@ export class RestRelay {
       if (answer && status === 200) {
         deliver ??= await open();
         if (!deliver) return;
-        const lines = new LineSplitter(deliver);
-        await new Promise((resolve) =>
-          answer.on('error', resolve).on('close', resolve).on('data', lines.push.bind(lines)),
-        );
+        // A line that was cut short is dropped: the next watch begins with the whole server.
+        answer.pipe(split2(), { end: false }).on('data', deliver);
+        await new Promise((resolve) => answer.on('error', resolve).on('close', resolve));
       } else if (answer && status !== 503 && status !== 429) {
         const text = String(await readBody(answer).catch(() => ''));
         if (deliver) game.destroy();

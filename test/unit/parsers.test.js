@@ -9,7 +9,6 @@ import { parseExactJson, parseJsonBody } from '../../dist/input/exact-json.js';
 import { Field } from '../../dist/input/field.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
 import { readOptions } from '../../dist/input/read-options.js';
-import { LineSplitter } from '../../dist/kubernetes/line-splitter.js';
 import { ListSplitter } from '../../dist/kubernetes/list-splitter.js';
 import { deadlineOf } from '../../dist/server/deadline.js';
 import { holds, readsOrRefuses } from '../support/properties.js';
@@ -59,8 +58,10 @@ describe('durations', () => {
 describe('JSON', () => {
   it('keeps every int64 exact, and leaves strings alone', () => {
     holds(int64, awkwardText, (number, text) => {
-      const parsed = parseExactJson(`{"text": ${JSON.stringify(text)}, "n": ${number}, "all": [${number}]}`);
-      expect([parsed.text, BigInt(parsed.n), BigInt(parsed.all[0])]).toEqual([text, number, number]);
+      const json = `{"text": ${JSON.stringify(text)}, "n": ${number}, "all": [${number}]}`;
+      for (const parsed of [parseExactJson(json), parseJsonBody(Buffer.from(json))]) {
+        expect([parsed.text, BigInt(parsed.n), BigInt(parsed.all[0])]).toEqual([text, number, number]);
+      }
     });
   });
 
@@ -75,6 +76,11 @@ describe('JSON', () => {
 
   it('reads or refuses any bytes', () => readsOrRefuses(fc.uint8Array(), parseJsonBody));
 
+  it('refuses a body of a million brackets, and keeps a key named __proto__ a key', () => {
+    expect(() => parseJsonBody(Buffer.from('['.repeat(1_000_000)))).toThrow('the body is not valid JSON');
+    expect(Object.keys(parseJsonBody(Buffer.from('{"__proto__":{"namespace":"a"}}')))).toEqual(['__proto__']);
+  });
+
   it('refuses a repeated key, however it is spelt', () => {
     expect(() => parseJsonBody(Buffer.from('{"a":{"b":1},"\\u0061":2}'))).toThrow('"a" twice');
   });
@@ -85,11 +91,11 @@ describe('JSON', () => {
     ['5.0', 5n],
     ['"7"', 7n],
   ])('reads %s as an int64', (text, value) => {
-    expect(new Field(parseExactJson(`[${text}]`)[0], 'json').int64()).toBe(value);
+    expect(new Field(parseJsonBody(Buffer.from(`[${text}]`))[0], 'json').int64()).toBe(value);
   });
 
   it.each(['1.5', '9223372036854775808', '"0x10"', '""', 'true', '[1]', '1e99'])('refuses %s as an int64', (text) => {
-    expect(() => new Field(parseExactJson(`[${text}]`)[0], 'json', 'amount').int64()).toThrow(/^amount: /);
+    expect(() => new Field(parseJsonBody(Buffer.from(`[${text}]`))[0], 'json', 'amount').int64()).toThrow(/^amount: /);
   });
 });
 
@@ -199,16 +205,6 @@ describe('streams', () => {
       const splitter = new ListSplitter(() => {});
       splitter.push(bytes.subarray(0, cut % bytes.length));
       expect(() => splitter.end()).toThrow();
-    });
-  });
-
-  it('cuts a watch into lines wherever the chunks end', () => {
-    holds(fc.array(awkwardText), fc.array(fc.nat()), (texts, cuts) => {
-      const seen = [];
-      const splitter = new LineSplitter((line) => seen.push(JSON.parse(line)));
-      const bytes = Buffer.from(texts.map((text) => `${JSON.stringify(text)}\n`).join(''));
-      for (const chunk of chunked(bytes, cuts)) splitter.push(chunk);
-      expect(seen).toEqual(texts);
     });
   });
 });
