@@ -50,7 +50,7 @@ const processRules = {
 
 const oneGuard = {
   files: ['src/{allocation,allocator,multicluster,server}/**'],
-  ignores: ['src/allocation/shutdown-guard.ts'],
+  ignores: ['src/ledger/shutdown-guard.ts'],
   rules: {
     'no-restricted-syntax': [
       'error',

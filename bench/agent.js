@@ -2,7 +2,7 @@
 import http2 from 'node:http2';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { frameSplitter } from '../dist/relay/grpc-relay.js';
+import { frameSplitter } from '../dist/sdk/relay/grpc-relay.js';
 import { sumMetric } from '../test/support/http.js';
 import { nodeScene, UNSCHEDULED } from '../test/support/node-scene.js';
 import { inTurn, until } from '../test/support/processes.js';

@@ -1,6 +1,6 @@
 // Allocation on a real API server, beside the limit: as many conditional writes sent straight to that API server.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { serversPath } from '../dist/kubernetes/game-server-json.js';
+import { serversPath } from '../dist/store/kubernetes/game-server-json.js';
 import { seatRequest } from '../test/support/fleet.js';
 import { sumMetric } from '../test/support/http.js';
 import { countBy } from '../test/support/processes.js';

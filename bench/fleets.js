@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { quickHash } from '../dist/allocation/hash.js';
-import { serversPath } from '../dist/kubernetes/game-server-json.js';
+import { quickHash } from '../dist/ledger/hash.js';
+import { serversPath } from '../dist/store/kubernetes/game-server-json.js';
 import { seats, serverObject } from '../test/support/fleet.js';
 import { base64 } from '../test/support/policies.js';
 import { times, until } from '../test/support/processes.js';

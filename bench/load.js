@@ -1,8 +1,8 @@
 // The callers. They use bare HTTP/2, because they share the machine's cores with what is being measured.
 import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { encodeRequest } from '../clients/typescript/dist/encode-request.js';
-import { METHODS } from '../clients/typescript/dist/wire.js';
+import { encodeRequest } from '../clients/typescript/dist/codec/encode-request.js';
+import { METHODS } from '../clients/typescript/dist/codec/wire.js';
 import { inTurn, times } from '../test/support/processes.js';
 import { median, quantile } from './figures.js';
 

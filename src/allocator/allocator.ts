@@ -1,8 +1,8 @@
-import type { SkippedAction } from '../allocation/actions.js';
-import type { GameServer } from '../allocation/game-server.js';
-import type { Requirement } from '../allocation/labels.js';
-import type { KeyedGrant } from '../allocation/ledger.js';
-import type { AllocationRequest, CallOptions } from '../allocation/request.js';
+import type { KeyedGrant } from '../ledger/ledger.js';
+import type { SkippedAction } from '../model/actions.js';
+import type { GameServer } from '../model/game-server.js';
+import type { Requirement } from '../model/labels.js';
+import type { AllocationRequest, CallOptions } from '../model/request.js';
 import type { Stopwatch } from './stopwatch.js';
 
 export interface CallContext {

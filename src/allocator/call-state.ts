@@ -1,6 +1,6 @@
-import type { UsherError } from '../allocation/errors.js';
-import { Query } from '../inventory/query.js';
+import type { UsherError } from '../base/errors.js';
 import type { Allocation, Call } from './allocator.js';
+import { Query } from './inventory/query.js';
 import { TimedCall } from './timed-call.js';
 
 const WAIT_ENDS_EARLY_MS = 25;

@@ -1,11 +1,9 @@
-import { RETRY_GRACE_MS } from '#client/call-options';
-import { annotationOverflow } from '../allocation/annotation-room.js';
-import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../allocation/errors.js';
-import { grant } from '../allocation/grants.js';
-import { standingGrants } from '../allocation/match.js';
-import type { ServerFilter } from '../allocation/request.js';
-import type { FleetCapacity } from '../inventory/inventory.js';
-import { Query } from '../inventory/query.js';
+import { RETRY_GRACE_MS } from '#client/shared/call-options';
+import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../base/errors.js';
+import { annotationOverflow } from '../ledger/annotation-room.js';
+import { grant } from '../ledger/grants.js';
+import { standingGrants } from '../ledger/match.js';
+import type { ServerFilter } from '../model/request.js';
 import type { Store } from '../store/store.js';
 import type {
   AllocatedServer,
@@ -25,9 +23,11 @@ import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
 import type { Withdrawal } from './grants/unowned-grants.js';
+import type { FleetCapacity } from './inventory/inventory.js';
+import { Query } from './inventory/query.js';
 import type { ServerPage } from './server-pages.js';
-import type { ServerWatch } from './server-watch.js';
 import { TimedCall } from './timed-call.js';
+import type { ServerWatch } from './watch/server-watch.js';
 
 const READY_WHILE_FAILING_MS = 3000;
 const READY_WHILE_LISTING_MS = 30_000;

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { LAST_ALLOCATED, type GameServer } from '../allocation/game-server.js';
-import { annotationBytes, matchesLabels } from '../allocation/labels.js';
-import { compareText } from '../allocation/ordering.js';
-import type { ServerFilter } from '../allocation/request.js';
-import type { Inventory } from '../inventory/inventory.js';
+import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
+import { annotationBytes, matchesLabels } from '../model/labels.js';
+import { compareText } from '../model/ordering.js';
+import type { ServerFilter } from '../model/request.js';
+import type { Inventory } from './inventory/inventory.js';
 
 const SLICE_MS = 2;
 const SERVERS_BETWEEN_CLOCK_READS = 64;

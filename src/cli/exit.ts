@@ -1,4 +1,4 @@
-import { messageOf, printable } from '../allocation/errors.js';
+import { messageOf, printable } from '../base/errors.js';
 
 export function exitWithError(error: unknown): never {
   console.error(`usher: ${printable(messageOf(error))}`);

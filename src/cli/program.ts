@@ -1,16 +1,16 @@
 import { Command } from 'commander';
-import { agentCommand } from './agent.js';
-import { allocateCommand } from './allocate.js';
-import { capacityCommand } from './capacity.js';
-import { certsCommand } from './certs.js';
-import { devCommand } from './dev.js';
+import { VERSION } from '../base/version.js';
+import { agentCommand } from './commands/agent.js';
+import { allocateCommand } from './commands/allocate.js';
+import { capacityCommand } from './commands/capacity.js';
+import { certsCommand } from './commands/certs.js';
+import { devCommand } from './commands/dev.js';
+import { grantCommand, releaseCommand } from './commands/grants.js';
+import { issuerCommand } from './commands/issuer.js';
+import { relayCommand } from './commands/relay.js';
+import { serveCommand } from './commands/serve.js';
+import { serversCommand } from './commands/servers.js';
 import { exitWithError } from './exit.js';
-import { grantCommand, releaseCommand } from './grants.js';
-import { issuerCommand } from './issuer.js';
-import { relayCommand } from './relay.js';
-import { serveCommand } from './serve.js';
-import { serversCommand } from './servers.js';
-import { VERSION } from './version.js';
 
 // Each command imports what it needs only when it runs, so that none pays for another's libraries.
 const program = new Command('usher').description('A game-server allocator for Kubernetes').version(VERSION);

@@ -1,10 +1,10 @@
 // The relay image's entry point. It runs in every game's Pod, often on a sliver of a core, so the build bundles it
 // into one CommonJS file without the command-line library.
 import { parseArgs } from 'node:util';
-import { answerFirstProbe } from '../relay/first-probe.js';
+import { RELAY_SETTINGS } from '../app/settings/sdk-settings.js';
+import { flagOf, readSettings } from '../app/settings/settings.js';
+import { answerFirstProbe } from '../sdk/relay/first-probe.js';
 import { exitWithError } from './exit.js';
-import { RELAY_SETTINGS } from './sdk-settings.js';
-import { flagOf, readSettings } from './settings.js';
 import { catchSignals } from './signals.js';
 
 const SLOW_START_SECONDS = 1.5;
@@ -18,7 +18,7 @@ async function main(): Promise<void> {
   if (process.uptime() > SLOW_START_SECONDS) {
     await answerFirstProbe({ setting: 'PROBE_PORT', host: settings.PROBE_ADDRESS, port: settings.PROBE_PORT });
   }
-  const { runRelay } = await import('./run-relay.js');
+  const { runRelay } = await import('../app/start-relay.js');
   await runRelay(settings);
 }
 

@@ -1,5 +1,5 @@
 // A GameServerAllocation object, as the allocator's request. The client checks the result's shape, and the server its meaning.
-import { Field } from './field.js';
+import { Field } from '../base/parsing/field.js';
 
 const KIND = 'GameServerAllocation';
 const SAME_FIELDS = ['scheduling', 'priorities', 'metadata', 'counters', 'lists', 'multiClusterSetting'];

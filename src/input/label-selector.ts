@@ -1,5 +1,5 @@
-import { invalid, quote } from '../allocation/errors.js';
-import { isInteger, keyProblem, requirement, valueProblem, type Requirement } from '../allocation/labels.js';
+import { invalid, quote } from '../base/errors.js';
+import { isInteger, keyProblem, requirement, valueProblem, type Requirement } from '../model/labels.js';
 
 const WORD = String.raw`[^\s!=<>(),]`;
 const ABSENCE = new RegExp(String.raw`^!\s*(${WORD}+)$`);

@@ -1,5 +1,5 @@
-import { invalid, quote } from '../allocation/errors.js';
-import { parseBoolean } from './boolean.js';
+import { invalid, quote } from '../base/errors.js';
+import { parseBoolean } from '../base/parsing/boolean.js';
 
 type Message = Record<string, unknown>;
 

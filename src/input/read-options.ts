@@ -1,10 +1,10 @@
 import { closest } from 'fastest-levenshtein';
-import { CALL_OPTIONS, isClusterName, OPTION_RULES, type OptionKind } from '#client/call-options';
-import { invalid, quote } from '../allocation/errors.js';
-import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../allocation/pending.js';
-import type { Actions, CallOptions, OptionValues } from '../allocation/request.js';
-import { parseBoolean } from './boolean.js';
-import { DURATION_HINT, parseDuration } from './duration.js';
+import { CALL_OPTIONS, isClusterName, OPTION_RULES, type OptionKind } from '#client/shared/call-options';
+import { invalid, quote } from '../base/errors.js';
+import { parseBoolean } from '../base/parsing/boolean.js';
+import { DURATION_HINT, parseDuration } from '../base/parsing/duration.js';
+import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../ledger/pending.js';
+import type { Actions, CallOptions, OptionValues } from '../model/request.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
 

@@ -1,5 +1,6 @@
-import { quote } from '../allocation/errors.js';
-import { RESERVED_PREFIX, type StringMap } from '../allocation/game-server.js';
+import { quote } from '../base/errors.js';
+import type { Field } from '../base/parsing/field.js';
+import { RESERVED_PREFIX, type StringMap } from '../model/game-server.js';
 import {
   annotationBytes,
   annotationKeyProblem,
@@ -9,7 +10,7 @@ import {
   requirement,
   valueProblem,
   type Requirement,
-} from '../allocation/labels.js';
+} from '../model/labels.js';
 import type {
   AllocationRequest,
   CounterAction,
@@ -18,8 +19,7 @@ import type {
   Priority,
   Range,
   Selector,
-} from '../allocation/request.js';
-import type { Field } from './field.js';
+} from '../model/request.js';
 import { checkCount, checkName, checkTermCount, MAX_PRIORITIES, MAX_SELECTORS } from './limits.js';
 
 const REQUEST_FIELDS = [

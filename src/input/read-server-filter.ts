@@ -1,7 +1,7 @@
-import { quote } from '../allocation/errors.js';
-import { isSubdomain } from '../allocation/labels.js';
-import type { ServerFilter } from '../allocation/request.js';
-import type { Field } from './field.js';
+import { quote } from '../base/errors.js';
+import type { Field } from '../base/parsing/field.js';
+import { isSubdomain } from '../model/labels.js';
+import type { ServerFilter } from '../model/request.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
 import { readNamespace } from './read-request.js';

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { messageOf } from '../allocation/errors.js';
-import { checkCa, issue, renewRoot, type KeyPair, type Order } from '../tls/issue.js';
+import { messageOf } from '../base/errors.js';
+import { checkCa, issue, renewRoot, type KeyPair, type Order } from '../net/tls/issue.js';
 import { isDue, reasonToIssue } from './reasons.js';
 import type { Files, SecretContent, Secrets, StoredSecret } from './secrets.js';
 

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { CLIENT_AUTH, extensionsOf } from '../tls/extensions.js';
-import type { Order } from '../tls/issue.js';
+import { CLIENT_AUTH, extensionsOf } from '../net/tls/extensions.js';
+import type { Order } from '../net/tls/issue.js';
 import type { Files } from './secrets.js';
 
 /** True in the last third of a certificate's life. */

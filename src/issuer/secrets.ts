@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { ApiClient } from '../kubernetes/api-client.js';
-import { describeReply, type ApiRequest } from '../kubernetes/api-exchange.js';
-import { pathOf, type Maybe, type ObjectMeta } from '../kubernetes/objects.js';
+import type { ApiClient } from '../store/kubernetes/client/api-client.js';
+import { describeReply, type ApiRequest } from '../store/kubernetes/client/api-exchange.js';
+import { pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
 
 const TIMEOUT_MS = 15_000;
 

@@ -1,5 +1,5 @@
-import type { UsherError } from '../allocation/errors.js';
-import type { ClusterNode, GameServer } from '../allocation/game-server.js';
+import type { UsherError } from '../base/errors.js';
+import type { ClusterNode, GameServer } from '../model/game-server.js';
 
 export interface WatchFailure {
   /** "unreachable": nothing answers. "forbidden" and "missing": the resource may not be read, or does not exist. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NO_CAPACITY_PREFIX, notRun, unavailable, UsherError } from '../allocation/errors.js';
-import type { Calls, Handler } from '../server/api.js';
-import { isErrorCode } from '../transport/status.js';
+import type { Calls, Handler } from '../api/handlers.js';
+import { NO_CAPACITY_PREFIX, notRun, unavailable, UsherError } from '../base/errors.js';
+import { isErrorCode } from '../net/transport/status.js';
 import type { CallName, TestUsher } from './types.js';
 
 const METHODS: Record<CallName, keyof Calls> = {

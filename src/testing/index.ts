@@ -1,11 +1,11 @@
 // The testing kit: Usher inside a test's own process.
 import { pino } from 'pino';
 import { UsherClient, type ClientOptions } from '#client';
-import { API_SETTINGS } from '../cli/server-settings.js';
-import { readSettings } from '../cli/settings.js';
-import { startInMemory } from '../cli/start-in-memory.js';
-import { Field } from '../input/field.js';
-import { loadManifests, readManifests } from '../memory/manifests.js';
+import { startInMemory } from '../app/parts/in-memory.js';
+import { API_SETTINGS } from '../app/settings/server-settings.js';
+import { readSettings } from '../app/settings/settings.js';
+import { Field } from '../base/parsing/field.js';
+import { loadManifests, readManifests } from '../dev/manifests/manifests.js';
 import { Faults } from './faults.js';
 import { TestCluster } from './test-cluster.js';
 import type { TestUsher, TestUsherOptions } from './types.js';

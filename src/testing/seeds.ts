@@ -1,8 +1,8 @@
 // Seeds become manifests, so that they are checked as files are.
-import { FLEET_LABEL } from '../allocation/game-server.js';
-import { Field } from '../input/field.js';
-import { readNode, type NodeManifest } from '../memory/manifests.js';
-import { readTemplate, type Template } from '../memory/template.js';
+import { Field } from '../base/parsing/field.js';
+import { readNode, type NodeManifest } from '../dev/manifests/manifests.js';
+import { readTemplate, type Template } from '../dev/manifests/template.js';
+import { FLEET_LABEL } from '../model/game-server.js';
 import type { NodeSeed, ServerSeed } from './types.js';
 
 const SERVER_FIELDS = [

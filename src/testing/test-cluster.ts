@@ -1,15 +1,15 @@
-import { quote } from '../allocation/errors.js';
-import { idOf, type GameServer } from '../allocation/game-server.js';
-import { hashKey } from '../allocation/hash.js';
-import { interpret, type KeyedGrant } from '../allocation/ledger.js';
-import { lapse } from '../allocation/release.js';
-import { LocalGame } from '../games/local-game.js';
-import type { SdkPort, SdkPorts } from '../games/sdk-ports.js';
-import { Field } from '../input/field.js';
-import { FleetKeeper } from '../memory/fleet-keeper.js';
-import type { Manifests } from '../memory/manifests.js';
-import { MemoryCluster } from '../memory/memory-cluster.js';
-import { STATES } from '../memory/template.js';
+import { quote } from '../base/errors.js';
+import { Field } from '../base/parsing/field.js';
+import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
+import { LocalGame } from '../dev/games/local-game.js';
+import type { SdkPort, SdkPorts } from '../dev/games/sdk-ports.js';
+import type { Manifests } from '../dev/manifests/manifests.js';
+import { STATES } from '../dev/manifests/template.js';
+import { hashKey } from '../ledger/hash.js';
+import { interpret, type KeyedGrant } from '../ledger/ledger.js';
+import { lapse } from '../ledger/release.js';
+import { idOf, type GameServer } from '../model/game-server.js';
+import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { nodeFrom, templateFrom } from './seeds.js';
 import { snapshotOf, testGame } from './test-game.js';
 import type { TestGame, TestUsher } from './types.js';
@@ -122,7 +122,7 @@ export class TestCluster implements Seeding {
 
   private playing(game: LocalGame): TestGame {
     return testGame(game, async () => {
-      const { SdkPorts, sdkVariables } = await import('../games/sdk-ports.js');
+      const { SdkPorts, sdkVariables } = await import('../dev/games/sdk-ports.js');
       const port = await (this.sdkPorts ??= new SdkPorts(this.memory)).open({ gameFor: () => game });
       this.openPorts.push(port);
       return sdkVariables(port);

@@ -1,8 +1,8 @@
-import type { GameServer } from '../allocation/game-server.js';
-import { end, ready, setMetadata } from '../agent/lifecycle.js';
-import { addListValue, removeListValue, updateCounter } from '../agent/tallies.js';
-import type { LocalGame } from '../games/local-game.js';
-import { recordOf } from '../kubernetes/objects.js';
+import type { LocalGame } from '../dev/games/local-game.js';
+import type { GameServer } from '../model/game-server.js';
+import { end, ready, setMetadata } from '../sdk/agent/lifecycle.js';
+import { addListValue, removeListValue, updateCounter } from '../sdk/agent/tallies.js';
+import { recordOf } from '../store/kubernetes/objects.js';
 import type { ServerSnapshot, TestGame } from './types.js';
 
 export const snapshotOf = ({ name, namespace, state, nodeName, address, ...server }: GameServer): ServerSnapshot => ({

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { expect, it, onTestFinished } from 'vitest';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { until } from '../support/processes.js';

@@ -1,7 +1,7 @@
 // The steps of docs/multi-cluster.md that give several clusters one trust root.
 import fs from 'node:fs';
-import { UsherClient } from '#client';
 import { expect, it, onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';

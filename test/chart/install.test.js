@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { UsherClient } from '#client';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';

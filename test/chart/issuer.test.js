@@ -2,11 +2,11 @@
 import { X509Certificate } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { expect, it, onTestFinished } from 'vitest';
-import { issue, renewRoot } from '../../dist/tls/issue.js';
+import { issue, renewRoot } from '../../dist/net/tls/issue.js';
 import { hasRelease, releasedSource } from '../support/checkout.js';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
-import { startIssuer } from '../support/issuer.js';
 import { send } from '../support/http.js';
+import { startIssuer } from '../support/issuer.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';

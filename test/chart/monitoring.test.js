@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { rightsTelemetry } from '../../dist/app/telemetry/rights-telemetry.js';
+import { createLog } from '../../dist/base/log.js';
+import { Metrics } from '../../dist/base/metrics.js';
 import { findTool } from '../../scripts/tools.js';
-import { createLog } from '../../dist/telemetry/log.js';
-import { Metrics } from '../../dist/telemetry/registry.js';
-import { rightsTelemetry } from '../../dist/telemetry/rights-telemetry.js';
 import { helmOn } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { describeWith } from '../support/needs.js';

@@ -1,8 +1,8 @@
 // Replicas on their own loopback addresses behind one DNS name, as a headless Service presents them.
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UsherClient } from '#client';
 import { expect, it, onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { findTool } from '../../scripts/tools.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';

@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { isNoCapacity, UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { issue } from '../../dist/tls/issue.js';
+import { isNoCapacity, UsherClient } from '#client';
+import { issue } from '../../dist/net/tls/issue.js';
 import { clientOf, fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { inTurn, until } from '../support/processes.js';

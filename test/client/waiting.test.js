@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UsherClient } from '#client';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { fakeAllocator, granting, notRunning } from '../support/fake-allocator.js';
 import { silentPort, startDns } from '../support/network.js';
 import { countBy, freePort, launch, ROOT, times, until } from '../support/processes.js';

@@ -2,8 +2,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { beforeAll, expect, it } from 'vitest';
-import { parseExactJson } from '../../dist/input/exact-json.js';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { parseExactJson } from '../../dist/base/parsing/exact-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { serverObject } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { inTurn, ROOT } from '../support/processes.js';

@@ -1,8 +1,8 @@
 // What only a real API server can show about keeping a match: field owners, its clock and Node Leases.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
-import { NODE_LEASES_PATH } from '../../dist/kubernetes/node-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
+import { NODE_LEASES_PATH } from '../../dist/store/kubernetes/node-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { send } from '../support/http.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';

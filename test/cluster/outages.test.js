@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';

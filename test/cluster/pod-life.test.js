@@ -1,6 +1,6 @@
 // How a replica starts and stops, and what it says when its Pod is wrongly set up.
 import { expect, it, onTestFinished } from 'vitest';
-import { issue } from '../../dist/tls/issue.js';
+import { issue } from '../../dist/net/tls/issue.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { freePort, until } from '../support/processes.js';

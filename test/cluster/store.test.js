@@ -1,13 +1,13 @@
 // One suite for both stores, so that `usher dev` and the simulation can be trusted to behave like a cluster.
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { isNewer } from '../../dist/allocation/game-server.js';
-import { grant } from '../../dist/allocation/grants.js';
-import { ApiClient } from '../../dist/kubernetes/api-client.js';
-import { locateCluster } from '../../dist/kubernetes/credentials.js';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
-import { KubernetesStore } from '../../dist/kubernetes/kubernetes-store.js';
-import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
-import { MemoryStore } from '../../dist/memory/memory-store.js';
+import { grant } from '../../dist/ledger/grants.js';
+import { isNewer } from '../../dist/model/game-server.js';
+import { ApiClient } from '../../dist/store/kubernetes/client/api-client.js';
+import { locateCluster } from '../../dist/store/kubernetes/client/credentials.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
+import { KubernetesStore } from '../../dist/store/kubernetes/kubernetes-store.js';
+import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
+import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { request, seats, server } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';

@@ -4,7 +4,7 @@ import https from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, roundRobin } from '../support/network.js';

@@ -1,7 +1,7 @@
 // What only shows beside the real Agones controller.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UsherClient } from '#client';
 import { afterAll, beforeAll, describe, expect, inject, it } from 'vitest';
+import { UsherClient } from '#client';
 import { countBy, times } from '../support/processes.js';
 import {
   apply,

@@ -1,8 +1,8 @@
 import { describe, it } from 'vitest';
+import { UsherClient } from '#client';
 import { sumMetric } from '../support/http.js';
 import { createPki, tlsFiles } from '../support/pki.js';
 import { settle } from '../support/replica.js';
-import { UsherClient } from '#client';
 import {
   ALLOCATORS,
   apply,

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { Command, Option } from 'commander';
-import { VERSION } from '../../dist/cli/version.js';
+import { VERSION } from '../../dist/base/version.js';
 import { ROOT } from '../support/processes.js';
 
 const asTyped = (file) => path.resolve(process.env.INIT_CWD ?? '', file);

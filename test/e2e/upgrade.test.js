@@ -2,8 +2,8 @@
 import { X509Certificate } from 'node:crypto';
 import path from 'node:path';
 import { describe, it } from 'vitest';
+import { issue } from '../../dist/net/tls/issue.js';
 import { findTool } from '../../scripts/tools.js';
-import { issue } from '../../dist/tls/issue.js';
 import { releasedSource } from '../support/checkout.js';
 import { CHART } from '../support/helm.js';
 import { succeed, tempDir, USHER, writeFiles } from '../support/processes.js';

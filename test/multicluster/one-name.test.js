@@ -1,6 +1,6 @@
 // Two real control planes, whose Pods are behind one DNS name.
-import { UsherClient } from '#client';
 import { expect, it, onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { send } from '../support/http.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, startDns } from '../support/network.js';

@@ -1,4 +1,4 @@
-import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
+import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
 
 /** Other resources use up revisions too, so a lost version is not soon given out again. */
 const OTHER_REVISIONS = 100_000;

@@ -1,5 +1,5 @@
-import { unavailable } from '../../dist/allocation/errors.js';
-import { idOf } from '../../dist/allocation/game-server.js';
+import { unavailable } from '../../dist/base/errors.js';
+import { idOf } from '../../dist/model/game-server.js';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const WATCH_RENEWAL_MS = 20_000;

@@ -1,5 +1,5 @@
-import { idOf } from '../../dist/allocation/game-server.js';
-import { hashKey } from '../../dist/allocation/hash.js';
+import { hashKey } from '../../dist/ledger/hash.js';
+import { idOf } from '../../dist/model/game-server.js';
 
 const EARLIEST_LAPSE_MS = 2000;
 const LATEST_LAPSE_MS = 10_000;

@@ -1,6 +1,6 @@
 // Matchmakers, players and games behind their sidecars, on one control plane under fake timers.
 import { vi } from 'vitest';
-import { idOf, LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
+import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, QUIET } from '../support/in-memory.js';
 import { times } from '../support/processes.js';

@@ -1,4 +1,4 @@
-import { idOf, LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
+import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 
 /** One stay of one server in Allocated. */
 class Match {

@@ -1,10 +1,10 @@
 // What a replica of an earlier release does to a server. It knows only the ledger's format 1.
-import { annotationsOf, ledgerIn } from '../../dist/allocation/annotations.js';
-import { giveBack } from '../../dist/allocation/give-back.js';
-import { grant } from '../../dist/allocation/grants.js';
-import { hashKey } from '../../dist/allocation/hash.js';
-import { interpret, signed } from '../../dist/allocation/ledger.js';
-import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from '../../dist/allocation/ledger-format.js';
+import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
+import { giveBack } from '../../dist/ledger/give-back.js';
+import { grant } from '../../dist/ledger/grants.js';
+import { hashKey } from '../../dist/ledger/hash.js';
+import { interpret, signed } from '../../dist/ledger/ledger.js';
+import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from '../../dist/ledger/ledger-format.js';
 import { request } from '../support/fleet.js';
 
 export class OldReplica {

@@ -1,4 +1,4 @@
-import { idOf } from '../../dist/allocation/game-server.js';
+import { idOf } from '../../dist/model/game-server.js';
 
 /** How long after a fault its effects may still be felt. */
 const RECOVERY_MS = 10_000;

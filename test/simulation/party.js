@@ -1,4 +1,4 @@
-import { requirement } from '../../dist/allocation/labels.js';
+import { requirement } from '../../dist/model/labels.js';
 import { callOf, grantCallOf } from '../support/in-memory.js';
 import { times } from '../support/processes.js';
 import { sleep } from './faulty-store.js';

@@ -1,6 +1,6 @@
 // Several allocators, impatient callers, games and an Agones allocator, on one control plane under fake timers.
 import { vi } from 'vitest';
-import { idOf, LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
+import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, callOf } from '../support/in-memory.js';
 import { times } from '../support/processes.js';

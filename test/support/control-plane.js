@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import https from 'node:https';
 import path from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { serversPath } from '../../dist/kubernetes/game-server-json.js';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { findTool } from '../../scripts/tools.js';
 import { serverObject } from './fleet.js';
 import { chartRights } from './helm.js';

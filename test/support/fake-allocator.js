@@ -1,9 +1,9 @@
 import path from 'node:path';
-import { UsherClient } from '#client';
 import { loadPackageDefinition, Metadata, Server, ServerCredentials } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { HealthImplementation } from 'grpc-health-check';
 import { onTestFinished } from 'vitest';
+import { UsherClient } from '#client';
 import { ROOT, until } from './processes.js';
 
 const definition = loadSync('allocation/allocation.proto', {

@@ -1,6 +1,6 @@
-import { decodeGameServer } from '../../dist/kubernetes/game-server-json.js';
-import { Field } from '../../dist/input/field.js';
+import { Field } from '../../dist/base/parsing/field.js';
 import { readRequest } from '../../dist/input/read-request.js';
+import { decodeGameServer } from '../../dist/store/kubernetes/game-server-json.js';
 
 export const OWNER = {
   apiVersion: 'agones.dev/v1',

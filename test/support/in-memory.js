@@ -1,7 +1,7 @@
 // Allocators in this process, on the memory store.
 import { LocalAllocator } from '../../dist/allocator/local-allocator.js';
-import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
-import { MemoryStore } from '../../dist/memory/memory-store.js';
+import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
+import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { request, seeded, server } from './fleet.js';
 
 export const QUIET = {

@@ -1,7 +1,7 @@
-import { annotationsOf, ledgerIn } from '../../dist/allocation/annotations.js';
-import { grant } from '../../dist/allocation/grants.js';
-import { hashKey } from '../../dist/allocation/hash.js';
-import { interpret, signed } from '../../dist/allocation/ledger.js';
+import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
+import { grant } from '../../dist/ledger/grants.js';
+import { hashKey } from '../../dist/ledger/hash.js';
+import { interpret, signed } from '../../dist/ledger/ledger.js';
 import { request, seats, server } from './fleet.js';
 
 export const stored = ({ ledger, ...rest }) => ({

@@ -1,5 +1,5 @@
 // A node's worth of objects, and an agent for it. Each game has a loopback address of its own.
-import { pathOf } from '../../dist/kubernetes/objects.js';
+import { pathOf } from '../../dist/store/kubernetes/objects.js';
 import { send } from './http.js';
 import { freePort } from './processes.js';
 import { startUsher } from './replica.js';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { issue } from '../../dist/tls/issue.js';
+import { issue } from '../../dist/net/tls/issue.js';
 import { writeFiles } from './processes.js';
 
 /** A CA, with one server and one client certificate. */

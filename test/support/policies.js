@@ -1,4 +1,4 @@
-import { pathOf } from '../../dist/kubernetes/objects.js';
+import { pathOf } from '../../dist/store/kubernetes/objects.js';
 import { tlsFiles } from './pki.js';
 
 export const policiesPath = (namespace, name) =>

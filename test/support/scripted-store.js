@@ -1,6 +1,6 @@
 // One allocator under fake timers, on a store that a test can make misbehave.
 import { vi } from 'vitest';
-import { MemoryStore } from '../../dist/memory/memory-store.js';
+import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { callOf, memoryCluster, startAllocator } from './in-memory.js';
 import { countBy, times } from './processes.js';
 

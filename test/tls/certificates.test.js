@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { allows, parseClientPolicy } from '../../dist/tls/client-policy.js';
-import { identityOf } from '../../dist/tls/identity.js';
-import { parseCertificates } from '../../dist/tls/pem.js';
-import { verifyClient } from '../../dist/tls/verify-client.js';
+import { allows, parseClientPolicy } from '../../dist/net/tls/client-policy.js';
+import { identityOf } from '../../dist/net/tls/identity.js';
+import { parseCertificates } from '../../dist/net/tls/pem.js';
+import { verifyClient } from '../../dist/net/tls/verify-client.js';
 import { describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { holds } from '../support/properties.js';

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { located, publicAddress } from '../../dist/agent/host-node.js';
-import { allocate, end, endReservation, ready, reserve } from '../../dist/agent/lifecycle.js';
-import { decodeServedServer } from '../../dist/agent/served-server.js';
-import { updateList } from '../../dist/agent/tallies.js';
-import { claimsOf } from '../../dist/agent/tokens.js';
-import { frameSplitter } from '../../dist/relay/grpc-relay.js';
+import { located, publicAddress } from '../../dist/sdk/agent/host-node.js';
+import { allocate, end, endReservation, ready, reserve } from '../../dist/sdk/agent/lifecycle.js';
+import { decodeServedServer } from '../../dist/sdk/agent/served-server.js';
+import { updateList } from '../../dist/sdk/agent/tallies.js';
+import { claimsOf } from '../../dist/sdk/agent/tokens.js';
+import { frameSplitter } from '../../dist/sdk/relay/grpc-relay.js';
 import { serverObject } from '../support/fleet.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
 import { holds } from '../support/properties.js';

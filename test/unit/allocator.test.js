@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable, UsherError } from '../../dist/allocation/errors.js';
+import { unavailable, UsherError } from '../../dist/base/errors.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { memoryCluster } from '../support/in-memory.js';
 import { countBy, inTurn, times } from '../support/processes.js';

@@ -1,10 +1,10 @@
 // What calls at the edge of the limits cost, counted in servers and queries looked at.
 import { setMaxListeners } from 'node:events';
 import { afterEach, describe, expect, it, onTestFinished } from 'vitest';
-import { Query } from '../../dist/inventory/query.js';
-import { MultiClusterAllocator } from '../../dist/multicluster/multi-cluster-allocator.js';
-import { localHop } from '../../dist/multicluster/hop.js';
+import { Query } from '../../dist/allocator/inventory/query.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
+import { localHop } from '../../dist/policies/hop.js';
+import { MultiClusterAllocator } from '../../dist/policies/multi-cluster-allocator.js';
 import { seatRequest, seats, server } from '../support/fleet.js';
 import { callOf, memoryCluster, startAllocator } from '../support/in-memory.js';
 import { countBy, times } from '../support/processes.js';

@@ -2,10 +2,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import * as client from '#client';
-import { OPTION_RULES } from '#client/call-options';
-import { ISSUER_SETTINGS } from '../../dist/cli/issuer.js';
-import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/cli/sdk-settings.js';
-import { SERVE_SETTINGS } from '../../dist/cli/server-settings.js';
+import { OPTION_RULES } from '#client/shared/call-options';
+import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/app/settings/sdk-settings.js';
+import { SERVE_SETTINGS } from '../../dist/app/settings/server-settings.js';
+import { ISSUER_SETTINGS } from '../../dist/cli/commands/issuer.js';
 import { ROOT } from '../support/processes.js';
 
 const read = (file) => fs.readFileSync(path.resolve(ROOT, file), 'utf8');

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { fleetSampler } from '../../dist/telemetry/fleet-samples.js';
+import { fleetSampler } from '../../dist/app/telemetry/fleet-samples.js';
 
 it('keeps Ready at 0 for a Fleet that has run out, and for an hour after its last server', () => {
   const sample = fleetSampler();

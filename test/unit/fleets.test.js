@@ -1,11 +1,11 @@
 // What the Agones controller makes of each field of a Fleet.
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { updateList } from '../../dist/agent/tallies.js';
-import { attachedTemplate } from '../../dist/games/attached-game.js';
-import { LocalGame } from '../../dist/games/local-game.js';
-import { FleetKeeper } from '../../dist/memory/fleet-keeper.js';
-import { readManifests } from '../../dist/memory/manifests.js';
-import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
+import { FleetKeeper } from '../../dist/dev/fleets/fleet-keeper.js';
+import { attachedTemplate } from '../../dist/dev/games/attached-game.js';
+import { LocalGame } from '../../dist/dev/games/local-game.js';
+import { readManifests } from '../../dist/dev/manifests/manifests.js';
+import { updateList } from '../../dist/sdk/agent/tallies.js';
+import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
 import { countBy } from '../support/processes.js';
 
 const fleet = (spec = {}, more = { replicas: 2 }) => ({

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { filesAt, parseDocuments } from '../../dist/input/documents.js';
-import { parseClientPolicy } from '../../dist/tls/client-policy.js';
+import { filesAt, parseDocuments } from '../../dist/base/parsing/documents.js';
+import { parseClientPolicy } from '../../dist/net/tls/client-policy.js';
 import { writeFiles } from '../support/processes.js';
 
 const read = (yaml, onUnused) => parseDocuments(Buffer.from(`kind: Thing\n${yaml}`), onUnused)[0];

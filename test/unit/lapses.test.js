@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable } from '../../dist/allocation/errors.js';
-import { requirement } from '../../dist/allocation/labels.js';
-import { MemoryStore } from '../../dist/memory/memory-store.js';
+import { unavailable } from '../../dist/base/errors.js';
+import { requirement } from '../../dist/model/labels.js';
+import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { grantCallOf, QUIET, startAllocator } from '../support/in-memory.js';
 import { times } from '../support/processes.js';

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { Reflector } from '../../dist/kubernetes/reflector.js';
+import { Reflector } from '../../dist/store/kubernetes/reflector.js';
 import { Mirror } from '../../dist/store/mirror.js';
 
 it('a lasting watch that a restore has left silent is replaced, though its pings are answered', async () => {

@@ -1,9 +1,9 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { encodeRequest } from '#client/codec/encode-request';
+import { FleetKeeper } from '../../dist/dev/fleets/fleet-keeper.js';
+import { readManifests } from '../../dist/dev/manifests/manifests.js';
 import { requestIn } from '../../dist/input/allocation-manifest.js';
-import { FleetKeeper } from '../../dist/memory/fleet-keeper.js';
-import { readManifests } from '../../dist/memory/manifests.js';
-import { MemoryCluster } from '../../dist/memory/memory-cluster.js';
-import { encodeRequest } from '#client/encode-request';
+import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
 import { countBy } from '../support/processes.js';
 
 const SEATS = { counters: { players: { capacity: 10 } }, lists: { names: { capacity: 10 } } };

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
-import { allocatorTelemetry } from '../../dist/telemetry/allocator-telemetry.js';
-import { peerTelemetry } from '../../dist/telemetry/peer-telemetry.js';
-import { Metrics } from '../../dist/telemetry/registry.js';
+import { allocatorTelemetry } from '../../dist/app/telemetry/allocator-telemetry.js';
+import { peerTelemetry } from '../../dist/app/telemetry/peer-telemetry.js';
+import { Metrics } from '../../dist/base/metrics.js';
 import { sumMetric } from '../support/http.js';
 
 const OPERATOR_LABELS = ['namespace', 'endpoint', 'service', 'pod', 'container', 'job', 'instance'];

@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { formatTarget, parseTarget } from '#client';
-import { UsherError } from '../../dist/allocation/errors.js';
-import { formatRequirements, matchesLabels, requirement } from '../../dist/allocation/labels.js';
-import { parseDocuments } from '../../dist/input/documents.js';
-import { parseDuration } from '../../dist/input/duration.js';
-import { parseExactJson, parseJsonBody } from '../../dist/input/exact-json.js';
-import { Field } from '../../dist/input/field.js';
+import { deadlineOf } from '../../dist/api/deadline.js';
+import { UsherError } from '../../dist/base/errors.js';
+import { parseDocuments } from '../../dist/base/parsing/documents.js';
+import { parseDuration } from '../../dist/base/parsing/duration.js';
+import { parseExactJson, parseJsonBody } from '../../dist/base/parsing/exact-json.js';
+import { Field } from '../../dist/base/parsing/field.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
 import { readOptions } from '../../dist/input/read-options.js';
-import { ListSplitter } from '../../dist/kubernetes/list-splitter.js';
-import { deadlineOf } from '../../dist/server/deadline.js';
+import { formatRequirements, matchesLabels, requirement } from '../../dist/model/labels.js';
+import { ListSplitter } from '../../dist/store/kubernetes/list-splitter.js';
 import { holds, readsOrRefuses } from '../support/properties.js';
 
 const int64 = fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n - 1n });

@@ -1,6 +1,6 @@
-import { orderByPing } from '#client';
-import { orderForKey } from '#client/clusters';
 import { describe, expect, it } from 'vitest';
+import { orderByPing } from '#client';
+import { orderForKey } from '#client/pods/clusters';
 import { countBy, times } from '../support/processes.js';
 
 describe('orderByPing', () => {

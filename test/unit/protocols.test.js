@@ -1,9 +1,9 @@
 // Races, pinned as short scripts that print each state and its effects.
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { unavailable } from '../../dist/allocation/errors.js';
 import * as keys from '../../dist/allocator/keys/key-state.js';
 import * as writes from '../../dist/allocator/write/write-state.js';
+import { unavailable } from '../../dist/base/errors.js';
 import { times } from '../support/processes.js';
 import { holds } from '../support/properties.js';
 

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { encodeRequest } from '../../clients/typescript/dist/encode-request.js';
-import { METHODS } from '../../clients/typescript/dist/wire.js';
-import { Field } from '../../dist/input/field.js';
+import { encodeRequest } from '../../clients/typescript/dist/codec/encode-request.js';
+import { METHODS } from '../../clients/typescript/dist/codec/wire.js';
+import { Field } from '../../dist/base/parsing/field.js';
+import { readManifests } from '../../dist/dev/manifests/manifests.js';
 import { readRequest } from '../../dist/input/read-request.js';
-import { readManifests } from '../../dist/memory/manifests.js';
-import { Protos } from '../../dist/transport/protos.js';
+import { Protos } from '../../dist/net/transport/protos.js';
 import { request } from '../support/fleet.js';
 import { times } from '../support/processes.js';
 import { anyRequest, holds, readsOrRefuses } from '../support/properties.js';

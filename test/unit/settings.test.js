@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { boolean, dnsServers, integer, namespaces } from '../../dist/cli/settings.js';
-import { retryAfterMs } from '../../dist/kubernetes/api-exchange.js';
+import { boolean, dnsServers, integer, namespaces } from '../../dist/app/settings/settings.js';
+import { retryAfterMs } from '../../dist/store/kubernetes/client/api-exchange.js';
 import { holds } from '../support/properties.js';
 
 describe('settings', () => {

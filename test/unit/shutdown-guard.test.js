@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { annotationsOf, ledgerIn } from '../../dist/allocation/annotations.js';
-import { LAST_ALLOCATED } from '../../dist/allocation/game-server.js';
-import { giveBack } from '../../dist/allocation/give-back.js';
-import { recordOf } from '../../dist/allocation/grants.js';
-import { MATCH_ANNOTATION } from '../../dist/allocation/match-format.js';
-import { lapse, markAnswered, release } from '../../dist/allocation/release.js';
+import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
+import { giveBack } from '../../dist/ledger/give-back.js';
+import { recordOf } from '../../dist/ledger/grants.js';
+import { MATCH_ANNOTATION } from '../../dist/ledger/match-format.js';
+import { lapse, markAnswered, release } from '../../dist/ledger/release.js';
+import { LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seats } from '../support/fleet.js';
 import { Lobby } from '../support/lobby.js';
 import { holds } from '../support/properties.js';

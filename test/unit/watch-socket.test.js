@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { expect, it, onTestFinished } from 'vitest';
-import { acceptWebSocket } from '../../dist/transport/watch-socket.js';
+import { acceptWebSocket } from '../../dist/net/transport/watch-socket.js';
 
 it.each([
   ['', undefined],

@@ -1,20 +1,21 @@
 import { randomUUID } from 'node:crypto';
-import { Balancer, type ClientStatus } from './balancer.js';
-import { loadingAllowanceMs } from './call-options.js';
-import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './check-options.js';
-import { ClusterAllocator } from './cluster-allocator.js';
-import { ClusterCalls } from './cluster-calls.js';
-import { decodeCapacity, decodeDryRun, decodeGrant, decodeGranted, decodeServerPage } from './decode-replies.js';
+import { ClusterAllocator } from './clusters/cluster-allocator.js';
+import { ClusterCalls } from './clusters/cluster-calls.js';
+import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
+import { decodeCapacity, decodeDryRun, decodeGrant, decodeGranted, decodeServerPage } from './codec/decode-replies.js';
 import {
   encodeGrantRequest,
   encodeLookUpRequest,
   encodeReleaseRequest,
   encodeRequest,
   encodeServerFilter,
-} from './encode-request.js';
-import { UsherError } from './errors.js';
-import { headersFor } from './headers.js';
-import { Retrier, type Terms } from './retrier.js';
+} from './codec/encode-request.js';
+import { METHODS } from './codec/wire.js';
+import { Balancer, type ClientStatus } from './pods/balancer.js';
+import { Retrier, type Terms } from './pods/retrier.js';
+import { loadingAllowanceMs } from './shared/call-options.js';
+import { UsherError } from './shared/errors.js';
+import { headersFor } from './shared/headers.js';
 import type {
   AllocateOptions,
   Allocation,
@@ -34,8 +35,7 @@ import type {
   ServerFilter,
   ServerPage,
   SilentAddress,
-} from './types.js';
-import { METHODS } from './wire.js';
+} from './shared/types.js';
 
 /** Keep one for the life of the process, and close it at the end. Every failure is an UsherError. */
 export class UsherClient {

@@ -1,11 +1,11 @@
-import type { GameServer } from '../../allocation/game-server.js';
-import { quickHash } from '../../allocation/hash.js';
-import type { Ledger } from '../../allocation/ledger.js';
-import { compareText } from '../../allocation/ordering.js';
-import type { AllocationRequest } from '../../allocation/request.js';
-import { roomForOthers } from '../../allocation/sharing.js';
-import type { Listing } from '../../inventory/listing.js';
-import type { Found } from '../../inventory/view.js';
+import { quickHash } from '../../ledger/hash.js';
+import type { Ledger } from '../../ledger/ledger.js';
+import type { GameServer } from '../../model/game-server.js';
+import { compareText } from '../../model/ordering.js';
+import type { AllocationRequest } from '../../model/request.js';
+import { roomForOthers } from '../../model/sharing.js';
+import type { Listing } from '../inventory/listing.js';
+import type { Found } from '../inventory/view.js';
 
 const ACTIVE_FOR_MS = 2000;
 /** A burst after a short lull should not have to find its peers again by colliding with them. */

@@ -1,4 +1,4 @@
-import type { Query } from '../../inventory/query.js';
+import type { Query } from '../inventory/query.js';
 
 /** A search with more terms than this can take a noticeable time on a large fleet. */
 const COSTLY_TERMS = 200;

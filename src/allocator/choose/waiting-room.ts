@@ -1,10 +1,10 @@
 import sortedBtree from 'sorted-btree';
-import { idOf } from '../../allocation/game-server.js';
-import type { Inventory } from '../../inventory/inventory.js';
-import type { Entry } from '../../inventory/listing.js';
-import type { Query } from '../../inventory/query.js';
-import { SelectorIndex } from '../../inventory/selector-index.js';
+import { idOf } from '../../model/game-server.js';
 import type { CallState } from '../call-state.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
+import type { Query } from '../inventory/query.js';
+import { SelectorIndex } from '../inventory/selector-index.js';
 
 const BTree = sortedBtree.default;
 type ByArrival<T> = InstanceType<typeof BTree<number, T>>;

@@ -1,10 +1,10 @@
-import { SERVERS_AWAITED } from '#client/call-options';
-import { asUsherError, quote, UsherError } from '../../allocation/errors.js';
-import { idOf } from '../../allocation/game-server.js';
-import { ledgerHolding, recordOf } from '../../allocation/grants.js';
-import { hashKey } from '../../allocation/hash.js';
-import { formatRequirements, matchesLabels } from '../../allocation/labels.js';
-import { deadlineOf, LAPSE_GRACE_MS } from '../../allocation/pending.js';
+import { SERVERS_AWAITED } from '#client/shared/call-options';
+import { asUsherError, quote, UsherError } from '../../base/errors.js';
+import { ledgerHolding, recordOf } from '../../ledger/grants.js';
+import { hashKey } from '../../ledger/hash.js';
+import { deadlineOf, LAPSE_GRACE_MS } from '../../ledger/pending.js';
+import { idOf } from '../../model/game-server.js';
+import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import { hasEnded, type Job, type Placement } from '../choose/chooser.js';
 import type { Core } from '../core.js';
 import { keyOf } from '../keys/key-index.js';

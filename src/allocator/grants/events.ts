@@ -1,5 +1,5 @@
 // The Kubernetes Events that follow a release or a lapse.
-import type { Released } from '../../allocation/release.js';
+import type { Released } from '../../ledger/release.js';
 import type { ServerEvent } from '../../store/store.js';
 
 const LAPSES: Record<Released['outcome'], string> = {

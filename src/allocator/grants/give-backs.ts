@@ -1,14 +1,14 @@
-import { Sleeper } from '#client/timing';
-import { idOf } from '../../allocation/game-server.js';
-import { giveBack } from '../../allocation/give-back.js';
-import { recordOf, type Hold } from '../../allocation/grants.js';
-import type { KeepReason } from '../../allocation/shutdown-guard.js';
-import type { Inventory } from '../../inventory/inventory.js';
+import { Sleeper } from '#client/shared/timing';
+import { giveBack } from '../../ledger/give-back.js';
+import { recordOf, type Hold } from '../../ledger/grants.js';
+import type { KeepReason } from '../../ledger/shutdown-guard.js';
+import { idOf } from '../../model/game-server.js';
 import type { Placement } from '../choose/chooser.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { SidecarDelays } from '../lapses/sidecar-delays.js';
 import type { GiveBackOutcome, Report } from '../report.js';
-import type { ServerWatch } from '../server-watch.js';
+import type { ServerWatch } from '../watch/server-watch.js';
 import type { Writes } from '../write/writes.js';
-import type { SidecarDelays } from './sidecar-delays.js';
 
 const RETRY_MS = 500;
 const REFUSALS_TOLERATED = 5;

@@ -1,19 +1,19 @@
-import { backoffMs, Sleeper } from '#client/timing';
-import { UsherError } from '../../allocation/errors.js';
-import type { GameServer } from '../../allocation/game-server.js';
-import { recordOf } from '../../allocation/grants.js';
-import { isInUse, type KeyedGrant } from '../../allocation/ledger.js';
-import { deadlineOf, isPending } from '../../allocation/pending.js';
-import { confirm, markAnswered, needsConfirming, release, type Released } from '../../allocation/release.js';
-import type { Inventory } from '../../inventory/inventory.js';
+import { backoffMs, Sleeper } from '#client/shared/timing';
+import { UsherError } from '../../base/errors.js';
+import { recordOf } from '../../ledger/grants.js';
+import { isInUse, type KeyedGrant } from '../../ledger/ledger.js';
+import { deadlineOf, isPending } from '../../ledger/pending.js';
+import { confirm, markAnswered, needsConfirming, release, type Released } from '../../ledger/release.js';
+import type { GameServer } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
 import type { Grant, GrantFacts, Release } from '../allocator.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { SidecarDelays } from '../lapses/sidecar-delays.js';
 import type { Report } from '../report.js';
 import type { Applied, Change } from '../write/change.js';
 import type { Writes } from '../write/writes.js';
 import { releaseEvent } from './events.js';
 import { GrantFinder, type Found, type GrantJob } from './grant-finder.js';
-import type { SidecarDelays } from './sidecar-delays.js';
 
 const MOST_WRITES = 200;
 const BACKOFF = { firstMs: 5, longestMs: 200 };

@@ -1,14 +1,14 @@
-import { idOf } from '../../allocation/game-server.js';
-import { recordOf, type GrantId } from '../../allocation/grants.js';
-import { hashKey } from '../../allocation/hash.js';
-import type { Inventory } from '../../inventory/inventory.js';
-import type { Entry } from '../../inventory/listing.js';
+import { recordOf, type GrantId } from '../../ledger/grants.js';
+import { hashKey } from '../../ledger/hash.js';
+import { idOf } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
 import type { GrantCall } from '../allocator.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
 import { keyOf, RECHECK_MS, UNDECIDED, type Sighting } from '../keys/key-index.js';
 import { KEY_UNCHECKED } from '../keys/keyed-calls.js';
-import type { ServerWatch } from '../server-watch.js';
 import type { TimedCall } from '../timed-call.js';
+import type { ServerWatch } from '../watch/server-watch.js';
 
 /** Another replica may have answered with a grant that this one's watch has yet to show. */
 const KEY_PATIENCE_MS = 2000;

@@ -1,9 +1,9 @@
-import { unavailable } from '../../allocation/errors.js';
-import type { GameServer } from '../../allocation/game-server.js';
-import { hashCallId, hashKey } from '../../allocation/hash.js';
-import type { Entry } from '../../inventory/listing.js';
+import { unavailable } from '../../base/errors.js';
+import { hashCallId, hashKey } from '../../ledger/hash.js';
+import type { GameServer } from '../../model/game-server.js';
+import type { Entry } from '../inventory/listing.js';
 import { holdOn, keyOf, type Sighting } from '../keys/key-index.js';
-import type { ServerWatch } from '../server-watch.js';
+import type { ServerWatch } from '../watch/server-watch.js';
 import type { Writes } from '../write/writes.js';
 import type { GiveBacks } from './give-backs.js';
 

@@ -1,11 +1,11 @@
-import { unavailable, UsherError } from '../../allocation/errors.js';
-import { idOf } from '../../allocation/game-server.js';
-import { pin, recordOf } from '../../allocation/grants.js';
-import { hashCallId, hashKey, hashRequest } from '../../allocation/hash.js';
-import type { Inventory } from '../../inventory/inventory.js';
+import { unavailable, UsherError } from '../../base/errors.js';
+import { pin, recordOf } from '../../ledger/grants.js';
+import { hashCallId, hashKey, hashRequest } from '../../ledger/hash.js';
+import { idOf } from '../../model/game-server.js';
 import type { CallState } from '../call-state.js';
 import { hasEnded, type Chooser, type Job, type Placement } from '../choose/chooser.js';
 import type { GiveBacks } from '../grants/give-backs.js';
+import type { Inventory } from '../inventory/inventory.js';
 import type { Writes } from '../write/writes.js';
 import { holdOn, keyOf, RECHECK_MS, type Sighting } from './key-index.js';
 import { LOOKING, step, type KeyFacts } from './key-state.js';

@@ -1,6 +1,6 @@
-import { LAST_ALLOCATED, type GameServer } from '../../allocation/game-server.js';
-import type { Write } from '../../allocation/grants.js';
-import { lastWriteBy, mayFollow, signed } from '../../allocation/ledger.js';
+import type { Write } from '../../ledger/grants.js';
+import { lastWriteBy, mayFollow, signed } from '../../ledger/ledger.js';
+import { LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 
 export interface Pending {

@@ -1,7 +1,7 @@
-import type { UsherError } from '../../allocation/errors.js';
-import type { GameServer, StringMap } from '../../allocation/game-server.js';
-import type { Write } from '../../allocation/grants.js';
-import type { Metadata } from '../../allocation/request.js';
+import type { UsherError } from '../../base/errors.js';
+import type { Write } from '../../ledger/grants.js';
+import type { GameServer, StringMap } from '../../model/game-server.js';
+import type { Metadata } from '../../model/request.js';
 import type { Phase } from '../stopwatch.js';
 
 export interface Applied {

@@ -1,4 +1,4 @@
-import type { Entry } from '../../inventory/listing.js';
+import type { Entry } from '../inventory/listing.js';
 
 const REMEMBERED_FOR_MS = 2000;
 const LOSSES_THAT_MAKE_HOT = 3;

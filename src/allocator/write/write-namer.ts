@@ -1,4 +1,4 @@
-import type { Write } from '../../allocation/grants.js';
+import type { Write } from '../../ledger/grants.js';
 
 /** Returns a function that names this replica's next write. */
 export function writeNamer(replica: string, random: () => number, now: () => number): () => Write {

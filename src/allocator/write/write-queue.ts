@@ -1,11 +1,11 @@
-import type { UsherError } from '../../allocation/errors.js';
-import type { GameServer } from '../../allocation/game-server.js';
-import type { Write } from '../../allocation/grants.js';
-import type { Inventory } from '../../inventory/inventory.js';
-import type { Entry } from '../../inventory/listing.js';
+import type { UsherError } from '../../base/errors.js';
+import type { Write } from '../../ledger/grants.js';
+import type { GameServer } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
 import type { Report } from '../report.js';
-import type { Replies } from '../server-watch.js';
+import type { Replies } from '../watch/server-watch.js';
 import { Batch, isRecordedIn, isWanted, type Attempt, type Pending } from './batch.js';
 import { countSharing, type Applied, type Change, type ChangeResult } from './change.js';
 import type { Contention } from './contention.js';

@@ -1,7 +1,7 @@
-import type { UsherError } from '../../allocation/errors.js';
-import type { GameServer } from '../../allocation/game-server.js';
+import type { UsherError } from '../../base/errors.js';
+import { TokenBucket } from '../../base/token-bucket.js';
+import type { GameServer } from '../../model/game-server.js';
 import type { Store, WriteOutcome } from '../../store/store.js';
-import { TokenBucket } from '../../store/token-bucket.js';
 
 export interface WriteLimits {
   readonly maxConcurrent: number;

@@ -1,5 +1,5 @@
-import type { Entry } from '../../inventory/listing.js';
-import type { Query } from '../../inventory/query.js';
+import type { Entry } from '../inventory/listing.js';
+import type { Query } from '../inventory/query.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 import { WriteQueue, type QueueParts } from './write-queue.js';
 

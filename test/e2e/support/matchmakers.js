@@ -1,8 +1,8 @@
 // Matchmaker Pods that take seats through the headless name, and the lobbies that count them.
 import fs from 'node:fs';
 import path from 'node:path';
-import { encodeRequest } from '#client/encode-request';
-import { METHODS } from '#client/wire';
+import { encodeRequest } from '#client/codec/encode-request';
+import { METHODS } from '#client/codec/wire';
 import { ROOT, times } from '../../support/processes.js';
 import { apply, eventually, flags, kubectl, list, tryKubectl } from './cluster.js';
 import { programContainer, programMap, programVolume, RESTRICTED, variables } from './programs.js';

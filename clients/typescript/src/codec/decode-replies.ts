@@ -1,0 +1,86 @@
+import type { Answers } from '../clusters/cluster-calls.js';
+import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
+import type { Int64Value__Output } from '../generated/google/protobuf/Int64Value.js';
+import type { DryRunResponse__Output } from '../generated/usher/v1/DryRunResponse.js';
+import type { GetCapacityResponse__Output } from '../generated/usher/v1/GetCapacityResponse.js';
+import type { Grant__Output } from '../generated/usher/v1/Grant.js';
+import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
+import { headerIn, type Answer } from '../pods/channel.js';
+import { REPEAT_HEADER, UNRECORDED_HEADER } from '../shared/call-options.js';
+import { UsherError } from '../shared/errors.js';
+import type { Allocation, Capacity, DryRun, Grant, ServerPage } from '../shared/types.js';
+import { shortfallsIn } from './cluster-failures.js';
+
+const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value)]));
+const unwrap = (wrapped: Int64Value__Output | null): bigint => BigInt(wrapped?.value ?? 0);
+
+/** JSON.stringify throws on a bigint. These come out as strings, as they do over REST. */
+function toJSON(this: Record<string, unknown>) {
+  return mapValues(this, (value) => (typeof value === 'bigint' ? String(value) : value));
+}
+const forJson = <T extends object>(status: T): T => Object.defineProperty(status, 'toJSON', { value: toJSON });
+
+const decodeStatus = ({
+  metadata,
+  counters,
+  lists,
+}: Pick<AllocationResponse__Output, 'metadata' | 'counters' | 'lists'>) => ({
+  metadata: metadata ?? { labels: {}, annotations: {} },
+  counters: mapValues(counters, ({ count, capacity }) => forJson({ count: unwrap(count), capacity: unwrap(capacity) })),
+  lists: mapValues(lists, ({ values, capacity }) => forJson({ values, capacity: unwrap(capacity) })),
+});
+
+/** Nothing, for an allocator that sends no name. */
+export function clusterOf({ cluster, sourceCluster }: Answer<unknown>): { cluster?: string } {
+  const name = sourceCluster || cluster;
+  return name ? { cluster: name } : {};
+}
+
+const decodeAllocation = (wire: AllocationResponse__Output, answer: Answer<unknown>): Allocation => ({
+  ...wire,
+  ...decodeStatus(wire),
+  ...clusterOf(answer),
+});
+
+/** A repeat's reply stays equal to the first one, so that flag is not enumerable. */
+export function decodeGranted(answer: Answer<AllocationResponse__Output>): Allocation {
+  const says = (header: string) => headerIn(answer.headers, header) === 'true';
+  const allocation = {
+    ...decodeAllocation(answer.reply, answer),
+    ...(says(UNRECORDED_HEADER) && { isUnrecorded: true }),
+  };
+  return says(REPEAT_HEADER) ? Object.defineProperty(allocation, 'isRepeat', { value: true }) : allocation;
+}
+
+export function decodeGrant(answer: Answer<Grant__Output> | undefined): Grant {
+  if (!answer) throw new UsherError('NOT_FOUND', 'the key holds no grant in any cluster');
+  const { allocation, ...facts } = answer.reply;
+  if (!allocation) throw new UsherError('INTERNAL', 'the reply names no server');
+  return { allocation: decodeAllocation(allocation, answer), ...facts };
+}
+
+export const decodeServerPage = (answer: Answer<ListServersResponse__Output>): ServerPage => ({
+  servers: answer.reply.servers.map((server) => ({ ...server, ...decodeStatus(server), ...clusterOf(answer) })),
+  nextPageToken: answer.reply.nextPageToken,
+});
+
+/** The first answer, if that has a match, and else why none has. */
+export function decodeDryRun(answers: readonly Answer<DryRunResponse__Output>[]): DryRun {
+  const [first] = answers;
+  if (first && (first.reply.allocation || answers.length === 1)) {
+    const { allocation, ...explanation } = first.reply;
+    return { allocation: allocation ? decodeAllocation(allocation, first) : undefined, ...explanation };
+  }
+  const shortfalls = answers.flatMap(({ cluster, reply }) => shortfallsIn(cluster, reply.shortfalls));
+  return { allocation: undefined, selector: '', shortfalls };
+}
+
+export function decodeCapacity({ answers, failures }: Answers<GetCapacityResponse__Output>): Capacity {
+  const unanswered = Array.from(failures, ([cluster, { message }]) => ({ cluster, cause: message }));
+  return {
+    fleets: answers.flatMap((answer) => answer.reply.fleets.map((fleet) => ({ ...fleet, ...clusterOf(answer) }))),
+    peers: answers.flatMap(({ reply }) => reply.peers),
+    ...(unanswered.length > 0 && { unanswered }),
+  };
+}

@@ -1,0 +1,85 @@
+import { fileURLToPath } from 'node:url';
+import { status, type ServiceError } from '@grpc/grpc-js';
+import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
+import type { AllocationServiceDefinition } from '../generated/allocation/AllocationService.js';
+import type { ErrorInfo__Output } from '../generated/google/rpc/ErrorInfo.js';
+import type { Status__Output } from '../generated/google/rpc/Status.js';
+import type { HealthDefinition } from '../generated/grpc/health/v1/Health.js';
+import type { UsherDefinition } from '../generated/usher/v1/Usher.js';
+import { NOT_RUN_TRAILER } from '../shared/call-options.js';
+import { UsherError, type ErrorCode } from '../shared/errors.js';
+import type { Shortfall } from '../shared/types.js';
+
+export const NO_CAPACITY = 'there is no available GameServer to allocate';
+/** What Agones sends for an invalid request, although it is no gRPC code. */
+const UNPROCESSABLE = 422;
+
+const definitions = loadSync(['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'], {
+  includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],
+  keepCase: true,
+  longs: String,
+  enums: String,
+  defaults: true,
+});
+
+export type Method<Request, Reply> = MethodDefinition<Request, never, unknown, Reply>;
+
+const {
+  'allocation.AllocationService': allocation,
+  'usher.v1.Usher': usher,
+  'grpc.health.v1.Health': health,
+} = definitions as unknown as {
+  readonly 'allocation.AllocationService': AllocationServiceDefinition;
+  readonly 'usher.v1.Usher': UsherDefinition;
+  readonly 'grpc.health.v1.Health': HealthDefinition;
+};
+
+export const METHODS = {
+  allocate: allocation.Allocate,
+  capacity: usher.GetCapacity,
+  dryRun: usher.DryRun,
+  getGrant: usher.GetGrant,
+  confirm: usher.Confirm,
+  release: usher.Release,
+  listServers: usher.ListServers,
+  findGrant: usher.FindGrant,
+  giveBack: usher.GiveBack,
+  checkHealth: health.Check,
+  watchHealth: health.Watch,
+};
+
+function shortfallsOf({ metadata }: ServiceError): Shortfall[] {
+  const decode = (type: string, bytes: Buffer): unknown =>
+    (definitions[type] as MessageTypeDefinition<object, object>).deserialize(bytes);
+  const [bytes] = metadata.get('grpc-status-details-bin');
+  try {
+    if (!Buffer.isBuffer(bytes)) return [];
+    const { details } = decode('google.rpc.Status', bytes) as Status__Output;
+    return details
+      .filter(({ type_url }) => type_url.endsWith('/google.rpc.ErrorInfo'))
+      .map(({ value }) => (decode('google.rpc.ErrorInfo', value) as ErrorInfo__Output).metadata)
+      .map(({ selector = '', matchedLabels, ruledOut = '{}' }) => ({
+        selector,
+        matchedLabels: Number(matchedLabels),
+        ruledOut: JSON.parse(ruledOut) as Record<string, number>,
+      }));
+  } catch {
+    // The details only explain; the message says the same.
+    return [];
+  }
+}
+
+export function decodeError(error: ServiceError): UsherError {
+  const { details: message } = error;
+  if (message.startsWith(NO_CAPACITY)) {
+    return new UsherError('NO_CAPACITY', message, { shortfalls: shortfallsOf(error) });
+  }
+  const number: number = error.code;
+  const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
+  const code = name ?? 'UNKNOWN';
+  const wasNeverSent = /^No connection established|Waiting for LB pick|REFUSED_STREAM|Stream refused/.test(message);
+  // Older replicas send no trailer, but name an overload.
+  const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0 || message.startsWith('overloaded: ');
+  const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);
+  return new UsherError(code, message, { outcomeUnknown: isAmbiguous && !wasNeverSent && !wasNotRun });
+}

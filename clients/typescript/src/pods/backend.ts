@@ -1,0 +1,131 @@
+import type { SecureContext } from 'node:tls';
+import { status, type ClientReadableStream, type Metadata, type StatusObject } from '@grpc/grpc-js';
+import { METHODS } from '../codec/wire.js';
+import type { HealthCheckResponse__Output } from '../generated/grpc/health/v1/HealthCheckResponse.js';
+import { CLUSTER_HEADER } from '../shared/call-options.js';
+import { backoffMs } from '../shared/timing.js';
+import { Channel, CHECK_EVERY_MS, headerIn, MISSED_CHECK, type Route } from './channel.js';
+import { UNNAMED } from './clusters.js';
+
+const USHER_SERVICE = 'usher.v1.Usher';
+const CONNECT_TIMEOUT_MS = 5000;
+const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
+
+/** "unready" answers, but is draining or has not synced. */
+export type BackendState = 'connecting' | 'serving' | 'unready' | 'down';
+
+/** One allocator Pod. It watches the Pod's gRPC health, and pings it to notice one that died without a word. */
+export class Backend {
+  state: BackendState = 'connecting';
+  /** Why it is down. */
+  cause = '';
+  /** Only Usher honours idempotency keys. */
+  isUsher = false;
+  /** The name that it last sent, or an empty one. Undefined until it has answered. */
+  cluster: string | undefined;
+  channel: Channel;
+  private watch: ClientReadableStream<HealthCheckResponse__Output> | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private failures = 0;
+
+  constructor(
+    private readonly route: Route,
+    private readonly context: () => SecureContext | undefined,
+    private readonly changed: () => void,
+  ) {
+    this.channel = new Channel(route, context());
+    this.watchHealth(USHER_SERVICE);
+  }
+
+  get address(): string {
+    return this.channel.address;
+  }
+
+  /** Calls under way finish on the old connection. */
+  reconnect(): void {
+    this.retire();
+    this.channel = new Channel(this.route, this.context());
+    this.watchHealth(USHER_SERVICE);
+  }
+
+  retire(): void {
+    this.stopWatching();
+    this.channel.retire();
+  }
+
+  private stopWatching(): void {
+    const { watch } = this;
+    this.watch = undefined;
+    clearTimeout(this.timer);
+    watch?.cancel();
+  }
+
+  private watchHealth(service: string): void {
+    this.stopWatching();
+    const watch = (this.watch = this.channel.stream(METHODS.watchHealth, { service }));
+    let hasAnswered = false;
+    this.after(CONNECT_TIMEOUT_MS, this.takeForSilent.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
+
+    watch.on('metadata', (headers: Metadata) => {
+      if (this.watch === watch) this.cluster = headerIn(headers, CLUSTER_HEADER);
+    });
+    watch.on('data', (reply: HealthCheckResponse__Output) => {
+      if (this.watch !== watch) return;
+      hasAnswered = true;
+      this.isUsher = service === USHER_SERVICE && reply.status !== 'SERVICE_UNKNOWN';
+      const wasServing = this.state === 'serving';
+      if (service && !this.isUsher) this.watchHealth('');
+      else if (reply.status === 'SERVING') this.become('serving');
+      else {
+        this.become('unready');
+        // Behind a load balancer, a new connection reaches another Pod. A listener may have closed the client by now.
+        if (wasServing && this.watch === watch) this.reconnect();
+      }
+    });
+    const ended = ({ code, details }: StatusObject) => {
+      if (this.watch !== watch) return;
+      // A stream that worked ends whenever its connection is aged out.
+      if (hasAnswered) this.watchHealth(service);
+      else if (code === status.UNIMPLEMENTED || code === status.NOT_FOUND) this.become('serving');
+      else this.fail(details || 'the health check ended');
+    };
+    // Not "end", which can come before the status that explains it.
+    watch.on('error', () => undefined).on('status', ended);
+  }
+
+  private become(state: 'serving' | 'unready'): void {
+    this.state = state;
+    this.cluster ??= UNNAMED;
+    this.cause = '';
+    this.failures = 0;
+    this.after(CHECK_EVERY_MS, this.ping);
+    this.changed();
+  }
+
+  private readonly ping = (): void => {
+    const { watch } = this;
+    this.channel.check((isSilent) => {
+      if (this.watch !== watch) return;
+      if (isSilent) this.takeForSilent(MISSED_CHECK);
+      else this.after(CHECK_EVERY_MS, this.ping);
+    });
+  };
+
+  private takeForSilent(cause: string): void {
+    this.channel.abandon(cause);
+    this.fail(cause);
+  }
+
+  private fail(cause: string): void {
+    this.retire();
+    this.state = 'down';
+    this.cause = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
+    this.after(backoffMs(this.failures++, RECONNECT_BACKOFF), this.reconnect.bind(this));
+    this.changed();
+  }
+
+  private after(ms: number, action: () => void): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(action, ms);
+  }
+}

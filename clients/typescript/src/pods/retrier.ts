@@ -1,0 +1,169 @@
+import { Metadata } from '@grpc/grpc-js';
+import type { Method } from '../codec/wire.js';
+import { invalid, UsherError } from '../shared/errors.js';
+import { backoffMs, Sleeper } from '../shared/timing.js';
+import type { CallOptions, ClientOptions } from '../shared/types.js';
+import type { Backend } from './backend.js';
+import type { Balancer } from './balancer.js';
+import type { Answer } from './channel.js';
+import { UNNAMED } from './clusters.js';
+import { RetryBudget } from './retry-budget.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
+const DEFAULT_ATTEMPTS = 5;
+const DEFAULT_RETRY_RATIO = 0.2;
+const BACKOFF = { firstMs: 120, longestMs: 2000 };
+const RESOLVE_WHILE_WAITING_MS = 500;
+
+/** What all the attempts of one call share. */
+export interface Terms extends Omit<CallOptions, 'timeoutMs'> {
+  /** In milliseconds since the epoch. */
+  readonly deadline: number;
+}
+
+export interface Plan<Request, Reply> extends Terms {
+  readonly method: Method<Request, Reply>;
+  readonly request: NoInfer<Request>;
+  /** Only this cluster's Pods are used. */
+  readonly cluster?: string;
+  /** How long to wait for a usable Pod, as things stand. Until the deadline if absent. */
+  readonly patienceMs?: (mayHaveRun: boolean) => number;
+  /** `mayHaveRun` says that an earlier attempt's outcome is unknown. */
+  readonly metadata?: (mayHaveRun: boolean) => Metadata;
+  /** Throws if a reply stands for an error. */
+  readonly check?: (reply: Reply) => void;
+  /** Told of each Pod on which the outcome is unknown. */
+  readonly lostOn?: (backend: Backend) => void;
+}
+
+interface Progress extends Terms, Pick<Plan<unknown, unknown>, 'cluster' | 'patienceMs'> {
+  readonly tried: Set<Backend>;
+  mayHaveRun: boolean;
+  /** What an unready Pod answered. The call then waits for one that is serving. */
+  refusal?: UsherError;
+}
+
+/** How a lost connection shows, depending on when it was lost. */
+const isTransient = ({ code, message }: UsherError): boolean =>
+  code === 'UNAVAILABLE' || code === 'CANCELLED' || (code === 'INTERNAL' && /RST_STREAM|Write error/.test(message));
+
+/** A busy Pod misses health checks as a frozen one does, so each attempt waits longer for it: 0, 2, 6, 14 s. */
+const graceMsOf = (attempt: number): number => Math.min(LONGEST_TIMEOUT_MS, 1000 * (2 ** attempt - 2));
+
+/** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
+export class Retrier {
+  private readonly budget: RetryBudget;
+  private readonly waitsForReady: boolean;
+  private readonly maxAttempts: number;
+  private readonly untilStatusChanges = new Sleeper();
+
+  constructor(
+    private readonly balancer: Balancer,
+    private readonly options: ClientOptions,
+  ) {
+    this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO);
+    this.waitsForReady = options.waitForReady ?? true;
+    this.maxAttempts = options.maxAttempts ?? DEFAULT_ATTEMPTS;
+    balancer.listeners.add(this.untilStatusChanges.wake);
+  }
+
+  get mayRetry(): boolean {
+    return this.maxAttempts > 1;
+  }
+
+  /** Starts a call's clock. `waitingMs` is added to the client's own timeout, but not to the call's. */
+  begin({ timeoutMs: given, signal, traceparent }: CallOptions, waitingMs = 0): Terms {
+    const timeoutMs = given ?? (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitingMs;
+    if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
+    this.budget.earn();
+    return { deadline: Date.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS), signal, traceparent };
+  }
+
+  /** The Pod whose turn it is, in any cluster. */
+  anyPod({ deadline, signal }: Terms): Promise<Backend> {
+    return this.choose({ deadline, signal, tried: new Set(), mayHaveRun: false });
+  }
+
+  /** Resolves once a Pod can be used, and the clusters are known. */
+  async discover(terms: Terms): Promise<void> {
+    if (this.balancer.status.state !== 'up') await this.anyPod(terms);
+    await this.untilSettled(terms);
+  }
+
+  /** A new client gives all its Pods a moment to say which cluster they are in. */
+  async untilSettled({ deadline, signal }: Terms): Promise<void> {
+    const latest = Date.now() + (deadline - Date.now()) / 4;
+    for (let ms; (ms = Math.min(this.balancer.discoveryMsLeft, latest - Date.now())) > 0 && !signal?.aborted;) {
+      await this.untilStatusChanges.sleep(ms, signal);
+    }
+  }
+
+  async call<Request, Reply>(plan: Plan<Request, Reply>): Promise<Answer<Reply>> {
+    const { method, request, metadata, check, signal, traceparent, deadline, cluster } = plan;
+    const progress: Progress = { ...plan, tried: new Set(), mayHaveRun: false };
+
+    for (let attempt = 1; ; attempt++) {
+      let backend: Backend | undefined;
+      try {
+        backend = await this.choose(progress);
+        const sending = { metadata: metadata?.(progress.mayHaveRun) ?? new Metadata(), deadline, signal };
+        // Tracing must never fail a call.
+        if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
+        progress.tried.add(backend);
+        // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
+        const graceMs = backend.isUsher ? graceMsOf(attempt) : undefined;
+        const answer = await backend.channel.unary(method, request, { ...sending, graceMs });
+        check?.(answer.reply);
+        return answer;
+      } catch (error) {
+        if (!(error instanceof UsherError)) throw error;
+        if (error.outcomeUnknown && backend) plan.lostOn?.(backend);
+        progress.mayHaveRun ||= error.outcomeUnknown;
+        // Agones ignores the key, so a call that may have run there must not be repeated.
+        const isSafe = !error.outcomeUnknown || backend?.isUsher === true;
+        const isAllowed = backend !== undefined && attempt < this.maxAttempts && !signal?.aborted;
+        // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
+        const willWait = this.waitsForReady && !this.balancer.hasServingBesides(new Set(), cluster);
+        // During an upgrade, the next Pod may know the call.
+        const isOutdated = error.code === 'UNIMPLEMENTED' && this.balancer.hasServingBesides(progress.tried, cluster);
+        const mayRetry = (isTransient(error) || isOutdated) && isSafe && isAllowed && !this.balancer.isClosed;
+        if (willWait && backend?.state === 'unready') progress.refusal = error;
+        if (!mayRetry || !(willWait || this.budget.spend())) {
+          // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
+          error.outcomeUnknown = progress.mayHaveRun;
+          throw error;
+        }
+        // With another cluster at hand, a call that was turned away has no reason to stay.
+        if (plan.patienceMs?.(progress.mayHaveRun) === 0 && !this.balancer.hasServingBesides(progress.tried, cluster))
+          throw error;
+      }
+      if (!this.balancer.hasServingBesides(progress.tried, cluster)) {
+        await new Sleeper().sleep(Math.min(backoffMs(attempt - 1, BACKOFF), (deadline - Date.now()) / 2), signal);
+      }
+    }
+  }
+
+  private async choose(progress: Progress): Promise<Backend> {
+    const { deadline, signal, tried, mayHaveRun, refusal, cluster, patienceMs } = progress;
+    const isEligible = ({ isUsher, state }: Backend) => (isUsher || !mayHaveRun) && (!refusal || state === 'serving');
+    for (const begun = Date.now(); ;) {
+      if (signal?.aborted) throw new UsherError('CANCELLED', 'the call was aborted');
+      if (this.balancer.isClosed) throw new UsherError('CANCELLED', 'the client is closed');
+      const backend = this.balancer.pick(tried, isEligible, cluster);
+      if (backend) return backend;
+      const { state, cause } = this.balancer.status;
+      const msLeft = Math.min(deadline, begun + (patienceMs?.(mayHaveRun) ?? Infinity)) - Date.now();
+      if (state !== 'connecting' && (msLeft <= 0 || !this.waitsForReady)) {
+        const { clusters } = this.balancer;
+        const isAboutOne = cluster !== undefined && (state === 'up' || clusters.known.length > 1);
+        const isOnlyAgones = cluster === UNNAMED && clusters.isServing(cluster);
+        const why = isAboutOne && !isOnlyAgones ? clusters.causeIn(cluster) : cause;
+        throw new UsherError('UNAVAILABLE', refusal?.message ?? (why || 'no Usher replica is serving'));
+      }
+      if (msLeft <= 0) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
+      this.balancer.refreshSoon();
+      await this.untilStatusChanges.sleep(Math.min(msLeft, RESOLVE_WHILE_WAITING_MS), signal);
+    }
+  }
+}

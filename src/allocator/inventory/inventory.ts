@@ -1,0 +1,154 @@
+import type { Shortfall } from '../../base/errors.js';
+import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
+import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';
+import { explain, SELECTORS_EXPLAINED } from './explain.js';
+import { Tier, tierOf, type Entry, type Listing, type NodeLoad } from './listing.js';
+import type { Query } from './query.js';
+import type { Found, Search } from './view.js';
+
+export interface FleetCapacity {
+  readonly namespace: string;
+  readonly fleet: string;
+  readonly states: ReadonlyMap<string, number>;
+}
+
+interface Host extends NodeLoad {
+  readonly entries: Set<Entry>;
+}
+
+const writable = (entry: Entry): { -readonly [Field in keyof Entry]: Entry[Field] } => entry;
+
+const sameNode = (a: ClusterNode | undefined, b: ClusterNode | undefined): boolean =>
+  a?.ready === b?.ready &&
+  a?.cordoned === b?.cordoned &&
+  a?.labels.size === b?.labels.size &&
+  [...(a?.labels ?? [])].every(([key, value]) => b?.labels.get(key) === value);
+
+/** One replica's view of the cluster. Everything here is synchronous, so a choice and its claim cannot be separated. */
+export class Inventory {
+  private readonly byId = new Map<string, Entry>();
+  private readonly catalogs = new Map<string, Catalog>();
+  private readonly hosts = new Map<string, Host>();
+  private readonly nodes = new Map<string, ClusterNode>();
+  private nodesNotReady = 0;
+
+  constructor(
+    /** Called when a server may have become a match; with no entry, when any may have. */
+    private readonly onOffer: (entry?: Entry) => void = () => undefined,
+    private readonly limits: CatalogLimits = { smallPool: 16, patience: 128, directChecks: 100_000 },
+  ) {}
+
+  get(id: string): Entry | undefined {
+    return this.byId.get(id);
+  }
+
+  entries(): Iterable<Entry> {
+    return this.byId.values();
+  }
+
+  nodeNames(): string[] {
+    return [...this.nodes.keys()];
+  }
+
+  add(server: GameServer): Entry {
+    const entry = { observed: server, listing: this.listingOf(server, false), fleet: fleetOf(server) };
+    this.byId.set(idOf(server), entry);
+    this.reindex(entry, undefined, entry.listing);
+    return entry;
+  }
+
+  /** Records a newer version. What calls are offered changes only with `project`. */
+  observe(entry: Entry, server: GameServer): void {
+    writable(entry).observed = server;
+  }
+
+  /** Offers `server` to calls in place of what the entry offered before. */
+  project(entry: Entry, server: GameServer, outdated = false): void {
+    const before = entry.listing;
+    writable(entry).listing = this.listingOf(server, outdated);
+    this.reindex(entry, before, entry.listing);
+  }
+
+  remove(entry: Entry): void {
+    this.byId.delete(idOf(entry.observed));
+    this.reindex(entry, entry.listing, undefined);
+  }
+
+  setNode(name: string, node: ClusterNode | undefined): void {
+    const before = this.nodes.get(name);
+    if (sameNode(before, node)) return;
+    const maxTier = this.maxTier;
+    this.nodesNotReady += Number(node?.ready === false) - Number(before?.ready === false);
+    if (node) this.nodes.set(name, node);
+    else this.nodes.delete(name);
+    for (const entry of this.hosts.get(name)?.entries ?? []) {
+      this.project(entry, entry.listing.server, entry.listing.outdated);
+    }
+    if (this.maxTier > maxTier) this.onOffer();
+  }
+
+  find(namespace: string, query: Query, search: Pick<Search, 'random' | 'accept'>): Found | undefined {
+    return this.catalogs.get(namespace)?.find(query, { ...search, maxTier: this.maxTier });
+  }
+
+  /** Whether `find` could return this listing for the query. */
+  offers(listing: Listing, query: Query): boolean {
+    return query.matches(listing) && tierOf(listing) <= this.maxTier;
+  }
+
+  /** The same for another version of the entry's server. */
+  wouldOffer({ listing: { load, node } }: Entry, server: GameServer, query: Query): boolean {
+    return this.offers({ server, load, node, outdated: false }, query);
+  }
+
+  explain(namespace: string, unmatched: readonly Query[]): Shortfall[] {
+    const catalog = this.catalogs.get(namespace);
+    return unmatched.slice(0, SELECTORS_EXPLAINED).map((query) => explain(catalog, query, this.maxTier));
+  }
+
+  capacity(): FleetCapacity[] {
+    return [...this.catalogs].flatMap(([namespace, { fleets }]) =>
+      Array.from(fleets, ([fleet, states]) => ({ namespace, fleet, states })),
+    );
+  }
+
+  /** When most Nodes look dead, the control plane is the likelier fault, so their servers stay in use. */
+  private get maxTier(): number {
+    return this.nodesNotReady * 2 > this.nodes.size ? Tier.notReady : Tier.cordoned;
+  }
+
+  private listingOf(server: GameServer, outdated: boolean): Listing {
+    return { server, load: this.hostOf(server), node: this.nodes.get(server.nodeName), outdated };
+  }
+
+  private hostOf({ nodeName: name }: GameServer): Host {
+    let host = this.hosts.get(name);
+    if (!host) this.hosts.set(name, (host = { name, allocated: 0, ready: 0, entries: new Set() }));
+    return host;
+  }
+
+  private reindex(entry: Entry, before: Listing | undefined, after: Listing | undefined): void {
+    const { namespace } = entry.observed;
+    let catalog = this.catalogs.get(namespace);
+    if (!catalog) this.catalogs.set(namespace, (catalog = new Catalog(this.limits)));
+    catalog.replace(entry, before, after);
+    if (catalog.size === 0) this.catalogs.delete(namespace);
+
+    const changedHost = before?.load !== after?.load;
+    if (changedHost || before?.server.state !== after?.server.state) {
+      if (after) this.count(after.server, 1).entries.add(entry);
+      const host = before && this.count(before.server, -1);
+      if (changedHost && host?.entries.delete(entry) && host.entries.size === 0) this.hosts.delete(host.name);
+    }
+    if (after) this.onOffer(entry);
+  }
+
+  private count(server: GameServer, amount: number): Host {
+    const host = this.hostOf(server);
+    if (server.state === 'Allocated') host.allocated += amount;
+    else if (server.state === 'Ready') host.ready += amount;
+    else return host;
+    for (const catalog of this.catalogs.values()) catalog.loadChanged(host);
+    return host;
+  }
+}

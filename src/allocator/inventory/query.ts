@@ -1,0 +1,68 @@
+import { detailBytesAtMost } from '../../ledger/pending.js';
+import { NOTHING } from '../../model/game-server.js';
+import { formatRequirements } from '../../model/labels.js';
+import { matchesSelector } from '../../model/matching.js';
+import { fingerprint, type AllocationRequest, type CallOptions, type Selector } from '../../model/request.js';
+import { needsOf } from '../../model/strict.js';
+import { Criteria } from './criteria.js';
+import { isUsable, type Listing } from './listing.js';
+
+/** Only a query within these gets a view of its own, since every change to a server is checked against every view. */
+const LIGHT_TERMS = 32;
+const LIGHT_KEY_LENGTH = 4096;
+
+/** One selector, with everything else in a call that decides what it matches and in which order. */
+export class Query {
+  private cachedKey: string | undefined;
+
+  constructor(
+    readonly selector: Selector,
+    readonly criteria: Criteria,
+    /** Among its call's selectors. */
+    readonly position = 0,
+  ) {}
+
+  static allOf(request: AllocationRequest, options: CallOptions): Query[] {
+    const { nodeSelector, strict, confirmWithinMs, confirmList } = options;
+    const { selectors, scheduling, priorities, actions } = request;
+    // Rounded up, so that parties of different sizes share a view.
+    const pendingBytes = confirmWithinMs && Math.ceil(detailBytesAtMost(actions, options) / 1024) * 1024;
+    const filters = { nodeSelector, needs: strict ? needsOf(actions, confirmList) : undefined, pendingBytes };
+    const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
+    return selectors.map((selector, position) => new Query(selector, criteria, position));
+  }
+
+  /** Equal for queries that have the same matches in the same order. */
+  get key(): string {
+    const { state, labels, counters, lists } = this.selector;
+    return (this.cachedKey ??= `${state} ${this.criteria.key.text} ${formatRequirements(labels)} ${
+      counters.size + lists.size === 0 ? '' : fingerprint([counters, lists])
+    }`);
+  }
+
+  /** The most checks that `matches` makes. */
+  get terms(): number {
+    const { labels, counters, lists } = this.selector;
+    return 1 + labels.length + counters.size + lists.size + this.criteria.terms;
+  }
+
+  get isLight(): boolean {
+    return this.terms <= LIGHT_TERMS && this.key.length + this.criteria.key.fullLength <= LIGHT_KEY_LENGTH;
+  }
+
+  with(criteria: Criteria): Query {
+    return new Query(this.selector, criteria, this.position);
+  }
+
+  /** The same order over a superset that many calls share: only the state and a few exact labels are kept. */
+  broadened(): Query {
+    const exact = this.selector.labels.filter(({ operator, values }) => operator === 'In' && values.size === 1);
+    const selector = { ...this.selector, labels: exact.slice(0, LIGHT_TERMS), counters: NOTHING, lists: NOTHING };
+    return new Query(selector, this.criteria.order);
+  }
+
+  /** The Node's readiness is not part of this, because whether it counts depends on all the other Nodes. */
+  matches(listing: Listing): boolean {
+    return matchesSelector(listing.server, this.selector) && isUsable(listing) && this.criteria.passes(listing);
+  }
+}

@@ -1,0 +1,230 @@
+import { backoffMs, Sleeper } from '#client/shared/timing';
+import { Schedule } from '../../base/schedule.js';
+import type { GrantId } from '../../ledger/grants.js';
+import { deadlineOf, isPending, LAPSE_GRACE_MS } from '../../ledger/pending.js';
+import { confirm, isPostponedRelease, lapse } from '../../ledger/release.js';
+import type { GameServer } from '../../model/game-server.js';
+import type { Store } from '../../store/store.js';
+import { lapseEvent, releaseEvent } from '../grants/events.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
+import type { Sighting } from '../keys/key-index.js';
+import type { Report } from '../report.js';
+import { Breaks } from '../watch/breaks.js';
+import type { ServerWatch } from '../watch/server-watch.js';
+import type { Writes } from '../write/writes.js';
+import type { SidecarDelays } from './sidecar-delays.js';
+
+// The replica that made a grant acts first. The others follow within these spans, in case it has died.
+const OTHERS_LAPSE_AFTER_MS = [2000, 5000] as const;
+const OTHERS_CONFIRM_AFTER_MS = [1000, 2000] as const;
+const MARGIN_MS = 100;
+/** How often an overdue grant is looked at while its game cannot be heard. */
+const RECHECK_MS = 1000;
+const MOST_AT_ONCE = 32;
+/** A write that hangs must not keep others from starting. */
+const SLOT_HELD_MS = 1000;
+const BACKOFF = { firstMs: 50, longestMs: 30_000 };
+const RACE_BACKOFF = { firstMs: 50, longestMs: 500 };
+const MOST_TRIES = 200;
+
+interface PendingGrantsParts {
+  readonly inventory: Inventory;
+  readonly writes: Writes;
+  readonly store: Store;
+  readonly report: Report;
+  readonly replica: string;
+  readonly sidecars: SidecarDelays;
+  readonly random: () => number;
+}
+
+/** One grant whose confirmation or lapse is yet to be stored. */
+interface Task {
+  readonly sighting: Sighting;
+  readonly watch: ServerWatch;
+  /** 0 on the replica that made the grant, and else up to 1. */
+  readonly turn: number;
+  /** On the clock of `performance.now()`. */
+  readonly deadline: number;
+  readonly wasInFirstList: boolean;
+  /** In this replica's requests about its server. The game's own may have failed for as long. */
+  readonly breaks: Breaks;
+  tries: number;
+  isRunning: boolean;
+  /** When its Node was found to have renewed its Lease after the deadline. */
+  nodeHeardAt?: number | undefined;
+  /** A version that was current after the deadline. Once the watch is there, no timely confirmation can be unseen. */
+  lateVersion?: string | undefined;
+}
+
+const delayOf = ({ turn }: Task, [soonest, latest]: readonly [number, number]) =>
+  turn === 0 ? 0 : soonest + turn * (latest - soonest);
+
+/** A restore may have lost the grant's confirmation, and its match may be in full swing. */
+const isConfirmed = ({ sighting }: Task) => !isPending(sighting.record) || sighting.seenIn === 'backup';
+
+const idOfGrant = ({ sighting: { origin, record } }: Task): GrantId => ({ origin, serial: record.serial });
+
+/** Stores the confirmations that games give, and lets the other pending grants lapse. Every replica runs this. */
+export class PendingGrants {
+  private readonly tasks = new Map<Sighting, Task>();
+  private readonly schedule = new Schedule<Task>(this.runBriefly.bind(this), MOST_AT_ONCE);
+  private isClosed = false;
+
+  constructor(private readonly parts: PendingGrantsParts) {}
+
+  get count(): number {
+    return this.tasks.size;
+  }
+
+  arrived(watch: ServerWatch, sighting: Sighting): void {
+    const { record, seenIn } = sighting;
+    if (!record.pending || this.isClosed) return;
+    const { replica, random, report, store, sidecars } = this.parts;
+    const isOwn = record.holders[0]?.includes(replica.slice(-6)) === true;
+    if (isOwn && seenIn !== 'backup' && !isPostponedRelease(record)) report.madePending();
+    // A stored time is trusted only for a grant that this replica did not see being made.
+    const { withinMs } = record.pending;
+    const leftMs = seenIn === 'watch' ? withinMs : Math.min(withinMs, deadlineOf(record) - store.now());
+    const task = {
+      sighting,
+      watch,
+      turn: isOwn ? 0 : 1 - random(),
+      deadline: performance.now() + leftMs,
+      wasInFirstList: !watch.hasSynced,
+      breaks: new Breaks(),
+      tries: 0,
+      isRunning: false,
+    };
+    this.tasks.set(sighting, task);
+    sidecars.nodes.watchLeases();
+    if (isConfirmed(task)) this.confirmed(sighting);
+    else this.schedule.set(task, task.deadline + LAPSE_GRACE_MS + MARGIN_MS);
+  }
+
+  confirmed(sighting: Sighting): void {
+    const task = this.tasks.get(sighting);
+    if (!sighting.record.pending) this.left(sighting);
+    else if (task && !task.isRunning)
+      this.schedule.set(task, performance.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
+  }
+
+  left(sighting: Sighting): void {
+    const task = this.tasks.get(sighting);
+    if (!task) return;
+    this.tasks.delete(sighting);
+    this.schedule.delete(task);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.tasks.clear();
+    this.schedule.clear();
+  }
+
+  private runBriefly(task: Task): Promise<void> {
+    const slot = new Sleeper();
+    const held = slot.sleep(SLOT_HELD_MS);
+    void this.run(task).finally(slot.wake);
+    return held;
+  }
+
+  private async run(task: Task): Promise<void> {
+    const { sighting } = task;
+    const entry = this.parts.inventory.get(sighting.serverId);
+    // The server is gone, and the watch has yet to say so.
+    if (!entry) return;
+    const dueAt = isConfirmed(task) || this.needsTrial(task, entry) ? 0 : this.dueAt(task, entry);
+    if (dueAt > performance.now()) {
+      this.schedule.set(task, dueAt === Infinity ? performance.now() + RECHECK_MS : dueAt);
+      return;
+    }
+
+    task.isRunning = true;
+    const isStored = await this.write(task, entry);
+    task.isRunning = false;
+    if (!this.tasks.has(sighting)) return;
+    // A webhook may undo the ledger's part of a write, and the rest must not be done twice.
+    if (isStored) this.left(sighting);
+    else if (++task.tries < MOST_TRIES) {
+      const backoff = task.breaks.isBroken ? BACKOFF : RACE_BACKOFF;
+      this.schedule.set(task, performance.now() + backoffMs(task.tries, backoff, this.parts.random()));
+    } else {
+      if (!isConfirmed(task)) this.parts.report.lapsed(sighting.serverId, sighting.record, 'failed');
+      this.left(sighting);
+    }
+  }
+
+  /** Writes have failed, and only one that is stored can show that games can write again. */
+  private needsTrial({ breaks, watch }: Task, { observed }: Entry): boolean {
+    return watch.isCurrent && (breaks.isBroken || this.parts.sidecars.areWritesBroken(observed.namespace));
+  }
+
+  /** When the game will have had its chance, and it is this replica's turn, as things stand. */
+  private dueAt(task: Task, entry: Entry): number {
+    const { sidecars } = this.parts;
+    const { watch, deadline, breaks, wasInFirstList } = task;
+    if (sidecars.nodes.hasRenewedSince(entry.observed.nodeName, deadline))
+      task.nodeHeardAt ??= performance.now() - MARGIN_MS;
+    const heardAt = Math.max(
+      deadline + LAPSE_GRACE_MS,
+      task.nodeHeardAt ?? Infinity,
+      breaks.recoveredAt,
+      sidecars.recoveredAt(watch, entry, wasInFirstList),
+    );
+    const turnAt = heardAt + MARGIN_MS + delayOf(task, OTHERS_LAPSE_AFTER_MS);
+    return Math.max(turnAt, sidecars.writtenAt(entry, deadline));
+  }
+
+  /** Whether the task is done. */
+  private async write(task: Task, entry: Entry): Promise<boolean> {
+    const isWanted = () => this.tasks.has(task.sighting);
+    if (isConfirmed(task)) {
+      const apply = (before: GameServer) => {
+        const server = confirm(before, idOfGrant(task), 'game');
+        return server && { server };
+      };
+      const { kind } = await this.parts.writes.submit(entry, { waiter: { isLive: isWanted }, apply, isUrgent: true });
+      if (kind === 'failed') task.breaks.began();
+      return kind === 'written';
+    }
+    if (!this.needsTrial(task, entry)) return this.lapse(task, entry);
+
+    const trial = await this.parts.writes.submit(entry, {
+      waiter: { isLive: isWanted },
+      apply: (server) => ({ server }),
+    });
+    if (trial.kind === 'written') task.breaks.ended();
+    else if (trial.kind === 'failed') task.breaks.began();
+    return false;
+  }
+
+  private async lapse(task: Task, entry: Entry): Promise<boolean> {
+    const { writes, store, report } = this.parts;
+    const { sighting, watch } = task;
+    const { record } = sighting;
+    const isDue = () => this.tasks.has(sighting) && !isConfirmed(task) && this.dueAt(task, entry) <= performance.now();
+    // An outage can go unnoticed for a while, and a write that is sent into one may land before any game is back.
+    const begun = performance.now();
+    const read = await watch.refresh(entry);
+    if (read.kind === 'failed') task.breaks.began(begun);
+    if (read.kind !== 'found' || !isDue()) return false;
+    task.lateVersion ??= read.stored.version;
+    // A label may have been set and changed again in versions that only the watch shows.
+    const mayHideLabel = ({ version }: GameServer) =>
+      record.pending?.labels !== undefined &&
+      ![version, task.lateVersion].some((each) => each && watch.progress.hasReached(each));
+
+    const result = await writes.submit(entry, {
+      waiter: { isLive: isDue, delayed: task.breaks.began.bind(task.breaks, begun) },
+      apply: (server) => (mayHideLabel(server) ? undefined : lapse(server, idOfGrant(task))),
+    });
+    if (result.kind === 'failed') task.breaks.began(begun);
+    if (result.kind !== 'written') return false;
+    const { server, outcome, keptBecause } = result.applied;
+    report.lapsed(sighting.serverId, record, result.applied);
+    if (keptBecause) report.kept(keptBecause);
+    store.recordEvent(server, isPostponedRelease(record) ? releaseEvent(outcome) : lapseEvent(outcome));
+    return true;
+  }
+}

@@ -1,0 +1,277 @@
+import { unavailable, type UsherError } from '../../base/errors.js';
+import { interpret, mayHideReuse, type Ledger } from '../../ledger/ledger.js';
+import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
+import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../../store/store.js';
+import type { Inventory } from '../inventory/inventory.js';
+import type { Entry } from '../inventory/listing.js';
+import type { KeyIndex } from '../keys/key-index.js';
+import type { Report } from '../report.js';
+import { Breaks } from './breaks.js';
+import { WatchProgress } from './watch-progress.js';
+
+export const WATCH_IS_LATE = unavailable('the watch of GameServers is late');
+
+export interface WatchListener {
+  /** The entry has a newer observed version. `afterGap` says that others may lie between. */
+  observed(entry: Entry, afterGap: boolean): void;
+  /** The entry was Ready, and is now Allocated. `observed` follows. */
+  opened(entry: Entry): void;
+  /** The entry is about to leave the inventory. */
+  deleted(entry: Entry): void;
+  /** The watch, and no list, showed this version. `ledger` is the one before it, and `stored` is not interpreted. */
+  watched(entry: Entry, change: { server: GameServer; stored: GameServer; ledger: Ledger | undefined }): void;
+  /** `isCurrent` or `failure` may have changed. */
+  statusChanged(watch: ServerWatch): void;
+}
+
+/** Takes in the store's answer to one request about one server. */
+export interface Replies {
+  toWrite(outcome: WriteOutcome): void;
+  toRead(outcome: ReadOutcome): void;
+}
+
+interface WatchParts {
+  readonly inventory: Inventory;
+  readonly keys: KeyIndex;
+  readonly store: Store;
+  readonly report: Report;
+  readonly listener: WatchListener;
+}
+
+/** Only the watch can tell what came before someone else's allocation, or before an old copy of the ledger. */
+function needsWatch(known: GameServer, stored: GameServer): boolean {
+  if (stored.ledgerSetElsewhere) return !known.ledgerSetElsewhere;
+  const isNew = stored.annotations.get(LAST_ALLOCATED) !== known.annotations.get(LAST_ALLOCATED);
+  const hasGrants = (stored.ledger?.serial ?? 0) > (known.ledger?.ended ?? 0);
+  return isNew && hasGrants && stored.state === 'Allocated' && mayHideReuse(stored);
+}
+
+/**
+ * One watch of GameServers. Every version reaches the inventory through here, from the watch or from a reply, so it
+ * knows how current the inventory is, and notices a store that has gone back in time.
+ */
+export class ServerWatch implements Watcher<GameServer> {
+  readonly progress: WatchProgress;
+  readonly keys: KeyIndex;
+  readonly breaks = new Breaks();
+  /** When its first list ended. */
+  syncedAt = Infinity;
+  failure: WatchFailure | undefined;
+  /** Counts restores. What was learnt before one, such as a grant's serial, may mean something else after it. */
+  epoch = 0;
+
+  private staleSince: number | undefined = performance.now();
+  /** While a list is read: the version that it has shown of each server. */
+  private listedVersions: Map<string, string> | undefined;
+  private isListingBackup = false;
+  /** Each server's ledger as the watch last showed it. Replies can put the inventory ahead of that. */
+  private watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
+  /** Entries from before a restore, whose versions cannot be compared with new ones. */
+  private readonly distrusted = new Set<Entry>();
+  /** The uid of each server that a reply showed to be gone, and whose last changes the watch has yet to show. */
+  private readonly gone = new Map<string, string>();
+
+  constructor(
+    /** Empty for all. */
+    readonly namespace: string,
+    private readonly parts: WatchParts,
+  ) {
+    this.keys = parts.keys;
+    this.progress = new WatchProgress(() => {
+      parts.store.reconnect();
+    });
+  }
+
+  get hasSynced(): boolean {
+    return this.syncedAt < Infinity;
+  }
+
+  /** If not, the lack of a match or of a key proves nothing. */
+  get isCurrent(): boolean {
+    return this.staleSince === undefined;
+  }
+
+  get staleForMs(): number {
+    return this.staleSince === undefined ? 0 : performance.now() - this.staleSince;
+  }
+
+  get staleError(): UsherError {
+    const { failure } = this;
+    return unavailable(failure ? `cannot watch GameServers: ${failure.cause}` : 'GameServers are still being loaded');
+  }
+
+  covers(namespace: string): boolean {
+    return this.namespace === '' || this.namespace === namespace;
+  }
+
+  /** To be called before the request is sent, since its answer cannot be older than what is known by then. */
+  repliesAbout(entry: Entry): Replies {
+    const { epoch, progress } = this;
+    const { cursor } = progress;
+    const known = entry.observed;
+    const id = idOf(known);
+    const isComparable = !this.distrusted.has(entry);
+    const isKept = () => this.parts.inventory.get(id) === entry;
+
+    const found = (stored: GameServer, afterGap: boolean) => {
+      const isNews = stored.version !== known.version;
+      const isFromThePast = isNews && !(isNewer(stored.version, cursor) && isNewer(stored.version, known.version));
+      if (isFromThePast && isComparable && epoch === this.epoch) this.parts.store.noteRestore();
+      if (isNews) progress.expect(stored.version);
+      if (!isKept()) return;
+      if (progress.hasReached(stored.version)) progress.explained(id);
+      else progress.explainedOnAdvance(id);
+      if (afterGap && !this.distrusted.has(entry) && needsWatch(entry.observed, stored)) return;
+      this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
+    };
+    const missing = () => {
+      if (!isKept()) return;
+      this.gone.set(id, known.uid);
+      progress.surprised(id);
+      this.remove(entry);
+    };
+    return {
+      toWrite(outcome) {
+        if (outcome.kind === 'written') found(outcome.stored, false);
+        else if (outcome.kind === 'gone') missing();
+        else if (outcome.kind === 'conflict' && isKept() && entry.observed === known) progress.surprised(id);
+      },
+      toRead(outcome) {
+        if (outcome.kind === 'found') found(outcome.stored, true);
+        else if (outcome.kind === 'gone') missing();
+      },
+    };
+  }
+
+  /** Brings the entry up to date, however far behind the watch is. */
+  async refresh(entry: Entry): Promise<ReadOutcome> {
+    const replies = this.repliesAbout(entry);
+    const outcome = await this.parts.store.read(entry.observed);
+    replies.toRead(outcome);
+    return outcome;
+  }
+
+  listStarted(): void {
+    if (!this.listedVersions) this.keys.startList();
+    this.listedVersions = new Map();
+    this.gone.clear();
+    this.refreshStatus();
+  }
+
+  listed(server: GameServer): void {
+    this.listedVersions?.set(idOf(server), server.version);
+    this.takeIn(server, true);
+  }
+
+  listEnded(version: string): void {
+    const listed = this.listedVersions;
+    for (const entry of this.entries()) {
+      const listedVersion = listed?.get(idOf(entry.observed));
+      // A reply can be newer than the list, and then what the list says of that server means nothing.
+      if (isNewer(entry.observed.version, version) && !this.distrusted.has(entry)) continue;
+      if (listedVersion === undefined) this.remove(entry);
+      else if (isNewer(entry.observed.version, listedVersion)) {
+        // A restore that bumps the revision shows only in the servers' own versions.
+        this.parts.store.noteRestore();
+        return;
+      }
+    }
+    for (const id of this.keys.serverIds()) if (!listed?.has(id)) this.keys.remove(id);
+    this.listedVersions = undefined;
+    this.isListingBackup = false;
+    this.gone.clear();
+    this.syncedAt = Math.min(this.syncedAt, performance.now());
+    this.parts.report.listed('gameservers');
+    this.progress.advance(version);
+    this.progress.explainAll();
+    this.failing(undefined);
+    this.refreshStatus();
+  }
+
+  changed(server: GameServer): void {
+    this.takeIn(server, false);
+    this.progress.advance(server.version);
+  }
+
+  deleted(server: GameServer): void {
+    const id = idOf(server);
+    const entry = this.parts.inventory.get(id);
+    this.keys.remove(id);
+    this.gone.delete(id);
+    // A read may already have found a new server of the same name.
+    if (entry && !isNewer(entry.observed.version, server.version)) this.remove(entry);
+    this.progress.explained(id);
+    this.progress.advance(server.version);
+  }
+
+  /** The old view stays in use until the list has replaced it: it is a fair guess, and every write is conditional. */
+  rewound(): void {
+    this.epoch++;
+    this.isListingBackup = true;
+    this.watchedLedgers = new WeakMap();
+    this.parts.report.restored();
+    for (const entry of this.entries()) this.distrusted.add(entry);
+    for (const id of this.keys.serverIds()) this.keys.remove(id);
+    this.listStarted();
+    this.progress.reset();
+  }
+
+  silentSince(time: number): void {
+    this.breaks.began(time);
+  }
+
+  failing(failure: WatchFailure | undefined): void {
+    if (!failure && this.isCurrent) this.breaks.ended();
+    if (!failure && !this.failure) return;
+    if (failure?.cause !== this.failure?.cause) this.parts.report.watchFailing('gameservers', failure);
+    this.failure = failure;
+    this.refreshStatus();
+  }
+
+  private takeIn(stored: GameServer, isListed: boolean): void {
+    const { inventory, listener } = this.parts;
+    const id = idOf(stored);
+    const known = inventory.get(id);
+    const ledger = known && this.watchedLedgers.get(known);
+    const server = interpret(stored, ledger, isListed);
+    // The key index must not learn anything ahead of the watch, as it would from a reply.
+    this.keys.update(server, !isListed ? 'watch' : this.isListingBackup ? 'backup' : 'list');
+    if (this.gone.get(id) === server.uid) return;
+
+    if (!isListed) this.progress.explained(id);
+    const entry = known ?? inventory.add(server);
+    if (server.ledger ?? ledger) this.watchedLedgers.set(entry, server.ledger);
+    if (known) this.observe(entry, server, isListed);
+    if (!isListed) listener.watched(entry, { server, stored, ledger });
+  }
+
+  private observe(entry: Entry, server: GameServer, afterGap: boolean): void {
+    const { version, state } = entry.observed;
+    if (!this.distrusted.delete(entry) && !isNewer(server.version, version)) return;
+    this.parts.inventory.observe(entry, server);
+    if (state === 'Ready' && server.state === 'Allocated') this.parts.listener.opened(entry);
+    if (server.version !== version) this.parts.listener.observed(entry, afterGap);
+  }
+
+  private trusted(entry: Entry): GameServer | undefined {
+    return this.distrusted.has(entry) ? undefined : entry.observed;
+  }
+
+  private remove(entry: Entry): void {
+    this.distrusted.delete(entry);
+    this.parts.listener.deleted(entry);
+    this.parts.inventory.remove(entry);
+  }
+
+  private entries(): Entry[] {
+    return [...this.parts.inventory.entries()].filter(({ observed }) => this.covers(observed.namespace));
+  }
+
+  private refreshStatus(): void {
+    if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
+    else this.staleSince = undefined;
+    if (this.isCurrent) this.breaks.ended();
+    else if (this.hasSynced || this.failure) this.breaks.began(this.staleSince);
+    this.parts.listener.statusChanged(this);
+  }
+}

@@ -1,0 +1,21 @@
+import type { Allocation, Grant, Release } from '../allocator/allocator.js';
+import type { Stopwatch } from '../allocator/stopwatch.js';
+import type { UsherError } from '../base/errors.js';
+import type { AllocationRequest, CallOptions } from '../model/request.js';
+
+/** What is known of any call, also of one that could not be read. */
+export interface CallFacts {
+  readonly client: string;
+  readonly receivedAt: number;
+  readonly stopwatch: Stopwatch;
+  readonly traceparent: string | undefined;
+  namespace?: string;
+  options?: CallOptions;
+}
+
+/** What the API tells logs and metrics. A key without a grant is undefined. */
+export interface CallRecords {
+  allocate(facts: CallFacts, request: AllocationRequest | undefined, outcome: Allocation | UsherError): void;
+  confirm(facts: CallFacts, outcome: Grant | UsherError | undefined): void;
+  release(facts: CallFacts, outcome: Release | UsherError | undefined): void;
+}

@@ -1,0 +1,90 @@
+import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
+import type { ErrorInfo } from '#client/generated/google/rpc/ErrorInfo';
+import type { Grant as GrantReply } from '#client/generated/usher/v1/Grant';
+import type { Server } from '#client/generated/usher/v1/Server';
+import type { Shortfall as ShortfallReply } from '#client/generated/usher/v1/Shortfall';
+import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
+import { factsOf } from '../allocator/grants/grant-calls.js';
+import type { Shortfall, UsherError } from '../base/errors.js';
+import { isPending } from '../ledger/pending.js';
+import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
+import { recordOf } from '../store/kubernetes/objects.js';
+
+/** A message with every field set, because REST prints replies as they are. Names with an underscore are not fields. */
+export type Complete<Message> = Required<Omit<Message, `_${string}`>>;
+
+/** A google.protobuf.Int64Value: a message to the protobuf encoder, and a bare string in JSON. */
+class Int64 {
+  readonly value: string;
+
+  constructor(value: bigint | number) {
+    this.value = String(value);
+  }
+
+  toJSON(): string {
+    return this.value;
+  }
+}
+
+export const allocationReply = (server: AllocatedServer, source: string): Complete<AllocationResponse> => ({
+  gameServerName: server.name,
+  ports: [...server.ports],
+  address: server.address,
+  addresses: [...server.addresses],
+  nodeName: server.nodeName,
+  source,
+  metadata: { labels: Object.fromEntries(server.labels), annotations: Object.fromEntries(server.annotations) },
+  counters: recordOf(server.counters, (each) => ({ count: new Int64(each.count), capacity: new Int64(each.capacity) })),
+  lists: recordOf(server.lists, (each) => ({ values: [...each.values], capacity: new Int64(each.capacity) })),
+});
+
+/** Empty for a time that is unknown, or that a damaged annotation has put out of range. */
+function timeReply(ms = NaN): string {
+  const time = new Date(ms);
+  return Number.isNaN(time.getTime()) ? '' : time.toISOString();
+}
+
+const factsReply = ({ grantedAt, lapsesAt, client }: GrantFacts) => ({
+  grantedAt: timeReply(grantedAt),
+  lapsesAt: timeReply(lapsesAt),
+  client,
+});
+
+export const grantReply = (grant: Grant): Complete<GrantReply> => ({
+  allocation: allocationReply(grant.server, grant.source),
+  state: grant.lapsesAt === undefined ? 'CONFIRMED' : 'PENDING',
+  ...factsReply(grant),
+  lapsedValues: [...(grant.lapsed?.values ?? [])],
+  lapsedCount: grant.lapsed?.count ?? 0,
+});
+
+export function serverReply(server: GameServer): Complete<Server> {
+  const { source, ...described } = allocationReply(server, '');
+  return {
+    ...described,
+    state: server.state,
+    deleting: server.deleting,
+    lastAllocatedAt: server.annotations.get(LAST_ALLOCATED) ?? '',
+    pendingGrants: (server.ledger?.keyed.filter(isPending) ?? []).map((record) => factsReply(factsOf(server, record))),
+  };
+}
+
+export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({
+  ...shortfall,
+  ruledOut: Object.fromEntries(shortfall.ruledOut),
+});
+
+export const ERROR_INFO_TYPE = 'type.googleapis.com/google.rpc.ErrorInfo';
+
+/** One google.rpc.ErrorInfo for each selector that had no match. */
+export function errorInfos({ details }: UsherError): ErrorInfo[] {
+  return (details.shortfalls ?? []).map(({ selector, matchedLabels, ruledOut }) => ({
+    reason: matchedLabels === 0 ? 'LABELS_MATCH_NOTHING' : 'MATCHES_RULED_OUT',
+    domain: 'usher.dev',
+    metadata: {
+      selector,
+      matchedLabels: String(matchedLabels),
+      ruledOut: JSON.stringify(Object.fromEntries(ruledOut)),
+    },
+  }));
+}

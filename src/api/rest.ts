@@ -1,0 +1,62 @@
+import { NOT_RUN_TRAILER } from '#client/shared/call-options';
+import { asUsherError, quote } from '../base/errors.js';
+import { parseJsonBody } from '../base/parsing/exact-json.js';
+import { Field, type Dialect } from '../base/parsing/field.js';
+import { MAX_REQUEST_BYTES } from '../input/limits.js';
+import { parseQuery } from '../input/query.js';
+import type { ByteBudget } from '../net/transport/exchange.js';
+import type { HttpExchange } from '../net/transport/http-exchange.js';
+import { codesFor } from '../net/transport/status.js';
+import type { Calls, Handler } from './handlers.js';
+import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
+
+export interface RestSetup {
+  readonly dialect: Dialect;
+  readonly unallocatedStatus: number;
+  readonly budget: ByteBudget;
+}
+
+export function restApi(
+  api: Calls,
+  { dialect, unallocatedStatus, budget }: RestSetup,
+): (exchange: HttpExchange) => void {
+  const routes = new Map<string, { method: string; handler: Handler }>([
+    ['/gameserverallocation', { method: 'POST', handler: api.Allocate }],
+    ['/v1/dry-run', { method: 'POST', handler: api.DryRun }],
+    ['/v1/capacity', { method: 'GET', handler: api.GetCapacity }],
+    ['/v1/grant', { method: 'GET', handler: api.GetGrant }],
+    ['/v1/confirm', { method: 'POST', handler: api.Confirm }],
+    ['/v1/release', { method: 'POST', handler: api.Release }],
+    ['/v1/servers', { method: 'GET', handler: api.ListServers }],
+  ]);
+
+  return (exchange) => {
+    const route = routes.get(exchange.path);
+    if (!route) {
+      const message = `there is nothing at ${quote(exchange.path)}; allocate with POST /gameserverallocation`;
+      exchange.sendJson(404, { code: codesFor('NOT_FOUND').grpc, message, details: [] });
+      return;
+    }
+    if (route.method !== exchange.method) {
+      const message = `${exchange.path} takes ${route.method}`;
+      exchange.sendJson(405, { code: codesFor('UNIMPLEMENTED').grpc, message, details: [] }, { allow: route.method });
+      return;
+    }
+    const input = async () => {
+      if (route.method === 'GET') return new Field(parseQuery(exchange.query), dialect);
+      return new Field(parseJsonBody(await exchange.body(MAX_REQUEST_BYTES, budget)), dialect);
+    };
+    route.handler(input, exchange).then(
+      (response) => {
+        exchange.sendJson(200, response);
+      },
+      (thrown: unknown) => {
+        const error = asUsherError(thrown);
+        const { grpc, http } = codesFor(error.code, unallocatedStatus);
+        const details = errorInfos(error).map((info) => ({ '@type': ERROR_INFO_TYPE, ...info }));
+        const headers = error.details.wasNotRun ? { [NOT_RUN_TRAILER]: 'true' } : undefined;
+        exchange.sendJson(http, { code: grpc, message: error.message, details }, headers);
+      },
+    );
+  };
+}

@@ -1,0 +1,30 @@
+import { isIP } from 'node:net';
+import { homedir } from 'node:os';
+import path from 'node:path';
+
+const DAYS = 365;
+const RENEW_WITHIN_MS = 7 * 86_400_000;
+
+export const DEV_CLIENT = 'dev';
+
+export function defaultDevCertsDir(): string {
+  const stateHome = (process.env.XDG_STATE_HOME ?? '') || path.join(homedir(), '.local', 'state');
+  return path.join(stateHome, 'usher', 'dev');
+}
+
+/** Issues only what is missing or about to expire, so that matchmakers keep working across runs. */
+export async function ensureDevCertificates(dir: string, names: readonly string[]) {
+  const { CertificateFolder } = await import('../../net/tls/certificate-folder.js');
+  const folder = new CertificateFolder(path.resolve(dir));
+  const clientDir = folder.clientDir(DEV_CLIENT);
+  const isGood = (into: string, covering: readonly string[]) => {
+    const certificate = folder.issuedIn(into);
+    const covers = (name: string) => (isIP(name) ? certificate?.checkIP(name) : certificate?.checkHost(name));
+    return certificate && Date.parse(certificate.validTo) > Date.now() + RENEW_WITHIN_MS && covering.every(covers);
+  };
+  if (!isGood(folder.serverDir, names)) {
+    folder.issueInto(folder.serverDir, { role: 'server', commonName: 'usher', names, days: DAYS });
+  }
+  if (!isGood(clientDir, [])) folder.issueInto(clientDir, { role: 'client', commonName: DEV_CLIENT, days: DAYS });
+  return { TLS_DIR: folder.serverDir, CLIENT_CA_DIR: folder.clientCaDir, clientDir };
+}

@@ -1,0 +1,24 @@
+import { randomBytes } from 'node:crypto';
+import { Metrics } from '../../base/metrics.js';
+import type { MemoryCluster } from '../../store/memory/memory-cluster.js';
+import { MemoryStore } from '../../store/memory/memory-store.js';
+import { startServer, type RunningServer, type ServerParts } from './server.js';
+
+/** The allocator of `usher dev` and of the testing kit. */
+export async function startInMemory(
+  cluster: MemoryCluster,
+  parts: Pick<ServerParts, 'settings' | 'log' | 'intercept'>,
+): Promise<RunningServer & { readonly clusterName: string }> {
+  // Each run has servers and keys of its own.
+  const clusterName = parts.settings.CLUSTER_NAME ?? `dev-${randomBytes(3).toString('hex')}`;
+  const server = await startServer({
+    ...parts,
+    clusterName,
+    metrics: new Metrics(),
+    store: new MemoryStore(cluster),
+    namespaces: [],
+    multiCluster: 'an in-memory fleet has no allocation policies',
+    hasOwnGames: true,
+  });
+  return { ...server, clusterName };
+}

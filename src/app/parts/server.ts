@@ -1,0 +1,152 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CLUSTER_HEADER } from '#client/shared/call-options';
+import { allowedMs } from '../../api/deadline.js';
+import { isEndlessRpc, serveGrpc } from '../../api/grpc.js';
+import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
+import { restApi } from '../../api/rest.js';
+import type { ClientPolicy } from '../../net/tls/client-policy.js';
+import { Gate } from '../../net/tls/gate.js';
+import { Reloading, type ReloadReport } from '../../net/tls/reloading.js';
+import { bind } from '../../net/transport/bind.js';
+import { ByteBudget } from '../../net/transport/exchange.js';
+import { GrpcRouter } from '../../net/transport/grpc-router.js';
+import { Listener } from '../../net/transport/listener.js';
+import { probeServer } from '../../net/transport/probes.js';
+import { apiPorts, type ApiSettings } from '../settings/server-settings.js';
+import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
+import { startAllocator, type AllocatorParts } from './allocator.js';
+
+/** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
+const MAX_HELD_BYTES = 96 * 1024 * 1024;
+const HEALTH_POLL_MS = 200;
+const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
+
+export interface ServerParts extends AllocatorParts {
+  readonly settings: ApiSettings & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
+  readonly clusterName: string;
+  /** Puts other handlers in the place of the API's. */
+  readonly intercept?: (calls: Calls) => Calls;
+}
+
+export interface RunningServer {
+  readonly ports: { readonly grpc?: number; readonly http?: number; readonly metrics?: number };
+  stop(): Promise<void>;
+}
+
+async function accessCheck(
+  { CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: ApiSettings,
+  report: ReloadReport,
+): Promise<ApiSetup['mayCall']> {
+  if (CLIENT_POLICY_FILE === undefined) return () => true;
+  if (DISABLE_MTLS || DISABLE_TLS) throw new Error('CLIENT_POLICY_FILE needs mTLS, to tell one client from another');
+  const { allows, clientPolicyIn } = await import('../../net/tls/client-policy.js');
+  const policy = new Reloading<ClientPolicy>(clientPolicyIn(CLIENT_POLICY_FILE), report);
+  return (...question) => allows(policy.current, ...question);
+}
+
+/** Wires the allocator to its ports. Parts start in order and stop in reverse. */
+export async function startServer(parts: ServerParts): Promise<RunningServer> {
+  const { settings, log, metrics } = parts;
+  const wanted = apiPorts(settings);
+  const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
+  const mayCall = await accessCheck(settings, report);
+  const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
+  const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
+
+  const running = startAllocator(parts, report);
+  const calls = new Api({ ...running, mayCall, record });
+  const api = parts.intercept?.(calls) ?? calls;
+
+  let isStopping = false;
+  let hasBeenReady = false;
+  const unreadiness = () => {
+    const reason = isStopping ? 'shutting down' : (gate?.unreadiness ?? running.unreadiness());
+    hasBeenReady ||= reason === undefined;
+    return reason;
+  };
+  const budget = new ByteBudget(MAX_HELD_BYTES);
+  const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
+  const grpc = new GrpcRouter(() => budget);
+  const setServing = serveGrpc(grpc, api, unallocatedStatus);
+  const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
+  const rest = restApi(api, { dialect, unallocatedStatus, budget });
+
+  let wasServing = false;
+  const updateHealth = () => {
+    const reason = unreadiness();
+    if (wasServing === (reason === undefined)) return;
+    wasServing = !wasServing;
+    setServing(wasServing);
+    log.info({ reason }, wasServing ? 'ready' : 'not ready');
+  };
+  const healthTimer = setInterval(updateHealth, HEALTH_POLL_MS);
+
+  const limits = {
+    requestTimeoutMs: Math.ceil(settings.REQUEST_TIMEOUT),
+    idleTimeoutMs: settings.IDLE_TIMEOUT,
+    maxAgeMs: settings.MAX_CONNECTION_AGE,
+    graceMs: settings.MAX_CONNECTION_AGE_GRACE,
+  };
+  const replyHeaders = { [CLUSTER_HEADER]: parts.clusterName };
+  const host = settings.BIND_ADDRESS;
+  const listeners: Listener[] = [];
+  const ports: { grpc?: number; http?: number; metrics?: number } = {};
+  for (const port of new Set([wanted.grpc, wanted.http])) {
+    if (port === undefined) continue;
+    const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
+    const listener = new Listener({
+      ...routes,
+      gate,
+      limits,
+      replyHeaders,
+      isEndless: isEndlessRpc,
+      timeoutOf: allowedMs,
+      refused,
+    });
+    listeners.push(listener);
+    const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
+    if (routes.grpc) ports.grpc = bound;
+    if (routes.rest) ports.http = bound;
+  }
+
+  gaugeAllocator(running.local, running.gauges);
+  metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
+  metrics.gauge('connections', 'Open client connections.', () =>
+    listeners.reduce((sum, each) => sum + each.connectionCount, 0),
+  );
+  metrics.gauge(
+    'certificate_expiry_timestamp_seconds',
+    'When the first certificate in each file expires.',
+    () => (gate?.expiries() ?? []).map(({ seconds, ...labels }) => [labels, seconds]),
+    ['role', 'file'],
+  );
+  const probes = probeServer({
+    unreadiness,
+    replyHeaders,
+    registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined,
+  });
+  if (settings.METRICS_PORT >= 0) {
+    ports.metrics = await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
+  }
+
+  updateHealth();
+
+  async function stop(): Promise<void> {
+    isStopping = true;
+    updateHealth();
+    if (hasBeenReady) await sleep(settings.READINESS_SHUTDOWN_DURATION);
+    const { SHUTDOWN_TIMEOUT: totalMs } = settings;
+    const timeIsUp = sleep(totalMs, undefined, { ref: false });
+    const callsAreLate = sleep(totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS), undefined, { ref: false });
+    const dismissing = setInterval(running.allocator.dismissWaiters.bind(running.allocator), HEALTH_POLL_MS);
+    await Promise.race([Promise.all(listeners.map((listener) => listener.drain())), callsAreLate]);
+    // A call that is cut off now has its grant given back. One that is cut off by SIGKILL has not.
+    for (const listener of listeners) listener.close();
+    await Promise.race([running.finish(), timeIsUp]);
+    const { calls, giveBacks } = running.gauges();
+    log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
+    for (const timer of [dismissing, healthTimer]) clearInterval(timer);
+    for (const part of [probes, running, gate]) part?.close();
+  }
+  return { ports, stop };
+}

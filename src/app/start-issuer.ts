@@ -1,0 +1,51 @@
+import { messageOf } from '../base/errors.js';
+import { createLog } from '../base/log.js';
+import { Metrics } from '../base/metrics.js';
+import { VERSION } from '../base/version.js';
+import type { IssuerSettings } from '../cli/commands/issuer.js';
+import { Issuer, type Plan } from '../issuer/issuer.js';
+import { Secrets } from '../issuer/secrets.js';
+import { bind } from '../net/transport/bind.js';
+import { probeServer } from '../net/transport/probes.js';
+import { connectCluster } from './parts/connect-cluster.js';
+
+/** Doubles with each failure, up to CHECK_INTERVAL. A first pass can come before the Pod's rights do. */
+const FIRST_RETRY_MS = 500;
+
+const planOf = (settings: IssuerSettings): Plan => ({
+  namespace: settings.POD_NAMESPACE,
+  caSecret: settings.CA_SECRET,
+  ownsCa: settings.OWNS_CA,
+  serverSecret: settings.SERVER_SECRET,
+  serverNames: settings.SERVER_NAMES,
+  clientSecret: settings.CLIENT_SECRET,
+  clientSourceSecret: settings.CLIENT_SOURCE_SECRET,
+  copyNamespaces: settings.COPY_NAMESPACES ?? [],
+  copyOwnerRole: settings.COPY_OWNER_ROLE,
+});
+
+/** Runs until the process ends. Each write stands alone, so there is nothing to finish first. */
+export async function startIssuer(settings: IssuerSettings): Promise<void> {
+  const log = createLog(settings.LOG_LEVEL);
+  const metrics = new Metrics();
+  const secrets = new Secrets(await connectCluster(settings, log, metrics));
+  const issuer = new Issuer(planOf(settings), secrets, (secret, reason) => {
+    log.info({ secret, reason }, 'issued');
+  });
+
+  let problem: string | undefined = 'the Secrets have not been checked yet';
+  async function check(retryMs: number): Promise<void> {
+    const before = problem;
+    problem = await issuer.pass().then(() => undefined, messageOf);
+    if (problem !== before && problem === undefined) log.info('ready');
+    else if (problem !== before) log.error({ reason: problem }, 'not ready');
+    const waitMs = Math.min(problem === undefined ? Infinity : retryMs, settings.CHECK_INTERVAL);
+    setTimeout(() => void check(problem === undefined ? FIRST_RETRY_MS : 2 * waitMs), waitMs);
+  }
+
+  const probes = probeServer({ unreadiness: () => problem, registry: metrics.registry });
+  const { BIND_ADDRESS: host, METRICS_PORT: port } = settings;
+  const ports = port < 0 ? {} : { metrics: await bind(probes, { setting: 'METRICS_PORT', host, port }) };
+  log.info({ version: VERSION, ports }, 'listening');
+  await check(FIRST_RETRY_MS);
+}

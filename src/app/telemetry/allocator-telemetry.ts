@@ -1,0 +1,124 @@
+import type { LocalAllocator } from '../../allocator/local-allocator.js';
+import type { Report } from '../../allocator/report.js';
+import { boundedWarning, type Log } from '../../base/log.js';
+import { SECONDS, type Metrics } from '../../base/metrics.js';
+import { isPostponedRelease } from '../../ledger/release.js';
+import { KEEP_REASONS } from '../../ledger/shutdown-guard.js';
+import { idOf } from '../../model/game-server.js';
+import type { GateReport } from '../../net/tls/gate.js';
+import { callTelemetry } from './call-telemetry.js';
+import { fleetSampler } from './fleet-samples.js';
+import { watchTelemetry } from './watch-telemetry.js';
+
+/** The allocator's logs and metrics. */
+export function allocatorTelemetry(log: Log, metrics: Metrics) {
+  const writes = metrics.histogram('usher_write_duration_seconds', 'Conditional writes.', ['outcome'], SECONDS);
+  const countPending = metrics.counter('pending_grants_total', 'Grants made that lapse unless confirmed.');
+  const countLapse = metrics.counter('lapses_total', 'Grants that lapsed.', 'outcome', [
+    'shutdown',
+    'returned',
+    'partial',
+    'failed',
+  ]);
+  const countGiveBack = metrics.counter('give_backs_total', 'Unanswered grants that were given back.', 'outcome', [
+    'shutdown',
+    'reversed',
+    'left',
+    'failed',
+  ]);
+  const countKept = metrics.counter(
+    'kept_servers_total',
+    'Grants that were undone without ending their server.',
+    'reason',
+    Object.keys(KEEP_REASONS),
+  );
+  const countRefusal = metrics.counter('refused_connections_total', 'Connections refused or ended over TLS.');
+  const countBadReload = metrics.counter('reload_failures_total', 'Bad updates of watched files.', 'setting', [
+    'TLS_DIR',
+    'CLIENT_CA_DIR',
+    'CLIENT_POLICY_FILE',
+  ]);
+  const countLostLedger = metrics.counter('lost_ledgers_total', 'Writes that were stored without their ledger.');
+  const countRestore = metrics.counter('store_restores_total', 'Times that the store was found to have gone back.');
+  const warnOfLostLedger = boundedWarning(
+    log,
+    'a write was stored without its usher.dev/grants annotation, so idempotency keys and give-backs do not hold',
+  );
+  const warnOfRefusal = boundedWarning(log, 'refused a connection');
+
+  const report: Report & GateReport = {
+    ...watchTelemetry(log, metrics),
+    wrote(outcome, seconds) {
+      writes.observe({ outcome }, seconds);
+    },
+    lostLedger(server) {
+      countLostLedger();
+      warnOfLostLedger({ server: idOf(server) });
+    },
+    restored() {
+      countRestore();
+      log.warn('the store has gone back in time, as after a restore of etcd; listing again');
+    },
+    gaveBack(server, outcome, details) {
+      countGiveBack(outcome);
+      log[outcome === 'failed' ? 'error' : 'info']({ server, outcome, ...details }, 'gave back');
+    },
+    kept: countKept,
+    madePending() {
+      countPending();
+    },
+    lapsed(server, grant, result) {
+      const { keyHash, client, pending } = grant;
+      const { outcome, kept } = result === 'failed' ? { outcome: result, kept: [] } : result;
+      const isLapse = !isPostponedRelease(grant);
+      if (isLapse) countLapse(outcome);
+      const line = {
+        server,
+        outcome,
+        absent: result === 'failed' ? undefined : result.absent,
+        keptBecause: result === 'failed' ? undefined : result.keptBecause,
+        keyHash,
+        client,
+        withinMs: pending?.withinMs,
+        kept: kept.length > 0 ? kept : undefined,
+      };
+      log[outcome === 'failed' ? 'error' : isLapse ? 'warn' : 'info'](line, isLapse ? 'lapsed' : 'finished a release');
+    },
+    reloaded(setting) {
+      log.info({ setting }, 'reloaded');
+    },
+    reloadFailed(setting, cause) {
+      countBadReload(setting);
+      log.error({ setting, cause }, 'bad files');
+    },
+    expiresSoon({ role, file, seconds }) {
+      log.warn({ role, file, expiresAt: new Date(seconds * 1000) }, `the ${role} certificate expires soon`);
+    },
+    expired({ role, file, seconds }) {
+      log.error({ role, file, expiredAt: new Date(seconds * 1000) }, `the ${role} certificate has expired`);
+    },
+  };
+
+  function refused(address: string, reason: string): void {
+    countRefusal();
+    warnOfRefusal({ address, reason });
+  }
+
+  function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
+    const sample = fleetSampler();
+    const servers = () => sample(local.fleets());
+    const labels = ['namespace', 'gameserver_namespace', 'fleet', 'state'];
+    metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
+    metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
+    metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);
+    metrics.gauge('give_backs_pending', 'Unanswered grants not yet given back.', () => gauges().giveBacks);
+    metrics.gauge('grants_pending', 'Pending grants, as this replica sees them.', () => gauges().pendingGrants);
+    metrics.gauge(
+      'watch_stale_seconds',
+      'How long the view of GameServers has been stale.',
+      () => gauges().staleSeconds,
+    );
+  }
+
+  return { report, record: callTelemetry(log, metrics), refused, gaugeAllocator };
+}

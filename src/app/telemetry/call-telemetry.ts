@@ -1,0 +1,110 @@
+import type { CallFacts, CallRecords } from '../../api/call-records.js';
+import { UsherError } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { SECONDS, type Metrics } from '../../base/metrics.js';
+import { hashKey } from '../../ledger/hash.js';
+
+const AGONES_LABELS = ['fleet_name', 'cluster_name', 'is_multicluster', 'status', 'scheduling_strategy'];
+const AGONES_STATUS: Partial<Record<UsherError['code'], string>> = {
+  NO_CAPACITY: 'UnAllocated',
+  ABORTED: 'Contention',
+};
+const LOGGED_CAUSE_LENGTH = 200;
+
+const rounded = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 10) / 10);
+
+/** A log line and metrics for each call that can change something. */
+export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
+  const durations = metrics.histogram(
+    'agones_gameserver_allocations_duration_seconds',
+    'Allocate calls.',
+    AGONES_LABELS,
+    SECONDS,
+  );
+  const retries = metrics.histogram(
+    'agones_gameserver_allocations_retry_total',
+    'Retries per grant.',
+    AGONES_LABELS,
+    [1, 2, 3, 4, 5],
+  );
+  const countCall = metrics.counter('calls_total', 'Allocate calls.', 'code', ['OK', 'NO_CAPACITY', 'UNAVAILABLE']);
+  const countConfirm = metrics.counter('confirms_total', 'Confirm calls.', 'code', ['OK', 'NOT_FOUND']);
+  const countRelease = metrics.counter('releases_total', 'Release calls.', 'outcome', [
+    'SHUT_DOWN',
+    'RETURNED',
+    'NOT_FOUND',
+    'error',
+  ]);
+
+  function write(
+    message: string,
+    facts: CallFacts,
+    error: UsherError | undefined,
+    fields: { source?: string | undefined } & Record<string, unknown>,
+  ) {
+    const { namespace, options, client, traceparent, stopwatch, receivedAt } = facts;
+    const key = options?.idempotencyKey;
+    const spent = stopwatch.read();
+    // A complaint about a request can quote from it, annotation values included, so only its field is logged.
+    const cause =
+      error?.code === 'INVALID_ARGUMENT' && !error.details.isFixedText ? error.details.field : error?.message;
+    const line = {
+      code: error?.code ?? 'OK',
+      namespace,
+      key,
+      // A lapse or a give-back is logged under this, because the key itself is not stored.
+      keyHash: key !== undefined && (error ?? options?.confirmWithinMs) ? hashKey(key) : undefined,
+      confirmWithinMs: options?.confirmWithinMs,
+      ...fields,
+      source: fields.source === 'local' ? undefined : fields.source,
+      client,
+      traceId: traceparent?.slice(3, 35),
+      ms: rounded(performance.now() - receivedAt),
+      waitingMs: rounded(spent.waiting),
+      queuedMs: rounded(spent.queued),
+      writingMs: rounded(spent.writing),
+      loadingMs: rounded(spent.loading),
+      forwardingMs: rounded(spent.forwarding),
+      cause: cause?.slice(0, LOGGED_CAUSE_LENGTH),
+    };
+    log[error?.code === 'INTERNAL' ? 'error' : 'info'](line, message);
+  }
+
+  const split = <T>(outcome: T | UsherError) =>
+    outcome instanceof UsherError ? { error: outcome } : { result: outcome };
+
+  return {
+    allocate(facts, request, outcome) {
+      const { error, result } = split(outcome);
+      const labels = {
+        fleet_name: (result?.fleet ?? '') || 'none',
+        cluster_name: (result?.cluster ?? '') || 'none',
+        is_multicluster: request ? String(request.policySelector !== undefined) : 'none',
+        status: error ? (AGONES_STATUS[error.code] ?? 'error') : 'Allocated',
+        scheduling_strategy: request?.scheduling ?? 'none',
+      };
+      durations.observe(labels, (performance.now() - facts.receivedAt) / 1000);
+      if (result) retries.observe({ ...labels, status: 'Success' }, result.retries);
+      countCall(error?.code ?? 'OK');
+      write('allocate', facts, error, {
+        repeat: result?.isRepeat,
+        server: result?.server.name,
+        skipped: result?.skipped?.[0] && `${result.skipped[0].key}: ${result.skipped[0].cause}`,
+        source: result?.source,
+      });
+    },
+    confirm(facts, outcome) {
+      const { error, result } = split(outcome);
+      const code = error?.code ?? (result ? 'OK' : 'NOT_FOUND');
+      countConfirm(code);
+      write('confirm', facts, error, { code, server: result?.server.name, source: result?.source });
+    },
+    release(facts, outcome) {
+      const { error, result } = split(outcome);
+      const ending = error ? undefined : (result?.outcome ?? 'NOT_FOUND');
+      countRelease(ending ?? 'error');
+      const kept = result?.kept.length ? result.kept : undefined;
+      write('release', facts, error, { outcome: ending, server: result?.serverName, kept, source: result?.source });
+    },
+  };
+}

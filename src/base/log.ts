@@ -1,0 +1,58 @@
+import { pino, type Level, type Logger } from 'pino';
+import { printable } from './errors.js';
+import { TokenBucket } from './token-bucket.js';
+
+export type Log = Logger;
+export type LogLevel = Level;
+
+/** Where nothing reads standard output, lines beyond this are dropped. */
+const MOST_WAITING_BYTES = 4 * 1024 * 1024;
+/** Lines within this time share one system call. */
+const FLUSH_MS = 20;
+
+/** JSON lines, with the field names that Agones uses. Logging never blocks, and never fails a call. */
+export function createLog(level: LogLevel, output: NodeJS.WriteStream = process.stdout): Log {
+  let dropped = 0;
+  let lines = '';
+  const flush = () => {
+    output.write(printable(lines));
+    lines = '';
+  };
+  const write = (line: string) => {
+    if (output.writableLength + lines.length > MOST_WAITING_BYTES) dropped++;
+    else {
+      if (lines === '') setTimeout(flush, FLUSH_MS);
+      lines += line;
+    }
+  };
+  process.on('exit', flush);
+  const log = pino(
+    {
+      level,
+      base: null,
+      messageKey: 'message',
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ severity: label === 'warn' ? 'warning' : label }) },
+    },
+    { write },
+  );
+  output.on('error', () => undefined);
+  output.on('drain', () => {
+    if (dropped > 0) log.warn({ dropped }, 'dropped log lines, because standard output was full');
+    dropped = 0;
+  });
+  return log;
+}
+
+/** For warnings that outsiders can cause. A line says how many were left out before it. */
+export function boundedWarning(log: Log, message: string): (fields: object) => void {
+  const bucket = new TokenBucket(1, 10);
+  let suppressed = 0;
+  return (fields) => {
+    if (!bucket.take()) suppressed++;
+    else {
+      log.warn({ ...fields, ...(suppressed > 0 && { suppressed }) }, message);
+      suppressed = 0;
+    }
+  };
+}

@@ -1,0 +1,96 @@
+import { Option, type Command } from 'commander';
+import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '#client';
+import { OPTION_RULES } from '#client/shared/call-options';
+import { duration } from '../../app/settings/settings.js';
+import { printable, quote } from '../../base/errors.js';
+import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
+import type { ConnectionFlags } from '../flags/connection-flags.js';
+import { as, commaSeparated } from '../flags/flags.js';
+import { addRequestFlags, requestFrom, type RequestFlags } from '../flags/request-flags.js';
+import { describeServer } from '../output/describe-server.js';
+import { formatTable } from '../output/table.js';
+
+interface Flags extends ConnectionFlags, RequestFlags {
+  readonly dryRun?: boolean;
+}
+
+/** Adds a flag for each call option that has one.  */
+function addOptionFlags(command: Command): { readOptions: () => AllocateOptions; notForDryRun: string[] } {
+  const flags = OPTION_RULES.flatMap(([name, { flag, kind, scope }]) => {
+    if (!flag) return [];
+    const option = new Option(...flag);
+    if (kind === 'duration') option.argParser(as(duration));
+    if (kind === 'names') option.argParser(commaSeparated);
+    command.addOption(option);
+    return [{ name, scope, attribute: option.attributeName() }];
+  });
+  const given = () => flags.filter(({ attribute }) => command.getOptionValue(attribute) !== undefined);
+  return {
+    readOptions: () =>
+      Object.fromEntries(given().map(({ name, attribute }) => [name, command.getOptionValue(attribute)])),
+    notForDryRun: flags.filter(({ scope }) => scope !== 'match').map(({ attribute }) => attribute),
+  };
+}
+
+/** The allocator skips an action on a counter or list that the server lacks, and the call succeeds. */
+function warnOfSkippedActions(request: AllocationRequest, server: Allocation): void {
+  for (const [kind, field] of [
+    ['counter', 'counters'],
+    ['list', 'lists'],
+  ] as const) {
+    const present = Object.keys(server[field]);
+    for (const name of Object.keys(request[field] ?? {}).filter((each) => !present.includes(each))) {
+      const others = present.length > 0 ? `; it has ${present.join(', ')}` : '';
+      const problem = `${server.gameServerName} has no ${kind} ${quote(name)}${others}`;
+      console.error(
+        printable(`usher: warning: ${problem}. That action is skipped; --strict would pass over such a server.`),
+      );
+    }
+  }
+}
+
+function formatDryRun({ allocation, selector, shortfalls }: DryRun): string {
+  const tried = formatTable([
+    ['SELECTOR', 'RESULT', 'MATCHED LABELS', 'RULED OUT'],
+    ...shortfalls.map((each) => {
+      const causes = Object.entries(each.ruledOut).map(([cause, count]) => `${count} ${cause}`);
+      return [each.selector, 'no match', each.matchedLabels, causes.join(', ') || '-'];
+    }),
+    ...(allocation ? [[selector, allocation.gameServerName, '-', '-']] : []),
+  ]);
+  const verdict = allocation
+    ? `A real call would get:\n${formatTable(describeServer(allocation))}`
+    : 'A real call would get no server.';
+  return `${tried}\n\nNothing was changed. ${verdict}`;
+}
+
+export function allocateCommand(command: Command): void {
+  command.description('Allocate one game server');
+  addRequestFlags(command);
+  const { readOptions, notForDryRun } = addOptionFlags(command);
+  command.addOption(new Option('--dry-run', 'show what would happen, and change nothing').conflicts(notForDryRun));
+  asClientCommand(command, async (flags: Flags) => {
+    const request = await requestFrom(flags);
+    const options = readOptions();
+    if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
+      throw new Error('--confirm-within needs --idempotency-key, which names the grant');
+    }
+    return async (client) => {
+      if (flags.dryRun) {
+        const result = await client.dryRun(request, options);
+        if (flags.json) printJson(result);
+        else console.log(formatDryRun(result));
+        if (result.allocation) warnOfSkippedActions(request, result.allocation);
+        else process.exitCode = EXIT_NOTHING;
+        return;
+      }
+      // A key that a person types may well have been used before.
+      const isRetry = options.idempotencyKey !== undefined;
+      const allocation = await client.allocate(request, { ...options, isRetry, timeoutMs: flags.timeout });
+      if (flags.json) printJson(allocation);
+      else console.log(formatTable(describeServer(allocation)));
+      warnOfSkippedActions(request, allocation);
+    };
+  });
+  command.addHelpText('after', '\nExit codes: 0 allocated, 2 no capacity, 1 any error.');
+}

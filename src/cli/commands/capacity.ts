@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import type { Capacity } from '#client';
+import { printable } from '../../base/errors.js';
+import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
+import type { ConnectionFlags } from '../flags/connection-flags.js';
+import { formatTable, withClusters } from '../output/table.js';
+
+function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: string | undefined): string {
+  const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
+  const fleetRows = [
+    ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase())],
+    ...fleets.map((each) => [
+      each.namespace,
+      each.fleet || '(none)',
+      ...states.map((state) => each.states[state] ?? 0),
+    ]),
+  ];
+  const fleetTable = formatTable(
+    withClusters(
+      fleetRows,
+      fleets.map(({ cluster }) => cluster),
+    ),
+  );
+  const peerTable = formatTable([
+    ['NAMESPACE', 'POLICY', 'CLUSTER', 'ENDPOINT', 'STATE', 'CAUSE'],
+    ...peers.map(({ namespace, policy, cluster, endpoint, state, cause }) => [
+      namespace,
+      policy,
+      cluster,
+      endpoint,
+      state,
+      cause,
+    ]),
+  ]);
+  return [
+    fleets.length > 0 ? fleetTable : `There are no GameServers${only ? ` in namespace ${only}` : ''}.`,
+    ...(peers.length > 0 ? [peerTable] : []),
+    ...unanswered.map(({ cluster, cause }) => printable(`Cluster ${cluster} did not answer: ${cause}`)),
+  ].join('\n\n');
+}
+
+export function capacityCommand(command: Command): void {
+  command.description('Show servers by fleet and state, and the other clusters');
+  command.option('-n, --namespace <name>', 'only this namespace');
+  asClientCommand(command, (flags: ConnectionFlags & { readonly namespace?: string }) => async (client) => {
+    const capacity = await client.capacity(flags.namespace);
+    warnOfSilentAddresses(client);
+    if (flags.json) printJson(capacity);
+    else console.log(formatCapacity(capacity, flags.namespace));
+  });
+}

@@ -1,0 +1,98 @@
+import path from 'node:path';
+import { Option, type Command } from 'commander';
+import { API_SETTINGS } from '../../app/settings/server-settings.js';
+import {
+  duration,
+  integer,
+  ipAddress,
+  limit,
+  logLevel,
+  port,
+  type Kind,
+  type SettingsOf,
+} from '../../app/settings/settings.js';
+import { NAME } from '../../base/version.js';
+import { addSettings, as, repeated } from '../flags/flags.js';
+
+const fixedPort = integer(1, 65535, 'port');
+
+const DEV_SETTINGS = {
+  ...API_SETTINGS,
+  BIND_ADDRESS: { kind: ipAddress, default: '127.0.0.1', help: 'the address to listen on' },
+  METRICS_PORT: { ...API_SETTINGS.METRICS_PORT, default: '0', help: 'port of /metrics, /live and /ready; 0 for any' },
+  LOG_LEVEL: { kind: logLevel, help: 'of the JSON log (default: info, or error beside games)' },
+  AGONES_SDK_GRPC_PORT: { kind: fixedPort, help: "where --attach serves the SDK (default: the manifest's, or 9357)" },
+  AGONES_SDK_HTTP_PORT: { kind: fixedPort, help: "the same, for REST (default: the manifest's, or 9358)" },
+};
+
+export type DevSettings = SettingsOf<typeof DEV_SETTINGS>;
+
+const durationOrOff: Kind<number> = {
+  ...duration,
+  hint: `${duration.hint}, or "off"`,
+  parse: (text) => (text === 'off' ? Infinity : duration.parse(text)),
+};
+
+export interface DevFlags {
+  readonly fleet?: string[] | undefined;
+  readonly servers?: number;
+  readonly run?: string;
+  readonly attach?: number | true;
+  readonly maxGames: number;
+  readonly refill?: number;
+  readonly matchLength?: number;
+  readonly port?: number;
+  readonly certsDir?: string;
+  readonly json?: boolean;
+}
+
+/** `npm run dev` starts in the project's root, and says in INIT_CWD where it was typed. */
+const typedIn = (): string | undefined =>
+  process.env.npm_lifecycle_event === 'dev' && process.env.npm_package_name === NAME ? process.env.INIT_CWD : undefined;
+
+export function devCommand(command: Command): void {
+  command
+    .description('Run the allocator on an in-memory fleet, with no cluster, and optionally your game beside it')
+    .option(
+      '--fleet <path>',
+      'a file or folder of Fleet, FleetAutoscaler, GameServer and Node manifests, in YAML or JSON (repeatable)',
+      repeated,
+    )
+    .option('--run <command>', 'start this game for each server; it gets PORT, and the ports of the Agones SDK')
+    .addOption(
+      new Option(
+        '--attach [port]',
+        "serve a game that you start yourself, and that listens on this port (default: the Fleet's containerPort)",
+      ).argParser(as(fixedPort)),
+    )
+    .option('--max-games <count>', 'the most processes of --run at once', as(integer(1, 1000)), 20)
+    .option(
+      '--servers <count>',
+      'size of the built-in Fleet (default: 10, or 2 with --run), and of a Fleet without replicas (default: 0)',
+      as(integer(0, 1_000_000)),
+    )
+    .option(
+      '--refill <duration>',
+      'replace each taken server this soon, or none at all with "off" (default: as on a cluster; 1s for the built-in Fleet)',
+      as(durationOrOff),
+    )
+    .option(
+      '--match-length <duration>',
+      'when an Allocated server shuts down; 0 for never (default: 10m, or never beside games)',
+      as(limit),
+    )
+    .option('--port <port>', 'one port for gRPC and REST; 0 for any', as(port))
+    .option('--certs-dir <dir>', 'where its certificates are kept (default: ~/.local/state/usher/dev)')
+    .option('--json', 'print one line with the addresses and certificate paths, and all else to standard error');
+  const readSettings = addSettings(command, DEV_SETTINGS);
+
+  command.action(async (flags: DevFlags) => {
+    if (flags.run?.trim() === '') throw new Error('--run needs a command');
+    const shared = flags.port !== undefined && { GRPC_PORT: flags.port, HTTP_PORT: flags.port };
+    const settings = { ...readSettings(), ...shared };
+    const cwd = typedIn();
+    const fleet = flags.fleet?.map((file) => (file === '-' || cwd === undefined ? file : path.resolve(cwd, file)));
+    const { startDev } = await import('../../app/start-dev.js');
+    await startDev({ ...flags, fleet }, settings, cwd ?? process.cwd());
+  });
+}

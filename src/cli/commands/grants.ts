@@ -1,0 +1,75 @@
+import type { Command } from 'commander';
+import type { Grant, GrantRequest, Release } from '#client';
+import { printable } from '../../base/errors.js';
+import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
+import type { ConnectionFlags } from '../flags/connection-flags.js';
+import { describeServer } from '../output/describe-server.js';
+import { formatTable } from '../output/table.js';
+
+const EXIT_CODES = '\nExit codes: 0 done, 2 the key holds no grant, 1 any error.';
+
+interface Flags extends ConnectionFlags {
+  readonly namespace: string;
+  readonly server?: string;
+  readonly multiCluster?: boolean;
+  readonly confirm?: boolean;
+  readonly keepServer?: boolean;
+}
+
+/** Returns a function that reads the request. */
+function addGrantFlags(command: Command): (flags: Flags) => GrantRequest {
+  command
+    .argument('<idempotency-key>', 'the key that the grant was made with')
+    .option('-n, --namespace <name>', "the servers' namespace", 'default')
+    .option('--server <name>', 'only a grant on this GameServer is meant')
+    .option('--multi-cluster', "look in every cluster of the namespace's allocation policies");
+  return ({ namespace, server, multiCluster = false }) => ({
+    namespace,
+    idempotencyKey: command.args[0] ?? '',
+    gameServerName: server,
+    multiClusterSetting: { enabled: multiCluster },
+  });
+}
+
+const formatGrant = ({ state, grantedAt, lapsesAt, client, allocation, lapsedValues, lapsedCount }: Grant): string =>
+  formatTable([
+    ['State', lapsesAt ? `${state}, until ${lapsesAt}` : state],
+    ['Granted', grantedAt || 'unknown'],
+    ['Client', client || 'unknown'],
+    ...(lapsedCount > 0 ? [['Lapsed', lapsedValues.join(', ') || `${lapsedCount} values`]] : []),
+    ...describeServer(allocation),
+  ]);
+
+function formatRelease({ outcome, gameServerName, kept }: Release): string {
+  const told = {
+    SHUT_DOWN: `Released. ${gameServerName} had no other grant, and is shut down.`,
+    RETURNED: `Released. ${gameServerName} stays Allocated.`,
+    NOT_FOUND: 'The key holds no grant. Nothing was changed.',
+  };
+  return printable([told[outcome], ...kept.map((cause) => `Kept: ${cause}`)].join('\n'));
+}
+
+export function grantCommand(command: Command): void {
+  const requestOf = addGrantFlags(command.description('Show the server that an idempotency key holds'));
+  command.option('--confirm', 'also keep the grant from lapsing');
+  asClientCommand(command, (flags: Flags) => async (client) => {
+    const grant = await client[flags.confirm ? 'confirm' : 'getGrant'](requestOf(flags));
+    if (flags.json) printJson(grant);
+    else console.log(formatGrant(grant));
+  });
+  command.addHelpText('after', EXIT_CODES);
+}
+
+export function releaseCommand(command: Command): void {
+  const requestOf = addGrantFlags(
+    command.description('Undo a grant, and shut its server down if nobody else is on it'),
+  );
+  command.option('--keep-server', 'leave the server Allocated in any case');
+  asClientCommand(command, (flags: Flags) => async (client) => {
+    const release = await client.release({ ...requestOf(flags), keepServer: flags.keepServer });
+    if (flags.json) printJson(release);
+    else console.log(formatRelease(release));
+    if (release.outcome === 'NOT_FOUND') process.exitCode = EXIT_NOTHING;
+  });
+  command.addHelpText('after', EXIT_CODES);
+}

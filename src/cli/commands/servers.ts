@@ -1,0 +1,115 @@
+import type { Command } from 'commander';
+import type { Server, ServerFilter, UsherClient } from '#client';
+import { duration } from '../../app/settings/settings.js';
+import { quote } from '../../base/errors.js';
+import { FLEET_LABEL } from '../../model/game-server.js';
+import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
+import type { ConnectionFlags } from '../flags/connection-flags.js';
+import { as } from '../flags/flags.js';
+import { hostOf } from '../output/describe-server.js';
+import { formatTable, withClusters } from '../output/table.js';
+
+const PAGE_SIZE = 500;
+
+interface Flags extends ConnectionFlags {
+  readonly namespace: string;
+  readonly fleet?: string;
+  readonly selector?: string;
+  readonly state?: string;
+  readonly olderThan?: number;
+  readonly empty?: string;
+  readonly player?: string;
+  readonly list: string;
+}
+
+function filterFrom({ namespace, fleet, selector, state, olderThan, empty, player, list }: Flags): ServerFilter {
+  if (player === '') throw new Error('--player must not be empty');
+  return {
+    namespace,
+    labelSelector: [fleet === undefined ? '' : `${FLEET_LABEL}=${fleet}`, selector].filter(Boolean).join(),
+    state: state ?? (olderThan === undefined && empty === undefined ? undefined : 'Allocated'),
+    allocatedBefore: olderThan === undefined ? undefined : new Date(Date.now() - olderThan),
+    ...(player !== undefined && { list, containsValue: player }),
+    pageSize: PAGE_SIZE,
+  };
+}
+
+/** A misspelt name must not pass for a fleet without leaks, or without that player. */
+function checkSomeHave(servers: readonly Server[], kind: 'counter' | 'list', name: string, flag: string): void {
+  const names = new Set(servers.flatMap((server) => Object.keys(server[`${kind}s`])));
+  if (servers.length === 0 || names.has(name)) return;
+  const others = names.size > 0 ? `; they have ${[...names].join(', ')}` : '';
+  throw new Error(`${flag}: none of these ${servers.length} servers has a ${kind} ${quote(name)}${others}`);
+}
+
+async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined): Promise<Server[]> {
+  const all = async (wanted: ServerFilter) => {
+    const servers: Server[] = [];
+    for await (const server of client.servers(wanted)) servers.push(server);
+    return servers;
+  };
+  const found = await all(filter);
+  const { list, containsValue, ...broader } = filter;
+  if (list !== undefined && found.length === 0) checkSomeHave(await all(broader), 'list', list, '--list');
+  if (empty === undefined) return found;
+  checkSomeHave(found, 'counter', empty, '--empty');
+  return found.filter(({ counters }) => counters[empty]?.count === 0n);
+}
+
+function ageOf(time: string): string {
+  const seconds = Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000));
+  if (Number.isNaN(seconds)) return '-';
+  if (seconds < 120) return `${seconds}s ago`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)}m ago` : `${Math.floor(seconds / 3600)}h ago`;
+}
+
+const formatServers = (servers: readonly Server[]): string =>
+  formatTable(
+    withClusters(
+      [
+        ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS'],
+        ...servers.map(
+          ({ gameServerName, state, deleting, address, ports: [port], nodeName, counters, lists, ...grants }) => [
+            gameServerName,
+            deleting ? 'Deleting' : state,
+            (port ? `${hostOf(address)}:${port.port}` : address) || '-',
+            nodeName || '-',
+            ageOf(grants.lastAllocatedAt),
+            grants.pendingGrants.length,
+            Object.entries(counters)
+              .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
+              .join() || '-',
+            Object.entries(lists)
+              .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
+              .join() || '-',
+          ],
+        ),
+      ],
+      servers.map(({ cluster }) => cluster),
+    ),
+  );
+
+export function serversCommand(command: Command): void {
+  command
+    .description("List a namespace's game servers")
+    .option('-n, --namespace <name>', "the servers' namespace", 'default')
+    .option('--fleet <name>', 'only servers of this fleet')
+    .option('-l, --selector <labels>', 'a label selector such as mode=ctf')
+    .option('--state <state>', 'such as Ready (default: any, or Allocated with the next two)')
+    .option('--older-than <duration>', 'only servers that were last allocated this long ago', as(duration))
+    .option('--empty <counter>', 'only servers on which this counter is 0')
+    .option('--player <value>', 'only servers that have this value in a list')
+    .option('--list <name>', 'the list for --player', 'players');
+  asClientCommand(command, (flags: Flags) => {
+    const filter = filterFrom(flags);
+    return async (client) => {
+      const servers = await findServers(client, filter, flags.empty);
+      warnOfSilentAddresses(client);
+      if (flags.json) printJson({ servers });
+      else
+        console.log(
+          servers.length > 0 ? formatServers(servers) : `No GameServer in namespace ${flags.namespace} matches.`,
+        );
+    };
+  });
+}

@@ -1,0 +1,36 @@
+import type { TlsOptions } from '#client';
+import { VERSION } from '../../base/version.js';
+import { ApiClient } from '../../store/kubernetes/client/api-client.js';
+import { loadKubeconfig } from '../../store/kubernetes/client/kubeconfig.js';
+import { fromKubeconfig } from '../../store/kubernetes/client/kubeconfig-connection.js';
+import { forwardPort, type Tunnel } from '../../store/kubernetes/client/port-forward.js';
+import { tlsOf, type ConnectionFlags } from '../flags/connection-flags.js';
+import { findInstallation, type Installation } from './find-installation.js';
+
+/** The client Secret supplies whatever the flags leave out. */
+async function tlsFor(installation: Installation, given: TlsOptions): Promise<TlsOptions> {
+  const secret = given.dir === undefined && !(given.ca && given.cert) ? await installation.clientFiles() : undefined;
+  return {
+    dir: given.dir,
+    ca: given.ca ?? secret?.ca,
+    ...(given.cert ? { cert: given.cert, key: given.key } : { cert: secret?.cert, key: secret?.key }),
+    serverName: given.serverName ?? (await installation.serverName()),
+  };
+}
+
+/** Finds the chart's allocator in a kubeconfig context, and forwards a port to one of its Pods. */
+export async function reachInstallation(
+  context: string,
+  flags: ConnectionFlags,
+): Promise<{ tunnel: Tunnel; tls: TlsOptions | false }> {
+  const config = await loadKubeconfig(process.env.KUBECONFIG, context);
+  const [connection, userAgent] = [fromKubeconfig(config), `usher/${VERSION}`];
+  const api = new ApiClient(connection, userAgent);
+  try {
+    const installation = await findInstallation(api, flags.installation, config.namespace);
+    const tls = installation.usesTls && !flags.plaintext && (await tlsFor(installation, tlsOf(flags)));
+    return { tunnel: await forwardPort(connection, userAgent, installation.pod), tls };
+  } finally {
+    api.close();
+  }
+}

@@ -1,0 +1,93 @@
+// The parts of a ledger that format 1 has no place for. Older replicas leave this annotation as it is.
+import { isInteger, OPERATORS, requirement, type Requirement } from '../model/labels.js';
+import type { Holdings, Marked } from './holdings.js';
+import type { KeyedGrant, Ledger } from './ledger.js';
+import type { PendingTerms } from './pending.js';
+import { array, malformed, rows, text, texts, whole } from './stored-json.js';
+
+export const DETAILS_ANNOTATION = 'usher.dev/grant-details';
+const FORMAT = 1;
+
+type Details = Pick<KeyedGrant, 'grantedAt' | 'client' | 'holdings' | 'pending'>;
+
+const encodeMarked = ({ list, marks }: Marked) => [list, marks];
+
+const encodeHoldings = ({ counts, added, shared, ceded, hasDeleted }: Holdings) => [
+  counts.map(([counter, change]) => [counter, String(change)]),
+  added.map(({ list, marks, tied }) => [list, marks, tied]),
+  shared.map(encodeMarked),
+  ceded.map(encodeMarked),
+  Number(hasDeleted),
+];
+
+const encodeTerms = ({ withinMs, labels, awaited }: PendingTerms) => [
+  withinMs,
+  labels?.map(({ key, operator, values }) => [key, operator, [...values]]) ?? null,
+  awaited ? encodeMarked(awaited) : null,
+];
+
+const hasOwnDetails = ({ grantedAt, holdings }: KeyedGrant) => grantedAt !== undefined || holdings !== undefined;
+
+export const hasDetails = ({ keyed }: Ledger): boolean => keyed.some(hasOwnDetails);
+
+/** Undefined if there is nothing to store. */
+export function encodeDetails(ledger: Ledger): string | undefined {
+  if (!hasDetails(ledger)) return undefined;
+  const { origin, keyed } = ledger;
+  const clients = new Map<string, number>();
+  const grants = keyed.filter(hasOwnDetails).map(({ serial, grantedAt = 0, client = '', holdings, pending }) => {
+    if (!clients.has(client)) clients.set(client, clients.size);
+    const row: unknown[] = [serial, grantedAt, clients.get(client)];
+    const terms = pending?.isMet ? undefined : pending;
+    if (holdings ?? terms) row.push(holdings ? encodeHoldings(holdings) : null);
+    if (terms) row.push(encodeTerms(terms));
+    return row;
+  });
+  return JSON.stringify({ v: FORMAT, origin, clients: [...clients.keys()], grants });
+}
+
+const decodeMarked = ([list, marks]: unknown[]): Marked => ({ list: text(list), marks: texts(marks) });
+
+const decodeHoldings = ([counts, added, shared, ceded, hasDeleted]: unknown[]): Holdings => ({
+  counts: rows(counts).map(([counter, change]) => [text(counter), BigInt(text(change))]),
+  added: rows(added).map((row) => ({ ...decodeMarked(row), tied: texts(row[2]) })),
+  shared: rows(shared).map(decodeMarked),
+  ceded: rows(ceded).map(decodeMarked),
+  hasDeleted: hasDeleted === 1,
+});
+
+function decodeRequirement([key, name, values]: unknown[]): Requirement {
+  const operator = OPERATORS.find((each) => each === name) ?? malformed();
+  if ((operator === 'Gt' || operator === 'Lt') && !texts(values).every(isInteger)) malformed();
+  return requirement(text(key), operator, texts(values));
+}
+
+const decodeTerms = ([withinMs, labels, awaited]: unknown[]): PendingTerms => ({
+  withinMs: whole(withinMs),
+  labels: labels === null ? undefined : rows(labels).map(decodeRequirement),
+  awaited: awaited === null ? undefined : decodeMarked(array(awaited)),
+});
+
+/** Unreadable details count as none, and so do those of another ledger. That is the safe side: nothing lapses. */
+export function withDetails(ledger: Ledger | undefined, annotation: string | undefined): Ledger | undefined {
+  if (!ledger || annotation === undefined) return ledger;
+  try {
+    const stored = JSON.parse(annotation) as Record<string, unknown>;
+    if (stored.v !== FORMAT || stored.origin !== ledger.origin) return ledger;
+    const clients = texts(stored.clients);
+    const details = new Map<number, Details>();
+    for (const [serial, grantedAt, client, holdings, terms] of rows(stored.grants)) {
+      details.set(whole(serial), {
+        grantedAt: whole(grantedAt) || undefined,
+        client: text(clients[whole(client)]) || undefined,
+        holdings: holdings ? decodeHoldings(array(holdings)) : undefined,
+        pending: terms ? decodeTerms(array(terms)) : undefined,
+      });
+    }
+    // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
+    const keyed = ledger.keyed.map((record) => Object.assign({}, record, details.get(record.serial)));
+    return { ...ledger, keyed };
+  } catch {
+    return ledger;
+  }
+}

@@ -1,0 +1,139 @@
+import { applyActions, type Effects, type SkippedAction } from '../model/actions.js';
+import { LAST_ALLOCATED, type GameServer, merged } from '../model/game-server.js';
+import type { Actions, AllocationRequest, CallOptions } from '../model/request.js';
+import { hashValue } from './hash.js';
+import { holdingsFrom } from './holdings.js';
+import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
+import {
+  endGrantsThrough,
+  ledgerOf,
+  PERMANENT_HOLDER,
+  VALUES_REMEMBERED,
+  withRecord,
+  type KeyedGrant,
+  type Ledger,
+  type WriteId,
+} from './ledger.js';
+import { storable } from './ledger-format.js';
+import { newMatch, occupancyOf } from './match.js';
+import { termsFor } from './pending.js';
+
+const HOLDERS_LISTED = 6;
+const CLIENT_LENGTH_KEPT = 128;
+
+export interface Write extends WriteId {
+  /** The value for last-allocated; no two writes share one. */
+  readonly stamp: string;
+}
+
+/** Names one grant among its server's. */
+export interface GrantId {
+  readonly origin: string;
+  readonly serial: number;
+}
+
+/** One call's share in one grant: all that is needed to give it back. */
+export interface Hold extends GrantId {
+  /** Set for a keyed grant, which several calls may hold. */
+  readonly holder: string | undefined;
+  readonly effects: Effects | undefined;
+  /** The write that made the grant, if known. After a restore, its serial can name another grant. */
+  readonly write?: WriteId;
+}
+
+export interface KeyClaim {
+  readonly keyHash: string;
+  readonly requestHash: string;
+  readonly holder: string;
+  readonly client?: string | undefined;
+  readonly options?: CallOptions;
+}
+
+export interface Granted {
+  readonly server: GameServer;
+  readonly hold: Hold;
+  readonly skipped: readonly SkippedAction[];
+}
+
+function touch(ledger: Ledger, actions: Actions, serial: number): Ledger['touched'] {
+  if (actions.lists.size === 0) return ledger.touched;
+  const hashes = new Set<number>();
+  for (const [list, { add, remove }] of actions.lists) {
+    for (const value of [...add, ...remove]) hashes.add(hashValue(list, value));
+  }
+  const untouched = ledger.touched.filter(([hash]) => !hashes.has(hash));
+  return [...untouched, ...[...hashes].map((hash) => [hash, serial] as const)].slice(-VALUES_REMEMBERED);
+}
+
+/** The server as `request` leaves it. */
+export function grant(server: GameServer, request: AllocationRequest, write: Write, claim?: KeyClaim): Granted {
+  const fromReady = server.state === 'Ready';
+  let ledger = ledgerOf(server, write);
+  if (fromReady) ledger = endGrantsThrough(ledger, ledger.serial);
+  const serial = ledger.serial + 1;
+  const { counters, lists, effects, skipped } = applyActions(server, request.actions);
+
+  const granted: GameServer = {
+    ...server,
+    state: 'Allocated',
+    stateSetElsewhere: server.stateSetElsewhere && !fromReady,
+    labels: merged(server.labels, request.metadata.labels),
+    annotations: new Map(merged(server.annotations, request.metadata.annotations)).set(LAST_ALLOCATED, write.stamp),
+    counters,
+    lists,
+  };
+
+  const shared = claim || ledger.keyed.length > 0 ? alreadyListed(server, request.actions) : [];
+  let keyed = yieldValues(ledger.keyed, effects, claim ? [] : shared);
+  if (claim) {
+    const { keyHash, requestHash, holder, client, options = {} } = claim;
+    const stored = storable(effects);
+    const pending = termsFor(granted, request.actions, options);
+    const needsHoldings = !stored || shared.length > 0 || options.confirmList !== undefined;
+    const record: KeyedGrant = {
+      serial,
+      keyHash,
+      requestHash,
+      holders: [holder],
+      effects: stored,
+      grantedAt: Date.parse(write.stamp) || undefined,
+      client: client?.slice(0, CLIENT_LENGTH_KEPT),
+      holdings: needsHoldings ? holdingsFrom(effects, shared, options.confirmList) : undefined,
+      pending,
+    };
+    keyed = [...keyed, record];
+  }
+  return {
+    server: {
+      ...granted,
+      ledger: {
+        ...ledger,
+        serial,
+        stamp: write.stamp,
+        opened: ledger.opened || fromReady,
+        match: fromReady ? newMatch(occupancyOf(server)) : ledger.match,
+        keyed: keyed === ledger.keyed ? keyed : withinLimits(keyed, granted),
+        touched: touch(ledger, request.actions, serial),
+      },
+    },
+    hold: { origin: ledger.origin, serial, holder: claim?.holder, effects, write },
+    skipped,
+  };
+}
+
+/** The server's ledger, if the grant has not ended. */
+export const ledgerHolding = ({ ledger }: GameServer, hold: GrantId): Ledger | undefined =>
+  ledger?.origin === hold.origin && hold.serial > ledger.ended ? ledger : undefined;
+
+/** A keyed grant's record, if it still stands. */
+export const recordOf = (server: GameServer, id: GrantId): KeyedGrant | undefined =>
+  ledgerHolding(server, id)?.keyed.find(({ serial }) => serial === id.serial);
+
+/** Adds a holder to a keyed grant, so that nobody else can give it back. Undefined if the grant is gone. */
+export function pin(server: GameServer, hold: Hold & { holder: string }): GameServer | undefined {
+  const { ledger } = server;
+  const record = recordOf(server, hold);
+  if (!ledger || !record) return undefined;
+  const holder = record.holders.length < HOLDERS_LISTED ? hold.holder : PERMANENT_HOLDER;
+  return { ...server, ledger: withRecord(ledger, { ...record, holders: [...new Set([...record.holders, holder])] }) };
+}

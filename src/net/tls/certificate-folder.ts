@@ -1,0 +1,78 @@
+import { randomBytes, X509Certificate } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { messageOf } from '../../base/errors.js';
+import { checkCa, issue, type KeyPair, type Order } from './issue.js';
+
+const CA_DAYS = 3650;
+
+/** Written beside its target and renamed, so that a running server never reads half a file, and no old mode survives. */
+function put(file: string, content: string, mode: number): void {
+  mkdirSync(path.dirname(file), { recursive: true });
+  const draft = `${file}.${randomBytes(4).toString('hex')}.tmp`;
+  writeFileSync(draft, content, { mode, flag: 'wx' });
+  renameSync(draft, file);
+}
+
+/** A CA and what it issued, laid out so that each folder can be used, or turned into a Secret, as it is. */
+export class CertificateFolder {
+  readonly serverDir: string;
+  readonly clientCaDir: string;
+  private readonly caCert: string;
+  private readonly caKey: string;
+
+  constructor(readonly root: string) {
+    this.serverDir = path.join(root, 'server');
+    this.clientCaDir = path.join(root, 'client-ca');
+    this.caCert = path.join(root, 'ca.crt');
+    this.caKey = path.join(root, 'ca.key');
+  }
+
+  get hasCa(): boolean {
+    return existsSync(this.caCert) || existsSync(this.caKey);
+  }
+
+  clientDir(name: string): string {
+    return path.join(this.root, 'clients', name);
+  }
+
+  /** The certificate in a server or client folder, if this CA issued it. */
+  issuedIn(dir: string): X509Certificate | undefined {
+    if (!['tls.crt', 'tls.key', 'ca.crt'].every((name) => existsSync(path.join(dir, name)))) return undefined;
+    const certificate = new X509Certificate(readFileSync(path.join(dir, 'tls.crt')));
+    return certificate.verify(new X509Certificate(this.ca().cert).publicKey) ? certificate : undefined;
+  }
+
+  /** Replaces whatever `dir` holds, and creates the CA if there is none. */
+  issueInto(dir: string, order: Omit<Order, 'issuer'>): void {
+    const issuer = this.ca();
+    const { cert, key } = issue({ ...order, issuer });
+    put(path.join(dir, 'tls.key'), key, 0o600);
+    put(path.join(dir, 'tls.crt'), cert, 0o644);
+    put(path.join(dir, 'ca.crt'), issuer.cert, 0o644);
+    if (!existsSync(path.join(this.clientCaDir, 'ca.crt')))
+      put(path.join(this.clientCaDir, 'ca.crt'), issuer.cert, 0o644);
+  }
+
+  private ca(): KeyPair {
+    if (!this.hasCa) {
+      const { cert, key } = issue({
+        role: 'ca',
+        commonName: `Usher CA ${randomBytes(4).toString('hex')}`,
+        days: CA_DAYS,
+      });
+      put(this.caKey, key, 0o600);
+      put(this.caCert, cert, 0o644);
+      put(path.join(this.clientCaDir, 'ca.crt'), cert, 0o644);
+    }
+    const missing = [this.caCert, this.caKey].find((file) => !existsSync(file));
+    if (missing) throw new Error(`${missing} is missing, so this CA cannot issue; restore it or use another folder`);
+    const pair = { cert: readFileSync(this.caCert, 'utf8'), key: readFileSync(this.caKey, 'utf8') };
+    try {
+      checkCa(pair);
+    } catch (error) {
+      throw new Error(`the CA in ${this.root} cannot issue: ${messageOf(error)}`, { cause: error });
+    }
+    return pair;
+  }
+}

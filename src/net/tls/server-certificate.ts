@@ -1,0 +1,39 @@
+import { createPrivateKey, type X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
+import { createSecureContext } from 'node:tls';
+import { messageOf } from '../../base/errors.js';
+import { parseCertificates } from './pem.js';
+import type { Reloadable } from './reloading.js';
+
+export interface ServerCertificate {
+  readonly cert: string;
+  readonly key: string;
+  readonly leaf: X509Certificate;
+}
+
+function naming<T>(file: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new Error(`${file} cannot be used: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export const serverCertificateIn = (dir: string): Reloadable<ServerCertificate> => ({
+  what: 'TLS_DIR',
+  read: () => new Map(['tls.crt', 'tls.key'].map((name) => [name, readFileSync(path.join(dir, name))])),
+  parse(files, previous) {
+    const chain = naming('tls.crt', () => parseCertificates(String(files.get('tls.crt'))));
+    const privateKey = naming('tls.key', () => createPrivateKey(String(files.get('tls.key'))));
+    const [leaf] = chain;
+    if (!leaf) throw new Error('tls.crt is empty');
+    if (!leaf.checkPrivateKey(privateKey)) throw new Error('tls.key does not belong to tls.crt');
+    if (previous && Date.parse(leaf.validTo) < Math.min(Date.now(), Date.parse(previous.leaf.validTo))) {
+      throw new Error(`tls.crt expired on ${leaf.validTo}`);
+    }
+    const pair = { cert: chain.join(''), key: String(privateKey.export({ type: 'pkcs8', format: 'pem' })) };
+    createSecureContext(pair);
+    return { ...pair, leaf };
+  },
+});

@@ -1,0 +1,91 @@
+import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { Server, status, type Metadata } from '@grpc/grpc-js';
+import { MAX_REQUEST_BYTES } from '../../input/limits.js';
+import type { ByteBudget, Exchange, Caller } from './exchange.js';
+import { tooLarge } from './http-exchange.js';
+
+const EXCHANGE_ID = 'usher-exchange';
+const OVERSIZE = {
+  'grpc-status': status.INVALID_ARGUMENT,
+  'grpc-message': encodeURI(tooLarge(MAX_REQUEST_BYTES).message),
+};
+
+interface StreamHandling {
+  _streamHandler(interceptors: never[], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+}
+
+function amendReply(stream: ServerHttp2Stream, replyHeaders: Exchange['replyHeaders']): void {
+  const respond = stream.respond.bind(stream);
+  stream.respond = (headers = {}, options) => {
+    // grpc-js cuts off a huge message, compressed or not, with the code that callers read as "no capacity".
+    const isOversize =
+      headers['grpc-status'] === status.RESOURCE_EXHAUSTED &&
+      /^Received%20message/.test(String(headers['grpc-message']));
+    respond({ ...headers, ...replyHeaders, ...(isOversize && OVERSIZE) }, options);
+  };
+}
+
+/**
+ * Hands single HTTP/2 streams to grpc-js. Its public API takes only whole connections, which would shut out REST on a
+ * connection that a proxy shares between both. This is the one use of a private method, and why its version is pinned.
+ */
+export class GrpcRouter {
+  readonly server = new Server({ 'grpc.enable_channelz': 0 });
+  private readonly exchanges = new Map<string, Exchange>();
+  private lastId = 0;
+
+  constructor(private readonly budgetOf: (caller: Caller, headers: IncomingHttpHeaders) => ByteBudget) {}
+
+  /** Undefined if the stream has closed. */
+  exchangeOf(call: { readonly metadata: Metadata }): Exchange | undefined {
+    return this.exchanges.get(String(call.metadata.get(EXCHANGE_ID)[0]));
+  }
+
+  /** The bytes of an endless stream are not held, so they are not counted. */
+  route(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    caller: Caller,
+    isEndless: boolean,
+    replyHeaders: Exchange['replyHeaders'],
+  ): void {
+    const id = String(++this.lastId);
+    const left = new AbortController();
+    const isOpen = () => !stream.closed && !stream.destroyed;
+    let bytes = 0;
+    this.exchanges.set(id, {
+      headers,
+      replyHeaders,
+      caller,
+      receivedAt: performance.now(),
+      signal: left.signal,
+      requestBytes: () => bytes,
+      isOpen,
+    });
+
+    const budget = this.budgetOf(caller, headers);
+    if (!isEndless) {
+      stream.on('data', (chunk: Buffer) => {
+        bytes += chunk.length;
+        // Clients read this code as UNAVAILABLE, and know that the call did not run.
+        if (!budget.hold(chunk.length)) stream.close(constants.NGHTTP2_REFUSED_STREAM);
+      });
+    }
+    stream.on('close', () => {
+      this.exchanges.delete(id);
+      budget.release(bytes);
+      if (isEndless || !stream.headersSent) left.abort();
+    });
+
+    amendReply(stream, replyHeaders);
+    // Only what grpc-js needs: it would print any header that it dislikes, and run a second deadline timer.
+    const encoding = headers['grpc-encoding'];
+    const needed = {
+      ':path': headers[':path'],
+      'content-type': headers['content-type'],
+      [EXCHANGE_ID]: id,
+      ...(encoding && { 'grpc-encoding': String(encoding).replace(/[^\w-]/g, '') }),
+    };
+    (this.server as unknown as StreamHandling)._streamHandler([], stream, needed);
+  }
+}

@@ -1,0 +1,93 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
+import { notRun, UsherError } from '../../base/errors.js';
+import type { ByteBudget, Exchange, Caller } from './exchange.js';
+
+export type HttpRequest = IncomingMessage | Http2ServerRequest;
+export type HttpResponse = ServerResponse | Http2ServerResponse;
+
+export const tooLarge = (limit: number): UsherError =>
+  new UsherError('INVALID_ARGUMENT', `the request exceeds the limit of ${limit / 1024 / 1024} MiB`, {
+    field: 'request',
+  });
+
+/** One REST call, over HTTP/1.1 or HTTP/2. */
+export class HttpExchange implements Exchange {
+  readonly receivedAt = performance.now();
+  readonly method: string;
+  readonly path: string;
+  readonly query: URLSearchParams;
+  private readonly left = new AbortController();
+  private bytes = 0;
+
+  constructor(
+    private readonly request: HttpRequest,
+    readonly response: HttpResponse,
+    readonly caller: Caller,
+    readonly replyHeaders: Exchange['replyHeaders'],
+  ) {
+    const [path = '', ...query] = (request.url ?? '').split('?');
+    this.method = request.method ?? '';
+    this.path = path;
+    this.query = new URLSearchParams(query.join('?'));
+    response.once('close', () => {
+      if (!response.writableEnded) this.left.abort();
+    });
+  }
+
+  get headers(): Exchange['headers'] {
+    return this.request.headers;
+  }
+
+  get signal(): AbortSignal {
+    return this.left.signal;
+  }
+
+  requestBytes(): number {
+    return this.bytes;
+  }
+
+  isOpen(): boolean {
+    const { response } = this;
+    if (response instanceof Http2ServerResponse) return !response.stream.closed && !response.stream.destroyed;
+    return !response.destroyed && this.request.socket.writable;
+  }
+
+  /** After a refusal the rest is read and dropped, because a client that is cut off mid-send never sees the reply. */
+  body(limit: number, budget: ByteBudget): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      let chunks: Buffer[] | undefined = [];
+      this.request.on('data', (chunk: Buffer) => {
+        if (!chunks) return;
+        this.bytes += chunk.length;
+        const fits = budget.hold(chunk.length);
+        chunks.push(chunk);
+        if (fits && this.bytes <= limit) return;
+        chunks = undefined;
+        reject(fits ? tooLarge(limit) : notRun('overloaded: too many request bytes are waiting'));
+      });
+      this.request.on('end', () => {
+        resolve(Buffer.concat(chunks ?? []));
+      });
+      this.request.on('error', () => undefined);
+      this.response.once('close', () => {
+        budget.release(this.bytes);
+        chunks = undefined;
+        reject(new UsherError('CANCELLED', 'the caller left before sending its whole request'));
+      });
+    });
+  }
+
+  sendJson(status: number, body: unknown, headers: Record<string, string> = {}): void {
+    if (!this.isOpen()) return;
+    const text = `${JSON.stringify(body)}\n`;
+    const response = this.response as ServerResponse;
+    response.writeHead(status, {
+      ...this.replyHeaders,
+      ...headers,
+      'content-type': 'application/json',
+      'content-length': Buffer.byteLength(text),
+    });
+    response.end(text);
+  }
+}

@@ -1,0 +1,58 @@
+import { isUtf8 } from 'node:buffer';
+import { fileURLToPath } from 'node:url';
+import { fromJSON, type MethodDefinition, type ServiceDefinition } from '@grpc/proto-loader';
+import protobuf from 'protobufjs';
+import { messageOf, UsherError } from '../../base/errors.js';
+import { Field } from '../../base/parsing/field.js';
+
+export const protoPath = (file: string): string => fileURLToPath(new URL(`../../../proto/${file}`, import.meta.url));
+
+/** The stock reader shortens a string that overruns its message, and repairs bad UTF-8. Either would change a request. */
+class StrictReader extends protobuf.BufferReader {
+  override string(): string {
+    const bytes = this.bytes() as Buffer;
+    if (!isUtf8(bytes)) throw new Error('a string is not UTF-8');
+    return bytes.toString();
+  }
+}
+
+export type RawMethod = Omit<MethodDefinition<object, object>, 'requestDeserialize'> & {
+  readonly requestDeserialize: (bytes: Buffer) => Buffer;
+};
+
+/** Some of the .proto files, loaded. */
+export class Protos {
+  private readonly root = new protobuf.Root();
+  private readonly definitions;
+
+  constructor(files: string[]) {
+    this.root.resolvePath = (_origin, target) => protoPath(target);
+    this.root.loadSync(files, { keepCase: true }).resolveAll();
+    this.definitions = fromJSON(this.root.toJSON(), { keepCase: true, longs: String });
+  }
+
+  /** Its handlers get a request's bytes, so that they can refuse a bad one in their own words. */
+  service(name: string): Record<string, RawMethod> {
+    const methods = Object.entries(this.definitions[name] as ServiceDefinition);
+    return Object.fromEntries(
+      methods.map(([key, method]) => [key, { ...method, requestDeserialize: (bytes) => bytes }]),
+    );
+  }
+
+  requestReader(service: string, method: string): (bytes: Buffer) => Field {
+    const type = this.root.lookupService(service).methods[method]?.resolvedRequestType;
+    if (!type) throw new Error(`${service} has no method ${method}`);
+    return (bytes) => {
+      try {
+        return new Field(type.decode(new StrictReader(bytes)), 'protobuf');
+      } catch (error) {
+        const message = `the request is not a valid ${type.name}: ${messageOf(error)}`;
+        throw new UsherError('INVALID_ARGUMENT', message, { field: 'request' });
+      }
+    };
+  }
+
+  encode(typeName: string, message: object): Buffer {
+    return this.root.lookupType(typeName).encode(message).finish() as Buffer;
+  }
+}

@@ -1,0 +1,126 @@
+import { isNoCapacity, type AllocationRequest, type TlsOptions, type UsherClient } from '#client';
+import { Withdrawals } from '#client/shared/failover/withdrawals';
+import { Sleeper } from '#client/shared/timing';
+import { messageOf } from '../base/errors.js';
+import { Breaker } from './breaker.js';
+import { leaseId, type Connections, type Lease } from './connections.js';
+import type { Policy } from './policy.js';
+import type { PeerReport, PeerStatus } from './report.js';
+
+const PROBE_TIMEOUT_MS = 3000;
+
+/** "loading" until the policy's Secret has been read. */
+export type PeerAccess = 'loading' | { readonly problem: string } | { readonly tls: TlsOptions };
+
+/** Runs the whole path of a call, and can match no server. */
+const probeRequest = (namespace: string): AllocationRequest => ({
+  namespace,
+  gameServerSelectors: [{ matchLabels: { 'usher.dev/probe': 'never' } }],
+});
+
+/** gRPC's words for the two commonest mistakes say little. */
+function plainly(cause: string): string {
+  if (/wrong version number|packet length too long/.test(cause)) return 'it does not speak TLS';
+  const hungUp = /Failed to connect|Connection dropped|ECONNRESET|EPIPE|alert/.test(cause);
+  return hungUp ? `it hung up, perhaps because it does not trust the Secret's certificate (${cause})` : cause;
+}
+
+/** One endpoint of one policy: its connection, whether it is fit for calls, and what it is owed. */
+export class Peer {
+  readonly breaker = new Breaker(this.probe.bind(this), this.changed.bind(this));
+  readonly withdrawals: Withdrawals;
+  /** Calls being forwarded, any of which may yet add a withdrawal. */
+  calls = 0;
+  private readonly createdAt = performance.now();
+  private readonly whileConnecting = new Sleeper();
+  private lease: Lease | undefined;
+  private problem: string | undefined;
+  private reported = 'connecting ';
+
+  constructor(
+    public policy: Policy,
+    readonly endpoint: string,
+    private readonly connections: Connections,
+    readonly report: PeerReport,
+  ) {
+    this.withdrawals = new Withdrawals({
+      isReachable: () => this.client?.status.isUsher === true,
+      giveBack: (call, timeoutMs) =>
+        this.client?.giveBack(call, { timeoutMs }) ?? Promise.reject(new Error('not connected')),
+      report: report.withdrew.bind(report, endpoint),
+    });
+  }
+
+  get client(): UsherClient | undefined {
+    return this.lease?.client;
+  }
+
+  get connectingSince(): number {
+    return this.lease?.openedAt ?? this.createdAt;
+  }
+
+  get condition(): Pick<PeerStatus, 'state' | 'cause'> {
+    if (this.problem !== undefined) return { state: 'broken', cause: this.problem };
+    const { state = 'connecting', cause = '' } = this.client?.status ?? {};
+    return state === 'up' && this.breaker.cause !== undefined
+      ? { state: 'down', cause: this.breaker.cause }
+      : { state, cause: plainly(cause.replace(`${this.endpoint}: `, '')) };
+  }
+
+  get status(): PeerStatus {
+    const { namespace, name, cluster } = this.policy;
+    return { namespace, policy: name, cluster, endpoint: this.endpoint, ...this.condition };
+  }
+
+  /** Calls under way finish on the old connection. */
+  configure(policy: Policy, access: PeerAccess): void {
+    this.policy = policy;
+    const tls = typeof access === 'object' && 'tls' in access ? access.tls : undefined;
+    if (tls && this.lease?.id === leaseId(this.endpoint, tls)) return;
+    this.disconnect();
+    this.problem = typeof access === 'object' && 'problem' in access ? access.problem : undefined;
+    try {
+      this.lease = tls && this.connections.lease(this.endpoint, tls, this.changed.bind(this));
+    } catch (error) {
+      this.problem = messageOf(error)
+        .replace(/^tls/, `Secret ${policy.secretName}`)
+        .replace(/^address/, 'allocationEndpoints');
+    }
+    this.changed();
+  }
+
+  /** Resolves once it is no longer connecting, or after `ms`. */
+  settled(ms: number): Promise<void> {
+    return this.whileConnecting.sleep(ms);
+  }
+
+  close(): void {
+    this.withdrawals.close();
+    this.disconnect();
+  }
+
+  private disconnect(): void {
+    this.lease?.release();
+    this.lease = undefined;
+    this.breaker.reset();
+  }
+
+  private changed(): void {
+    const { status } = this;
+    if (status.state !== 'connecting') this.whileConnecting.wake();
+    const summary = `${status.state} ${status.state === 'broken' ? status.cause : ''}`;
+    if (summary !== this.reported) this.report.peerChanged(status);
+    this.reported = summary;
+  }
+
+  private async probe(): Promise<boolean> {
+    const { client } = this;
+    if (client?.status.state !== 'up') return false;
+    const request = probeRequest(this.policy.serverNamespace);
+    const options = { timeoutMs: PROBE_TIMEOUT_MS };
+    const answer: Promise<unknown> = client.status.isUsher
+      ? client.dryRun(request, options)
+      : client.allocate(request, options);
+    return answer.then(() => true, isNoCapacity);
+  }
+}

@@ -1,0 +1,67 @@
+import type { handleClientStreamingCall, handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
+import { asUsherError } from '../../base/errors.js';
+import type { GrpcRouter } from '../../net/transport/grpc-router.js';
+import { Protos } from '../../net/transport/protos.js';
+import { addReflection } from '../../net/transport/reflection.js';
+import { codesFor } from '../../net/transport/status.js';
+import { LIFECYCLE_METHODS, TALLY_METHODS, type Method } from './methods.js';
+import type { Sdk } from './sdk.js';
+
+const SDK = 'agones.dev.sdk.SDK';
+const BETA = 'agones.dev.sdk.beta.SDK';
+
+/** A game keeps its connection for as long as it lives. */
+export const SDK_LIMITS = { requestTimeoutMs: 10_000, idleTimeoutMs: Infinity, maxAgeMs: Infinity, graceMs: 10_000 };
+
+export const isEndlessSdkPath = (path: string): boolean =>
+  [`/${SDK}/Health`, `/${SDK}/WatchGameServer`, '/watch/gameserver'].includes(path);
+
+function statusOf(thrown: unknown) {
+  const { code, message } = asUsherError(thrown);
+  return { code: codesFor(code).grpc, details: Buffer.from(message).toString() };
+}
+
+export function serveSdkGrpc(router: GrpcRouter, sdk: Sdk): void {
+  const protos = new Protos(['agones/dev/sdk/sdk.proto', 'agones/dev/sdk/beta/beta.proto']);
+
+  const unary = (service: string, name: string, method: Method): handleUnaryCall<Buffer, object> => {
+    const read = protos.requestReader(service, name);
+    return (call, reply) => {
+      const exchange = router.exchangeOf(call);
+      if (!exchange) return;
+      sdk
+        .call(name, exchange, (game) => method(game, read(call.request)))
+        .then(reply.bind(null, null), (error: unknown) => {
+          reply(statusOf(error));
+        });
+    };
+  };
+  const unaries = (service: string, methods: Record<string, Method>) =>
+    Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, unary(service, name, method)]));
+
+  const Health: handleClientStreamingCall<Buffer, object> = (call, reply) => {
+    const exchange = router.exchangeOf(call);
+    if (!exchange) return;
+    const cut = (error: unknown) => {
+      reply(statusOf(error));
+    };
+    sdk.health(exchange, { signal: exchange.signal, cut }).then((ping) => {
+      call.on('data', ping).on('end', reply.bind(null, null, {}));
+    }, cut);
+  };
+
+  const WatchGameServer: handleServerStreamingCall<Buffer, object> = (call) => {
+    const exchange = router.exchangeOf(call);
+    if (!exchange) return;
+    const cut = (error: unknown) => call.emit('error', statusOf(error));
+    const send = (message: object) =>
+      new Promise<void>((resolve) => {
+        if (!call.writableEnded) call.write(message, resolve);
+      });
+    sdk.watch(exchange, { signal: exchange.signal, cut }, () => send).catch(cut);
+  };
+
+  router.server.addService(protos.service(SDK), { ...unaries(SDK, LIFECYCLE_METHODS), Health, WatchGameServer });
+  router.server.addService(protos.service(BETA), unaries(BETA, TALLY_METHODS));
+  addReflection(router.server, [SDK, BETA]);
+}

@@ -1,0 +1,120 @@
+import { parseExactJson } from '../../base/parsing/exact-json.js';
+import type { ClusterNode, GameServer } from '../../model/game-server.js';
+import type { NodeLease, ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store.js';
+import type { ApiClient } from './client/api-client.js';
+import { conditionalWrite, scopeOf } from './conditional-write.js';
+import { EventRecorder } from './events.js';
+import {
+  ALLOCATOR_MANAGER,
+  decodeGameServer,
+  encodePatch,
+  serversPath,
+  type GameServerJson,
+} from './game-server-json.js';
+import { decodeLease, decodeNode, NODE_LEASES_PATH, NODES_PATH } from './node-json.js';
+import { Reflector } from './reflector.js';
+
+/** With this many writes in flight, `Allocated` Events give way to allocations. */
+const BUSY_WRITES = 4;
+/** A burst's writes end in bunches, and the lulls between those are no time for Events either. */
+const BUSY_LINGERS_MS = 1000;
+const READ_TIMEOUT_MS = 3000;
+
+/** The Store on a real API server. */
+export class KubernetesStore implements Store {
+  private readonly serverWatches: Reflector<GameServer>[] = [];
+  private readonly nodeWatches: Reflector<ClusterNode | NodeLease>[] = [];
+  private readonly events: EventRecorder;
+  private writing = 0;
+  private busyUntil = 0;
+
+  constructor(private readonly api: ApiClient) {
+    this.events = new EventRecorder(api, 'usher-allocator');
+  }
+
+  get isConnecting(): boolean {
+    return this.serverWatches.some((watch) => watch.isStarting);
+  }
+
+  watchServers(namespace: string, watcher: Watcher<GameServer>): void {
+    this.serverWatches.push(
+      new Reflector(
+        this.api,
+        { path: serversPath(namespace), decode: decodeGameServer, checksRevision: true },
+        watcher,
+      ),
+    );
+  }
+
+  watchNodes(watcher: Watcher<ClusterNode>): void {
+    this.nodeWatches.push(new Reflector(this.api, { path: NODES_PATH, decode: decodeNode }, watcher));
+  }
+
+  watchLeases(watcher: Watcher<NodeLease>): void {
+    this.nodeWatches.push(new Reflector(this.api, { path: NODE_LEASES_PATH, decode: decodeLease }, watcher));
+  }
+
+  now(): number {
+    return this.api.clock.now();
+  }
+
+  async write(before: GameServer, after: GameServer, options: WriteOptions): Promise<WriteOutcome> {
+    const begun = performance.now();
+    this.writing++;
+    const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), {
+      ...options,
+      manager: ALLOCATOR_MANAGER,
+    });
+    if (this.writing >= BUSY_WRITES) this.busyUntil = performance.now() + BUSY_LINGERS_MS;
+    this.writing--;
+    if (outcome.kind === 'written') return { kind: 'written', stored: this.decodeReply(outcome.stored) };
+    // If the API server is out of reach, a new watch finds that out for every waiting call at once.
+    if ('cause' in outcome && this.api.answeredAt < begun) this.reconnect();
+    return outcome;
+  }
+
+  /** A list of one name, which is as current as a GET, and needs no right beyond the one that the watch does. */
+  async read({ namespace, name }: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome> {
+    const scope = scopeOf(namespace);
+    if (this.api.pauseMs(scope) > 0) return { kind: 'failed' };
+    try {
+      const path = `${serversPath(namespace)}?fieldSelector=${encodeURIComponent(`metadata.name=${name}`)}`;
+      const reply = await this.api.request({
+        method: 'GET',
+        path,
+        scope,
+        isBestEffort: true,
+        timeoutMs: READ_TIMEOUT_MS,
+      });
+      if (reply.status !== 200) return { kind: 'failed' };
+      const [found] = (parseExactJson(reply.text) as { items: GameServerJson[] }).items;
+      return found ? { kind: 'found', stored: this.decodeReply(found) } : { kind: 'gone' };
+    } catch {
+      return { kind: 'failed' };
+    }
+  }
+
+  recordEvent(server: GameServer, event: ServerEvent): void {
+    const isBusy = this.writing >= BUSY_WRITES || performance.now() < this.busyUntil;
+    if (event.reason !== 'Allocated' || !isBusy) this.events.record(server, event);
+  }
+
+  reconnect(): void {
+    for (const watch of this.serverWatches) watch.reconnectIfQuiet();
+  }
+
+  noteRestore(): void {
+    this.api.noteRestore();
+  }
+
+  close(): void {
+    for (const watch of [...this.serverWatches, ...this.nodeWatches]) watch.stop();
+    this.api.close();
+  }
+
+  private decodeReply(object: GameServerJson): GameServer {
+    const server = decodeGameServer(object);
+    for (const watch of this.serverWatches) watch.noteVersion(server.version);
+    return server;
+  }
+}
