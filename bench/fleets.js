@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { quickHash } from '../dist/ledger/hash.js';
+import { quickHash } from '../dist/base/hash.js';
 import { serversPath } from '../dist/store/kubernetes/game-server-json.js';
 import { seats, serverObject } from '../test/support/fleet.js';
 import { base64 } from '../test/support/policies.js';

@@ -1,7 +1,7 @@
-import type { KeyedGrant } from '../ledger/ledger.js';
 import type { SkippedAction } from '../model/actions.js';
 import type { GameServer } from '../model/game-server.js';
 import type { Requirement } from '../model/labels.js';
+import type { KeyedGrant } from '../model/ledger-types.js';
 import type { AllocationRequest, CallOptions } from '../model/request.js';
 import type { Stopwatch } from './stopwatch.js';
 

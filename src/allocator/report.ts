@@ -1,7 +1,7 @@
-import type { KeyedGrant } from '../ledger/ledger.js';
 import type { Released } from '../ledger/release.js';
 import type { KeepReason } from '../ledger/shutdown-guard.js';
 import type { GameServer } from '../model/game-server.js';
+import type { KeyedGrant } from '../model/ledger-types.js';
 import type { WatchReport, WriteOutcome } from '../store/store.js';
 
 export type GiveBackOutcome = 'shutdown' | 'reversed' | 'left' | 'failed';

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { compareText } from '../base/collections.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import { annotationBytes, matchesLabels } from '../model/labels.js';
-import { compareText } from '../model/ordering.js';
 import type { ServerFilter } from '../model/request.js';
 import type { Inventory } from './inventory/inventory.js';
 

@@ -4,13 +4,13 @@ import { isClusterName, REPEAT_HEADER, SOURCE_CLUSTER_HEADER, UNRECORDED_HEADER 
 import type { Allocator, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { Stopwatch } from '../allocator/stopwatch.js';
+import { compareText } from '../base/collections.js';
 import { asUsherError, quote, UsherError } from '../base/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { checkHeaderNames, checkTerms, readKey, readOptions, readTraceparent } from '../input/read-options.js';
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js';
 import { isSubdomain } from '../model/labels.js';
-import { compareText } from '../model/ordering.js';
 import type { AllocationRequest } from '../model/request.js';
 import { CALLS_THAT_SEARCH, NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
 import { nameOf, type ClientIdentity } from '../net/tls/identity.js';

@@ -1,7 +1,5 @@
 import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
-import { LOOPBACK_NAMES } from '../cli/commands/certs.js';
-import type { DevFlags, DevSettings } from '../cli/commands/dev.js';
 import { devBanner, devJson } from '../cli/output/dev-banner.js';
 import { stopOnSignal } from '../cli/signals.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
@@ -10,7 +8,8 @@ import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './parts/dev-certificates.js';
 import { prepareGames } from './parts/games.js';
 import { startInMemory } from './parts/in-memory.js';
-import { DEFAULT_PORT } from './settings/server-settings.js';
+import type { DevFlags, DevSettings } from './settings/dev-settings.js';
+import { DEFAULT_PORT, LOOPBACK_NAMES } from './settings/server-settings.js';
 
 /** Wires `usher dev`. Games run in `cwd`. */
 export async function startDev(flags: DevFlags, given: DevSettings, cwd: string): Promise<void> {

@@ -2,12 +2,12 @@ import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
 import { Metrics } from '../base/metrics.js';
 import { VERSION } from '../base/version.js';
-import type { IssuerSettings } from '../cli/commands/issuer.js';
 import { Issuer, type Plan } from '../issuer/issuer.js';
 import { Secrets } from '../issuer/secrets.js';
 import { bind } from '../net/transport/bind.js';
 import { probeServer } from '../net/transport/probes.js';
 import { connectCluster } from './parts/connect-cluster.js';
+import type { IssuerSettings } from './settings/issuer-settings.js';
 
 /** Doubles with each failure, up to CHECK_INTERVAL. A first pass can come before the Pod's rights do. */
 const FIRST_RETRY_MS = 500;

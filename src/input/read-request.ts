@@ -1,6 +1,7 @@
+import type { StringMap } from '../base/collections.js';
 import { quote } from '../base/errors.js';
 import type { Field } from '../base/parsing/field.js';
-import { RESERVED_PREFIX, type StringMap } from '../model/game-server.js';
+import { RESERVED_PREFIX } from '../model/game-server.js';
 import {
   annotationBytes,
   annotationKeyProblem,

@@ -1,5 +1,6 @@
+import { merged } from '../base/collections.js';
 import { invalid, type UsherError } from '../base/errors.js';
-import { LAST_ALLOCATED, merged, type GameServer } from '../model/game-server.js';
+import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import { annotationBytes, MAX_ANNOTATION_BYTES } from '../model/labels.js';
 import type { AllocationRequest } from '../model/request.js';
 import { annotationsOf } from './annotations.js';

@@ -1,6 +1,6 @@
 // A ledger is stored in three annotations. Each release leaves alone those that came after it.
+import type { Ledger } from '../model/ledger-types.js';
 import { DETAILS_ANNOTATION, encodeDetails, hasDetails, withDetails } from './details-format.js';
-import type { Ledger } from './ledger.js';
 import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from './ledger-format.js';
 import { encodeMatch, hasMatchRecord, MATCH_ANNOTATION, withMatch } from './match-format.js';
 

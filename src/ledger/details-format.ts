@@ -1,8 +1,6 @@
 // The parts of a ledger that format 1 has no place for. Older replicas leave this annotation as it is.
 import { isInteger, OPERATORS, requirement, type Requirement } from '../model/labels.js';
-import type { Holdings, Marked } from './holdings.js';
-import type { KeyedGrant, Ledger } from './ledger.js';
-import type { PendingTerms } from './pending.js';
+import type { Holdings, Marked, PendingTerms, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import { array, malformed, rows, text, texts, whole } from './stored-json.js';
 
 export const DETAILS_ANNOTATION = 'usher.dev/grant-details';

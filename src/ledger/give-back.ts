@@ -1,9 +1,10 @@
 // Undoes a grant that no caller was told about.
 import type { GameServer } from '../model/game-server.js';
+import type { KeyedGrant } from '../model/ledger-types.js';
 import { ledgerHolding, recordOf, type Hold } from './grants.js';
 import { holdingsFrom } from './holdings.js';
 import { holdingsOf } from './keyed-records.js';
-import { isInUse, mayFollow, VALUES_REMEMBERED, withRecord, type KeyedGrant } from './ledger.js';
+import { isInUse, mayFollow, VALUES_REMEMBERED, withRecord } from './ledger.js';
 import { countUndone } from './match.js';
 import { hasArrivals } from './pending.js';
 import { shutDownIfUnused, type KeepReason } from './shutdown-guard.js';

@@ -1,19 +1,12 @@
-import { applyActions, type Effects, type SkippedAction } from '../model/actions.js';
-import { LAST_ALLOCATED, type GameServer, merged } from '../model/game-server.js';
+import { merged } from '../base/collections.js';
+import { applyActions, type SkippedAction } from '../model/actions.js';
+import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
+import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import type { Actions, AllocationRequest, CallOptions } from '../model/request.js';
 import { hashValue } from './hash.js';
 import { holdingsFrom } from './holdings.js';
 import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
-import {
-  endGrantsThrough,
-  ledgerOf,
-  PERMANENT_HOLDER,
-  VALUES_REMEMBERED,
-  withRecord,
-  type KeyedGrant,
-  type Ledger,
-  type WriteId,
-} from './ledger.js';
+import { endGrantsThrough, ledgerOf, PERMANENT_HOLDER, VALUES_REMEMBERED, withRecord, type WriteId } from './ledger.js';
 import { storable } from './ledger-format.js';
 import { newMatch, occupancyOf } from './match.js';
 import { termsFor } from './pending.js';

@@ -1,16 +1,7 @@
-import { createHash } from 'node:crypto';
+import { digest, quickHash } from '../base/hash.js';
 import { fingerprint, matchOptionsIn, type AllocationRequest, type CallOptions } from '../model/request.js';
 
 // Ledgers store these hashes, so changing what any of them returns changes the stored format.
-
-/** A quick 32-bit hash (FNV-1a with a final mix), for uses where a collision does no harm. */
-export function quickHash(text: string, seed = 0x811c9dc5): number {
-  let hash = seed;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
-  hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
-  hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
-  return (hash ^ (hash >>> 16)) >>> 0;
-}
 
 /** For the ledger's `touched`. */
 export const hashValue = (list: string, value: string): number => quickHash(value, quickHash(list));
@@ -26,9 +17,6 @@ export function markOf(value: string): string {
   }
   return mark;
 }
-
-export const digest = (text: string, length?: number): string =>
-  createHash('sha256').update(text).digest('base64url').slice(0, length);
 
 export const hashKey = (idempotencyKey: string): string => digest(idempotencyKey, 16);
 

@@ -1,43 +1,6 @@
-import type { Effects } from '../model/actions.js';
+import type { Effects, Marked, AddedValues, Holdings } from '../model/ledger-types.js';
+import { tiedAmong } from '../model/ties.js';
 import { markOf } from './hash.js';
-
-/** Values of one list, each by its mark. */
-export interface Marked {
-  readonly list: string;
-  readonly marks: readonly string[];
-}
-
-export interface AddedValues extends Marked {
-  /** Each of these counters falls by one for each value that is really removed. */
-  readonly tied: readonly string[];
-}
-
-/** What a release undoes. Unlike a grant's effects, it changes as other grants come and go. */
-export interface Holdings {
-  /** Changes to counters that are tied to no list. */
-  readonly counts: Effects['counts'];
-  readonly added: readonly AddedValues[];
-  /** Values that it asked for and found there. It takes them over if the grant that added them is released first. */
-  readonly shared: readonly Marked[];
-  /** Values that it added, and that a later call without a key asked for. They stay. */
-  readonly ceded: readonly Marked[];
-  /** It deleted values too. Only its effects name them. */
-  readonly hasDeleted: boolean;
-}
-
-/** `rather`, unless that is empty. */
-const prefer = <T>(all: readonly T[], rather: (item: T) => boolean) => (all.some(rather) ? all.filter(rather) : all);
-
-/** Of the lists that get as many values as a counter is raised by, those that it counts. */
-export function tiedAmong<Group extends { readonly list: string }>(
-  sameSize: readonly Group[],
-  counter: string,
-  confirmList: string | undefined,
-): readonly Group[] {
-  // The game empties `confirmList` as players arrive, so any other list says more about who has a seat.
-  const lasting = prefer(sameSize, ({ list }) => list !== confirmList);
-  return prefer(lasting, ({ list }) => list === counter);
-}
 
 /** Ties each counter that was raised by just as many values as a list got. */
 export function withTies(holdings: Holdings, confirmList: string | undefined): Holdings {

@@ -1,19 +1,10 @@
 // How one grant's coming or going changes the records of the others on its server.
-import type { Effects } from '../model/actions.js';
 import type { GameServer } from '../model/game-server.js';
+import type { Effects, Holdings, Marked, KeyedGrant } from '../model/ledger-types.js';
 import type { Actions } from '../model/request.js';
 import { markOf } from './hash.js';
-import {
-  holdingsFrom,
-  includesMark,
-  inherit,
-  onlyFilled,
-  withoutMarks,
-  withTies,
-  type Holdings,
-  type Marked,
-} from './holdings.js';
-import { KEYS_REMEMBERED, type KeyedGrant } from './ledger.js';
+import { holdingsFrom, includesMark, inherit, onlyFilled, withoutMarks, withTies } from './holdings.js';
+import { KEYS_REMEMBERED } from './ledger.js';
 import { ARRIVED, detailBytes, isPending, marksIn, MAX_DETAIL_BYTES } from './pending.js';
 
 /** Undefined if they were too large to keep. */

@@ -1,5 +1,4 @@
-import type { Effects } from '../model/actions.js';
-import type { KeyedGrant, Ledger } from './ledger.js';
+import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import { newMatch } from './match.js';
 import { rows, text, texts, whole } from './stored-json.js';
 

@@ -1,59 +1,13 @@
-import type { Effects } from '../model/actions.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
-import type { Holdings } from './holdings.js';
-import { keptFor, type Match } from './match.js';
-import { hasArrivals, isConfirmedByGame, isPending, type PendingTerms } from './pending.js';
+import type { KeyedGrant, Ledger } from '../model/ledger-types.js';
+import { keptFor } from './match.js';
+import { hasArrivals, isConfirmedByGame, isPending } from './pending.js';
 
 export const KEYS_REMEMBERED = 256;
 export const VALUES_REMEMBERED = 256;
 const WRITERS_REMEMBERED = 16;
 /** A holder that never lets go: whoever has used the grant, and every holder beyond the few that it lists. */
 export const PERMANENT_HOLDER = '*';
-
-/** A grant that was made under an idempotency key. */
-export interface KeyedGrant {
-  readonly serial: number;
-  readonly keyHash: string;
-  readonly requestHash: string;
-  /** The calls that have been, or are about to be, answered with it. It is given back when the last one lets go. */
-  readonly holders: readonly string[];
-  /** Absent if they were too large to store. */
-  readonly effects: Effects | undefined;
-  /** In milliseconds since the epoch. An older replica's grant has neither this nor `client`. */
-  readonly grantedAt?: number | undefined;
-  readonly client?: string | undefined;
-  /** Absent where `effects` say the same. */
-  readonly holdings?: Holdings | undefined;
-  /** Absent once its confirmation is stored. */
-  readonly pending?: PendingTerms | undefined;
-  /** The players who never arrived, where others did. `values` is empty if there was no room for them. */
-  readonly lapsed?: { readonly count: number; readonly values: readonly string[] } | undefined;
-}
-
-/** Usher's record on a GameServer, written in the same patch as each change. See docs/ledger.md. */
-export interface Ledger {
-  /** Tells this ledger from an earlier one that was lost, whose serials would otherwise be mistaken for its own. */
-  readonly origin: string;
-  /** Each recent replica's newest write, newest first. A replica has one write in doubt on a server at most. */
-  readonly writers: readonly (readonly [replica: string, write: number])[];
-  /** Grants are numbered from 1; this is the newest. */
-  readonly serial: number;
-  /** Grants up to this serial ended when the server left Allocated. */
-  readonly ended: number;
-  /** Usher took the server from Ready, and it has not been seen to leave Allocated since. */
-  readonly opened: boolean;
-  /** Someone else allocated the server after the grants up to this serial. */
-  readonly overtaken: number;
-  /** Grants up to this serial may belong to an earlier match, so they are never reversed. */
-  readonly doubted: number;
-  /** The last-allocated value of Usher's newest grant. */
-  readonly stamp: string;
-  /** Undefined unless Usher took the server from Ready, and has kept count since. */
-  readonly match: Match | undefined;
-  readonly keyed: readonly KeyedGrant[];
-  /** The newest grant that asked to add or delete each list value, by its hash; and grants undone. Oldest first. */
-  readonly touched: readonly (readonly [valueHash: number, serial: number])[];
-}
 
 /** Identifies one attempt at a write. */
 export interface WriteId {

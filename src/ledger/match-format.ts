@@ -1,6 +1,5 @@
 // The parts of a ledger that the guard on Shutdown and partial lapses need. Earlier releases leave this annotation as it is.
-import type { KeyedGrant, Ledger } from './ledger.js';
-import { LASTING_REASONS } from './match.js';
+import { LASTING_REASONS, type KeyedGrant, type Ledger } from '../model/ledger-types.js';
 import { malformed, rows, text, texts, whole } from './stored-json.js';
 
 export const MATCH_ANNOTATION = 'usher.dev/match';

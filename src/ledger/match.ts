@@ -1,24 +1,9 @@
+import { compareText } from '../base/collections.js';
+import { digest } from '../base/hash.js';
 import type { GameServer } from '../model/game-server.js';
-import { compareText } from '../model/ordering.js';
-import { digest } from './hash.js';
-import type { Ledger } from './ledger.js';
+import type { LastingReason, Match, Ledger } from '../model/ledger-types.js';
 
 const OPENING_HASH_LENGTH = 12;
-
-/** Each of these keeps a server for the rest of its match. */
-export const LASTING_REASONS = ['keep_server', 'clipped', 'restored'] as const;
-export type LastingReason = (typeof LASTING_REASONS)[number];
-
-/** One stay in Allocated that Usher began, by taking the server from Ready. */
-export interface Match {
-  /** `occupancyOf` the server at that moment. Undefined if an earlier release took it. */
-  readonly opening: string | undefined;
-  /** How many of its grants no longer stand. One that an earlier release undid is not counted, and so seems to stand. */
-  readonly undone: number;
-  /** One of those had been answered, or may have been. */
-  readonly wasAnswered: boolean;
-  readonly keptFor: LastingReason | undefined;
-}
 
 /** Text that is equal for equal counts and equal list values in any order. Empty if all are zero or empty. */
 export function occupancyOf({ counters, lists }: GameServer): string {

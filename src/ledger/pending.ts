@@ -1,9 +1,9 @@
 import type { GameServer, List } from '../model/game-server.js';
 import { matchesLabels, type Requirement } from '../model/labels.js';
+import type { Marked, PendingTerms, KeyedGrant } from '../model/ledger-types.js';
 import type { Actions, CallOptions } from '../model/request.js';
 import { markOf } from './hash.js';
-import { counterBytes, holdingsBytes, markedBytes, textBytes, type Marked } from './holdings.js';
-import type { KeyedGrant } from './ledger.js';
+import { counterBytes, holdingsBytes, markedBytes, textBytes } from './holdings.js';
 
 /** A lapse comes no sooner than this after its deadline, because the Agones sidecar writes late. */
 export const LAPSE_GRACE_MS = 2000;
@@ -12,15 +12,6 @@ export const MOST_PENDING = 256;
 export const MAX_DETAIL_BYTES = 48 * 1024;
 /** In `awaited`, a player who has arrived, and whom a later grant has put on the list again. */
 export const ARRIVED = '';
-
-/** What keeps a grant from lapsing. */
-export interface PendingTerms {
-  readonly withinMs: number;
-  readonly labels?: readonly Requirement[] | undefined;
-  readonly awaited?: Marked | undefined;
-  /** The game has been seen to confirm it. The next write stores that, by leaving the terms out. */
-  readonly isMet?: boolean;
-}
 
 export const isPending = ({ pending }: KeyedGrant): boolean => pending !== undefined && !pending.isMet;
 

@@ -1,12 +1,13 @@
 // What can follow a keyed grant: its confirmation, its release or its lapse.
 import { hasCountersOrLists, type GameServer } from '../model/game-server.js';
+import type { KeyedGrant, LastingReason } from '../model/ledger-types.js';
 import { hasAmpleRoom } from './annotation-room.js';
 import { recordOf, type GrantId } from './grants.js';
 import { markOf } from './hash.js';
 import { onlyFilled, withoutMarks } from './holdings.js';
 import { holdingsOf } from './keyed-records.js';
-import { inUse, isInUse, withRecord, type KeyedGrant } from './ledger.js';
-import { countUndone, keptFor, type LastingReason } from './match.js';
+import { inUse, isInUse, withRecord } from './ledger.js';
+import { countUndone, keptFor } from './match.js';
 import { absentees, hasArrivals, isPending } from './pending.js';
 import { KEEP_REASONS, shutDownIfUnused, type KeepReason, type Undoing, type Verdict } from './shutdown-guard.js';
 import { removeValues, restoreValues, reverseCounts, type Recorded } from './undo.js';

@@ -1,7 +1,7 @@
 // The one rule for ending a server, and the only code that does. Usher cannot see players, so it needs evidence that a
 // server is unused. A want of evidence that it is used is not enough.
 import type { GameServer } from '../model/game-server.js';
-import type { Holdings } from './holdings.js';
+import type { Holdings } from '../model/ledger-types.js';
 import { endGrantsThrough } from './ledger.js';
 import { occupancyOf, standingGrants } from './match.js';
 

@@ -1,11 +1,13 @@
 // Takes a grant's counts and values off its server.
+import { merged } from '../base/collections.js';
 import { quote } from '../base/errors.js';
-import { moveCounters, reversed, reverseLists, type Effects } from '../model/actions.js';
-import { merged, type GameServer, type List } from '../model/game-server.js';
+import { moveCounters, reversed, reverseLists } from '../model/actions.js';
+import type { GameServer, List } from '../model/game-server.js';
+import type { Effects, Holdings, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import { hashValue, markOf } from './hash.js';
-import { includesMark, inherit, withoutTies, withTies, type Holdings } from './holdings.js';
+import { includesMark, inherit, withoutTies, withTies } from './holdings.js';
 import { handOverValues, heirOf } from './keyed-records.js';
-import { withRecord, type KeyedGrant, type Ledger } from './ledger.js';
+import { withRecord } from './ledger.js';
 import { keptFor } from './match.js';
 
 /** A server that has a ledger. */

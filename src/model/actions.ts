@@ -1,11 +1,7 @@
-import { MAX_LIST_CAPACITY, merged, NOTHING, type Counter, type GameServer, type List } from './game-server.js';
+import { merged, NOTHING } from '../base/collections.js';
+import { MAX_LIST_CAPACITY, type Counter, type GameServer, type List } from './game-server.js';
+import type { Effects } from './ledger-types.js';
 import type { Actions, CounterAction, ListAction } from './request.js';
-
-/** What a call really changed, which is what giving it back reverses. */
-export interface Effects {
-  readonly counts: readonly (readonly [counter: string, change: bigint])[];
-  readonly lists: readonly (readonly [list: string, added: readonly string[], removed: readonly string[]])[];
-}
 
 export interface SkippedAction {
   readonly type: 'Counter' | 'List';

@@ -1,14 +1,10 @@
-import type { Ledger } from '../ledger/ledger.js';
+import type { StringMap } from '../base/collections.js';
+import type { Ledger } from './ledger-types.js';
 
 export const FLEET_LABEL = 'agones.dev/fleet';
 export const LAST_ALLOCATED = 'agones.dev/last-allocated';
 export const RESERVED_PREFIX = 'usher.dev/';
 export const MAX_LIST_CAPACITY = 1000;
-
-export type StringMap = ReadonlyMap<string, string>;
-
-/** Shared by every empty map, because a large fleet holds many. */
-export const NOTHING: ReadonlyMap<string, never> = new Map<string, never>();
 
 export interface Counter {
   readonly count: bigint;
@@ -85,6 +81,3 @@ export const roomInList = (list: List): bigint => BigInt(list.capacity - list.va
 /** Resource versions are decimal numbers that may not fit a double. */
 export const isNewer = (version: string, than: string): boolean =>
   version.length === than.length ? version > than : version.length > than.length;
-
-export const merged = <V>(base: ReadonlyMap<string, V>, changes: ReadonlyMap<string, V>): ReadonlyMap<string, V> =>
-  changes.size === 0 ? base : new Map([...base, ...changes]);

@@ -1,4 +1,4 @@
-import type { StringMap } from './game-server.js';
+import type { StringMap } from '../base/collections.js';
 
 export const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt'] as const;
 export type Operator = (typeof OPERATORS)[number];

@@ -1,3 +1,4 @@
+import { compareText } from '../base/collections.js';
 import { roomInCounter, roomInList, type GameServer } from './game-server.js';
 import type { Priority } from './request.js';
 
@@ -9,9 +10,6 @@ function available(server: GameServer, { type, key }: Priority): bigint | undefi
   const list = server.lists.get(key);
   return list && roomInList(list);
 }
-
-/** Names are ASCII, so this is byte order. */
-export const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
 
 /** By priorities, then by name. A server without a priority's key comes last in either direction. */
 export function compareServers(priorities: readonly Priority[], a: GameServer, b: GameServer): number {

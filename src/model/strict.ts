@@ -1,7 +1,7 @@
 import { quote } from '../base/errors.js';
-import { tiedAmong } from '../ledger/holdings.js';
 import { MAX_LIST_CAPACITY, type Counter, type GameServer, type List } from './game-server.js';
 import type { Actions, CounterAction } from './request.js';
+import { tiedAmong } from './ties.js';
 
 interface ListNeed {
   readonly capacity: bigint | undefined;

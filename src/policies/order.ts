@@ -1,5 +1,5 @@
-import { quickHash } from '../ledger/hash.js';
-import { compareText } from '../model/ordering.js';
+import { compareText } from '../base/collections.js';
+import { quickHash } from '../base/hash.js';
 import type { Destination } from './hop.js';
 import type { Policy } from './policy.js';
 

@@ -1,4 +1,4 @@
-import type { StringMap } from '../model/game-server.js';
+import type { StringMap } from '../base/collections.js';
 import { stringMapOf, type KubernetesObject, type Maybe } from '../store/kubernetes/objects.js';
 
 /** A GameServerAllocationPolicy. */

@@ -5,7 +5,7 @@ import net from 'node:net';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { ApiClient } from '../../dist/store/kubernetes/client/api-client.js';
-import { locateCluster } from '../../dist/store/kubernetes/client/credentials.js';
+import { locateCluster } from '../../dist/store/kubernetes/client/locate-cluster.js';
 import { forwardPort } from '../../dist/store/kubernetes/client/port-forward.js';
 import { findTool } from '../../scripts/tools.js';
 import { createPki } from '../support/pki.js';

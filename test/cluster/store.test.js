@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { grant } from '../../dist/ledger/grants.js';
 import { isNewer } from '../../dist/model/game-server.js';
 import { ApiClient } from '../../dist/store/kubernetes/client/api-client.js';
-import { locateCluster } from '../../dist/store/kubernetes/client/credentials.js';
+import { locateCluster } from '../../dist/store/kubernetes/client/locate-cluster.js';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { KubernetesStore } from '../../dist/store/kubernetes/kubernetes-store.js';
 import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';

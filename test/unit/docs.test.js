@@ -3,9 +3,9 @@ import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import * as client from '#client';
 import { OPTION_RULES } from '#client/shared/call-options';
+import { ISSUER_SETTINGS } from '../../dist/app/settings/issuer-settings.js';
 import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/app/settings/sdk-settings.js';
 import { SERVE_SETTINGS } from '../../dist/app/settings/server-settings.js';
-import { ISSUER_SETTINGS } from '../../dist/cli/commands/issuer.js';
 import { ROOT } from '../support/processes.js';
 
 const read = (file) => fs.readFileSync(path.resolve(ROOT, file), 'utf8');

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { locateCluster } from '../../dist/store/kubernetes/client/credentials.js';
+import { locateCluster } from '../../dist/store/kubernetes/client/locate-cluster.js';
 import { writeFiles } from '../support/processes.js';
 
 const PLACE = {

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { orderByPing } from '#client';
-import { orderForKey } from '#client/pods/clusters';
+import { orderForKey } from '#client/clusters/key-order';
 import { countBy, times } from '../support/processes.js';
 
 describe('orderByPing', () => {

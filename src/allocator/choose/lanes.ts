@@ -1,7 +1,7 @@
-import { quickHash } from '../../ledger/hash.js';
-import type { Ledger } from '../../ledger/ledger.js';
+import { compareText } from '../../base/collections.js';
+import { quickHash } from '../../base/hash.js';
 import type { GameServer } from '../../model/game-server.js';
-import { compareText } from '../../model/ordering.js';
+import type { Ledger } from '../../model/ledger-types.js';
 import type { AllocationRequest } from '../../model/request.js';
 import { roomForOthers } from '../../model/sharing.js';
 import type { Listing } from '../inventory/listing.js';

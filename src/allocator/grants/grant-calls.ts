@@ -1,10 +1,11 @@
 import { backoffMs, Sleeper } from '#client/shared/timing';
 import { UsherError } from '../../base/errors.js';
 import { recordOf } from '../../ledger/grants.js';
-import { isInUse, type KeyedGrant } from '../../ledger/ledger.js';
+import { isInUse } from '../../ledger/ledger.js';
 import { deadlineOf, isPending } from '../../ledger/pending.js';
 import { confirm, markAnswered, needsConfirming, release, type Released } from '../../ledger/release.js';
 import type { GameServer } from '../../model/game-server.js';
+import type { KeyedGrant } from '../../model/ledger-types.js';
 import type { Store } from '../../store/store.js';
 import type { Grant, GrantFacts, Release } from '../allocator.js';
 import type { Inventory } from '../inventory/inventory.js';

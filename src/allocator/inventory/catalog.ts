@@ -1,4 +1,4 @@
-import { quickHash } from '../../ledger/hash.js';
+import { quickHash } from '../../base/hash.js';
 import { FLEET_LABEL, type GameServer } from '../../model/game-server.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import type { Selector } from '../../model/request.js';

@@ -1,5 +1,5 @@
 import { CALL_OPTIONS } from '#client/shared/call-options';
-import { digest } from '../../ledger/hash.js';
+import { digest } from '../../base/hash.js';
 import { hasRoomForPending } from '../../ledger/pending.js';
 import type { ClusterNode } from '../../model/game-server.js';
 import { matchesLabels, type Requirement } from '../../model/labels.js';

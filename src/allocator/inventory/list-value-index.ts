@@ -1,4 +1,4 @@
-import { quickHash } from '../../ledger/hash.js';
+import { quickHash } from '../../base/hash.js';
 import { Facet, type Posting } from './facet.js';
 import type { Entry } from './listing.js';
 

@@ -1,5 +1,6 @@
 import sortedBtree from 'sorted-btree';
-import { NOTHING, roomInCounter, roomInList, type GameServer } from '../../model/game-server.js';
+import { NOTHING } from '../../base/collections.js';
+import { roomInCounter, roomInList, type GameServer } from '../../model/game-server.js';
 import type { Requirement } from '../../model/labels.js';
 import type { Priority, Range, Selector } from '../../model/request.js';
 import { entriesIn, Facet, type Posting } from './facet.js';

@@ -1,5 +1,5 @@
+import { NOTHING } from '../../base/collections.js';
 import { detailBytesAtMost } from '../../ledger/pending.js';
-import { NOTHING } from '../../model/game-server.js';
 import { formatRequirements } from '../../model/labels.js';
 import { matchesSelector } from '../../model/matching.js';
 import { fingerprint, type AllocationRequest, type CallOptions, type Selector } from '../../model/request.js';

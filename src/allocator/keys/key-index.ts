@@ -1,7 +1,7 @@
 import { unavailable } from '../../base/errors.js';
 import type { Hold } from '../../ledger/grants.js';
-import type { KeyedGrant } from '../../ledger/ledger.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
+import type { KeyedGrant } from '../../model/ledger-types.js';
 
 /** A keyed grant that the watch has shown to exist. */
 export interface Sighting {

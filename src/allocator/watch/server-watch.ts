@@ -1,6 +1,7 @@
 import { unavailable, type UsherError } from '../../base/errors.js';
-import { interpret, mayHideReuse, type Ledger } from '../../ledger/ledger.js';
+import { interpret, mayHideReuse } from '../../ledger/ledger.js';
 import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
+import type { Ledger } from '../../model/ledger-types.js';
 import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../../store/store.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';

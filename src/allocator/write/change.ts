@@ -1,6 +1,7 @@
+import type { StringMap } from '../../base/collections.js';
 import type { UsherError } from '../../base/errors.js';
 import type { Write } from '../../ledger/grants.js';
-import type { GameServer, StringMap } from '../../model/game-server.js';
+import type { GameServer } from '../../model/game-server.js';
 import type { Metadata } from '../../model/request.js';
 import type { Phase } from '../stopwatch.js';
 

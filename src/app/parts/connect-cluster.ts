@@ -2,7 +2,7 @@ import type { Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
 import { VERSION } from '../../base/version.js';
 import { ApiClient } from '../../store/kubernetes/client/api-client.js';
-import { locateCluster } from '../../store/kubernetes/client/credentials.js';
+import { locateCluster } from '../../store/kubernetes/client/locate-cluster.js';
 import type { CLUSTER_SETTINGS } from '../settings/server-settings.js';
 import type { SettingsOf } from '../settings/settings.js';
 import { rightsTelemetry } from '../telemetry/rights-telemetry.js';

@@ -1,4 +1,3 @@
-import type { DevFlags, DevSettings } from '../../cli/commands/dev.js';
 import type { FleetKeeper } from '../../dev/fleets/fleet-keeper.js';
 import { AttachedGame, attachedTemplate } from '../../dev/games/attached-game.js';
 import { Narrator } from '../../dev/games/game-log.js';
@@ -7,6 +6,7 @@ import { SdkPorts } from '../../dev/games/sdk-ports.js';
 import type { Manifests } from '../../dev/manifests/manifests.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { MemoryCluster } from '../../store/memory/memory-cluster.js';
+import type { DevFlags, DevSettings } from '../settings/dev-settings.js';
 
 interface Parts {
   readonly flags: DevFlags;

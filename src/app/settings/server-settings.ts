@@ -121,3 +121,5 @@ export function apiPorts({ GRPC_PORT, HTTP_PORT }: ApiSettings): {
   if (ports.grpc === undefined && ports.http === undefined) throw new Error('GRPC_PORT and HTTP_PORT are both -1');
   return ports;
 }
+
+export const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];

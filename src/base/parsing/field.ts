@@ -1,5 +1,4 @@
-import { NOTHING } from '../../model/game-server.js';
-import { compareText } from '../../model/ordering.js';
+import { compareText, NOTHING } from '../collections.js';
 import { invalid, quote, type UsherError } from '../errors.js';
 
 /** Where a value came from: decoded protobuf, or canonical JSON whose unknown fields are refused or ignored. */

@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Command } from 'commander';
+import { LOOPBACK_NAMES } from '../../app/settings/server-settings.js';
 import { integer, isCertificateName } from '../../app/settings/settings.js';
 import { quote } from '../../base/errors.js';
 import { as, commaSeparated } from '../flags/flags.js';
-
-export const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];
 
 interface Flags {
   readonly dir: string;

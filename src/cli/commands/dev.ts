@@ -1,50 +1,15 @@
 import path from 'node:path';
 import { Option, type Command } from 'commander';
-import { API_SETTINGS } from '../../app/settings/server-settings.js';
-import {
-  duration,
-  integer,
-  ipAddress,
-  limit,
-  logLevel,
-  port,
-  type Kind,
-  type SettingsOf,
-} from '../../app/settings/settings.js';
+import { DEV_SETTINGS, fixedPort, type DevFlags } from '../../app/settings/dev-settings.js';
+import { duration, integer, limit, port, type Kind } from '../../app/settings/settings.js';
 import { NAME } from '../../base/version.js';
 import { addSettings, as, repeated } from '../flags/flags.js';
-
-const fixedPort = integer(1, 65535, 'port');
-
-const DEV_SETTINGS = {
-  ...API_SETTINGS,
-  BIND_ADDRESS: { kind: ipAddress, default: '127.0.0.1', help: 'the address to listen on' },
-  METRICS_PORT: { ...API_SETTINGS.METRICS_PORT, default: '0', help: 'port of /metrics, /live and /ready; 0 for any' },
-  LOG_LEVEL: { kind: logLevel, help: 'of the JSON log (default: info, or error beside games)' },
-  AGONES_SDK_GRPC_PORT: { kind: fixedPort, help: "where --attach serves the SDK (default: the manifest's, or 9357)" },
-  AGONES_SDK_HTTP_PORT: { kind: fixedPort, help: "the same, for REST (default: the manifest's, or 9358)" },
-};
-
-export type DevSettings = SettingsOf<typeof DEV_SETTINGS>;
 
 const durationOrOff: Kind<number> = {
   ...duration,
   hint: `${duration.hint}, or "off"`,
   parse: (text) => (text === 'off' ? Infinity : duration.parse(text)),
 };
-
-export interface DevFlags {
-  readonly fleet?: string[] | undefined;
-  readonly servers?: number;
-  readonly run?: string;
-  readonly attach?: number | true;
-  readonly maxGames: number;
-  readonly refill?: number;
-  readonly matchLength?: number;
-  readonly port?: number;
-  readonly certsDir?: string;
-  readonly json?: boolean;
-}
 
 /** `npm run dev` starts in the project's root, and says in INIT_CWD where it was typed. */
 const typedIn = (): string | undefined =>

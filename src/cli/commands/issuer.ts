@@ -1,33 +1,6 @@
 import type { Command } from 'commander';
-import { CLUSTER_SETTINGS, PROCESS_SETTINGS } from '../../app/settings/server-settings.js';
-import {
-  boolean,
-  certificateNames,
-  namespaces,
-  positiveDuration,
-  text,
-  type SettingsOf,
-} from '../../app/settings/settings.js';
+import { ISSUER_SETTINGS } from '../../app/settings/issuer-settings.js';
 import { addSettings } from '../flags/flags.js';
-
-const secret = text('secret');
-
-export const ISSUER_SETTINGS = {
-  ...PROCESS_SETTINGS,
-  ...CLUSTER_SETTINGS,
-  POD_NAMESPACE: { kind: text('name'), default: 'default', help: 'where the Secrets are' },
-  CA_SECRET: { kind: secret, default: 'usher-allocator-ca', help: 'holds the CA' },
-  OWNS_CA: { kind: boolean, default: 'true', help: 'make that CA if it is missing, and renew it' },
-  SERVER_SECRET: { kind: secret, default: 'usher-allocator-tls', help: "holds the server's certificate" },
-  SERVER_NAMES: { kind: certificateNames, help: 'what that certificate covers; if unset, it is only read' },
-  CLIENT_SECRET: { kind: secret, help: 'gets a client certificate, and the ca.crt that verifies the server' },
-  CLIENT_SOURCE_SECRET: { kind: secret, help: 'take that certificate from here, and issue nothing' },
-  COPY_NAMESPACES: { kind: namespaces, help: 'further namespaces that get a copy of CLIENT_SECRET' },
-  COPY_OWNER_ROLE: { kind: text('name'), help: 'a Role in each of those; the copy is deleted with it' },
-  CHECK_INTERVAL: { kind: positiveDuration, default: '10s', help: 'time between looks at the Secrets' },
-};
-
-export type IssuerSettings = SettingsOf<typeof ISSUER_SETTINGS>;
 
 export function issuerCommand(command: Command): void {
   const readSettings = addSettings(

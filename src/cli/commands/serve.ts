@@ -19,7 +19,7 @@ export function serveCommand(command: Command): void {
     const settings = readSettings();
     deferOptimisation();
     const { connectCluster } = await import('../../app/parts/connect-cluster.js');
-    const { derivedClusterName } = await import('../../store/kubernetes/client/credentials.js');
+    const { derivedClusterName } = await import('../../store/kubernetes/client/locate-cluster.js');
     const { KubernetesStore } = await import('../../store/kubernetes/kubernetes-store.js');
     const { createLog } = await import('../../base/log.js');
     const { Metrics } = await import('../../base/metrics.js');

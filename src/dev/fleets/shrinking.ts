@@ -1,6 +1,7 @@
 // Which servers a Fleet gives up first, and what becomes of Allocated ones that it cannot give up.
-import { merged, type GameServer, type StringMap } from '../../model/game-server.js';
-import { compareServers, compareText } from '../../model/ordering.js';
+import { compareText, merged, type StringMap } from '../../base/collections.js';
+import type { GameServer } from '../../model/game-server.js';
+import { compareServers } from '../../model/ordering.js';
 import type { FleetManifest } from '../manifests/fleet-manifest.js';
 
 const readyLast = (a: GameServer, b: GameServer) => Number(a.state === 'Ready') - Number(b.state === 'Ready');

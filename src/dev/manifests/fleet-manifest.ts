@@ -1,7 +1,8 @@
 // Reads a Fleet, and adds what the Agones controller adds to the servers that it makes.
+import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels } from '../../input/read-request.js';
-import { FLEET_LABEL, type StringMap } from '../../model/game-server.js';
+import { FLEET_LABEL } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
 import { choice, isEmpty, type Reading } from './reading.js';

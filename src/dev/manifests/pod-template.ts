@@ -1,8 +1,8 @@
 // What a laptop can follow of a GameServer's Pod template.
+import type { StringMap } from '../../base/collections.js';
 import { quote } from '../../base/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels } from '../../input/read-request.js';
-import type { StringMap } from '../../model/game-server.js';
 import { choice, type Reading } from './reading.js';
 
 const DEFAULT_GRACE_SECONDS = 30;

@@ -1,4 +1,5 @@
-import { LAST_ALLOCATED, MAX_LIST_CAPACITY, merged, type GameServer } from '../../model/game-server.js';
+import { merged } from '../../base/collections.js';
+import { LAST_ALLOCATED, MAX_LIST_CAPACITY, type GameServer } from '../../model/game-server.js';
 import { decodeGameServer, encodePatch, type GameServerJson } from '../../store/kubernetes/game-server-json.js';
 import type { Maybe } from '../../store/kubernetes/objects.js';
 

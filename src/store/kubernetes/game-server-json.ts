@@ -1,6 +1,5 @@
 import { annotationsOf, ledgerIn, needsAnnotation } from '../../ledger/annotations.js';
 import { DETAILS_ANNOTATION } from '../../ledger/details-format.js';
-import type { Ledger } from '../../ledger/ledger.js';
 import { LEDGER_ANNOTATION } from '../../ledger/ledger-format.js';
 import { MATCH_ANNOTATION } from '../../ledger/match-format.js';
 import { isPending } from '../../ledger/pending.js';
@@ -13,6 +12,7 @@ import {
   type List,
   type Port,
 } from '../../model/game-server.js';
+import type { Ledger } from '../../model/ledger-types.js';
 import {
   mapOf,
   pathOf,

@@ -1,4 +1,4 @@
-import { NOTHING, type StringMap } from '../../model/game-server.js';
+import { NOTHING, type StringMap } from '../../base/collections.js';
 
 /** Go writes null for an empty map or slice, so every optional part may also be null. */
 export type Maybe<T> = T | null | undefined;

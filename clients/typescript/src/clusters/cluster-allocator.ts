@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import type { Answer } from '../codec/answers.js';
 import { allFailed } from '../codec/cluster-failures.js';
 import { METHODS, NO_CAPACITY } from '../codec/wire.js';
 import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
 import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Answer } from '../pods/channel.js';
-import { orderForKey } from '../pods/clusters.js';
 import type { Retrier, Terms } from '../pods/retrier.js';
 import { loadingAllowanceMs } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
@@ -14,6 +13,7 @@ import { Withdrawals } from '../shared/failover/withdrawals.js';
 import { headersFor } from '../shared/headers.js';
 import type { AllocateOptions } from '../shared/types.js';
 import { PATIENCE_MS, type ClusterCalls } from './cluster-calls.js';
+import { orderForKey } from './key-order.js';
 
 type Granted = Answer<AllocationResponse__Output>;
 

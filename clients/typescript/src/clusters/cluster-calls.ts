@@ -1,10 +1,10 @@
+import type { Answer, Answers } from '../codec/answers.js';
 import { allFailed } from '../codec/cluster-failures.js';
 import { METHODS } from '../codec/wire.js';
 import type { ListServersRequest } from '../generated/usher/v1/ListServersRequest.js';
 import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
+import { UNNAMED } from '../pods/backend.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Answer } from '../pods/channel.js';
-import { UNNAMED } from '../pods/clusters.js';
 import type { Plan, Retrier, Terms } from '../pods/retrier.js';
 import { invalid, UsherError } from '../shared/errors.js';
 import { newestAmong, searchKey, type FoundGrant } from '../shared/failover/key-search.js';
@@ -15,11 +15,6 @@ const QUICK_LOOK_MS = 1000;
 /** With other clusters to ask, a call waits no longer than this for a Pod in one. */
 export const PATIENCE_MS = 2000;
 const TOKEN_PREFIX = '~';
-
-export interface Answers<Reply> {
-  readonly answers: Answer<Reply>[];
-  readonly failures: Map<string, UsherError>;
-}
 
 type Question<Request, Reply> = Pick<Plan<Request, Reply>, 'method' | 'request' | 'metadata'>;
 

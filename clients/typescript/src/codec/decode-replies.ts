@@ -1,14 +1,14 @@
-import type { Answers } from '../clusters/cluster-calls.js';
 import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
 import type { Int64Value__Output } from '../generated/google/protobuf/Int64Value.js';
 import type { DryRunResponse__Output } from '../generated/usher/v1/DryRunResponse.js';
 import type { GetCapacityResponse__Output } from '../generated/usher/v1/GetCapacityResponse.js';
 import type { Grant__Output } from '../generated/usher/v1/Grant.js';
 import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
-import { headerIn, type Answer } from '../pods/channel.js';
+import { headerIn } from '../pods/channel.js';
 import { REPEAT_HEADER, UNRECORDED_HEADER } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
 import type { Allocation, Capacity, DryRun, Grant, ServerPage } from '../shared/types.js';
+import type { Answer, Answers } from './answers.js';
 import { shortfallsIn } from './cluster-failures.js';
 
 const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>

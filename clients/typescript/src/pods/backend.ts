@@ -5,7 +5,9 @@ import type { HealthCheckResponse__Output } from '../generated/grpc/health/v1/He
 import { CLUSTER_HEADER } from '../shared/call-options.js';
 import { backoffMs } from '../shared/timing.js';
 import { Channel, CHECK_EVERY_MS, headerIn, MISSED_CHECK, type Route } from './channel.js';
-import { UNNAMED } from './clusters.js';
+
+/** The cluster name of Pods that send none, which are Agones allocators. */
+export const UNNAMED = '';
 
 const USHER_SERVICE = 'usher.v1.Usher';
 const CONNECT_TIMEOUT_MS = 5000;

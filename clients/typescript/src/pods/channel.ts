@@ -8,6 +8,7 @@ import {
   type Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
+import type { Answer } from '../codec/answers.js';
 import { decodeError, METHODS, type Method } from '../codec/wire.js';
 import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
@@ -34,15 +35,6 @@ export interface Sending {
   readonly signal?: AbortSignal | undefined;
   /** How much longer the answer is awaited once the Pod is taken for silent. Until the deadline if undefined. */
   readonly graceMs: number | undefined;
-}
-
-export interface Answer<Reply> {
-  readonly reply: Reply;
-  /** That of the Pod that answered. Empty if it sent none. */
-  readonly cluster: string;
-  /** Set if that Pod followed allocation policies. */
-  readonly sourceCluster: string;
-  readonly headers: Metadata | undefined;
 }
 
 export const headerIn = (headers: Metadata | undefined, name: string): string => String(headers?.get(name)[0] ?? '');

@@ -1,11 +1,7 @@
-import { createHash } from 'node:crypto';
-import type { Backend } from './backend.js';
+import { UNNAMED, type Backend } from './backend.js';
 
 /** A cluster whose Pods have left DNS may well be back, with the grants that it holds. */
 const REMEMBERED_MS = 300_000;
-
-/** The name of the Pods that send none: Agones, and older versions of Usher. */
-export const UNNAMED = '';
 
 /** The Pods that go by one `usher-cluster` name. */
 export interface Cluster {
@@ -52,16 +48,4 @@ export class Clusters {
     if (this.departedAt.has(name) || name === UNNAMED) return 'its Pods have left DNS';
     return `no Pod has that name, only ${this.known.map((each) => JSON.stringify(each)).join(', ')}`;
   }
-}
-
-/**
- * The order in which a key tries clusters. It depends on nothing but names, so it is the same in every process, and
- * holds while Pods and other clusters come and go. Changing it would part old clients from new ones.
- */
-export function orderForKey(names: readonly string[], key: string): readonly string[] {
-  if (names.length < 2) return names;
-  return names
-    .map((name) => ({ name, rank: createHash('sha256').update(`${name}\n${key}`).digest() }))
-    .sort((a, b) => a.rank.compare(b.rank))
-    .map(({ name }) => name);
 }

@@ -1,12 +1,11 @@
 import { Metadata } from '@grpc/grpc-js';
+import type { Answer } from '../codec/answers.js';
 import type { Method } from '../codec/wire.js';
 import { invalid, UsherError } from '../shared/errors.js';
 import { backoffMs, Sleeper } from '../shared/timing.js';
 import type { CallOptions, ClientOptions } from '../shared/types.js';
-import type { Backend } from './backend.js';
+import { UNNAMED, type Backend } from './backend.js';
 import type { Balancer } from './balancer.js';
-import type { Answer } from './channel.js';
-import { UNNAMED } from './clusters.js';
 import { RetryBudget } from './retry-budget.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;

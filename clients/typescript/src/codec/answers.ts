@@ -1,0 +1,16 @@
+import type { Metadata } from '@grpc/grpc-js';
+import type { UsherError } from '../shared/errors.js';
+
+export interface Answer<Reply> {
+  readonly reply: Reply;
+  /** That of the Pod that answered. Empty if it sent none. */
+  readonly cluster: string;
+  /** Set if that Pod followed allocation policies. */
+  readonly sourceCluster: string;
+  readonly headers: Metadata | undefined;
+}
+
+export interface Answers<Reply> {
+  readonly answers: Answer<Reply>[];
+  readonly failures: Map<string, UsherError>;
+}
