@@ -116,17 +116,17 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   };
   const watches: readonly ServerWatch[] = (setup.namespaces.length > 0 ? setup.namespaces : ['']).map((namespace) => {
     const keys = new KeyIndex({
-      arrived(sighting) {
-        keyedCalls.arrived(sighting);
-        pendingGrants.arrived(watch, sighting);
+      arrived(watched) {
+        keyedCalls.arrived(watched);
+        pendingGrants.arrived(watch, watched);
       },
-      left(sighting) {
-        keyedCalls.left(sighting);
-        pendingGrants.left(sighting);
+      left(watched) {
+        keyedCalls.left(watched);
+        pendingGrants.left(watched);
       },
       confirmed: pendingGrants.confirmed.bind(pendingGrants),
-      duplicated(sighting) {
-        unowned.giveBackDuplicate(watch, sighting);
+      duplicated(watched) {
+        unowned.giveBackDuplicate(watch, watched);
       },
     });
     const watch: ServerWatch = new ServerWatch(namespace, { inventory, keys, store, report, listener });

@@ -18,11 +18,11 @@ import type {
 import { callAllowances, type CallKind } from './allowance.js';
 import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
-import type { Job, Placement } from './choose/chooser.js';
+import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
-import type { Withdrawal } from './grants/unowned-grants.js';
+import type { WithdrawalOutcome } from './grants/unowned-grants.js';
 import type { FleetCapacity } from './inventory/inventory.js';
 import { Query } from './inventory/query.js';
 import type { ServerPage } from './server-pages.js';
@@ -76,7 +76,7 @@ export class LocalAllocator implements Allocator {
     return {
       calls: Object.values(this.allowances).reduce((sum, { used }) => sum + used, 0),
       lanes: lanes.count,
-      giveBacks: giveBacks.pending,
+      giveBacks: giveBacks.unfinished,
       pendingGrants: pendingGrants.count,
       staleSeconds: Math.max(...watches.map((watch) => watch.staleForMs)) / 1000,
     };
@@ -160,12 +160,12 @@ export class LocalAllocator implements Allocator {
     return this.core.unowned.grantsOf(this.currentWatch(namespace), namespace, idempotencyKey).length > 0;
   }
 
-  withdraw(namespace: string, idempotencyKey: string, callId: string): Promise<Withdrawal> {
+  withdraw(namespace: string, idempotencyKey: string, callId: string): Promise<WithdrawalOutcome> {
     return this.core.unowned.withdraw(this.currentWatch(namespace), namespace, idempotencyKey, callId);
   }
 
   /** Sends calls that only wait for a match to another replica. */
-  dismissWaiters(): void {
+  dismissWaitingCalls(): void {
     for (const state of this.work.keys()) if (state instanceof CallState) state.stopWaiting(SHUTTING_DOWN);
   }
 
@@ -244,10 +244,10 @@ export class LocalAllocator implements Allocator {
     const answer = this.answer.bind(this, job);
     try {
       if (idempotencyKey === undefined) {
-        let placement;
-        do placement = await this.core.chooser.place(job);
-        while (!placement && state.isLive());
-        if (placement) answer(placement);
+        let stored;
+        do stored = await this.core.chooser.chooseAndStore(job);
+        while (!stored && state.isLive());
+        if (stored) answer(stored);
       } else if (replyWhen) await awaitConfirmation(this.core, job, idempotencyKey, answer);
       else await this.core.keyedCalls.serve(job, idempotencyKey, answer);
     } catch (error) {
@@ -258,10 +258,10 @@ export class LocalAllocator implements Allocator {
     }
   }
 
-  private answer({ state, attempts: { retries }, watch }: Job, placement: Placement): void {
-    const { server, hold, skipped, entry, isRecorded, isRepeat = false } = placement;
+  private answer({ state, attempts: { retries }, watch }: Job, stored: StoredGrant): void {
+    const { server, hold, skipped, entry, isRecorded, isRepeat = false } = stored;
     const mayBeAdopted = hold.holder !== undefined && server.ledger && standingGrants(server.ledger) === 1;
-    const giveBack = () => void this.core.giveBacks.startFor(placement, watch, mayBeAdopted ? RETRY_GRACE_MS : 0);
+    const giveBack = () => void this.core.giveBacks.startFor(stored, watch, mayBeAdopted ? RETRY_GRACE_MS : 0);
     const { fleet } = entry;
     const isUnrecorded = !isRecorded;
     if (

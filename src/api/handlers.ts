@@ -7,7 +7,7 @@ import { Stopwatch } from '../allocator/stopwatch.js';
 import { compareText } from '../base/collections.js';
 import { asUsherError, quote, UsherError } from '../base/errors.js';
 import type { Field } from '../base/parsing/field.js';
-import { checkHeaderNames, checkTerms, readKey, readOptions, readTraceparent } from '../input/read-options.js';
+import { checkHeaderNames, checkConfirmRule, readKey, readOptions, readTraceparent } from '../input/read-options.js';
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js';
 import { isSubdomain } from '../model/labels.js';
@@ -92,7 +92,7 @@ export class Api implements Calls {
       request = readRequest(await input());
       const mayUse = this.authorize(exchange, ['Allocate'], (facts.namespace = request.namespace));
       const options = (facts.options = readOptions(exchange.headers));
-      checkTerms(options, request.actions);
+      checkConfirmRule(options, request.actions);
       const allocation = await allocator.allocate({
         request,
         options,

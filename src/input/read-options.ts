@@ -73,8 +73,8 @@ export function readOptions(headers: Headers): CallOptions {
   return options;
 }
 
-/** Refuses terms under which a grant could never be confirmed, or never lapse. */
-export function checkTerms(options: CallOptions, actions: Actions): void {
+/** Refuses a confirm rule under which a grant could never be confirmed, or never lapse. */
+export function checkConfirmRule(options: CallOptions, actions: Actions): void {
   const { idempotencyKey, confirmWithinMs, confirmLabels, confirmList, replyWhen } = options;
   const within = CALL_OPTIONS.confirmWithinMs.header;
   if (confirmWithinMs === undefined) {

@@ -1,6 +1,6 @@
 // The parts of a ledger that format 1 has no place for. Older replicas leave this annotation as it is.
 import { isInteger, OPERATORS, requirement, type Requirement } from '../model/labels.js';
-import type { Holdings, Marked, PendingTerms, KeyedGrant, Ledger } from '../model/ledger-types.js';
+import type { Holdings, Marked, ConfirmRule, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import { array, malformed, rows, text, texts, whole } from './stored-json.js';
 
 export const DETAILS_ANNOTATION = 'usher.dev/grant-details';
@@ -10,15 +10,15 @@ type Details = Pick<KeyedGrant, 'grantedAt' | 'client' | 'holdings' | 'pending'>
 
 const encodeMarked = ({ list, marks }: Marked) => [list, marks];
 
-const encodeHoldings = ({ counts, added, shared, ceded, hasDeleted }: Holdings) => [
+const encodeHoldings = ({ counts, added, shared, handedOver, hasDeleted }: Holdings) => [
   counts.map(([counter, change]) => [counter, String(change)]),
   added.map(({ list, marks, tied }) => [list, marks, tied]),
   shared.map(encodeMarked),
-  ceded.map(encodeMarked),
+  handedOver.map(encodeMarked),
   Number(hasDeleted),
 ];
 
-const encodeTerms = ({ withinMs, labels, awaited }: PendingTerms) => [
+const encodeRule = ({ withinMs, labels, awaited }: ConfirmRule) => [
   withinMs,
   labels?.map(({ key, operator, values }) => [key, operator, [...values]]) ?? null,
   awaited ? encodeMarked(awaited) : null,
@@ -36,9 +36,9 @@ export function encodeDetails(ledger: Ledger): string | undefined {
   const grants = keyed.filter(hasOwnDetails).map(({ serial, grantedAt = 0, client = '', holdings, pending }) => {
     if (!clients.has(client)) clients.set(client, clients.size);
     const row: unknown[] = [serial, grantedAt, clients.get(client)];
-    const terms = pending?.isMet ? undefined : pending;
-    if (holdings ?? terms) row.push(holdings ? encodeHoldings(holdings) : null);
-    if (terms) row.push(encodeTerms(terms));
+    const rule = pending?.isMet ? undefined : pending;
+    if (holdings ?? rule) row.push(holdings ? encodeHoldings(holdings) : null);
+    if (rule) row.push(encodeRule(rule));
     return row;
   });
   return JSON.stringify({ v: FORMAT, origin, clients: [...clients.keys()], grants });
@@ -46,11 +46,11 @@ export function encodeDetails(ledger: Ledger): string | undefined {
 
 const decodeMarked = ([list, marks]: unknown[]): Marked => ({ list: text(list), marks: texts(marks) });
 
-const decodeHoldings = ([counts, added, shared, ceded, hasDeleted]: unknown[]): Holdings => ({
+const decodeHoldings = ([counts, added, shared, handedOver, hasDeleted]: unknown[]): Holdings => ({
   counts: rows(counts).map(([counter, change]) => [text(counter), BigInt(text(change))]),
   added: rows(added).map((row) => ({ ...decodeMarked(row), tied: texts(row[2]) })),
   shared: rows(shared).map(decodeMarked),
-  ceded: rows(ceded).map(decodeMarked),
+  handedOver: rows(handedOver).map(decodeMarked),
   hasDeleted: hasDeleted === 1,
 });
 
@@ -60,7 +60,7 @@ function decodeRequirement([key, name, values]: unknown[]): Requirement {
   return requirement(text(key), operator, texts(values));
 }
 
-const decodeTerms = ([withinMs, labels, awaited]: unknown[]): PendingTerms => ({
+const decodeRule = ([withinMs, labels, awaited]: unknown[]): ConfirmRule => ({
   withinMs: whole(withinMs),
   labels: labels === null ? undefined : rows(labels).map(decodeRequirement),
   awaited: awaited === null ? undefined : decodeMarked(array(awaited)),
@@ -74,12 +74,12 @@ export function withDetails(ledger: Ledger | undefined, annotation: string | und
     if (stored.v !== FORMAT || stored.origin !== ledger.origin) return ledger;
     const clients = texts(stored.clients);
     const details = new Map<number, Details>();
-    for (const [serial, grantedAt, client, holdings, terms] of rows(stored.grants)) {
+    for (const [serial, grantedAt, client, holdings, rule] of rows(stored.grants)) {
       details.set(whole(serial), {
         grantedAt: whole(grantedAt) || undefined,
         client: text(clients[whole(client)]) || undefined,
         holdings: holdings ? decodeHoldings(array(holdings)) : undefined,
-        pending: terms ? decodeTerms(array(terms)) : undefined,
+        pending: rule ? decodeRule(array(rule)) : undefined,
       });
     }
     // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.

@@ -9,7 +9,7 @@ import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
 import { endGrantsThrough, ledgerOf, PERMANENT_HOLDER, VALUES_REMEMBERED, withRecord, type WriteId } from './ledger.js';
 import { storable } from './ledger-format.js';
 import { newMatch, occupancyOf } from './match.js';
-import { termsFor } from './pending.js';
+import { confirmRuleFor } from './pending.js';
 
 const HOLDERS_LISTED = 6;
 const CLIENT_LENGTH_KEPT = 128;
@@ -81,7 +81,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
   if (claim) {
     const { keyHash, requestHash, holder, client, options = {} } = claim;
     const stored = storable(effects);
-    const pending = termsFor(granted, request.actions, options);
+    const pending = confirmRuleFor(granted, request.actions, options);
     const needsHoldings = !stored || shared.length > 0 || options.confirmList !== undefined;
     const record: KeyedGrant = {
       serial,

@@ -20,12 +20,12 @@ export function withTies(holdings: Holdings, confirmList: string | undefined): H
 
 /** Makes each tie a plain change to its counter, of one for every value that the grant added. */
 export function withoutTies(holdings: Holdings): Holdings {
-  const { added, ceded } = holdings;
+  const { added, handedOver } = holdings;
   const counts = new Map(holdings.counts);
   for (const counter of new Set(added.flatMap(({ tied }) => tied))) {
     const groups = added.filter(({ tied }) => tied.includes(counter));
     const sizeOf = (name: string) =>
-      [...groups, ...ceded].flatMap(({ list, marks }) => (list === name ? marks : [])).length;
+      [...groups, ...handedOver].flatMap(({ list, marks }) => (list === name ? marks : [])).length;
     counts.set(counter, (counts.get(counter) ?? 0n) + BigInt(Math.max(...groups.map(({ list }) => sizeOf(list)))));
   }
   return { ...holdings, counts: [...counts], added: added.map((group) => ({ ...group, tied: [] })) };
@@ -38,7 +38,7 @@ export function holdingsFrom(
 ): Holdings {
   const added = lists.map(([list, values]) => ({ list, marks: values.map(markOf), tied: [] }));
   const hasDeleted = lists.some(([, , deleted]) => deleted.length > 0);
-  return withTies({ counts, added, shared, ceded: [], hasDeleted }, confirmList);
+  return withTies({ counts, added, shared, handedOver: [], hasDeleted }, confirmList);
 }
 
 export const includesMark = (groups: readonly Marked[], list: string, mark: string): boolean =>
@@ -72,10 +72,10 @@ export const markedBytes = (list: string, values: number): number => textBytes(l
 export const counterBytes = (counter: string): number => textBytes(counter) + 25;
 
 /** No less than they take when stored. */
-export function holdingsBytes({ counts, added, shared, ceded }: Holdings): number {
+export function holdingsBytes({ counts, added, shared, handedOver }: Holdings): number {
   let bytes = 20;
   for (const [counter] of counts) bytes += counterBytes(counter);
-  for (const { list, marks } of [...added, ...shared, ...ceded]) bytes += markedBytes(list, marks.length);
+  for (const { list, marks } of [...added, ...shared, ...handedOver]) bytes += markedBytes(list, marks.length);
   for (const { tied } of added) for (const counter of tied) bytes += textBytes(counter);
   return bytes;
 }

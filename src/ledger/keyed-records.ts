@@ -26,22 +26,22 @@ function lookUpIn(groups: readonly Marked[]): (list: string, mark: string) => bo
 }
 
 /**
- * A value that the new grant really added had left the list, so earlier grants no longer hold it. `ceded` are those
+ * A value that the new grant really added had left the list, so earlier grants no longer hold it. `handedOver` are those
  * that it found there, if it has no record of its own to share them in.
  */
 export function yieldValues(
   keyed: readonly KeyedGrant[],
   effects: Effects,
-  ceded: readonly Marked[],
+  handedOver: readonly Marked[],
 ): readonly KeyedGrant[] {
-  if (keyed.length === 0 || effects.lists.length + ceded.length === 0) return keyed;
+  if (keyed.length === 0 || effects.lists.length + handedOver.length === 0) return keyed;
   const isAdded = lookUpIn(effects.lists.map(([list, added]) => ({ list, marks: added.map(markOf) })));
-  const isCeded = lookUpIn(ceded);
-  const isTaken = (list: string, mark: string) => isAdded(list, mark) || isCeded(list, mark);
+  const isHandedOver = lookUpIn(handedOver);
+  const isTaken = (list: string, mark: string) => isAdded(list, mark) || isHandedOver(list, mark);
 
   const isAffected = ({ holdings, effects: own }: KeyedGrant) =>
     holdings
-      ? [...holdings.added, ...holdings.shared, ...holdings.ceded].some(({ list, marks }) =>
+      ? [...holdings.added, ...holdings.shared, ...holdings.handedOver].some(({ list, marks }) =>
           marks.some((mark) => isTaken(list, mark)),
         )
       : own?.lists.some(([list, added]) => added.some((value) => isTaken(list, markOf(value))));
@@ -49,9 +49,9 @@ export function yieldValues(
   return keyed.map((record) => {
     const holdings = isAffected(record) && holdingsOf(record);
     if (!holdings) return record;
-    const newlyCeded = holdings.added.map(({ list, marks }) => ({
+    const newlyHandedOver = holdings.added.map(({ list, marks }) => ({
       list,
-      marks: marks.filter((mark) => isCeded(list, mark)),
+      marks: marks.filter((mark) => isHandedOver(list, mark)),
     }));
     const { pending } = record;
     const awaited = pending?.awaited;
@@ -63,7 +63,7 @@ export function yieldValues(
         ...holdings,
         added: withoutMarks(holdings.added, isTaken),
         shared: onlyFilled(withoutMarks(holdings.shared, isAdded)),
-        ceded: onlyFilled([...withoutMarks(holdings.ceded, isAdded), ...newlyCeded]),
+        handedOver: onlyFilled([...withoutMarks(holdings.handedOver, isAdded), ...newlyHandedOver]),
       },
     };
   });
@@ -93,7 +93,7 @@ function haveAllLeft({ lists }: GameServer, record: KeyedGrant): boolean {
   const holdings = holdingsOf(record);
   if (!holdings || holdings.added.length === 0 || holdings.hasDeleted) return false;
   const isListed = ({ list, marks }: Marked) => marks.some((mark) => marksIn(lists.get(list)).has(mark));
-  return ![holdings.added, holdings.shared, holdings.ceded].some((groups) => groups.some(isListed));
+  return ![holdings.added, holdings.shared, holdings.handedOver].some((groups) => groups.some(isListed));
 }
 
 /** The confirmed grants in the order in which they are forgotten: those whose players have left, and then the oldest. */

@@ -1,6 +1,6 @@
 import type { GameServer, List } from '../model/game-server.js';
 import { matchesLabels, type Requirement } from '../model/labels.js';
-import type { Marked, PendingTerms, KeyedGrant } from '../model/ledger-types.js';
+import type { Marked, ConfirmRule, KeyedGrant } from '../model/ledger-types.js';
 import type { Actions, CallOptions } from '../model/request.js';
 import { markOf } from './hash.js';
 import { counterBytes, holdingsBytes, markedBytes, textBytes } from './holdings.js';
@@ -8,7 +8,7 @@ import { counterBytes, holdingsBytes, markedBytes, textBytes } from './holdings.
 /** A lapse comes no sooner than this after its deadline, because the Agones sidecar writes late. */
 export const LAPSE_GRACE_MS = 2000;
 export const MOST_PENDING = 256;
-/** For the holdings and terms of all of a server's grants. Pending ones may take all of it. */
+/** For the holdings and confirm rules of all of a server's grants. Pending ones may take all of it. */
 export const MAX_DETAIL_BYTES = 48 * 1024;
 /** In `awaited`, a player who has arrived, and whom a later grant has put on the list again. */
 export const ARRIVED = '';
@@ -41,21 +41,21 @@ export function hasArrivals(server: GameServer, { pending, keyHash, serial }: Ke
   return !server.ledger?.keyed.some((other) => other.keyHash === keyHash && other.serial < serial);
 }
 
-export const isConfirmedByGame = (server: GameServer, { labels, awaited }: PendingTerms): boolean =>
+export const isConfirmedByGame = (server: GameServer, { labels, awaited }: ConfirmRule): boolean =>
   (labels !== undefined && matchesLabels(labels, server.labels)) ||
   (awaited !== undefined && absentees(server, awaited).length === 0);
 
-/** The terms of a call's grant, if it is pending on `granted`, the server as that grant leaves it. */
-export function termsFor(granted: GameServer, { lists }: Actions, options: CallOptions): PendingTerms | undefined {
+/** The confirm rule of a call's grant, if it is pending on `granted`, the server as that grant leaves it. */
+export function confirmRuleFor(granted: GameServer, { lists }: Actions, options: CallOptions): ConfirmRule | undefined {
   const { confirmWithinMs: withinMs, confirmLabels: labels, confirmList: list } = options;
   if (withinMs === undefined) return undefined;
   const asked = list === undefined ? undefined : { list, marks: [...new Set(lists.get(list)?.add)].map(markOf) };
   const awaited = asked && { ...asked, marks: absentees(granted, asked) };
-  const terms = { withinMs: Math.ceil(withinMs), labels, awaited };
-  return isConfirmedByGame(granted, terms) ? undefined : terms;
+  const rule = { withinMs: Math.ceil(withinMs), labels, awaited };
+  return isConfirmedByGame(granted, rule) ? undefined : rule;
 }
 
-function termsBytes(labels: readonly Requirement[] = [], list = '', values = 0): number {
+function ruleBytes(labels: readonly Requirement[] = [], list = '', values = 0): number {
   let bytes = 24 + markedBytes(list, values);
   for (const each of labels) bytes += textBytes(each.key) + textBytes([each.operator, ...each.values].join('   ')) + 6;
   return bytes;
@@ -63,11 +63,11 @@ function termsBytes(labels: readonly Requirement[] = [], list = '', values = 0):
 
 export const detailBytes = ({ holdings, pending }: KeyedGrant): number =>
   (holdings ? holdingsBytes(holdings) : 0) +
-  (pending ? termsBytes(pending.labels, pending.awaited?.list, pending.awaited?.marks.length) : 0);
+  (pending ? ruleBytes(pending.labels, pending.awaited?.list, pending.awaited?.marks.length) : 0);
 
 /** The most that `detailBytes` can be for a call's new grant. */
 export function detailBytesAtMost({ counters, lists }: Actions, { confirmLabels, confirmList }: CallOptions): number {
-  let bytes = 20 + termsBytes(confirmLabels, confirmList, lists.get(confirmList ?? '')?.add.length);
+  let bytes = 20 + ruleBytes(confirmLabels, confirmList, lists.get(confirmList ?? '')?.add.length);
   for (const counter of counters.keys()) bytes += counterBytes(counter) + textBytes(counter) * lists.size;
   for (const [list, { add }] of lists) bytes += markedBytes(list, add.length) + markedBytes(list, 0);
   return bytes;

@@ -27,7 +27,7 @@ export interface Released {
   readonly kept: readonly string[];
 }
 
-export interface ReleaseTerms {
+export interface ReleaseOptions {
   /** Keeps the server for the rest of its match. */
   readonly keepFor?: LastingReason | undefined;
   /** Set while the game may be cut off: for how much longer, and the time now. */
@@ -95,7 +95,7 @@ function undo(server: Recorded, record: KeyedGrant, by: Undoing['by']): Released
 function postpone(
   server: Recorded,
   record: KeyedGrant,
-  { forMs, now }: NonNullable<ReleaseTerms['unheard']>,
+  { forMs, now }: NonNullable<ReleaseOptions['unheard']>,
 ): Released {
   const { ledger } = server;
   const serial = ledger.serial + 1;
@@ -115,7 +115,7 @@ function postpone(
 export function release(
   server: GameServer,
   id: GrantId,
-  { keepFor, unheard }: ReleaseTerms = {},
+  { keepFor, unheard }: ReleaseOptions = {},
 ): Released | undefined {
   const { record, rest } = withoutGrant(server, id, keepFor) ?? {};
   if (!record || !rest) return undefined;

@@ -52,7 +52,7 @@ export function removeValues(
       if (!isLeaving(mark)) return true;
       const group = groupOf.get(mark);
       if (!group) {
-        if (includesMark(holdings.ceded, name, mark)) staying.push(value);
+        if (includesMark(holdings.handedOver, name, mark)) staying.push(value);
         return true;
       }
       const heir = heirOf(ledger.keyed, name, mark);

@@ -26,17 +26,17 @@ export interface Holdings {
   /** Values that it asked for and found there. It takes them over if the grant that added them is released first. */
   readonly shared: readonly Marked[];
   /** Values that it added, and that a later call without a key asked for. They stay. */
-  readonly ceded: readonly Marked[];
+  readonly handedOver: readonly Marked[];
   /** It deleted values too. Only its effects name them. */
   readonly hasDeleted: boolean;
 }
 
 /** What keeps a grant from lapsing. */
-export interface PendingTerms {
+export interface ConfirmRule {
   readonly withinMs: number;
   readonly labels?: readonly Requirement[] | undefined;
   readonly awaited?: Marked | undefined;
-  /** The game has been seen to confirm it. The next write stores that, by leaving the terms out. */
+  /** The game has been seen to confirm it. The next write stores that, by leaving the rule out. */
   readonly isMet?: boolean;
 }
 
@@ -55,7 +55,7 @@ export interface KeyedGrant {
   /** Absent where `effects` say the same. */
   readonly holdings?: Holdings | undefined;
   /** Absent once its confirmation is stored. */
-  readonly pending?: PendingTerms | undefined;
+  readonly pending?: ConfirmRule | undefined;
   /** The players who never arrived, where others did. `values` is empty if there was no room for them. */
   readonly lapsed?: { readonly count: number; readonly values: readonly string[] } | undefined;
 }

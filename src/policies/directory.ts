@@ -79,8 +79,8 @@ export class Directory {
     return this.watches.every(({ mirror }) => mirror.hasSettled);
   }
 
-  get pendingWithdrawals(): number {
-    return [...this.peers.values()].reduce((sum, { withdrawals }) => sum + withdrawals.pending, 0);
+  get unfinishedWithdrawals(): number {
+    return [...this.peers.values()].reduce((sum, { withdrawals }) => sum + withdrawals.unfinished, 0);
   }
 
   statuses(): PeerStatus[] {

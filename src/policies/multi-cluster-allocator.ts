@@ -63,9 +63,9 @@ export class MultiClusterAllocator implements Allocator {
   }
 
   /** Sends calls that only wait for a match to another replica. */
-  dismissWaiters(): void {
+  dismissWaitingCalls(): void {
     this.waitQueues.dismiss();
-    this.local.dismissWaiters();
+    this.local.dismissWaitingCalls();
   }
 
   private setupFor(namespace: string): MultiClusterSetup {

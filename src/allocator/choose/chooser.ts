@@ -25,7 +25,7 @@ export interface Job {
 }
 
 /** A stored grant. */
-export interface Placement extends Granted {
+export interface StoredGrant extends Granted {
   readonly entry: Entry;
   readonly version: string;
   /** The watch's epoch when it was stored. */
@@ -36,7 +36,7 @@ export interface Placement extends Granted {
   readonly isRepeat?: boolean;
 }
 
-export interface KeyedPlacing {
+export interface KeyedChoice {
   readonly claim: KeyClaim;
   /** False once the key has a grant, or keyed writes are on hold. */
   isNeeded(): boolean;
@@ -53,11 +53,11 @@ interface ChooserParts {
   readonly isBehind: (watch: ServerWatch) => boolean;
 }
 
-type Round = Promise<Placement | undefined>;
+type Round = Promise<StoredGrant | undefined>;
 type Filter = ((listing: Listing) => boolean) | undefined;
 
 /** Whether the server's match has ended since, as it may have if the grant was first seen after a gap in the watch. */
-export const hasEnded = ({ entry: { observed }, hold, isRecorded }: Placement): boolean =>
+export const hasEnded = ({ entry: { observed }, hold, isRecorded }: StoredGrant): boolean =>
   observed.state !== 'Allocated' || (isRecorded && observed.ledger !== undefined && !ledgerHolding(observed, hold));
 
 /** Chooses a server for a call and has the grant written. */
@@ -68,7 +68,7 @@ export class Chooser {
   constructor(private readonly parts: ChooserParts) {}
 
   /** One round. Undefined means that nothing was granted, and that the call should be looked at again. */
-  async place(job: Job, keyed?: KeyedPlacing): Round {
+  async chooseAndStore(job: Job, keyed?: KeyedChoice): Round {
     const { state, attempts } = job;
     const { room } = this.parts;
     attempts.checkMayClaim();
@@ -112,7 +112,7 @@ export class Chooser {
   }
 
   /** Nothing is awaited between the choice and the claim. Undefined if nothing matches. */
-  private claim(job: Job, keyed: KeyedPlacing | undefined): Round | undefined {
+  private claim(job: Job, keyed: KeyedChoice | undefined): Round | undefined {
     const { attempts, state } = job;
     const usable: Filter = attempts.avoidsAny ? ({ server }) => attempts.mayUse(server.name) : undefined;
     let lastResort: [Query, Entry] | undefined;
@@ -165,7 +165,7 @@ export class Chooser {
     return inventory.get(idOf(chosen.server));
   }
 
-  private async write({ state, attempts, watch }: Job, query: Query, entry: Entry, keyed?: KeyedPlacing): Round {
+  private async write({ state, attempts, watch }: Job, query: Query, entry: Entry, keyed?: KeyedChoice): Round {
     const { inventory, writes, lanes } = this.parts;
     const { request } = state.call;
     const overflow = annotationOverflow(entry.listing.server, request);
@@ -176,7 +176,7 @@ export class Chooser {
     keyed?.claimed();
     this.claims++;
     const result = await writes.submit(entry, {
-      waiter: state,
+      requester: state,
       metadata: request.metadata,
       alone: attempts.writesAlone,
       apply: (server, write) =>
@@ -192,8 +192,8 @@ export class Chooser {
         version,
         isRecorded,
       } = result;
-      const placement = { server, hold, skipped, entry, version, isRecorded, epoch: watch.epoch };
-      return hasEnded(placement) ? undefined : placement;
+      const stored = { server, hold, skipped, entry, version, isRecorded, epoch: watch.epoch };
+      return hasEnded(stored) ? undefined : stored;
     }
     if (result.kind === 'failed') attempts.refused(entry.observed.name, result.error, result.shared);
     else {

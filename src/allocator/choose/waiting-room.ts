@@ -11,7 +11,7 @@ type ByArrival<T> = InstanceType<typeof BTree<number, T>>;
 
 const LONGEST_TURN_MS = 20;
 
-interface Waiter {
+interface WaitingCall {
   readonly state: CallState;
   readonly tryClaim: () => void;
   readonly groups: ReadonlySet<Group>;
@@ -22,7 +22,7 @@ interface Group {
   readonly key: string;
   readonly namespace: string;
   readonly query: Query;
-  readonly waiters: ByArrival<Waiter>;
+  readonly waitingCalls: ByArrival<WaitingCall>;
   /** While it is hopeful: no entry in `offered` before this one is a match. */
   nextOffer: number | undefined;
 }
@@ -39,8 +39,8 @@ export class WaitingRoom {
   /** Groups that one of those may match, under their first caller's arrival or an earlier one. */
   private readonly hopeful: ByArrival<Group[]> = new BTree();
   /** Calls that look again when a write queue has made progress. */
-  private readonly blocked = new Map<object, Set<Waiter>>();
-  private unblocked: Waiter[] = [];
+  private readonly blocked = new Map<object, Set<WaitingCall>>();
+  private unblocked: WaitingCall[] = [];
   private isServingSoon = false;
 
   constructor(private readonly inventory: Inventory) {}
@@ -49,19 +49,20 @@ export class WaitingRoom {
   async wait(state: CallState, until: { ms?: number; blocker?: object }, tryClaim: () => void): Promise<void> {
     const { ms, blocker } = until;
     const groups = new Set(state.queries.map((query) => this.groupOf(state.namespace, query)));
-    const waiter = { state, tryClaim, groups };
-    for (const { waiters } of groups) waiters.set(state.arrival, waiter);
-    if (blocker) this.blocked.set(blocker, (this.blocked.get(blocker) ?? new Set<Waiter>()).add(waiter));
+    const waitingCall = { state, tryClaim, groups };
+    for (const { waitingCalls } of groups) waitingCalls.set(state.arrival, waitingCall);
+    if (blocker) this.blocked.set(blocker, (this.blocked.get(blocker) ?? new Set<WaitingCall>()).add(waitingCall));
 
     await state.pause(ms);
-    this.leave(waiter);
-    if (blocker) this.blocked.get(blocker)?.delete(waiter);
+    this.leave(waitingCall);
+    if (blocker) this.blocked.get(blocker)?.delete(waitingCall);
   }
 
   /** Without an entry, any server may have become a match. */
   offer(entry: Entry | undefined): void {
     if (!entry) {
-      for (const { waiters } of this.groups.values()) for (const each of waiters.values()) this.unblocked.push(each);
+      for (const { waitingCalls } of this.groups.values())
+        for (const each of waitingCalls.values()) this.unblocked.push(each);
       this.serveSoon();
       return;
     }
@@ -81,7 +82,7 @@ export class WaitingRoom {
   }
 
   unblock(blocker: object): void {
-    for (const waiter of this.blocked.get(blocker) ?? []) this.unblocked.push(waiter);
+    for (const waitingCall of this.blocked.get(blocker) ?? []) this.unblocked.push(waitingCall);
     if (this.blocked.delete(blocker)) this.serveSoon();
   }
 
@@ -104,14 +105,14 @@ export class WaitingRoom {
   }
 
   private serveFirstOf(group: Group, arrival: number): void {
-    const waiter = group.waiters.get(arrival);
-    if (group.waiters.size === 0 || !this.hasOffer(group)) group.nextOffer = undefined;
+    const waitingCall = group.waitingCalls.get(arrival);
+    if (group.waitingCalls.size === 0 || !this.hasOffer(group)) group.nextOffer = undefined;
     else {
-      if (waiter && group.waiters.minKey() === arrival) {
+      if (waitingCall && group.waitingCalls.minKey() === arrival) {
         // One that cannot use the match, such as after a refusal there, makes way and joins again.
-        if (waiter.state.isLive()) waiter.tryClaim();
-        this.leave(waiter);
-        waiter.state.wake();
+        if (waitingCall.state.isLive()) waitingCall.tryClaim();
+        this.leave(waitingCall);
+        waitingCall.state.wake();
       }
       this.hope(group);
     }
@@ -128,7 +129,7 @@ export class WaitingRoom {
   }
 
   private hope(group: Group): void {
-    const arrival = group.waiters.minKey() ?? 0;
+    const arrival = group.waitingCalls.minKey() ?? 0;
     const groups = this.hopeful.get(arrival);
     if (groups) groups.push(group);
     else this.hopeful.set(arrival, [group]);
@@ -138,18 +139,18 @@ export class WaitingRoom {
     const key = `${namespace} ${query.key}`;
     let group = this.groups.get(key);
     if (group) return group;
-    this.groups.set(key, (group = { key, namespace, query, waiters: new BTree(), nextOffer: undefined }));
+    this.groups.set(key, (group = { key, namespace, query, waitingCalls: new BTree(), nextOffer: undefined }));
     const index = this.indexes.get(namespace) ?? new SelectorIndex<Group>();
     this.indexes.set(namespace, index);
     index.add(group, query.selector);
     return group;
   }
 
-  private leave(waiter: Waiter): void {
-    const { namespace, arrival } = waiter.state;
+  private leave(waitingCall: WaitingCall): void {
+    const { namespace, arrival } = waitingCall.state;
     const index = this.indexes.get(namespace);
-    for (const group of waiter.groups) {
-      if (!group.waiters.delete(arrival) || group.waiters.size > 0) continue;
+    for (const group of waitingCall.groups) {
+      if (!group.waitingCalls.delete(arrival) || group.waitingCalls.size > 0) continue;
       this.groups.delete(group.key);
       index?.delete(group);
     }

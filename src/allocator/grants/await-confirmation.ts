@@ -5,7 +5,7 @@ import { hashKey } from '../../ledger/hash.js';
 import { deadlineOf, LAPSE_GRACE_MS } from '../../ledger/pending.js';
 import { idOf } from '../../model/game-server.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
-import { hasEnded, type Job, type Placement } from '../choose/chooser.js';
+import { hasEnded, type Job, type StoredGrant } from '../choose/chooser.js';
 import type { Core } from '../core.js';
 import { keyOf } from '../keys/key-index.js';
 
@@ -15,12 +15,12 @@ const POLL_MS = 250;
 type Parts = Pick<Core, 'inventory' | 'keyedCalls' | 'store'>;
 type Fate = 'pending' | 'confirmed' | 'released' | 'lapsed' | 'ended';
 
-function fateOf({ inventory, store }: Parts, { state }: Job, placement: Placement): Fate {
-  const { entry, hold, isRecorded } = placement;
+function fateOf({ inventory, store }: Parts, { state }: Job, stored: StoredGrant): Fate {
+  const { entry, hold, isRecorded } = stored;
   const { observed } = entry;
   const exists = inventory.get(idOf(observed)) === entry;
   if (!isRecorded) {
-    if (!exists || hasEnded(placement)) return 'ended';
+    if (!exists || hasEnded(stored)) return 'ended';
     return matchesLabels(state.call.options.confirmLabels ?? [], observed.labels) ? 'confirmed' : 'pending';
   }
   const record = recordOf(observed, hold);
@@ -28,7 +28,7 @@ function fateOf({ inventory, store }: Parts, { state }: Job, placement: Placemen
   const wasUndone =
     !record && (ledgerHolding(observed, hold) ?? (observed.state === 'Shutdown' && !observed.stateSetElsewhere));
   if (!wasUndone) return 'ended';
-  const granted = recordOf(placement.server, hold);
+  const granted = recordOf(stored.server, hold);
   // The store's clock is known only to within a second.
   return granted && store.now() >= deadlineOf(granted) + LAPSE_GRACE_MS / 2 ? 'lapsed' : 'released';
 }
@@ -41,7 +41,7 @@ export async function awaitConfirmation(
   parts: Parts,
   job: Job,
   idempotencyKey: string,
-  answer: (placement: Placement) => void,
+  answer: (stored: StoredGrant) => void,
 ): Promise<void> {
   const { state, attempts, watch } = job;
   const labels = quote(formatRequirements(state.call.options.confirmLabels ?? []), 120);
@@ -49,7 +49,7 @@ export async function awaitConfirmation(
   const aborted = (...more: string[]) =>
     new UsherError('ABORTED', `no game confirmed with the labels ${labels}: ${[...setbacks, ...more].join('; ')}`);
   const obtain = async () => {
-    const obtained: Placement[] = [];
+    const obtained: StoredGrant[] = [];
     await parts.keyedCalls.serve(job, idempotencyKey, obtained.push.bind(obtained)).catch((thrown: unknown) => {
       // "No capacity" would invite the caller to try again, and to work through the fleet of a broken build.
       throw setbacks.length > 0 && asUsherError(thrown).code === 'NO_CAPACITY'
@@ -62,18 +62,18 @@ export async function awaitConfirmation(
   const unfollow = watch.keys.follow(keyOf(state.namespace, hashKey(idempotencyKey)), state.wake);
   try {
     while (setbacks.length < SERVERS_AWAITED) {
-      const placement = await obtain();
-      if (!placement) return;
-      const { name } = placement.server;
+      const stored = await obtain();
+      if (!stored) return;
+      const { name } = stored.server;
       state.heldUpBy(aborted(`${name} was still loading at the deadline`));
       state.enter('loading');
       let fate;
-      while ((fate = fateOf(parts, job, placement)) === 'pending' && state.isLive()) {
-        await state.pause(placement.isRecorded ? undefined : POLL_MS);
+      while ((fate = fateOf(parts, job, stored)) === 'pending' && state.isLive()) {
+        await state.pause(stored.isRecorded ? undefined : POLL_MS);
       }
       state.enter('waiting');
       if (fate === 'pending' || fate === 'confirmed') {
-        answer({ ...placement, server: placement.entry.observed });
+        answer({ ...stored, server: stored.entry.observed });
         return;
       }
       if (fate === 'released') throw aborted(`the grant on ${name} was released meanwhile`);

@@ -3,7 +3,7 @@ import { giveBack } from '../../ledger/give-back.js';
 import { recordOf, type Hold } from '../../ledger/grants.js';
 import type { KeepReason } from '../../ledger/shutdown-guard.js';
 import { idOf } from '../../model/game-server.js';
-import type { Placement } from '../choose/chooser.js';
+import type { StoredGrant } from '../choose/chooser.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { SidecarDelays } from '../lapses/sidecar-delays.js';
 import type { GiveBackOutcome, Report } from '../report.js';
@@ -20,7 +20,7 @@ export interface GiveBackResult {
   readonly cause?: string;
 }
 
-interface Terms {
+interface GiveBackTiming {
   readonly delayMs?: number;
   /** Asked after the delay, and before each write. */
   readonly isDue: () => boolean;
@@ -39,19 +39,19 @@ export class GiveBacks {
     private readonly report: Report,
   ) {}
 
-  get pending(): number {
+  get unfinished(): number {
     return this.running.size;
   }
 
   /** After a restore, the ledger no longer says who else has been told of the server, so nothing is given back. */
-  startFor({ server, hold, epoch }: Placement, watch: ServerWatch, delayMs = 0): Promise<GiveBackResult> {
+  startFor({ server, hold, epoch }: StoredGrant, watch: ServerWatch, delayMs = 0): Promise<GiveBackResult> {
     return this.start(idOf(server), hold, { delayMs, isDue: () => watch.epoch === epoch });
   }
 
   /** Resolves when it is done. Asking again meanwhile adds no work. */
-  start(serverId: string, hold: Hold, terms: Terms): Promise<GiveBackResult> {
-    const id = [serverId, hold.origin, hold.serial, hold.holder, terms.delayMs].join(' ');
-    const task = this.running.get(id) ?? this.run(serverId, hold, terms).finally(() => this.running.delete(id));
+  start(serverId: string, hold: Hold, timing: GiveBackTiming): Promise<GiveBackResult> {
+    const id = [serverId, hold.origin, hold.serial, hold.holder, timing.delayMs].join(' ');
+    const task = this.running.get(id) ?? this.run(serverId, hold, timing).finally(() => this.running.delete(id));
     this.running.set(id, task);
     return task;
   }
@@ -71,7 +71,7 @@ export class GiveBacks {
     this.sleeper.wake();
   }
 
-  private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: Terms): Promise<GiveBackResult> {
+  private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: GiveBackTiming): Promise<GiveBackResult> {
     const begun = performance.now();
     const entry = this.inventory.get(serverId);
     const keyHash = entry && recordOf(entry.observed, hold)?.keyHash;
@@ -90,7 +90,7 @@ export class GiveBacks {
       if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
       if (!isDue()) return { outcome: 'left' };
       const result = await this.writes.submit(this.inventory.get(serverId), {
-        waiter: { isLive: isDue },
+        requester: { isLive: isDue },
         apply: (server) => giveBack(server, hold),
       });
       if (result.kind === 'written') return ended(result.applied.outcome, undefined, result.applied.keptBecause);

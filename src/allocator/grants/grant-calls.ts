@@ -31,7 +31,7 @@ interface GrantCallsParts {
   readonly random: () => number;
 }
 
-interface GrantWrite<T extends Applied> extends Required<Pick<Change<T>, 'apply' | 'waiter'>> {
+interface GrantWrite<T extends Applied> extends Required<Pick<Change<T>, 'apply' | 'requester'>> {
   /** On the clock of `performance.now()`. */
   readonly notBefore?: () => number;
 }
@@ -47,7 +47,7 @@ function grantOn(server: GameServer, found: Found): Grant | undefined {
   const record = recordOf(server, found);
   if (!record) return undefined;
   const facts = factsOf(server, record);
-  const isConfirmedOnWatch = found.sighting && !isPending(found.sighting.record);
+  const isConfirmedOnWatch = found.watched && !isPending(found.watched.record);
   const lapsesAt = isConfirmedOnWatch ? undefined : facts.lapsesAt;
   return { server, source: 'local', ...facts, lapsesAt, lapsed: record.lapsed };
 }
@@ -111,7 +111,7 @@ export class GrantCalls {
         const server = change(before, found);
         return server && { server };
       };
-      const applied = await this.write(job, found, { apply, waiter: job.state });
+      const applied = await this.write(job, found, { apply, requester: job.state });
       return applied && grantOn(applied.server, found);
     });
   }
@@ -125,15 +125,15 @@ export class GrantCalls {
   ): Promise<Released | undefined> {
     const { sidecars, store } = this.parts;
     const { state, watch } = job;
-    const { entry, sighting } = found;
+    const { entry, watched } = found;
     // A restore may have lost the grants of others on the server.
-    const keepFor = keepServer ? 'keep_server' : sighting?.seenIn === 'backup' ? 'restored' : undefined;
+    const keepFor = keepServer ? 'keep_server' : watched?.seenIn === 'backup' ? 'restored' : undefined;
     const { epoch } = watch;
     const notBefore = () => sidecars.countsWrittenAt(entry, calledAt);
     const isOwed = () => notBefore() > calledAt && performance.now() < notBefore() + RELEASE_PATIENCE_MS;
     return this.write(job, found, {
       notBefore,
-      waiter: {
+      requester: {
         isLive: () => watch.epoch === epoch && (state.isLive() || isOwed()),
         delayed: state.delayed.bind(state),
         enter: state.enter.bind(state),
@@ -152,12 +152,12 @@ export class GrantCalls {
     write: GrantWrite<T>,
   ): Promise<T | undefined> {
     const { writes, random } = this.parts;
-    const { apply, waiter, notBefore = () => 0 } = write;
-    const isWanted = () => !this.isClosed && waiter.isLive() && this.finder.stands(found);
+    const { apply, requester, notBefore = () => 0 } = write;
+    const isWanted = () => !this.isClosed && requester.isLive() && this.finder.stands(found);
     for (let tries = 0; tries < MOST_WRITES; tries++) {
       while (isWanted() && notBefore() > performance.now()) await this.sleeper.sleep(notBefore() - performance.now());
       if (!isWanted()) return undefined;
-      const result = await writes.submit(found.entry, { waiter, apply, isUrgent: true });
+      const result = await writes.submit(found.entry, { requester, apply, isUrgent: true });
       if (result.kind === 'written') return result.applied;
       if (result.kind === 'failed') throw result.error;
       if (tries > 1 && result.kind === 'lost') state.heldUpBy(KEEPS_LOSING);

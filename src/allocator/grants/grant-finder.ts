@@ -5,7 +5,7 @@ import type { Store } from '../../store/store.js';
 import type { GrantCall } from '../allocator.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
-import { keyOf, RECHECK_MS, UNDECIDED, type Sighting } from '../keys/key-index.js';
+import { keyOf, RECHECK_MS, UNDECIDED, type WatchedGrant } from '../keys/key-index.js';
 import { KEY_UNCHECKED } from '../keys/keyed-calls.js';
 import type { TimedCall } from '../timed-call.js';
 import type { ServerWatch } from '../watch/server-watch.js';
@@ -26,7 +26,7 @@ export interface GrantJob {
 export interface Found extends GrantId {
   readonly entry: Entry;
   /** Absent if it was found only by reading the server that the caller named. */
-  readonly sighting: Sighting | undefined;
+  readonly watched: WatchedGrant | undefined;
 }
 
 /** Deals with a key's grants, the winner first. `isFresh` says that its server has just been read. */
@@ -84,13 +84,13 @@ export class GrantFinder {
     state.heldUpBy(undefined);
     const entry = entryNow();
     const { origin = '', keyed = [] } = entry?.observed.ledger ?? {};
-    const sightings = watch.keys.grantsOf(keyOf(namespace, keyHash));
+    const watchedGrants = watch.keys.grantsOf(keyOf(namespace, keyHash));
     const [first, ...others] = keyed.flatMap(({ serial, keyHash: each }): Found[] => {
       if (!entry || each !== keyHash) return [];
-      const sighting = sightings.find(
+      const watched = watchedGrants.find(
         ({ serverId, record }) => serverId === idOf(entry.observed) && record.serial === serial,
       );
-      return [{ entry, origin, serial, sighting }];
+      return [{ entry, origin, serial, watched }];
     });
     return first && state.isLive() ? act([first, ...others], isFresh) : undefined;
   }
@@ -100,9 +100,9 @@ export class GrantFinder {
     const [begun, calledAt] = [performance.now(), this.store.now()];
     let hasActed = false;
     // Once a grant has gone from under a release, one that was made after the call came is another match's.
-    const isMeant = ({ entry, sighting }: Found) =>
+    const isMeant = ({ entry, watched }: Found) =>
       (call.serverName ?? entry.observed.name) === entry.observed.name &&
-      !(hasActed && wanted === 'all' && (sighting?.record.grantedAt ?? 0) > calledAt);
+      !(hasActed && wanted === 'all' && (watched?.record.grantedAt ?? 0) > calledAt);
     while (state.isLive()) {
       if (watch.failure) throw watch.staleError;
       const { grants, isDecided } = this.standing(watch, keyOf(call.namespace, keyHash));
@@ -130,12 +130,12 @@ export class GrantFinder {
 
   /** The winner first. */
   private standing({ keys }: ServerWatch, key: string) {
-    const sighted = keys.grantsOf(key).flatMap((sighting): Found[] => {
-      const entry = this.inventory.get(sighting.serverId);
-      return entry ? [{ entry, origin: sighting.origin, serial: sighting.record.serial, sighting }] : [];
+    const shown = keys.grantsOf(key).flatMap((watched): Found[] => {
+      const entry = this.inventory.get(watched.serverId);
+      return entry ? [{ entry, origin: watched.origin, serial: watched.record.serial, watched }] : [];
     });
-    const all = sighted.filter(this.stands.bind(this));
-    const winner = all.find(({ sighting }) => sighting === keys.winnerOf(key));
+    const all = shown.filter(this.stands.bind(this));
+    const winner = all.find(({ watched }) => watched === keys.winnerOf(key));
     return { grants: [...new Set(winner ? [winner, ...all] : all)], isDecided: winner !== undefined };
   }
 }

@@ -2,7 +2,7 @@ import { unavailable } from '../../base/errors.js';
 import { hashCallId, hashKey } from '../../ledger/hash.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Entry } from '../inventory/listing.js';
-import { holdOn, keyOf, type Sighting } from '../keys/key-index.js';
+import { holdOn, keyOf, type WatchedGrant } from '../keys/key-index.js';
 import type { ServerWatch } from '../watch/server-watch.js';
 import type { Writes } from '../write/writes.js';
 import type { GiveBacks } from './give-backs.js';
@@ -11,7 +11,7 @@ import type { GiveBacks } from './give-backs.js';
 const OWNER_GOES_FIRST_MS = 2000;
 const TRIES_AT_CORRECTING = 3;
 
-export type Withdrawal = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
+export type WithdrawalOutcome = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
 
 /** Looks after keyed grants that any replica may have made, knowing only what their ledgers say. */
 export class UnownedGrants {
@@ -23,11 +23,11 @@ export class UnownedGrants {
     private readonly random: () => number,
   ) {}
 
-  grantsOf({ keys }: ServerWatch, namespace: string, idempotencyKey: string): readonly Sighting[] {
+  grantsOf({ keys }: ServerWatch, namespace: string, idempotencyKey: string): readonly WatchedGrant[] {
     return keys.grantsOf(keyOf(namespace, hashKey(idempotencyKey)));
   }
 
-  giveBackDuplicate({ keys }: ServerWatch, duplicate: Sighting): void {
+  giveBackDuplicate({ keys }: ServerWatch, duplicate: WatchedGrant): void {
     const [owner = ''] = duplicate.record.holders;
     const isDue = () => keys.grantsOf(duplicate.key).includes(duplicate) && duplicate.record.holders.includes(owner);
     const delayMs = OWNER_GOES_FIRST_MS * (1 + this.random());
@@ -35,13 +35,18 @@ export class UnownedGrants {
   }
 
   /** Lets go of every hold that one forwarded call has on the key's grants. Rejects if that could not be stored. */
-  async withdraw(watch: ServerWatch, namespace: string, idempotencyKey: string, callId: string): Promise<Withdrawal> {
+  async withdraw(
+    watch: ServerWatch,
+    namespace: string,
+    idempotencyKey: string,
+    callId: string,
+  ): Promise<WithdrawalOutcome> {
     const { epoch } = watch;
     const isTheirs = (holder: string) => holder.startsWith(hashCallId(callId));
-    const letGo = async (grant: Sighting) => {
-      const terms = { isDue: () => watch.epoch === epoch };
+    const letGo = async (grant: WatchedGrant) => {
+      const timing = { isDue: () => watch.epoch === epoch };
       const holds = grant.record.holders.filter(isTheirs).map((holder) => holdOn(grant, holder));
-      const results = await Promise.all(holds.map((hold) => this.giveBacks.start(grant.serverId, hold, terms)));
+      const results = await Promise.all(holds.map((hold) => this.giveBacks.start(grant.serverId, hold, timing)));
       const failure = results.find(({ outcome }) => outcome === 'failed');
       if (failure) throw unavailable(`${grant.serverId} could not be given back: ${failure.cause ?? ''}`);
       return results.some(({ outcome }) => outcome !== 'left');

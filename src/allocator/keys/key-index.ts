@@ -4,7 +4,7 @@ import { idOf, type GameServer } from '../../model/game-server.js';
 import type { KeyedGrant } from '../../model/ledger-types.js';
 
 /** A keyed grant that the watch has shown to exist. */
-export interface Sighting {
+export interface WatchedGrant {
   readonly key: string;
   readonly serverId: string;
   readonly origin: string;
@@ -18,12 +18,12 @@ export interface Sighting {
 }
 
 export interface KeyListener {
-  arrived(sighting: Sighting): void;
-  left(sighting: Sighting): void;
+  arrived(watched: WatchedGrant): void;
+  left(watched: WatchedGrant): void;
   /** The game has confirmed it, or its confirmation was stored. */
-  confirmed(sighting: Sighting): void;
+  confirmed(watched: WatchedGrant): void;
   /** A grant arrived second. Every replica that watched knows that its owner will never answer with it unpinned. */
-  duplicated(sighting: Sighting): void;
+  duplicated(watched: WatchedGrant): void;
 }
 
 export const keyOf = (namespace: string, keyHash: string): string => `${namespace}/${keyHash}`;
@@ -33,7 +33,7 @@ export const UNDECIDED = unavailable('the idempotency-key has two grants, and wh
 /** How soon a call looks again at a key whose grants are changing. */
 export const RECHECK_MS = 50;
 
-export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { holder: string } => ({
+export const holdOn = ({ origin, record }: WatchedGrant, holder: string): Hold & { holder: string } => ({
   origin,
   serial: record.serial,
   holder,
@@ -45,8 +45,8 @@ export const holdOn = ({ origin, record }: Sighting, holder: string): Hold & { h
  * reply to a write, so every replica that watched the same stretch draws the same conclusions.
  */
 export class KeyIndex {
-  private readonly byKey = new Map<string, Sighting[]>();
-  private readonly byServer = new Map<string, Map<number, Sighting>>();
+  private readonly byKey = new Map<string, WatchedGrant[]>();
+  private readonly byServer = new Map<string, Map<number, WatchedGrant>>();
   private rank = 0;
   private listRank = 0;
   private readonly followers = new Map<string, Set<() => void>>();
@@ -54,12 +54,12 @@ export class KeyIndex {
   constructor(private readonly listener: KeyListener) {}
 
   /** Earliest first. */
-  grantsOf(key: string): readonly Sighting[] {
+  grantsOf(key: string): readonly WatchedGrant[] {
     return this.byKey.get(key) ?? [];
   }
 
   /** The grant that every caller of the key must get, or undefined if that cannot be told yet. */
-  winnerOf(key: string): Sighting | undefined {
+  winnerOf(key: string): WatchedGrant | undefined {
     const grants = this.grantsOf(key);
     const [first] = grants;
     const tied = grants.filter(({ rank }) => rank === first?.rank);
@@ -82,14 +82,14 @@ export class KeyIndex {
     this.listRank = ++this.rank;
   }
 
-  update(server: GameServer, seenIn: Sighting['seenIn']): void {
+  update(server: GameServer, seenIn: WatchedGrant['seenIn']): void {
     const listed = seenIn !== 'watch';
     const serverId = idOf(server);
     const before = this.byServer.get(serverId);
     const { keyed = [], origin = '' } = server.ledger ?? {};
     if (!before && keyed.length === 0) return;
 
-    const after = new Map<number, Sighting>();
+    const after = new Map<number, WatchedGrant>();
     const arrivals: KeyedGrant[] = [];
     for (const record of keyed) {
       const known = before?.get(record.serial);
@@ -101,17 +101,17 @@ export class KeyIndex {
         after.set(record.serial, known);
       }
     }
-    for (const [serial, sighting] of before ?? []) if (!after.has(serial)) this.forget(sighting);
+    for (const [serial, watched] of before ?? []) if (!after.has(serial)) this.forget(watched);
     for (const record of arrivals) {
       const key = keyOf(server.namespace, record.keyHash);
       const rivals = this.grantsOf(key);
       const rank = listed ? this.listRank : ++this.rank;
-      const sighting = { key, serverId, origin, record, rank, seenIn, cameFirst: !listed && rivals.length === 0 };
-      after.set(record.serial, sighting);
-      this.byKey.set(key, [...rivals, sighting]);
+      const watched = { key, serverId, origin, record, rank, seenIn, cameFirst: !listed && rivals.length === 0 };
+      after.set(record.serial, watched);
+      this.byKey.set(key, [...rivals, watched]);
       // A rival from before the last list may have ended unseen, and then this grant is no duplicate.
-      if (!listed && rivals.some((rival) => rival.rank > this.listRank)) this.listener.duplicated(sighting);
-      this.tell('arrived', sighting);
+      if (!listed && rivals.some((rival) => rival.rank > this.listRank)) this.listener.duplicated(watched);
+      this.tell('arrived', watched);
     }
     if (after.size > 0) this.byServer.set(serverId, after);
     else this.byServer.delete(serverId);
@@ -122,19 +122,19 @@ export class KeyIndex {
   }
 
   remove(serverId: string): void {
-    for (const sighting of this.byServer.get(serverId)?.values() ?? []) this.forget(sighting);
+    for (const watched of this.byServer.get(serverId)?.values() ?? []) this.forget(watched);
     this.byServer.delete(serverId);
   }
 
-  private forget(sighting: Sighting): void {
-    const others = this.grantsOf(sighting.key).filter((each) => each !== sighting);
-    if (others.length > 0) this.byKey.set(sighting.key, others);
-    else this.byKey.delete(sighting.key);
-    this.tell('left', sighting);
+  private forget(watched: WatchedGrant): void {
+    const others = this.grantsOf(watched.key).filter((each) => each !== watched);
+    if (others.length > 0) this.byKey.set(watched.key, others);
+    else this.byKey.delete(watched.key);
+    this.tell('left', watched);
   }
 
-  private tell(event: 'arrived' | 'left' | 'confirmed', sighting: Sighting): void {
-    this.listener[event](sighting);
-    for (const wake of this.followers.get(sighting.key) ?? []) wake();
+  private tell(event: 'arrived' | 'left' | 'confirmed', watched: WatchedGrant): void {
+    this.listener[event](watched);
+    for (const wake of this.followers.get(watched.key) ?? []) wake();
   }
 }

@@ -3,11 +3,11 @@ import { pin, recordOf } from '../../ledger/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../ledger/hash.js';
 import { idOf } from '../../model/game-server.js';
 import type { CallState } from '../call-state.js';
-import { hasEnded, type Chooser, type Job, type Placement } from '../choose/chooser.js';
+import { hasEnded, type Chooser, type Job, type StoredGrant } from '../choose/chooser.js';
 import type { GiveBacks } from '../grants/give-backs.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Writes } from '../write/writes.js';
-import { holdOn, keyOf, RECHECK_MS, type Sighting } from './key-index.js';
+import { holdOn, keyOf, RECHECK_MS, type WatchedGrant } from './key-index.js';
 import { LOOKING, step, type KeyFacts } from './key-state.js';
 
 export const KEY_UNCHECKED = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
@@ -33,7 +33,7 @@ interface Copy extends Job {
   readonly requestHash: string;
   /** Once it has begun a write, it keeps its turn to the end. */
   hasWritten: boolean;
-  own: Placement | undefined;
+  own: StoredGrant | undefined;
   /** The holder of the grant that the watch last showed arriving first. A busy server may forget it a moment later. */
   firstHolder: string | undefined;
 }
@@ -61,18 +61,18 @@ export class KeyedCalls {
 
   constructor(private readonly parts: KeyedCallsParts) {}
 
-  arrived({ key, cameFirst, record }: Sighting): void {
+  arrived({ key, cameFirst, record }: WatchedGrant): void {
     const [copy] = this.copies.get(key) ?? [];
     if (copy && cameFirst) [copy.firstHolder] = record.holders;
     copy?.state.wake();
   }
 
-  left({ key }: Sighting): void {
+  left({ key }: WatchedGrant): void {
     this.copies.get(key)?.[0]?.state.wake();
   }
 
   /** Hands `answer` the key's grant, unless the call ends first. */
-  async serve(job: Job, idempotencyKey: string, answer: (placement: Placement) => void): Promise<void> {
+  async serve(job: Job, idempotencyKey: string, answer: (stored: StoredGrant) => void): Promise<void> {
     const { state, attempts, watch } = job;
     const keyHash = hashKey(idempotencyKey);
     const key = keyOf(state.namespace, keyHash);
@@ -94,8 +94,8 @@ export class KeyedCalls {
     const place = copies.findLastIndex((other) => other.hasWritten || !other.state.waitsLongerThan(state)) + 1;
     copies.splice(place, 0, copy);
     try {
-      const placement = await this.obtain(copy, () => copies[0] === copy);
-      if (placement) answer(placement);
+      const stored = await this.obtain(copy, () => copies[0] === copy);
+      if (stored) answer(stored);
     } finally {
       this.dropOwn(copy);
       copies.splice(copies.indexOf(copy), 1);
@@ -104,7 +104,7 @@ export class KeyedCalls {
     }
   }
 
-  private async obtain(copy: Copy, hasTurn: () => boolean): Promise<Placement | undefined> {
+  private async obtain(copy: Copy, hasTurn: () => boolean): Promise<StoredGrant | undefined> {
     const { state, watch, keyHash, requestHash } = copy;
     const { client, options } = state.call;
     for (let keyState = LOOKING, effect; state.isLive();) {
@@ -124,7 +124,7 @@ export class KeyedCalls {
           this.dropOwn(copy);
           break;
         case 'grant':
-          copy.own = await this.parts.chooser.place(copy, {
+          copy.own = await this.parts.chooser.chooseAndStore(copy, {
             claim: { keyHash, requestHash, holder: this.newHolder(state), client, options },
             isNeeded: () => hasTurn() && step(LOOKING, this.factsFor(copy)).effect.type === 'grant',
             claimed: () => (copy.hasWritten = true),
@@ -132,8 +132,8 @@ export class KeyedCalls {
           break;
         case 'pin': {
           copy.hasWritten = true;
-          const placement = await this.pin(copy);
-          if (placement) return placement;
+          const stored = await this.pin(copy);
+          if (stored) return stored;
           break;
         }
         case 'wait':
@@ -180,13 +180,13 @@ export class KeyedCalls {
     await state.pause(READ_AGAIN_MS);
   }
 
-  private async pin({ state, watch, key }: Copy): Promise<Placement | undefined> {
+  private async pin({ state, watch, key }: Copy): Promise<StoredGrant | undefined> {
     const winner = watch.keys.winnerOf(key);
     const entry = winner && this.parts.inventory.get(winner.serverId);
     const { epoch } = watch;
     const hold = winner && holdOn(winner, this.newHolder(state));
     const result = await this.parts.writes.submit(entry, {
-      waiter: state,
+      requester: state,
       apply(before) {
         const server = hold && watch.epoch === epoch ? pin(before, hold) : undefined;
         return server && { server };

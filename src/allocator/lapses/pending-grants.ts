@@ -8,7 +8,7 @@ import type { Store } from '../../store/store.js';
 import { lapseEvent, releaseEvent } from '../grants/events.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
-import type { Sighting } from '../keys/key-index.js';
+import type { WatchedGrant } from '../keys/key-index.js';
 import type { Report } from '../report.js';
 import { Breaks } from '../watch/breaks.js';
 import type { ServerWatch } from '../watch/server-watch.js';
@@ -40,7 +40,7 @@ interface PendingGrantsParts {
 
 /** One grant whose confirmation or lapse is yet to be stored. */
 interface Task {
-  readonly sighting: Sighting;
+  readonly watched: WatchedGrant;
   readonly watch: ServerWatch;
   /** 0 on the replica that made the grant, and else up to 1. */
   readonly turn: number;
@@ -61,13 +61,13 @@ const delayOf = ({ turn }: Task, [soonest, latest]: readonly [number, number]) =
   turn === 0 ? 0 : soonest + turn * (latest - soonest);
 
 /** A restore may have lost the grant's confirmation, and its match may be in full swing. */
-const isConfirmed = ({ sighting }: Task) => !isPending(sighting.record) || sighting.seenIn === 'backup';
+const isConfirmed = ({ watched }: Task) => !isPending(watched.record) || watched.seenIn === 'backup';
 
-const idOfGrant = ({ sighting: { origin, record } }: Task): GrantId => ({ origin, serial: record.serial });
+const idOfGrant = ({ watched: { origin, record } }: Task): GrantId => ({ origin, serial: record.serial });
 
 /** Stores the confirmations that games give, and lets the other pending grants lapse. Every replica runs this. */
 export class PendingGrants {
-  private readonly tasks = new Map<Sighting, Task>();
+  private readonly tasks = new Map<WatchedGrant, Task>();
   private readonly schedule = new Schedule<Task>(this.runBriefly.bind(this), MOST_AT_ONCE);
   private isClosed = false;
 
@@ -77,8 +77,8 @@ export class PendingGrants {
     return this.tasks.size;
   }
 
-  arrived(watch: ServerWatch, sighting: Sighting): void {
-    const { record, seenIn } = sighting;
+  arrived(watch: ServerWatch, watched: WatchedGrant): void {
+    const { record, seenIn } = watched;
     if (!record.pending || this.isClosed) return;
     const { replica, random, report, store, sidecars } = this.parts;
     const isOwn = record.holders[0]?.includes(replica.slice(-6)) === true;
@@ -87,7 +87,7 @@ export class PendingGrants {
     const { withinMs } = record.pending;
     const leftMs = seenIn === 'watch' ? withinMs : Math.min(withinMs, deadlineOf(record) - store.now());
     const task = {
-      sighting,
+      watched,
       watch,
       turn: isOwn ? 0 : 1 - random(),
       deadline: performance.now() + leftMs,
@@ -96,23 +96,23 @@ export class PendingGrants {
       tries: 0,
       isRunning: false,
     };
-    this.tasks.set(sighting, task);
+    this.tasks.set(watched, task);
     sidecars.nodes.watchLeases();
-    if (isConfirmed(task)) this.confirmed(sighting);
+    if (isConfirmed(task)) this.confirmed(watched);
     else this.schedule.set(task, task.deadline + LAPSE_GRACE_MS + MARGIN_MS);
   }
 
-  confirmed(sighting: Sighting): void {
-    const task = this.tasks.get(sighting);
-    if (!sighting.record.pending) this.left(sighting);
+  confirmed(watched: WatchedGrant): void {
+    const task = this.tasks.get(watched);
+    if (!watched.record.pending) this.left(watched);
     else if (task && !task.isRunning)
       this.schedule.set(task, performance.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
   }
 
-  left(sighting: Sighting): void {
-    const task = this.tasks.get(sighting);
+  left(watched: WatchedGrant): void {
+    const task = this.tasks.get(watched);
     if (!task) return;
-    this.tasks.delete(sighting);
+    this.tasks.delete(watched);
     this.schedule.delete(task);
   }
 
@@ -130,8 +130,8 @@ export class PendingGrants {
   }
 
   private async run(task: Task): Promise<void> {
-    const { sighting } = task;
-    const entry = this.parts.inventory.get(sighting.serverId);
+    const { watched } = task;
+    const entry = this.parts.inventory.get(watched.serverId);
     // The server is gone, and the watch has yet to say so.
     if (!entry) return;
     const dueAt = isConfirmed(task) || this.needsTrial(task, entry) ? 0 : this.dueAt(task, entry);
@@ -143,15 +143,15 @@ export class PendingGrants {
     task.isRunning = true;
     const isStored = await this.write(task, entry);
     task.isRunning = false;
-    if (!this.tasks.has(sighting)) return;
+    if (!this.tasks.has(watched)) return;
     // A webhook may undo the ledger's part of a write, and the rest must not be done twice.
-    if (isStored) this.left(sighting);
+    if (isStored) this.left(watched);
     else if (++task.tries < MOST_TRIES) {
       const backoff = task.breaks.isBroken ? BACKOFF : RACE_BACKOFF;
       this.schedule.set(task, performance.now() + backoffMs(task.tries, backoff, this.parts.random()));
     } else {
-      if (!isConfirmed(task)) this.parts.report.lapsed(sighting.serverId, sighting.record, 'failed');
-      this.left(sighting);
+      if (!isConfirmed(task)) this.parts.report.lapsed(watched.serverId, watched.record, 'failed');
+      this.left(watched);
     }
   }
 
@@ -178,20 +178,24 @@ export class PendingGrants {
 
   /** Whether the task is done. */
   private async write(task: Task, entry: Entry): Promise<boolean> {
-    const isWanted = () => this.tasks.has(task.sighting);
+    const isWanted = () => this.tasks.has(task.watched);
     if (isConfirmed(task)) {
       const apply = (before: GameServer) => {
         const server = confirm(before, idOfGrant(task), 'game');
         return server && { server };
       };
-      const { kind } = await this.parts.writes.submit(entry, { waiter: { isLive: isWanted }, apply, isUrgent: true });
+      const { kind } = await this.parts.writes.submit(entry, {
+        requester: { isLive: isWanted },
+        apply,
+        isUrgent: true,
+      });
       if (kind === 'failed') task.breaks.began();
       return kind === 'written';
     }
     if (!this.needsTrial(task, entry)) return this.lapse(task, entry);
 
     const trial = await this.parts.writes.submit(entry, {
-      waiter: { isLive: isWanted },
+      requester: { isLive: isWanted },
       apply: (server) => ({ server }),
     });
     if (trial.kind === 'written') task.breaks.ended();
@@ -201,9 +205,9 @@ export class PendingGrants {
 
   private async lapse(task: Task, entry: Entry): Promise<boolean> {
     const { writes, store, report } = this.parts;
-    const { sighting, watch } = task;
-    const { record } = sighting;
-    const isDue = () => this.tasks.has(sighting) && !isConfirmed(task) && this.dueAt(task, entry) <= performance.now();
+    const { watched, watch } = task;
+    const { record } = watched;
+    const isDue = () => this.tasks.has(watched) && !isConfirmed(task) && this.dueAt(task, entry) <= performance.now();
     // An outage can go unnoticed for a while, and a write that is sent into one may land before any game is back.
     const begun = performance.now();
     const read = await watch.refresh(entry);
@@ -216,13 +220,13 @@ export class PendingGrants {
       ![version, task.lateVersion].some((each) => each && watch.progress.hasReached(each));
 
     const result = await writes.submit(entry, {
-      waiter: { isLive: isDue, delayed: task.breaks.began.bind(task.breaks, begun) },
+      requester: { isLive: isDue, delayed: task.breaks.began.bind(task.breaks, begun) },
       apply: (server) => (mayHideLabel(server) ? undefined : lapse(server, idOfGrant(task))),
     });
     if (result.kind === 'failed') task.breaks.began(begun);
     if (result.kind !== 'written') return false;
     const { server, outcome, keptBecause } = result.applied;
-    report.lapsed(sighting.serverId, record, result.applied);
+    report.lapsed(watched.serverId, record, result.applied);
     if (keptBecause) report.kept(keptBecause);
     store.recordEvent(server, isPostponedRelease(record) ? releaseEvent(outcome) : lapseEvent(outcome));
     return true;

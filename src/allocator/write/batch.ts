@@ -3,7 +3,7 @@ import { lastWriteBy, mayFollow, signed } from '../../ledger/ledger.js';
 import { LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 
-export interface Pending {
+export interface QueuedChange {
   readonly change: Change;
   readonly resolve: (result: ChangeResult) => void;
 }
@@ -11,10 +11,10 @@ export interface Pending {
 export interface Attempt {
   readonly write: Write;
   readonly target: GameServer;
-  readonly applied: ReadonlyMap<Pending, Applied>;
+  readonly applied: ReadonlyMap<QueuedChange, Applied>;
 }
 
-export const isWanted = ({ change }: Pending): boolean => change.waiter?.isLive() ?? true;
+export const isWanted = ({ change }: QueuedChange): boolean => change.requester?.isLive() ?? true;
 
 const stampOf = (server: GameServer) => server.annotations.get(LAST_ALLOCATED);
 
@@ -25,7 +25,7 @@ export class Batch {
 
   constructor(
     readonly base: GameServer,
-    readonly changes: readonly Pending[],
+    readonly changes: readonly QueuedChange[],
   ) {}
 
   get target(): GameServer {
@@ -38,12 +38,12 @@ export class Batch {
     if (last && [...last.applied.keys()].every(isWanted)) return last;
 
     const write = newWrite();
-    const applied = new Map<Pending, Applied>();
+    const applied = new Map<QueuedChange, Applied>();
     let server = this.base;
-    for (const pending of this.changes) {
-      const result = isWanted(pending) ? pending.change.apply(server, write) : undefined;
+    for (const queued of this.changes) {
+      const result = isWanted(queued) ? queued.change.apply(server, write) : undefined;
       if (!result) continue;
-      applied.set(pending, result);
+      applied.set(queued, result);
       server = result.server;
     }
     const attempt = { write, target: signed(server, write), applied };

@@ -18,14 +18,14 @@ export interface Change<T extends Applied = Applied> {
   /** It keeps a match from being lost, so it goes before the writes that wait for the limits. */
   readonly isUrgent?: boolean;
   /** Absent if the change is always wanted. */
-  readonly waiter?: Waiter;
+  readonly requester?: Requester;
 }
 
 /** Whoever wants a change, such as a call. */
-interface Waiter {
+interface Requester {
   /** Asked before each attempt. */
   isLive(): boolean;
-  /** The write will not land before `until`. The waiter may stop wanting it. */
+  /** The write will not land before `until`. The requester may stop wanting it. */
   delayed?(error: UsherError, until: number): void;
   enter?(phase: Phase): void;
 }

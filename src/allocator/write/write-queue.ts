@@ -6,7 +6,7 @@ import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
 import type { Report } from '../report.js';
 import type { Replies } from '../watch/server-watch.js';
-import { Batch, isRecordedIn, isWanted, type Attempt, type Pending } from './batch.js';
+import { Batch, isRecordedIn, isWanted, type Attempt, type QueuedChange } from './batch.js';
 import { countSharing, type Applied, type Change, type ChangeResult } from './change.js';
 import type { Contention } from './contention.js';
 import type { WriteScheduler } from './write-scheduler.js';
@@ -41,12 +41,12 @@ export interface QueueParts {
 }
 
 /**
- * This replica's pending changes to one server. One write is in flight at most; changes that arrive meanwhile
+ * This replica's queued changes to one server. One write is in flight at most; changes that arrive meanwhile
  * ride together on the next. The inventory offers the server as all of them will leave it.
  */
 export class WriteQueue {
   private state: WriteState = IDLE;
-  private queued: Pending[] = [];
+  private queued: QueuedChange[] = [];
   private batch: Batch | undefined;
   private timer: NodeJS.Timeout | undefined;
 
@@ -79,14 +79,14 @@ export class WriteQueue {
 
   submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
     this.offer(projected);
-    change.waiter?.enter?.('queued');
+    change.requester?.enter?.('queued');
     return new Promise((resolve) => {
       const end = (result: ChangeResult) => {
-        change.waiter?.enter?.('waiting');
+        change.requester?.enter?.('waiting');
         resolve(result as ChangeResult<T>);
       };
       this.queued.push({ change, resolve: end });
-      if (this.trouble) change.waiter?.delayed?.(this.trouble, Infinity);
+      if (this.trouble) change.requester?.delayed?.(this.trouble, Infinity);
       if (change.isUrgent) this.parts.scheduler.hurry(this);
       this.beginIfIdle();
     });
@@ -151,14 +151,14 @@ export class WriteQueue {
         return;
       case 'delay':
         for (const { change } of [...(this.batch?.changes ?? []), ...this.queued]) {
-          change.waiter?.delayed?.(effect.error, performance.now() + effect.ms);
+          change.requester?.delayed?.(effect.error, performance.now() + effect.ms);
         }
         return;
       case 'settle':
         this.settle(before, afterGap);
         return;
       case 'fail':
-        this.endBatch((_pending, shared) => ({ kind: 'failed', error: effect.error, shared }));
+        this.endBatch((_queued, shared) => ({ kind: 'failed', error: effect.error, shared }));
         return;
       case 'abandon':
         this.endBatch(() => ({ kind: 'untraceable' }));
@@ -174,7 +174,7 @@ export class WriteQueue {
 
   private async send(batch: Batch, attempt: Attempt, failures: number): Promise<void> {
     const replies = this.parts.repliesAbout(this.entry);
-    for (const { change } of attempt.applied.keys()) change.waiter?.enter?.('writing');
+    for (const { change } of attempt.applied.keys()) change.requester?.enter?.('writing');
     const isStillWanted = () => this.batch === batch && [...attempt.applied.keys()].every(isWanted);
     const outcome = await this.parts.scheduler.write(batch.base, attempt.target, failures, isStillWanted);
     if (outcome.kind === 'written') batch.acknowledge(attempt);
@@ -206,8 +206,8 @@ export class WriteQueue {
       const isRecorded = isRecordedIn(server, landed.write);
       if (!isRecorded) report.lostLedger(server);
       contention.won(entry);
-      this.endBatch((pending) => {
-        const applied = landed.applied.get(pending);
+      this.endBatch((queued) => {
+        const applied = landed.applied.get(queued);
         return applied ? { kind: 'written', applied, version: server.version, isRecorded } : LOST;
       });
     } else if (batch && batch.base.version !== server.version) {
@@ -220,10 +220,10 @@ export class WriteQueue {
     } else this.endBatch(() => LOST);
   }
 
-  private endBatch(resultOf: (pending: Pending, shared: boolean) => ChangeResult): void {
+  private endBatch(resultOf: (queued: QueuedChange, shared: boolean) => ChangeResult): void {
     const changes = this.batch?.changes ?? [];
     this.batch = undefined;
-    for (const pending of changes) pending.resolve(resultOf(pending, changes.length > 1));
+    for (const queued of changes) queued.resolve(resultOf(queued, changes.length > 1));
   }
 
   private loseQueued(): void {
@@ -233,10 +233,10 @@ export class WriteQueue {
   /** Applies the queued changes afresh, and drops those that no longer apply. */
   private reproject(): void {
     let server = this.batch?.target ?? this.entry.observed;
-    this.queued = this.queued.filter((pending) => {
-      const applied = isWanted(pending) ? pending.change.apply(server, PROJECTED) : undefined;
+    this.queued = this.queued.filter((queued) => {
+      const applied = isWanted(queued) ? queued.change.apply(server, PROJECTED) : undefined;
       if (applied) server = applied.server;
-      else pending.resolve(LOST);
+      else queued.resolve(LOST);
       return applied !== undefined;
     });
     this.offer(server);

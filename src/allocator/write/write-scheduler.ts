@@ -37,7 +37,7 @@ class NamespaceWrites {
   writtenAt = -Infinity;
   triedAt = -Infinity;
 
-  get isAiling(): boolean {
+  get isFailing(): boolean {
     const [oldest] = this.inFlight;
     return this.lastFailed || (oldest !== undefined && performance.now() - oldest.begun > OVERDUE_MS);
   }
@@ -161,10 +161,10 @@ export class WriteScheduler {
     this.isPumpSet = false;
     clearTimeout(this.timer);
     this.timer = undefined;
-    const allowances = { ailing: this.limits.maxConcurrent, well: this.limits.maxConcurrent };
+    const allowances = { failing: this.limits.maxConcurrent, healthy: this.limits.maxConcurrent };
     const turns: [namespace: string, writes: NamespaceWrites, health: keyof typeof allowances][] = [];
     for (const [namespace, writes] of this.namespaces) {
-      const health = writes.isAiling ? 'ailing' : 'well';
+      const health = writes.isFailing ? 'failing' : 'healthy';
       allowances[health] -= writes.inFlight.size;
       if (writes.isEmpty) this.namespaces.delete(namespace);
       else turns.push([namespace, writes, health]);

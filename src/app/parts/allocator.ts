@@ -64,7 +64,7 @@ export function startAllocator(
       local.unreadiness ?? (directory?.hasSettled === false ? 'allocation policies are still being loaded' : undefined),
     gauges: () => {
       const { giveBacks, ...rest } = local.gauges;
-      return { ...rest, giveBacks: giveBacks + (directory?.pendingWithdrawals ?? 0) };
+      return { ...rest, giveBacks: giveBacks + (directory?.unfinishedWithdrawals ?? 0) };
     },
     /** Resolves when nothing is left to settle or give back. */
     finish: () => Promise.all([local.finish(), directory?.finish()]),

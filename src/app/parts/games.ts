@@ -1,6 +1,6 @@
 import type { FleetKeeper } from '../../dev/fleets/fleet-keeper.js';
 import { AttachedGame, attachedTemplate } from '../../dev/games/attached-game.js';
-import { Narrator } from '../../dev/games/game-log.js';
+import { GameLog } from '../../dev/games/game-log.js';
 import { GameRunner } from '../../dev/games/game-runner.js';
 import { SdkPorts } from '../../dev/games/sdk-ports.js';
 import type { Manifests } from '../../dev/manifests/manifests.js';
@@ -29,7 +29,7 @@ export interface Attachment {
 /** Wires `--run` and `--attach`. No game is started before `start`. */
 export async function prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd }: Parts) {
   const { fleets, servers, nodes } = manifests;
-  const narrator = new Narrator(cluster, output);
+  const gameLog = new GameLog(cluster, output);
   const sdkPorts = new SdkPorts(cluster);
   const model =
     flags.attach === undefined
@@ -38,7 +38,7 @@ export async function prepareGames({ flags, settings, manifests, cluster, keeper
   let attached: Attachment | undefined;
   if (model) {
     const template = attachedTemplate(model, host, flags.attach === true ? undefined : flags.attach);
-    const game = new AttachedGame(template, { cluster, keeper, narrator });
+    const game = new AttachedGame(template, { cluster, keeper, gameLog });
     const grpcPort = settings.AGONES_SDK_GRPC_PORT ?? model.sdkPorts.grpcPort;
     const httpPort = settings.AGONES_SDK_HTTP_PORT ?? model.sdkPorts.httpPort;
     for (const [port, setting] of new Map([
@@ -66,7 +66,7 @@ export async function prepareGames({ flags, settings, manifests, cluster, keeper
         cluster,
         keeper,
         sdkPorts,
-        narrator,
+        gameLog,
         address: host,
         mostGames: flags.maxGames,
         command: flags.run,

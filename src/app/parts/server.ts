@@ -138,7 +138,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     const { SHUTDOWN_TIMEOUT: totalMs } = settings;
     const timeIsUp = sleep(totalMs, undefined, { ref: false });
     const callsAreLate = sleep(totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS), undefined, { ref: false });
-    const dismissing = setInterval(running.allocator.dismissWaiters.bind(running.allocator), HEALTH_POLL_MS);
+    const dismissing = setInterval(running.allocator.dismissWaitingCalls.bind(running.allocator), HEALTH_POLL_MS);
     await Promise.race([Promise.all(listeners.map((listener) => listener.drain())), callsAreLate]);
     // A call that is cut off now has its grant given back. One that is cut off by SIGKILL has not.
     for (const listener of listeners) listener.close();

@@ -5,7 +5,7 @@ import type { MemoryCluster } from '../../store/memory/memory-cluster.js';
 import type { FleetKeeper } from '../fleets/fleet-keeper.js';
 import { numbered } from '../manifests/ports.js';
 import type { Template } from '../manifests/template.js';
-import type { Narrator } from './game-log.js';
+import type { GameLog } from './game-log.js';
 import { LocalGame } from './local-game.js';
 import type { PortOwner } from './sdk-ports.js';
 
@@ -48,7 +48,7 @@ export class AttachedGame implements PortOwner {
     private readonly parts: {
       readonly cluster: MemoryCluster;
       readonly keeper: FleetKeeper;
-      readonly narrator: Narrator;
+      readonly gameLog: GameLog;
     },
   ) {}
 
@@ -68,7 +68,7 @@ export class AttachedGame implements PortOwner {
       const { game } = this;
       if (--this.connections > 0 || !game?.hasOpenedStream) return;
       this.game = undefined;
-      if (!game.isOver) this.parts.narrator.because('its game has disconnected', () => game.apply(end('Unhealthy')));
+      if (!game.isOver) this.parts.gameLog.because('its game has disconnected', () => game.apply(end('Unhealthy')));
     });
   }
 }

@@ -15,7 +15,7 @@ function detailsOf({ state, address, ports, counters }: GameServer): string {
 }
 
 /** Tells a person what becomes of each server, beside what its game prints. */
-export class Narrator {
+export class GameLog {
   private readonly states = new Map<string, string>();
   private cause: string | undefined;
 

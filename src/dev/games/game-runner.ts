@@ -8,7 +8,7 @@ import { UNSTARTED, type FleetKeeper } from '../fleets/fleet-keeper.js';
 import { localAddresses } from '../fleets/placement.js';
 import { numbered } from '../manifests/ports.js';
 import type { Template } from '../manifests/template.js';
-import type { Narrator } from './game-log.js';
+import type { GameLog } from './game-log.js';
 import { GamePorts } from './game-ports.js';
 import { GameProcess, type Launch } from './game-process.js';
 import { gameVariables, portVariables } from './game-variables.js';
@@ -31,7 +31,7 @@ export interface RunnerSetup extends Launch {
   readonly cluster: MemoryCluster;
   readonly keeper: FleetKeeper;
   readonly sdkPorts: SdkPorts;
-  readonly narrator: Narrator;
+  readonly gameLog: GameLog;
   /** Where players reach this machine. */
   readonly address: string;
   readonly mostGames: number;
@@ -87,17 +87,14 @@ export class GameRunner {
   };
 
   private startWaiting(): void {
-    const { cluster, keeper, mostGames, narrator } = this.setup;
+    const { cluster, keeper, mostGames, gameLog } = this.setup;
     // A failing build is tried one game at a time, and a large Fleet leaves room for the others.
     const isDue = ({ waiting, pausedUntil }: Series) => waiting.size > 0 && performance.now() >= pausedUntil;
     const next = () => [...this.allSeries.values()].filter(isDue).sort((a, b) => a.running - b.running)[0];
     for (let series; (series = next());) {
       if (this.runs.size >= mostGames) {
         if (!this.hasToldOfLimit)
-          narrator.tell(
-            series.name,
-            `${mostGames} games are running, so further servers wait. --max-games raises that`,
-          );
+          gameLog.tell(series.name, `${mostGames} games are running, so further servers wait. --max-games raises that`);
         this.hasToldOfLimit = true;
         return;
       }
@@ -117,7 +114,7 @@ export class GameRunner {
   }
 
   private async run(server: GameServer, template: Template, series: Series): Promise<void> {
-    const { cluster, narrator } = this.setup;
+    const { cluster, gameLog } = this.setup;
     const game = new LocalGame(cluster, server, template);
     const undo: (() => unknown)[] = [];
     series.running++;
@@ -125,10 +122,10 @@ export class GameRunner {
       .then((child) => this.supervise(game, child, series))
       .catch((error: unknown) => `it could not be started: ${messageOf(error)}`);
     if (failure !== undefined) {
-      narrator.because(failure, () => game.apply(end('Unhealthy')));
+      gameLog.because(failure, () => game.apply(end('Unhealthy')));
       if (++series.failures > 1) {
         series.pausedUntil = performance.now() + this.pauseOf(series);
-        narrator.tell(
+        gameLog.tell(
           series.name,
           `its game has failed ${series.failures} times in a row, so the next starts in ${this.pauseOf(series) / 1000} s. The last time, ${failure}`,
         );
@@ -143,7 +140,7 @@ export class GameRunner {
     { pod, ports: plans }: Template,
     undo: (() => unknown)[],
   ): Promise<GameProcess> {
-    const { sdkPorts, narrator, address, command, cwd, env } = this.setup;
+    const { sdkPorts, gameLog, address, command, cwd, env } = this.setup;
     const sdkPort = await sdkPorts.open({ gameFor: () => game });
     undo.push(() => {
       sdkPort.close();
@@ -162,7 +159,7 @@ export class GameRunner {
       ...env,
       ...gameVariables(pod.env, game.server, { ...sdkVariables(sdkPort), ...portVariables(ports) }),
     };
-    const child = new GameProcess({ command, cwd, env: variables }, narrator.quote.bind(narrator, game.server.name));
+    const child = new GameProcess({ command, cwd, env: variables }, gameLog.quote.bind(gameLog, game.server.name));
     this.children.add(child);
     undo.push(() => child.stop(pod.graceMs).finally(() => this.children.delete(child)));
     return child;
@@ -173,7 +170,7 @@ export class GameRunner {
     if (series.isPortChecked || !first) return;
     series.isPortChecked = true;
     if (!(await this.gamePorts.isUnused(first.port))) return;
-    this.setup.narrator.tell(
+    this.setup.gameLog.tell(
       name,
       `nothing listens on its port, ${first.port}. The game must listen on $PORT; for a fixed port, use --attach`,
     );
@@ -202,31 +199,31 @@ export class GameRunner {
       }
       if (seen.ending !== undefined) {
         if (child.hasSucceeded) {
-          this.setup.narrator.because('it ended with exit code 0', () => game.apply(end('Shutdown')));
+          this.setup.gameLog.because('it ended with exit code 0', () => game.apply(end('Shutdown')));
           // Only a command that never gets as far as Ready is held back.
           if (seen.upSince !== undefined) {
             Object.assign(series, { failures: 0, pausedUntil: 0 });
             return undefined;
           }
         }
-        const when = !game.vitals.wasHeard
+        const when = !game.healthCheck.wasHeard
           ? 'before it called the SDK'
           : seen.upSince === undefined
             ? 'before it called Ready'
             : 'without calling Shutdown';
         return `it ended with ${seen.ending} ${when}`;
       }
-      if (now - tickedAt > STALL_MS) game.vitals.excuse(now);
+      if (now - tickedAt > STALL_MS) game.healthCheck.excuse(now);
       if (game.hasStoppedPinging) return 'it stopped its health pings';
       if (isProven && now - (seen.upSince ?? 0) < PROVEN_AFTER_MS + STALL_MS)
         Object.assign(series, { failures: 0, pausedUntil: 0 });
       if (now - (seen.upSince ?? now) > LISTENS_WITHIN_MS) await this.checkPort(game.server, series);
       if (!seen.hint && seen.upSince === undefined && now - startedAt > HINT_AFTER_MS) {
         seen.hint = true;
-        const todo = game.vitals.wasHeard
+        const todo = game.healthCheck.wasHeard
           ? 'has not called Ready yet'
           : 'has not called the SDK yet, at localhost on AGONES_SDK_GRPC_PORT or AGONES_SDK_HTTP_PORT';
-        this.setup.narrator.tell(game.server.name, `its game ${todo}`);
+        this.setup.gameLog.tell(game.server.name, `its game ${todo}`);
       }
     }
     return undefined;

@@ -1,6 +1,6 @@
 import { UsherError } from '../../base/errors.js';
 import { idOf, MAX_LIST_CAPACITY, type GameServer } from '../../model/game-server.js';
-import { Vitals } from '../../sdk/agent/health-check.js';
+import { HealthCheck } from '../../sdk/agent/health-check.js';
 import { endReservation, isOver, isReservationOver, type Setting } from '../../sdk/agent/lifecycle.js';
 import type { SdkGame } from '../../sdk/agent/sdk-host.js';
 import { healthRules, type Edit, type ServedServer } from '../../sdk/agent/served-server.js';
@@ -13,7 +13,7 @@ const nowInSeconds = () => Math.floor(Date.now() / 1000);
 /** One server of a MemoryCluster, as its game sees and changes it. The agent's rules apply. */
 export class LocalGame implements SdkGame {
   // A game may take any time to build before its first call.
-  readonly vitals = new Vitals(Infinity);
+  readonly healthCheck = new HealthCheck(Infinity);
   readonly setting: Setting = { readyState: 'Ready', locate: (server) => server };
   readonly editor = { apply: (edit: Edit) => Promise.resolve(edit).then(this.apply.bind(this)) };
   readonly record: SdkGame['record'] & { current: ServedServer };
@@ -56,7 +56,7 @@ export class LocalGame implements SdkGame {
   }
 
   get hasStoppedPinging(): boolean {
-    return !this.isOver && this.vitals.isOverdue(this.server.health, { awaitsProbe: false }, performance.now());
+    return !this.isOver && this.healthCheck.isOverdue(this.server.health, { awaitsProbe: false }, performance.now());
   }
 
   /** Throws an UsherError if the edit is refused. */

@@ -41,7 +41,7 @@ export class SdkPorts {
     const host = {
       admit: ({ caller }: { caller: Caller }, kind: 'call' | 'ping') => {
         const game = this.owners.get(caller)?.gameFor(kind);
-        game?.vitals.heard(performance.now());
+        game?.healthCheck.heard(performance.now());
         return game
           ? Promise.resolve(game)
           : Promise.reject(new UsherError('PERMISSION_DENIED', 'no game has this port'));

@@ -133,7 +133,7 @@ export class Agent implements SdkHost {
     const game = this.pods.get(pod.uid) && this.gameOf(pod);
     if (!game) throw new UsherError('PERMISSION_DENIED', `Pod ${idOf(pod)} is not a live Pod that one GameServer owns`);
     this.connections.use(sender.caller, pod.uid);
-    game.vitals.heard(performance.now());
+    game.healthCheck.heard(performance.now());
     if (!game.buckets[kind].take()) throw TOO_MANY_CALLS;
     return game;
   }
@@ -180,13 +180,13 @@ export class Agent implements SdkHost {
     const hasStalled = now - this.tickedAt > STALL_MS;
     this.tickedAt = now;
     if (this.unreadiness !== undefined) {
-      for (const { vitals } of this.games.values()) vitals.excuse(now);
+      for (const { healthCheck } of this.games.values()) healthCheck.excuse(now);
       return;
     }
     this.servingSince = Math.min(this.servingSince, now);
     const games = this.pods.all().flatMap((pod) => this.gameOf(pod) ?? []);
     for (const game of games) {
-      if (hasStalled) game.vitals.excuse(now);
+      if (hasStalled) game.healthCheck.excuse(now);
       game.tick(now);
     }
     const inUse = new Set(games.map(({ record }) => record));

@@ -4,7 +4,7 @@ import { idOf } from '../../model/game-server.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import type { EventRecorder } from '../../store/kubernetes/events.js';
 import { Editor } from './editor.js';
-import { Vitals } from './health-check.js';
+import { HealthCheck } from './health-check.js';
 import { located, type HostNode } from './host-node.js';
 import { end, endReservation, isOver, isReservationOver, type Setting } from './lifecycle.js';
 import type { Pod } from './pod.js';
@@ -31,7 +31,7 @@ export interface GameSetup {
 /** One game-server Pod and its GameServer. */
 export class Game implements SdkGame {
   readonly editor: Editor;
-  readonly vitals: Vitals;
+  readonly healthCheck: HealthCheck;
   /** Apart, so that a game which makes too many calls is not also killed for it. */
   readonly buckets: Record<'call' | 'ping', TokenBucket>;
   readonly setting: Setting;
@@ -45,7 +45,7 @@ export class Game implements SdkGame {
   ) {
     const { api, report, rate, isStandalone, node } = setup;
     this.editor = new Editor(record, api, report.wrote);
-    this.vitals = new Vitals(setup.reconnectBy());
+    this.healthCheck = new HealthCheck(setup.reconnectBy());
     this.buckets = {
       call: new TokenBucket(rate.perSecond, rate.burst),
       ping: new TokenBucket(rate.perSecond, rate.burst),
@@ -58,7 +58,7 @@ export class Game implements SdkGame {
 
   /** A game with the Agones sidecar never calls, and must be left to that sidecar. */
   get usesAgent(): boolean {
-    return this.vitals.wasHeard || this.record.current?.writeId !== undefined;
+    return this.healthCheck.wasHeard || this.record.current?.writeId !== undefined;
   }
 
   /** `cut` is called if the Pod goes or the agent stops. Returns a function for when the stream has closed. */
@@ -75,7 +75,7 @@ export class Game implements SdkGame {
 
   /** Does what is due without a call. It goes by what is stored, so a restart forgets none of it. */
   tick(now: number): void {
-    if (this.pod.isStarting) this.vitals.stillStarting(now);
+    if (this.pod.isStarting) this.healthCheck.stillStarting(now);
     const chore = this.usesAgent && now >= this.nextChoreAt ? this.startChore(now) : undefined;
     if (!chore) return;
     this.nextChoreAt = Infinity;
@@ -88,7 +88,7 @@ export class Game implements SdkGame {
 
   private startChore(now: number): Promise<unknown> | undefined {
     const { current, isWatched, isGone, listeners } = this.record;
-    if (current && !isOver(current) && this.vitals.isOverdue(current.health, this.pod, now))
+    if (current && !isOver(current) && this.healthCheck.isOverdue(current.health, this.pod, now))
       return this.markUnhealthy();
     if (current && isReservationOver(current, Date.now()))
       return this.editor.apply(endReservation(this.setting, Date.now()));
@@ -97,7 +97,9 @@ export class Game implements SdkGame {
 
   private async markUnhealthy(): Promise<void> {
     const ifStillSilent = (server: ServedServer) =>
-      this.vitals.isOverdue(server.health, this.pod, performance.now()) ? end('Unhealthy')(server, server) : server;
+      this.healthCheck.isOverdue(server.health, this.pod, performance.now())
+        ? end('Unhealthy')(server, server)
+        : server;
     const server = await this.editor.apply(ifStillSilent);
     if (server.state !== 'Unhealthy') return;
     this.setup.report.markedUnhealthy(idOf(server));

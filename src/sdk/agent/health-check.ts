@@ -2,7 +2,7 @@ import type { Pod } from './pod.js';
 import type { HealthRules } from './served-server.js';
 
 /** Judges one game by its health pings, on the clock of `performance.now()`. */
-export class Vitals {
+export class HealthCheck {
   wasHeard = false;
   private firstProbedAt = Infinity;
   private firstCalledAt = Infinity;

@@ -2,7 +2,7 @@
 import type { UsherError } from '../../base/errors.js';
 import type { Sender } from './callers.js';
 import type { Editor } from './editor.js';
-import type { Vitals } from './health-check.js';
+import type { HealthCheck } from './health-check.js';
 import type { HostNode } from './host-node.js';
 import type { Setting } from './lifecycle.js';
 import type { ServerRecord } from './record.js';
@@ -10,7 +10,7 @@ import type { ServerRecord } from './record.js';
 export interface SdkGame {
   readonly editor: Pick<Editor, 'apply'>;
   readonly record: Pick<ServerRecord, 'owner' | 'current' | 'listeners' | 'view'>;
-  readonly vitals: Vitals;
+  readonly healthCheck: HealthCheck;
   readonly setting: Setting;
   /** `cut` is called if the stream must end. Returns a function for when it has closed. */
   openStream(cut: (reason: UsherError) => void): () => void;

@@ -54,7 +54,7 @@ export class Sdk {
     const open = (game: SdkGame) => {
       if (outlet) onClosed(outlet, game.openStream(outlet.cut));
       return () => {
-        game.vitals.pinged(performance.now());
+        game.healthCheck.pinged(performance.now());
       };
     };
     return this.call('Health', sender, open, 'ping');
@@ -62,8 +62,8 @@ export class Sdk {
 
   /** The answer to the kubelet's probe of the game. */
   isHealthy(sender: Sender): Promise<boolean> {
-    const answer = ({ vitals, record }: SdkGame) => {
-      vitals.probed(performance.now());
+    const answer = ({ healthCheck, record }: SdkGame) => {
+      healthCheck.probed(performance.now());
       return record.current?.state !== 'Unhealthy';
     };
     return this.call('Probe', sender, answer, 'ping');

@@ -63,7 +63,7 @@ const hasLedger = hasAnnotation(`f:${LEDGER_ANNOTATION}`);
 const hasDetails = hasAnnotation(`f:${DETAILS_ANNOTATION}`);
 const hasMatch = hasAnnotation(`f:${MATCH_ANNOTATION}`);
 
-/** Usher can take the details back only by changing them, and those without terms do no harm. */
+/** Usher can take the details back only by changing them, and those without confirm rules do no harm. */
 const isLedgerSetElsewhere = (metadata: ObjectMeta, ledger: Ledger): boolean =>
   isSetElsewhere(metadata, hasLedger) ||
   isSetElsewhere(metadata, hasMatch) ||

@@ -5,7 +5,7 @@ import { METHODS, NO_CAPACITY } from '../codec/wire.js';
 import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
 import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Retrier, Terms } from '../pods/retrier.js';
+import type { Retrier, CallScope } from '../pods/retrier.js';
 import { loadingAllowanceMs } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
 import { WaitQueues } from '../shared/failover/wait-queues.js';
@@ -18,7 +18,7 @@ import { orderForKey } from './key-order.js';
 type Granted = Answer<AllocationResponse__Output>;
 
 /** One Allocate call. */
-interface Errand extends Terms {
+interface AllocateCall extends CallScope {
   readonly request: AllocationRequest;
   readonly namespace: string;
   readonly options: AllocateOptions;
@@ -35,7 +35,7 @@ interface Errand extends Terms {
 }
 
 /** Errors about the call itself. A build that never loads must not use up three more servers in every cluster. */
-const isFinal = ({ code }: UsherError, { options, signal }: Errand): boolean =>
+const isFinal = ({ code }: UsherError, { options, signal }: AllocateCall): boolean =>
   code === 'INVALID_ARGUMENT' || (code === 'ABORTED' && options.replyWhen !== undefined) || signal?.aborted === true;
 
 /** Takes an Allocate call through the clusters behind the address, until one grants it. */
@@ -53,11 +53,11 @@ export class ClusterAllocator {
     request: AllocationRequest,
     options: AllocateOptions,
     idempotencyKey: string,
-    terms: Terms,
+    scope: CallScope,
   ): Promise<Granted> {
     const isForwarded = request.multiClusterSetting?.enabled === true;
-    const errand: Errand = {
-      ...terms,
+    const call: AllocateCall = {
+      ...scope,
       request,
       namespace: request.namespace ?? '',
       options,
@@ -69,18 +69,18 @@ export class ClusterAllocator {
       isInDoubt: false,
     };
     try {
-      const granted = await this.serve(errand);
+      const granted = await this.serve(call);
       if (options.idempotencyKey !== undefined && this.isAmongSeveral)
-        this.calls.recentGrants.set(errand, { cluster: granted.cluster, gameServerName: granted.reply.gameServerName });
+        this.calls.recentGrants.set(call, { cluster: granted.cluster, gameServerName: granted.reply.gameServerName });
       return granted;
     } catch (error) {
-      if (error instanceof UsherError) error.outcomeUnknown ||= errand.isInDoubt;
+      if (error instanceof UsherError) error.outcomeUnknown ||= call.isInDoubt;
       throw error;
     }
   }
 
-  pendingWithdrawalsIn(cluster: string): number {
-    return this.withdrawals.get(cluster)?.pending ?? 0;
+  unfinishedWithdrawalsIn(cluster: string): number {
+    return this.withdrawals.get(cluster)?.unfinished ?? 0;
   }
 
   /** One last try at each withdrawal. Undefined if there is none to wait for. */
@@ -96,16 +96,16 @@ export class ClusterAllocator {
     this.waitQueues.dismiss();
   }
 
-  private async serve(errand: Errand): Promise<Granted> {
-    const { options, named, isForwarded } = errand;
-    if (options.idempotencyKey !== undefined || named || options.waitMs) await this.retrier.discover(errand);
-    else errand.first = (await this.retrier.anyPod(errand)).cluster;
-    const earlier = this.isAmongSeveral ? await this.recover(errand) : undefined;
+  private async serve(call: AllocateCall): Promise<Granted> {
+    const { options, named, isForwarded } = call;
+    if (options.idempotencyKey !== undefined || named || options.waitMs) await this.retrier.discover(call);
+    else call.first = (await this.retrier.anyPod(call)).cluster;
+    const earlier = this.isAmongSeveral ? await this.recover(call) : undefined;
     if (earlier) return earlier;
 
     const waitsHere = () => Boolean(options.waitMs) && this.isAmongSeveral && !isForwarded;
-    let outcome = waitsHere() ? undefined : await this.round(errand, true);
-    if (!outcome || (outcome instanceof UsherError && waitsHere())) outcome = await this.keepAsking(errand);
+    let outcome = waitsHere() ? undefined : await this.round(call, true);
+    if (!outcome || (outcome instanceof UsherError && waitsHere())) outcome = await this.keepAsking(call);
     if (outcome instanceof UsherError) throw outcome;
     return outcome;
   }
@@ -115,14 +115,14 @@ export class ClusterAllocator {
   }
 
   /** The grant of an earlier call with this key, if a reachable cluster holds one. */
-  private async recover(errand: Errand): Promise<Granted | undefined> {
-    const { namespace, idempotencyKey, options } = errand;
+  private async recover(call: AllocateCall): Promise<Granted | undefined> {
+    const { namespace, idempotencyKey, options } = call;
     const grant = { namespace, idempotencyKey };
     const { cluster, gameServerName } = this.calls.recentGrants.get(grant) ?? {};
-    const isThere = cluster !== undefined && (await this.calls.grantIn(cluster, { ...grant, gameServerName }, errand));
-    const holder = isThere ? cluster : options.isRetry ? await this.calls.holderOf(grant, errand) : undefined;
+    const isThere = cluster !== undefined && (await this.calls.grantIn(cluster, { ...grant, gameServerName }, call));
+    const holder = isThere ? cluster : options.isRetry ? await this.calls.holderOf(grant, call) : undefined;
     if (holder === undefined) return undefined;
-    const outcome = await this.visit(errand, holder, { isLast: () => true });
+    const outcome = await this.visit(call, holder, { isLast: () => true });
     if (!(outcome instanceof UsherError)) return outcome;
     // Unless the grant has ended meanwhile, the key would get a second server anywhere else.
     if (outcome.code !== 'NO_CAPACITY') throw outcome;
@@ -130,22 +130,22 @@ export class ClusterAllocator {
   }
 
   /** A call that waited in one cluster would miss the others, so it waits here. */
-  private async keepAsking(errand: Errand): Promise<Granted | UsherError> {
-    const { request, options, waitsUntil, deadline, signal } = errand;
+  private async keepAsking(call: AllocateCall): Promise<Granted | UsherError> {
+    const { request, options, waitsUntil, deadline, signal } = call;
     const { metadata, metaPatch, counters, lists, ...wanted } = request;
     const outcome = await this.waitQueues.keepAsking({
       key: JSON.stringify([wanted, options.nodeSelector, options.clusters, options.strict && [counters, lists]]),
       waitMs: waitsUntil - performance.now(),
       availableMs: deadline - Date.now(),
       signal,
-      ask: () => this.round(errand, false),
+      ask: () => this.round(call, false),
       isGranted: (each) => !(each instanceof UsherError),
     });
     return outcome ?? new UsherError('CANCELLED', 'the client is closed');
   }
 
   /** The clusters that are left to try, those that are serving first. */
-  private remaining({ named, idempotencyKey, first }: Errand, tried: ReadonlyMap<string, unknown>): string[] {
+  private remaining({ named, idempotencyKey, first }: AllocateCall, tried: ReadonlyMap<string, unknown>): string[] {
     const { clusters } = this.balancer;
     const order =
       named ??
@@ -158,36 +158,34 @@ export class ClusterAllocator {
   }
 
   /** Tries each cluster once. Resolves to the error if all fail, and rejects if another round would be pointless. */
-  private async round(errand: Errand, mayWait: boolean): Promise<Granted | UsherError> {
+  private async round(call: AllocateCall, mayWait: boolean): Promise<Granted | UsherError> {
     const { clusters } = this.balancer;
     const failures = new Map<string, UsherError>();
     for (;;) {
-      let [cluster] = this.remaining(errand, failures);
+      let [cluster] = this.remaining(call, failures);
       if (cluster === undefined) {
         // At the start, a Pod of another cluster may be about to answer.
-        await (failures.size > 0 ? this.retrier.untilSettled(errand) : this.retrier.anyPod(errand));
-        [cluster] = this.remaining(errand, failures);
+        await (failures.size > 0 ? this.retrier.untilSettled(call) : this.retrier.anyPod(call));
+        [cluster] = this.remaining(call, failures);
       }
-      if (cluster === undefined || (failures.size > 0 && Date.now() >= errand.deadline)) break;
+      if (cluster === undefined || (failures.size > 0 && Date.now() >= call.deadline)) break;
       const name = cluster;
-      const isLast = () =>
-        !this.remaining(errand, failures).some((other) => other !== name && clusters.isServing(other));
+      const isLast = () => !this.remaining(call, failures).some((other) => other !== name && clusters.isServing(other));
       // With nowhere else to go, a call waits for a Pod until its deadline.
-      const isOnlyHope = () => mayWait && failures.size === 0 && (!errand.named || clusters.known.includes(name));
-      const outcome = await this.visit(errand, name, { isLast, isOnlyHope, mayWait });
+      const isOnlyHope = () => mayWait && failures.size === 0 && (!call.named || clusters.known.includes(name));
+      const outcome = await this.visit(call, name, { isLast, isOnlyHope, mayWait });
       if (!(outcome instanceof UsherError)) return outcome;
       failures.set(name, outcome);
     }
     const [only] = failures.values();
-    const error =
-      only && failures.size === 1 && !errand.named ? only : allFailed(failures, 'no cluster could allocate');
+    const error = only && failures.size === 1 && !call.named ? only : allFailed(failures, 'no cluster could allocate');
     if (error.code === 'PERMISSION_DENIED' || error.code === 'FAILED_PRECONDITION') throw error;
     return error;
   }
 
   /** Resolves to the error if the call may go on to another cluster, and rejects if it may not. */
   private async visit(
-    errand: Errand,
+    call: AllocateCall,
     cluster: string,
     {
       isLast,
@@ -195,19 +193,19 @@ export class ClusterAllocator {
       mayWait = false,
     }: { isLast: () => boolean; isOnlyHope?: () => boolean; mayWait?: boolean },
   ): Promise<Granted | UsherError> {
-    const { request, options, namespace, idempotencyKey, isForwarded, deadline } = errand;
+    const { request, options, namespace, idempotencyKey, isForwarded, deadline } = call;
     // Each visit has its own id. Two names may be one cluster, and a withdrawal must not touch the call that was answered.
     const callId = options.callId ?? (isForwarded ? undefined : randomUUID());
     const isWaiting = mayWait && Boolean(options.waitMs);
-    const interruption = isWaiting && !isForwarded ? this.untilSeveral(errand.signal) : undefined;
+    const interruption = isWaiting && !isForwarded ? this.untilSeveral(call.signal) : undefined;
     const lost = { isWithdrawable: options.callId === undefined };
     try {
       return await this.retrier.call({
         method: METHODS.allocate,
         request,
         cluster,
-        traceparent: errand.traceparent,
-        signal: interruption?.signal ?? errand.signal,
+        traceparent: call.traceparent,
+        signal: interruption?.signal ?? call.signal,
         // Half of what is left, so that a silent cluster never gets it all.
         deadline:
           isLast() || isWaiting
@@ -222,8 +220,8 @@ export class ClusterAllocator {
             callId,
             clusters: isForwarded ? options.clusters : undefined,
             // A marked call lingers in a cluster without room, which one that keeps asking must not.
-            isRetry: mayHaveRun || (mayWait && (errand.isInDoubt || options.isRetry)),
-            waitMs: isWaiting ? Math.max(0, errand.waitsUntil - performance.now()) : 0,
+            isRetry: mayHaveRun || (mayWait && (call.isInDoubt || options.isRetry)),
+            waitMs: isWaiting ? Math.max(0, call.waitsUntil - performance.now()) : 0,
           }),
         check({ gameServerName }) {
           // What a server sends when its status code for "no capacity" is set to 200.
@@ -232,11 +230,11 @@ export class ClusterAllocator {
         lostOn: ({ isUsher }) => (lost.isWithdrawable &&= isUsher),
       });
     } catch (error) {
-      if (!(error instanceof UsherError) || isFinal(error, errand) || this.balancer.isClosed) throw error;
+      if (!(error instanceof UsherError) || isFinal(error, call) || this.balancer.isClosed) throw error;
       if (!error.outcomeUnknown) return error;
       const hasOthers = this.balancer.clusters.known.some((name) => name !== cluster);
       if (!hasOthers || !lost.isWithdrawable || !this.retrier.mayRetry) throw error;
-      errand.isInDoubt = true;
+      call.isInDoubt = true;
       if (callId !== undefined) this.withdrawalsIn(cluster).add({ namespace, idempotencyKey, callId });
       return error;
     } finally {

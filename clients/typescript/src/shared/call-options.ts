@@ -8,7 +8,7 @@ export interface OptionRule {
   readonly kind: OptionKind;
   /**
    * "match": it decides which servers match. So a dry run takes it, a key compares it, and other clusters are told it.
-   * "grant": it sets the terms of a new grant. Other clusters are told it, but a key does not compare it.
+   * "grant": it sets the confirm rule of a new grant. Other clusters are told it, but a key does not compare it.
    * "call": it is about one attempt at a call, and may differ between copies.
    */
   readonly scope: 'match' | 'grant' | 'call';

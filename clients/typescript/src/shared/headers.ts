@@ -15,7 +15,7 @@ export function headersFor(options: AllocateOptions): Metadata {
     const value = options[name];
     if (value === undefined) continue;
     const text = format(kind, value);
-    // A grant's terms are never dropped in silence: it would then lapse, or fail to.
+    // A grant's confirm rule is never dropped in silence: it would then lapse, or fail to.
     if (scope !== 'grant' && kind !== 'key' && (!value || text === '')) continue;
     // HTTP/2 drops a header with a space at either end, and the call would then run without it.
     if (!/^[!-~](?:[ -~]*[!-~])?$/.test(text))

@@ -1,5 +1,5 @@
 /** How long one watch request runs, and when it is taken to have gone silent. */
-export interface WatchTerms {
+export interface WatchTiming {
   /** The API server ends the watch after this long. */
   readonly seconds: number;
   readonly silenceMs: number;
@@ -11,13 +11,13 @@ const SILENCE_GRACE_MS = 4000;
 const between = (least: number, most: number): number => least + Math.floor(Math.random() * (most - least));
 
 /** A watch that outlasts its own end has gone silent. This also shows up an API server that only answers pings. */
-export function briefWatch(): WatchTerms {
+export function briefWatch(): WatchTiming {
   const seconds = between(15, 20);
   return { seconds, silenceMs: seconds * 1000 + SILENCE_GRACE_MS };
 }
 
 /** As long as client-go's, for a process that runs on every node. Each event and each answered ping ends a silence. */
-export const lastingWatch = (): WatchTerms => ({
+export const lastingWatch = (): WatchTiming => ({
   seconds: between(300, 600),
   silenceMs: 2 * PING_EVERY_MS + SILENCE_GRACE_MS,
 });

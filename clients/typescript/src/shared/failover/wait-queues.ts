@@ -16,7 +16,7 @@ interface Queue {
   readonly members: Set<Member>;
   readonly timer: NodeJS.Timeout;
   /** The call that is asking on behalf of the queue. */
-  scout: Member | undefined;
+  asker: Member | undefined;
   resting: number;
 }
 
@@ -41,7 +41,7 @@ function wake(queue: Queue, member: Member): void {
 function wakeFirst(queue: Queue): void {
   for (const member of queue.members) {
     if (!member.isResting) continue;
-    wake(queue, (queue.scout = member));
+    wake(queue, (queue.asker = member));
     return;
   }
 }
@@ -60,10 +60,10 @@ export class WaitQueues {
     const until = performance.now() + Math.min(waitMs, availableMs - Math.min(LAST_ROUND_MS, availableMs / 4));
     const queue = this.queues.get(key) ?? this.open(key);
     const member: Member = { sleeper: new Sleeper(), isResting: false };
-    const isBehind = queue.resting > 0 || queue.scout !== undefined;
+    const isBehind = queue.resting > 0 || queue.asker !== undefined;
     const isDismissed = () => this.isDismissing;
-    const stopScouting = () => {
-      if (queue.scout === member) queue.scout = undefined;
+    const stopAsking = () => {
+      if (queue.asker === member) queue.asker = undefined;
     };
     queue.members.add(member);
 
@@ -72,7 +72,7 @@ export class WaitQueues {
       if (!isBehind) outcome = await wait.ask();
       while (outcome === undefined || (!wait.isGranted(outcome) && performance.now() < until)) {
         if (isDismissed()) return undefined;
-        stopScouting();
+        stopAsking();
         member.isResting = true;
         queue.resting++;
         await member.sleeper.sleep(until - performance.now(), signal);
@@ -82,7 +82,7 @@ export class WaitQueues {
       }
       return outcome;
     } finally {
-      stopScouting();
+      stopAsking();
       queue.members.delete(member);
       if (outcome !== undefined && wait.isGranted(outcome))
         for (let woken = 0; woken < WOKEN_BY_A_GRANT; woken++) wakeFirst(queue);
@@ -98,9 +98,9 @@ export class WaitQueues {
 
   private open(key: string): Queue {
     const poll = () => {
-      if (queue.scout === undefined) wakeFirst(queue);
+      if (queue.asker === undefined) wakeFirst(queue);
     };
-    const queue: Queue = { members: new Set(), timer: setInterval(poll, POLL_MS), scout: undefined, resting: 0 };
+    const queue: Queue = { members: new Set(), timer: setInterval(poll, POLL_MS), asker: undefined, resting: 0 };
     this.queues.set(key, queue);
     return queue;
   }

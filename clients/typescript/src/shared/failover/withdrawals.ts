@@ -5,7 +5,7 @@ const TIMEOUT_MS = 5000;
 /** The call itself may still be on its way, or not yet on the watch of the replica that is asked. */
 const REPEATS_AFTER_MS = [2000, 30_000];
 const MOST_AT_ONCE = 16;
-const MOST_PENDING = 10_000;
+const MOST_UNFINISHED = 10_000;
 const ABANDON_AFTER_MS = 24 * 3_600_000;
 const OUTCOMES = { GIVEN_BACK: 'given_back', REFUSED: 'refused', NOT_FOUND: 'not_found' } as const;
 
@@ -24,7 +24,7 @@ export interface WithdrawalTarget {
   report?(outcome: (typeof OUTCOMES)[keyof typeof OUTCOMES] | 'abandoned'): void;
 }
 
-interface Debt {
+interface Withdrawal {
   readonly call: SentCall;
   readonly since: number;
   dueAt: number;
@@ -34,67 +34,67 @@ interface Debt {
 
 /** Calls sent to one cluster whose answers were never used. Each is withdrawn once that cluster can be reached. */
 export class Withdrawals {
-  private readonly debts = new Set<Debt>();
+  private readonly withdrawals = new Set<Withdrawal>();
   private timer: NodeJS.Timeout | undefined;
   private sending = 0;
 
   constructor(private readonly cluster: WithdrawalTarget) {}
 
   /** Those that the cluster has not heard of. */
-  get pending(): number {
-    return [...this.debts].filter(({ answers }) => answers === 0).length;
+  get unfinished(): number {
+    return [...this.withdrawals].filter(({ answers }) => answers === 0).length;
   }
 
   get isEmpty(): boolean {
-    return this.debts.size === 0;
+    return this.withdrawals.size === 0;
   }
 
   add(call: SentCall): void {
-    if (this.debts.size >= MOST_PENDING) {
+    if (this.withdrawals.size >= MOST_UNFINISHED) {
       this.cluster.report?.('abandoned');
       return;
     }
     const since = performance.now();
-    this.debts.add({ call, since, dueAt: since + RETRY_GRACE_MS, answers: 0, outcome: 'NOT_FOUND' });
+    this.withdrawals.add({ call, since, dueAt: since + RETRY_GRACE_MS, answers: 0, outcome: 'NOT_FOUND' });
     this.timer ??= setInterval(this.sendDue, TICK_MS);
   }
 
   /** One last try for each, without delay. */
   async finish(): Promise<void> {
-    if (this.cluster.isReachable()) await Promise.all([...this.debts].map((debt) => this.send(debt)));
+    if (this.cluster.isReachable()) await Promise.all([...this.withdrawals].map((withdrawal) => this.send(withdrawal)));
   }
 
   close(): void {
-    for (const debt of this.debts) this.settle(debt);
+    for (const withdrawal of this.withdrawals) this.settle(withdrawal);
   }
 
   private readonly sendDue = (): void => {
     const now = performance.now();
     const isReachable = this.cluster.isReachable();
-    for (const debt of this.debts) {
-      if (now - debt.since > ABANDON_AFTER_MS) this.settle(debt);
+    for (const withdrawal of this.withdrawals) {
+      if (now - withdrawal.since > ABANDON_AFTER_MS) this.settle(withdrawal);
       else if (!isReachable || this.sending >= MOST_AT_ONCE) return;
-      else if (now >= debt.dueAt) void this.send(debt).then(this.sendDue);
+      else if (now >= withdrawal.dueAt) void this.send(withdrawal).then(this.sendDue);
     }
   };
 
-  private async send(debt: Debt): Promise<void> {
-    debt.dueAt = Infinity;
+  private async send(withdrawal: Withdrawal): Promise<void> {
+    withdrawal.dueAt = Infinity;
     this.sending++;
-    const outcome = await this.cluster.giveBack(debt.call, TIMEOUT_MS).catch(() => undefined);
+    const outcome = await this.cluster.giveBack(withdrawal.call, TIMEOUT_MS).catch(() => undefined);
     this.sending--;
-    if (outcome && debt.outcome === 'NOT_FOUND' && outcome !== 'NOT_FOUND') {
-      debt.outcome = outcome;
+    if (outcome && withdrawal.outcome === 'NOT_FOUND' && outcome !== 'NOT_FOUND') {
+      withdrawal.outcome = outcome;
       this.cluster.report?.(OUTCOMES[outcome]);
     }
-    const againInMs = outcome ? REPEATS_AFTER_MS[debt.answers++] : TIMEOUT_MS / 5;
-    if (againInMs === undefined) this.settle(debt);
-    else debt.dueAt = performance.now() + againInMs;
+    const againInMs = outcome ? REPEATS_AFTER_MS[withdrawal.answers++] : TIMEOUT_MS / 5;
+    if (againInMs === undefined) this.settle(withdrawal);
+    else withdrawal.dueAt = performance.now() + againInMs;
   }
 
-  private settle(debt: Debt): void {
-    if (!this.debts.delete(debt)) return;
-    if (debt.outcome === 'NOT_FOUND') this.cluster.report?.(debt.answers > 0 ? 'not_found' : 'abandoned');
+  private settle(withdrawal: Withdrawal): void {
+    if (!this.withdrawals.delete(withdrawal)) return;
+    if (withdrawal.outcome === 'NOT_FOUND') this.cluster.report?.(withdrawal.answers > 0 ? 'not_found' : 'abandoned');
     if (!this.isEmpty) return;
     clearInterval(this.timer);
     this.timer = undefined;
