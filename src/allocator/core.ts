@@ -1,3 +1,4 @@
+import { systemClock, type Clock } from '#client/shared/timing';
 import type { ClusterNode } from '../model/game-server.js';
 import { Mirror } from '../store/mirror.js';
 import type { Store } from '../store/store.js';
@@ -36,6 +37,8 @@ export interface AllocatorSetup {
   readonly limits: WriteLimits;
   readonly report: Report;
   readonly random: () => number;
+  /** Times lapses, releases and give-backs. */
+  readonly clock?: Clock;
   readonly sidecars?: Partial<SidecarSetup>;
 }
 
@@ -43,22 +46,23 @@ export type Core = ReturnType<typeof buildCore>;
 
 /** All the wiring between the allocator's parts. Nothing is watched or written yet. */
 export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: WatchListener['statusChanged']) {
-  const { replica, report, random } = setup;
+  const { replica, report, random, clock = systemClock } = setup;
   const inventory: Inventory = new Inventory((entry) => {
     room.offer(entry);
   });
   const room = new WaitingRoom(inventory);
   const lanes = new Lanes(replica);
   const contention = new Contention();
-  const nodeContact = new NodeContact(store, report);
-  const sidecars = new SidecarDelays(nodeContact, {
+  const nodeContact = new NodeContact(clock, store, report);
+  const sidecars = new SidecarDelays(clock, nodeContact, {
     delayMs: DEFAULT_SIDECAR_DELAY_MS,
     mayPredateReplica: true,
     ...setup.sidecars,
   });
   const scheduler = new WriteScheduler(store, setup.limits, (namespace, outcome, begun) => {
-    report.wrote(outcome.kind, (performance.now() - begun) / 1000);
-    sidecars.wrote(namespace, outcome, begun);
+    const tookMs = performance.now() - begun;
+    report.wrote(outcome.kind, tookMs / 1000);
+    sidecars.wrote(namespace, outcome, tookMs);
   });
   const newWrite = writeNamer(replica, random, store.now.bind(store));
 
@@ -95,11 +99,11 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     progressed: room.unblock.bind(room),
   });
   const chooser = new Chooser({ inventory, writes, room, lanes, contention, random, isBehind });
-  const giveBacks = new GiveBacks(inventory, writes, sidecars, report);
+  const giveBacks = new GiveBacks(clock, inventory, writes, sidecars, report);
   const unowned = new UnownedGrants(giveBacks, writes, random);
   const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
-  const grantCalls = new GrantCalls({ inventory, writes, store, sidecars, report, random });
-  const pendingGrants = new PendingGrants({ inventory, writes, store, sidecars, report, replica, random });
+  const grantCalls = new GrantCalls({ clock, inventory, writes, store, sidecars, report, random });
+  const pendingGrants = new PendingGrants({ clock, inventory, writes, store, sidecars, report, replica, random });
 
   const listener: WatchListener = {
     statusChanged,
@@ -129,7 +133,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
         unowned.giveBackDuplicate(watch, watched);
       },
     });
-    const watch: ServerWatch = new ServerWatch(namespace, { inventory, keys, store, report, listener });
+    const watch: ServerWatch = new ServerWatch(namespace, { clock, inventory, keys, store, report, listener });
     return watch;
   });
   const nodes = new Mirror<ClusterNode>({

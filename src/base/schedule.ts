@@ -1,4 +1,5 @@
 import sortedBtree from 'sorted-btree';
+import type { Clock } from '#client/shared/timing';
 
 const BTree = sortedBtree.default;
 type Slot = readonly [at: number, order: number];
@@ -9,15 +10,16 @@ export class Schedule<Item> {
   private readonly slots = new Map<Item, Slot>();
   private order = 0;
   private running = 0;
-  private timer: NodeJS.Timeout | undefined;
+  private cancelTimer: (() => void) | undefined;
   private timerAt = Infinity;
 
   constructor(
+    private readonly clock: Clock,
     private readonly run: (item: Item) => Promise<unknown>,
     private readonly mostAtOnce: number,
   ) {}
 
-  /** On the clock of `performance.now()`. It replaces any earlier time of that item. */
+  /** It replaces any earlier time of that item. */
   set(item: Item, at: number): void {
     this.delete(item);
     const slot = [at, this.order++] as const;
@@ -34,23 +36,23 @@ export class Schedule<Item> {
   clear(): void {
     this.byTime.clear();
     this.slots.clear();
-    clearTimeout(this.timer);
+    this.cancelTimer?.();
   }
 
   private setTimer(): void {
     const [at = Infinity] = this.byTime.minKey() ?? [];
     if (at >= this.timerAt || this.running >= this.mostAtOnce) return;
-    clearTimeout(this.timer);
+    this.cancelTimer?.();
     this.timerAt = at;
-    this.timer = setTimeout(this.runDue, Math.max(0, Math.ceil(at - performance.now())));
+    this.cancelTimer = this.clock.after(at - this.clock.now(), this.runDue);
   }
 
   private readonly runDue = (): void => {
-    clearTimeout(this.timer);
+    this.cancelTimer?.();
     this.timerAt = Infinity;
     while (this.running < this.mostAtOnce) {
       const next = this.byTime.nextHigherPair(undefined);
-      if (!next || next[0][0] > performance.now()) break;
+      if (!next || next[0][0] > this.clock.now()) break;
       this.delete(next[1]);
       this.running++;
       void this.run(next[1]).finally(() => {

@@ -19,8 +19,8 @@ export interface Watcher<T> {
   deleted(item: T): void;
   /** The store was restored from a backup, so versions seen so far mean nothing. A list follows. */
   rewound(): void;
-  /** The watch turned out to be dead, and had said nothing since then. `failing` tells when it works again. */
-  silentSince?(time: number): void;
+  /** The watch turned out to be dead, and had said nothing for this long. `failing` tells when it works again. */
+  silentFor?(ms: number): void;
   /** Undefined once the watch works again. */
   failing(failure: WatchFailure | undefined): void;
 }

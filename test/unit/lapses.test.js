@@ -84,7 +84,7 @@ describe('a lapse', () => {
   it('counts a silent watch as broken since its last word', async () => {
     const { cluster, store, allocate } = await watchedStage(fleet(1));
     await finished([allocate({}, pending('match'))], 100);
-    store.watcher.silentSince(performance.now() - 20_000);
+    store.watcher.silentFor(20_000);
     store.watcher.failing(undefined);
     expect(await secondsToShutdown(cluster)).toBe(71);
   });
@@ -194,4 +194,29 @@ describe('a call that is answered when its game confirms', () => {
     void allocator.release(grantCallOf('match'), false);
     expect([await outcomes([call]), statesIn(cluster)]).toEqual([['ABORTED'], { Shutdown: 1, Ready: 1 }]);
   });
+});
+
+it('a lapse follows the clock that it is given, and no other', async () => {
+  let now = 0;
+  const timers = new Set();
+  const clock = {
+    now: () => now,
+    after(ms, action) {
+      const timer = { at: now + ms, action };
+      timers.add(timer);
+      return () => timers.delete(timer);
+    },
+  };
+  async function advance(ms) {
+    now += ms;
+    for (const timer of [...timers]) if (timer.at <= now && timers.delete(timer)) timer.action();
+    await tick(100);
+  }
+  const { cluster, allocate } = await stage(fleet(1), { clock });
+  await advance(11_000);
+  await finished([allocate({}, pending('match'))], 3_600_000);
+  await advance(6900);
+  expect(statesIn(cluster)).toEqual({ Allocated: 1 });
+  await advance(400);
+  expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
 });

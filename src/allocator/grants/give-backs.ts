@@ -1,4 +1,4 @@
-import { Sleeper } from '#client/shared/timing';
+import { Sleeper, type Clock } from '#client/shared/timing';
 import { giveBack } from '../../ledger/give-back.js';
 import { recordOf, type Hold } from '../../ledger/grants.js';
 import type { KeepReason } from '../../ledger/shutdown-guard.js';
@@ -29,15 +29,18 @@ interface GiveBackTiming {
 /** Gives back grants that no caller was told about, and keeps trying while the store is out of reach. */
 export class GiveBacks {
   private readonly running = new Map<string, Promise<GiveBackResult>>();
-  private readonly sleeper = new Sleeper();
+  private readonly sleeper: Sleeper;
   private phase: 'open' | 'hurrying' | 'closed' = 'open';
 
   constructor(
+    private readonly clock: Clock,
     private readonly inventory: Inventory,
     private readonly writes: Writes,
     private readonly sidecars: SidecarDelays,
     private readonly report: Report,
-  ) {}
+  ) {
+    this.sleeper = new Sleeper(clock);
+  }
 
   get unfinished(): number {
     return this.running.size;
@@ -72,7 +75,7 @@ export class GiveBacks {
   }
 
   private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: GiveBackTiming): Promise<GiveBackResult> {
-    const begun = performance.now();
+    const begun = this.clock.now();
     const entry = this.inventory.get(serverId);
     const keyHash = entry && recordOf(entry.observed, hold)?.keyHash;
     const ended = (outcome: GiveBackOutcome, cause?: string, keptBecause?: KeepReason) => {
@@ -82,7 +85,7 @@ export class GiveBacks {
     };
     if (delayMs > 0 && this.phase === 'open') await this.sleeper.sleep(delayMs);
     // The game may have let someone in as soon as it was Allocated, and its sidecar has yet to say so.
-    const lateMs = () => (entry ? this.sidecars.countsWrittenAt(entry, begun) - performance.now() : 0);
+    const lateMs = () => (entry ? this.sidecars.countsWrittenAt(entry, begun) - this.clock.now() : 0);
     const wouldEnd = () => entry && giveBack(entry.listing.server, hold)?.outcome === 'shutdown';
     while (this.phase !== 'closed' && lateMs() > 0 && wouldEnd()) await this.sleeper.sleep(lateMs());
     let cause = 'other writers kept changing the server';

@@ -1,4 +1,4 @@
-import { backoffMs, Sleeper } from '#client/shared/timing';
+import { backoffMs, Sleeper, type Clock } from '#client/shared/timing';
 import { UsherError } from '../../base/errors.js';
 import { recordOf } from '../../ledger/grants.js';
 import { isInUse } from '../../ledger/ledger.js';
@@ -23,6 +23,7 @@ const KEEPS_LOSING = new UsherError('ABORTED', 'other writers kept changing the 
 const RELEASE_PATIENCE_MS = 10_000;
 
 interface GrantCallsParts {
+  readonly clock: Clock;
   readonly inventory: Inventory;
   readonly writes: Writes;
   readonly store: Store;
@@ -32,7 +33,6 @@ interface GrantCallsParts {
 }
 
 interface GrantWrite<T extends Applied> extends Required<Pick<Change<T>, 'apply' | 'requester'>> {
-  /** On the clock of `performance.now()`. */
   readonly notBefore?: () => number;
 }
 
@@ -55,10 +55,11 @@ function grantOn(server: GameServer, found: Found): Grant | undefined {
 /** GetGrant, Confirm and Release, for grants that any replica may have made. */
 export class GrantCalls {
   private readonly finder: GrantFinder;
-  private readonly sleeper = new Sleeper();
+  private readonly sleeper: Sleeper;
   private isClosed = false;
 
   constructor(private readonly parts: GrantCallsParts) {
+    this.sleeper = new Sleeper(parts.clock);
     this.finder = new GrantFinder(parts.inventory, parts.store);
   }
 
@@ -71,7 +72,7 @@ export class GrantCalls {
   }
 
   release(job: GrantJob, keepServer: boolean): Promise<Release | undefined> {
-    const calledAt = performance.now();
+    const calledAt = this.parts.clock.now();
     this.parts.sidecars.nodes.watchLeases();
     return this.finder.search(job, 'all', async (grants) => {
       let result: Release | undefined;
@@ -130,7 +131,7 @@ export class GrantCalls {
     const keepFor = keepServer ? 'keep_server' : watched?.seenIn === 'backup' ? 'restored' : undefined;
     const { epoch } = watch;
     const notBefore = () => sidecars.countsWrittenAt(entry, calledAt);
-    const isOwed = () => notBefore() > calledAt && performance.now() < notBefore() + RELEASE_PATIENCE_MS;
+    const isOwed = () => notBefore() > calledAt && this.parts.clock.now() < notBefore() + RELEASE_PATIENCE_MS;
     return this.write(job, found, {
       notBefore,
       requester: {
@@ -152,10 +153,11 @@ export class GrantCalls {
     write: GrantWrite<T>,
   ): Promise<T | undefined> {
     const { writes, random } = this.parts;
-    const { apply, requester, notBefore = () => 0 } = write;
+    const { apply, requester, notBefore = () => -Infinity } = write;
     const isWanted = () => !this.isClosed && requester.isLive() && this.finder.stands(found);
     for (let tries = 0; tries < MOST_WRITES; tries++) {
-      while (isWanted() && notBefore() > performance.now()) await this.sleeper.sleep(notBefore() - performance.now());
+      while (isWanted() && notBefore() > this.parts.clock.now())
+        await this.sleeper.sleep(notBefore() - this.parts.clock.now());
       if (!isWanted()) return undefined;
       const result = await writes.submit(found.entry, { requester, apply, isUrgent: true });
       if (result.kind === 'written') return result.applied;

@@ -1,3 +1,4 @@
+import type { Clock } from '#client/shared/timing';
 import type { ClusterNode } from '../../model/game-server.js';
 import { Mirror } from '../../store/mirror.js';
 import type { NodeLease, Store, WatchReport } from '../../store/store.js';
@@ -18,6 +19,7 @@ export class NodeContact {
   private mirror: Mirror<NodeLease> | undefined;
 
   constructor(
+    private readonly clock: Clock,
     private readonly store: Store,
     private readonly report: WatchReport,
   ) {}
@@ -47,7 +49,7 @@ export class NodeContact {
   /** A kubelet that has missed a whole renewal is cut off, and so are the sidecars beside it. */
   isOverdue(name: string): boolean {
     const lease = this.leases.get(name);
-    return lease !== undefined && performance.now() - lease.seenAt > 2 * lease.renewedEveryMs;
+    return lease !== undefined && this.clock.now() - lease.seenAt > 2 * lease.renewedEveryMs;
   }
 
   /** Also true if the Node has no Lease, or Usher may not read it. */
@@ -64,13 +66,13 @@ export class NodeContact {
         this.breaksFor(name).began(known.seenAt + known.renewedEveryMs);
         if (!this.notReady.has(name)) this.breaksFor(name).ended();
       }
-      this.leases.set(name, { ...stored, seenAt: performance.now(), hasChanged: known !== undefined });
+      this.leases.set(name, { ...stored, seenAt: this.clock.now(), hasChanged: known !== undefined });
     }
   }
 
   private breaksFor(name: string): Breaks {
     let breaks = this.breaks.get(name);
-    if (!breaks) this.breaks.set(name, (breaks = new Breaks()));
+    if (!breaks) this.breaks.set(name, (breaks = new Breaks(this.clock)));
     return breaks;
   }
 }

@@ -1,4 +1,4 @@
-import { backoffMs, Sleeper } from '#client/shared/timing';
+import { backoffMs, Sleeper, type Clock } from '#client/shared/timing';
 import { Schedule } from '../../base/schedule.js';
 import type { GrantId } from '../../ledger/grants.js';
 import { deadlineOf, isPending, LAPSE_GRACE_MS } from '../../ledger/pending.js';
@@ -29,6 +29,7 @@ const RACE_BACKOFF = { firstMs: 50, longestMs: 500 };
 const MOST_TRIES = 200;
 
 interface PendingGrantsParts {
+  readonly clock: Clock;
   readonly inventory: Inventory;
   readonly writes: Writes;
   readonly store: Store;
@@ -44,7 +45,6 @@ interface Task {
   readonly watch: ServerWatch;
   /** 0 on the replica that made the grant, and else up to 1. */
   readonly turn: number;
-  /** On the clock of `performance.now()`. */
   readonly deadline: number;
   readonly wasInFirstList: boolean;
   /** In this replica's requests about its server. The game's own may have failed for as long. */
@@ -68,10 +68,12 @@ const idOfGrant = ({ watched: { origin, record } }: Task): GrantId => ({ origin,
 /** Stores the confirmations that games give, and lets the other pending grants lapse. Every replica runs this. */
 export class PendingGrants {
   private readonly tasks = new Map<WatchedGrant, Task>();
-  private readonly schedule = new Schedule<Task>(this.runBriefly.bind(this), MOST_AT_ONCE);
+  private readonly schedule: Schedule<Task>;
   private isClosed = false;
 
-  constructor(private readonly parts: PendingGrantsParts) {}
+  constructor(private readonly parts: PendingGrantsParts) {
+    this.schedule = new Schedule(parts.clock, this.runBriefly.bind(this), MOST_AT_ONCE);
+  }
 
   get count(): number {
     return this.tasks.size;
@@ -90,9 +92,9 @@ export class PendingGrants {
       watched,
       watch,
       turn: isOwn ? 0 : 1 - random(),
-      deadline: performance.now() + leftMs,
+      deadline: this.parts.clock.now() + leftMs,
       wasInFirstList: !watch.hasSynced,
-      breaks: new Breaks(),
+      breaks: new Breaks(this.parts.clock),
       tries: 0,
       isRunning: false,
     };
@@ -106,7 +108,7 @@ export class PendingGrants {
     const task = this.tasks.get(watched);
     if (!watched.record.pending) this.left(watched);
     else if (task && !task.isRunning)
-      this.schedule.set(task, performance.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
+      this.schedule.set(task, this.parts.clock.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
   }
 
   left(watched: WatchedGrant): void {
@@ -123,7 +125,7 @@ export class PendingGrants {
   }
 
   private runBriefly(task: Task): Promise<void> {
-    const slot = new Sleeper();
+    const slot = new Sleeper(this.parts.clock);
     const held = slot.sleep(SLOT_HELD_MS);
     void this.run(task).finally(slot.wake);
     return held;
@@ -135,8 +137,8 @@ export class PendingGrants {
     // The server is gone, and the watch has yet to say so.
     if (!entry) return;
     const dueAt = isConfirmed(task) || this.needsTrial(task, entry) ? 0 : this.dueAt(task, entry);
-    if (dueAt > performance.now()) {
-      this.schedule.set(task, dueAt === Infinity ? performance.now() + RECHECK_MS : dueAt);
+    if (dueAt > this.parts.clock.now()) {
+      this.schedule.set(task, dueAt === Infinity ? this.parts.clock.now() + RECHECK_MS : dueAt);
       return;
     }
 
@@ -148,7 +150,7 @@ export class PendingGrants {
     if (isStored) this.left(watched);
     else if (++task.tries < MOST_TRIES) {
       const backoff = task.breaks.isBroken ? BACKOFF : RACE_BACKOFF;
-      this.schedule.set(task, performance.now() + backoffMs(task.tries, backoff, this.parts.random()));
+      this.schedule.set(task, this.parts.clock.now() + backoffMs(task.tries, backoff, this.parts.random()));
     } else {
       if (!isConfirmed(task)) this.parts.report.lapsed(watched.serverId, watched.record, 'failed');
       this.left(watched);
@@ -165,7 +167,7 @@ export class PendingGrants {
     const { sidecars } = this.parts;
     const { watch, deadline, breaks, wasInFirstList } = task;
     if (sidecars.nodes.hasRenewedSince(entry.observed.nodeName, deadline))
-      task.nodeHeardAt ??= performance.now() - MARGIN_MS;
+      task.nodeHeardAt ??= this.parts.clock.now() - MARGIN_MS;
     const heardAt = Math.max(
       deadline + LAPSE_GRACE_MS,
       task.nodeHeardAt ?? Infinity,
@@ -207,9 +209,10 @@ export class PendingGrants {
     const { writes, store, report } = this.parts;
     const { watched, watch } = task;
     const { record } = watched;
-    const isDue = () => this.tasks.has(watched) && !isConfirmed(task) && this.dueAt(task, entry) <= performance.now();
+    const isDue = () =>
+      this.tasks.has(watched) && !isConfirmed(task) && this.dueAt(task, entry) <= this.parts.clock.now();
     // An outage can go unnoticed for a while, and a write that is sent into one may land before any game is back.
-    const begun = performance.now();
+    const begun = this.parts.clock.now();
     const read = await watch.refresh(entry);
     if (read.kind === 'failed') task.breaks.began(begun);
     if (read.kind !== 'found' || !isDue()) return false;

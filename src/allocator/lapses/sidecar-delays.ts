@@ -1,3 +1,4 @@
+import type { Clock } from '#client/shared/timing';
 import { hasCountersOrLists } from '../../model/game-server.js';
 import type { WriteOutcome } from '../../store/store.js';
 import type { Entry } from '../inventory/listing.js';
@@ -28,13 +29,14 @@ export interface SidecarSetup {
 
 /**
  * How late a game's word may be. A sidecar writes a while after it has acknowledged a change, and backs off for long
- * after an outage. Until then, silence from the game says nothing. Times are on the clock of `performance.now()`.
+ * after an outage. Until then, silence from the game says nothing.
  */
 export class SidecarDelays {
   private readonly changedAt = new WeakMap<Entry, number>();
   private readonly writes = new Map<string, NamespaceWrites>();
 
   constructor(
+    private readonly clock: Clock,
     readonly nodes: NodeContact,
     private readonly setup: SidecarSetup,
   ) {}
@@ -44,10 +46,10 @@ export class SidecarDelays {
   }
 
   changed(entry: Entry): void {
-    if (entry.observed.ledger?.keyed.length) this.changedAt.set(entry, performance.now());
+    if (entry.observed.ledger?.keyed.length) this.changedAt.set(entry, this.clock.now());
   }
 
-  wrote(namespace: string, outcome: WriteOutcome, begun: number): void {
+  wrote(namespace: string, outcome: WriteOutcome, tookMs: number): void {
     const hasFailed =
       outcome.kind === 'throttled' ||
       ('cause' in outcome && outcome.cause !== undefined) ||
@@ -55,12 +57,12 @@ export class SidecarDelays {
     if (!hasFailed && outcome.kind !== 'written') return;
     let writes = this.writes.get(namespace);
     if (!writes) {
-      writes = { breaks: new Breaks(), storedAt: -Infinity, failingSince: undefined, failedAt: undefined };
+      writes = { breaks: new Breaks(this.clock), storedAt: -Infinity, failingSince: undefined, failedAt: undefined };
       this.writes.set(namespace, writes);
     }
-    const now = performance.now();
+    const now = this.clock.now();
     if (hasFailed) {
-      writes.failingSince ??= Math.max(begun, writes.storedAt);
+      writes.failingSince ??= Math.max(now - tookMs, writes.storedAt);
       writes.failedAt = now;
       if (now - writes.failingSince >= SHORTEST_WRITE_BREAK_MS) writes.breaks.began(writes.failingSince);
     } else {
@@ -98,7 +100,7 @@ export class SidecarDelays {
   cutOffForMs(watch: ServerWatch, entry: Entry): number {
     if (this.nodes.isOverdue(entry.observed.nodeName)) return LONGEST_RECOVERY_MS;
     const until = Math.max(...this.breaksAround(watch, entry).map((each) => each.recoveredFromOutageAt));
-    return Math.min(LONGEST_RECOVERY_MS, Math.max(0, until - performance.now()));
+    return Math.min(LONGEST_RECOVERY_MS, Math.max(0, until - this.clock.now()));
   }
 
   private breaksAround(watch: ServerWatch, { observed: { namespace, nodeName } }: Entry): Breaks[] {

@@ -1,3 +1,5 @@
+import type { Clock } from '#client/shared/timing';
+
 /** An Agones sidecar was seen to need up to 73 s more than Usher, after an outage of 45 s. */
 const RECOVERY = { firstMs: 10_000, timesTheBreak: 3, longestMs: 120_000 };
 /** A shorter break puts no sidecar into a back-off that outlasts it. */
@@ -6,11 +8,13 @@ const SHORTEST_OUTAGE_MS = 3000;
 export const SHORTEST_RECOVERY_MS = RECOVERY.firstMs;
 export const LONGEST_RECOVERY_MS = RECOVERY.longestMs;
 
-/** The breaks in something that sidecars need too. Times are on the clock of `performance.now()`. */
+/** The breaks in something that sidecars need too. */
 export class Breaks {
   private brokenSince: number | undefined;
   private afterAny = -Infinity;
   private afterOutage = -Infinity;
+
+  constructor(private readonly clock: Clock) {}
 
   get isBroken(): boolean {
     return this.brokenSince !== undefined;
@@ -23,18 +27,18 @@ export class Breaks {
 
   /** The same, but for breaks that are too short to matter to a sidecar. */
   get recoveredFromOutageAt(): number {
-    return performance.now() - (this.brokenSince ?? Infinity) >= SHORTEST_OUTAGE_MS ? Infinity : this.afterOutage;
+    return this.clock.now() - (this.brokenSince ?? Infinity) >= SHORTEST_OUTAGE_MS ? Infinity : this.afterOutage;
   }
 
-  began(since = performance.now()): void {
+  began(since = this.clock.now()): void {
     this.brokenSince = Math.min(this.brokenSince ?? since, since);
   }
 
   /** `until` is the last moment at which it is known to have been broken. */
-  ended(until = performance.now()): void {
+  ended(until = this.clock.now()): void {
     if (this.brokenSince === undefined) return;
     const lengthMs = until - this.brokenSince;
-    const at = performance.now() + Math.min(RECOVERY.longestMs, RECOVERY.firstMs + RECOVERY.timesTheBreak * lengthMs);
+    const at = this.clock.now() + Math.min(RECOVERY.longestMs, RECOVERY.firstMs + RECOVERY.timesTheBreak * lengthMs);
     this.afterAny = Math.max(this.afterAny, at);
     if (lengthMs >= SHORTEST_OUTAGE_MS) this.afterOutage = Math.max(this.afterOutage, at);
     this.brokenSince = undefined;

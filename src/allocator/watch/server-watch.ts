@@ -1,3 +1,4 @@
+import type { Clock } from '#client/shared/timing';
 import { unavailable, type UsherError } from '../../base/errors.js';
 import { interpret, mayHideReuse } from '../../ledger/ledger.js';
 import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
@@ -32,6 +33,7 @@ export interface Replies {
 }
 
 interface WatchParts {
+  readonly clock: Clock;
   readonly inventory: Inventory;
   readonly keys: KeyIndex;
   readonly store: Store;
@@ -54,14 +56,14 @@ function needsWatch(known: GameServer, stored: GameServer): boolean {
 export class ServerWatch implements Watcher<GameServer> {
   readonly progress: WatchProgress;
   readonly keys: KeyIndex;
-  readonly breaks = new Breaks();
+  readonly breaks: Breaks;
   /** When its first list ended. */
   syncedAt = Infinity;
   failure: WatchFailure | undefined;
   /** Counts restores. What was learnt before one, such as a grant's serial, may mean something else after it. */
   epoch = 0;
 
-  private staleSince: number | undefined = performance.now();
+  private staleSince: number | undefined;
   /** While a list is read: the version that it has shown of each server. */
   private listedVersions: Map<string, string> | undefined;
   private isListingBackup = false;
@@ -78,6 +80,8 @@ export class ServerWatch implements Watcher<GameServer> {
     private readonly parts: WatchParts,
   ) {
     this.keys = parts.keys;
+    this.breaks = new Breaks(parts.clock);
+    this.staleSince = parts.clock.now();
     this.progress = new WatchProgress(() => {
       parts.store.reconnect();
     });
@@ -93,7 +97,7 @@ export class ServerWatch implements Watcher<GameServer> {
   }
 
   get staleForMs(): number {
-    return this.staleSince === undefined ? 0 : performance.now() - this.staleSince;
+    return this.staleSince === undefined ? 0 : this.parts.clock.now() - this.staleSince;
   }
 
   get staleError(): UsherError {
@@ -181,7 +185,7 @@ export class ServerWatch implements Watcher<GameServer> {
     this.listedVersions = undefined;
     this.isListingBackup = false;
     this.gone.clear();
-    this.syncedAt = Math.min(this.syncedAt, performance.now());
+    this.syncedAt = Math.min(this.syncedAt, this.parts.clock.now());
     this.parts.report.listed('gameservers');
     this.progress.advance(version);
     this.progress.explainAll();
@@ -217,8 +221,8 @@ export class ServerWatch implements Watcher<GameServer> {
     this.progress.reset();
   }
 
-  silentSince(time: number): void {
-    this.breaks.began(time);
+  silentFor(ms: number): void {
+    this.breaks.began(this.parts.clock.now() - ms);
   }
 
   failing(failure: WatchFailure | undefined): void {
@@ -269,7 +273,7 @@ export class ServerWatch implements Watcher<GameServer> {
   }
 
   private refreshStatus(): void {
-    if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= performance.now();
+    if (this.listedVersions || this.failure || !this.hasSynced) this.staleSince ??= this.parts.clock.now();
     else this.staleSince = undefined;
     if (this.isCurrent) this.breaks.ended();
     else if (this.hasSynced || this.failure) this.breaks.began(this.staleSince);

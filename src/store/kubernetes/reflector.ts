@@ -184,7 +184,7 @@ export class Reflector<T> {
     if (isRefused && this.setbacks >= REFUSALS_BEFORE_RELIST) this.mustList = true;
     // One connection that fails at once is routine while API servers restart in turn.
     const isBlip = error instanceof TransportError && this.setbacks <= 1 && performance.now() - begun < QUIET_MS;
-    if (!isBlip && this.wasQuiet) this.watcher.silentSince?.(this.heardAt);
+    if (!isBlip && this.wasQuiet) this.watcher.silentFor?.(performance.now() - this.heardAt);
     if (!isBlip)
       this.watcher.failing({ kind, cause: kind === 'missing' ? describeMissing(this.source.path, cause) : cause });
     return Math.max(retryInMs, this.backoff(isRefused ? REFUSED_BACKOFF : BACKOFF));
@@ -300,7 +300,7 @@ export class Reflector<T> {
   }
 
   private readonly abandonSilentWatch = (): void => {
-    this.watcher.silentSince?.(this.heardAt);
+    this.watcher.silentFor?.(performance.now() - this.heardAt);
     this.api.retirePool();
     this.exchange.abort();
   };

@@ -7,20 +7,40 @@ export interface Backoff {
 export const backoffMs = (earlier: number, { firstMs, longestMs }: Backoff, random = Math.random()): number =>
   Math.min(longestMs, firstMs * 2 ** earlier) * (1 - random / 4);
 
+/** Time and timers, for code that takes them from outside. */
+export interface Clock {
+  /** In milliseconds from any start. It never goes back. */
+  now(): number;
+  /** Runs `action` once, no sooner than `ms` from now. Returns the function that cancels it. */
+  after(ms: number, action: () => void): () => void;
+}
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after(ms, action) {
+    const timer = setTimeout(action, Math.max(0, Math.ceil(ms)));
+    return () => {
+      clearTimeout(timer);
+    };
+  },
+};
+
 /** Sleeps that can be cut short. */
 export class Sleeper {
   private readonly sleeping = new Set<() => void>();
+
+  constructor(private readonly clock = systemClock) {}
 
   /** Resolves on `wake`, after `ms`, or once `signal` is aborted. */
   sleep(ms?: number, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       const end = () => {
-        clearTimeout(timer);
+        cancelTimer?.();
         signal?.removeEventListener('abort', end);
         this.sleeping.delete(end);
         resolve();
       };
-      const timer = ms === undefined ? undefined : setTimeout(end, Math.max(0, Math.ceil(ms)));
+      const cancelTimer = ms === undefined ? undefined : this.clock.after(ms, end);
       signal?.addEventListener('abort', end);
       this.sleeping.add(end);
       if (signal?.aborted) end();
