@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createLog } from '../base/log.js';
 import { Metrics } from '../base/metrics.js';
+import { Teardown, type Running } from '../base/teardown.js';
 import { VERSION } from '../base/version.js';
 import { bind } from '../net/transport/bind.js';
 import { GrpcRouter } from '../net/transport/grpc-router.js';
@@ -15,11 +16,9 @@ import type { AGENT_SETTINGS } from './settings/sdk-settings.js';
 import type { SettingsOf } from './settings/settings.js';
 import { agentTelemetry } from './telemetry/agent-telemetry.js';
 
-/** Wires the agent to its ports. Resolves to a function that stops it. */
-export async function startAgent(
-  settings: SettingsOf<typeof AGENT_SETTINGS>,
-  nodeName: string,
-): Promise<() => Promise<void>> {
+/** `usher agent`: the game-server SDK for one node. */
+export async function startAgent(settings: SettingsOf<typeof AGENT_SETTINGS>, nodeName: string): Promise<Running> {
+  const teardown = new Teardown();
   const log = createLog(settings.LOG_LEVEL);
   const metrics = new Metrics();
   const report = agentTelemetry(log, metrics);
@@ -31,6 +30,7 @@ export async function startAgent(
     restartGraceMs: settings.RESTART_GRACE,
     report,
   });
+  teardown.add(agent.close.bind(agent));
 
   let isListening = false;
   const host = settings.BIND_ADDRESS;
@@ -39,6 +39,7 @@ export async function startAgent(
   metrics.gauge('sdk_watches_failing', 'Watches that cannot reach the API server.', () => agent.gauges.failingWatches);
   const probes = probeServer({ unreadiness, registry: metrics.registry });
   if (settings.METRICS_PORT >= 0) await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
+  teardown.add(() => probes.close());
 
   const sdk = new Sdk(agent, report);
   const budgetOf = agent.budgetOf.bind(agent);
@@ -64,12 +65,13 @@ export async function startAgent(
     await listener.listen({ setting, host, port });
   }
   isListening = true;
-  log.info('ready');
-
-  return async () => {
+  teardown.add(async () => {
     isListening = false;
     const drained = Promise.all(listeners.map((listener) => listener.drain()));
     await Promise.race([Promise.all([drained, agent.finish()]), sleep(SDK_LIMITS.graceMs)]);
-    for (const part of [probes, ...listeners, agent]) part.close();
-  };
+    for (const listener of listeners) listener.close();
+  });
+
+  log.info('ready');
+  return teardown;
 }

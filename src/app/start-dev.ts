@@ -1,18 +1,36 @@
 import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
-import { devBanner, devJson } from '../cli/output/dev-banner.js';
-import { stopOnSignal } from '../cli/signals.js';
+import { Teardown, type Running } from '../base/teardown.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
-import { builtInManifests, loadManifests } from '../dev/manifests/manifests.js';
+import { builtInManifests, loadManifests, type Manifests } from '../dev/manifests/manifests.js';
 import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './parts/dev-certificates.js';
-import { prepareGames } from './parts/games.js';
+import { prepareGames, type Attachment } from './parts/games.js';
 import { startInMemory } from './parts/in-memory.js';
+import type { RunningServer } from './parts/server.js';
 import type { DevFlags, DevSettings } from './settings/dev-settings.js';
-import { DEFAULT_PORT, LOOPBACK_NAMES } from './settings/server-settings.js';
+import { DEFAULT_PORT, LOOPBACK_NAMES, type ApiSettings } from './settings/server-settings.js';
 
-/** Wires `usher dev`. Games run in `cwd`. */
-export async function startDev(flags: DevFlags, given: DevSettings, cwd: string): Promise<void> {
+/** What `usher dev` is serving, and where. */
+export interface DevFacts {
+  readonly settings: ApiSettings;
+  readonly host: string;
+  readonly server: Pick<RunningServer, 'ports'> & { readonly clusterName: string };
+  readonly clientDir: string;
+  readonly manifests: Manifests;
+  readonly isRun: boolean;
+  readonly refillMs: number | undefined;
+  readonly attached: Attachment | undefined;
+}
+
+/** `usher dev`: the allocator on an in-memory fleet. Games run in `cwd`, once `announce` has been called. */
+export async function startDev(
+  flags: DevFlags,
+  given: DevSettings,
+  cwd: string,
+  announce: (facts: DevFacts) => void,
+): Promise<Running> {
+  const teardown = new Teardown();
   const [isRun, isAttached] = [flags.run !== undefined, flags.attach !== undefined];
   const hasGames = isRun || isAttached;
   const size = flags.servers ?? (hasGames ? 2 : 10);
@@ -26,6 +44,7 @@ export async function startDev(flags: DevFlags, given: DevSettings, cwd: string)
     hasGames,
   });
   if (!hasGames) keeper.start(manifests);
+  teardown.add(keeper.stop.bind(keeper));
 
   const host = ['0.0.0.0', '::'].includes(given.BIND_ADDRESS) ? '127.0.0.1' : given.BIND_ADDRESS;
   const { clientDir, ...dirs } = await ensureDevCertificates(flags.certsDir ?? defaultDevCertsDir(), [
@@ -41,23 +60,13 @@ export async function startDev(flags: DevFlags, given: DevSettings, cwd: string)
         : error;
     },
   );
+  teardown.add(server.stop.bind(server));
+
   const games = hasGames
     ? await prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd })
     : undefined;
-  stopOnSignal(async () => {
-    await Promise.all([games?.stop(), server.stop()]);
-  });
-
-  const banner = {
-    settings,
-    host,
-    server,
-    clientDir,
-    manifests,
-    isRun,
-    refillMs: flags.refill,
-    attached: games?.attached,
-  };
-  console.log(flags.json ? devJson(banner) : devBanner(banner));
+  announce({ settings, host, server, clientDir, manifests, isRun, refillMs: flags.refill, attached: games?.attached });
   games?.start();
+  teardown.add(() => games?.stop());
+  return teardown;
 }

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
 import { Metrics } from '../base/metrics.js';
+import { Teardown, type Running } from '../base/teardown.js';
 import { VERSION } from '../base/version.js';
 import { Issuer, type Plan } from '../issuer/issuer.js';
 import { Secrets } from '../issuer/secrets.js';
@@ -24,28 +26,36 @@ const planOf = (settings: IssuerSettings): Plan => ({
   copyOwnerRole: settings.COPY_OWNER_ROLE,
 });
 
-/** Runs until the process ends. Each write stands alone, so there is nothing to finish first. */
-export async function startIssuer(settings: IssuerSettings): Promise<void> {
+/** `usher issuer`: keeps the chart's certificates. Each write stands alone, so a stop waits for none. */
+export async function startIssuer(settings: IssuerSettings): Promise<Running> {
+  const teardown = new Teardown();
   const log = createLog(settings.LOG_LEVEL);
   const metrics = new Metrics();
-  const secrets = new Secrets(await connectCluster(settings, log, metrics));
-  const issuer = new Issuer(planOf(settings), secrets, (secret, reason) => {
+  const api = await connectCluster(settings, log, metrics);
+  teardown.add(api.close.bind(api));
+  const issuer = new Issuer(planOf(settings), new Secrets(api), (secret, reason) => {
     log.info({ secret, reason }, 'issued');
   });
 
   let problem: string | undefined = 'the Secrets have not been checked yet';
-  async function check(retryMs: number): Promise<void> {
-    const before = problem;
-    problem = await issuer.pass().then(() => undefined, messageOf);
-    if (problem !== before && problem === undefined) log.info('ready');
-    else if (problem !== before) log.error({ reason: problem }, 'not ready');
-    const waitMs = Math.min(problem === undefined ? Infinity : retryMs, settings.CHECK_INTERVAL);
-    setTimeout(() => void check(problem === undefined ? FIRST_RETRY_MS : 2 * waitMs), waitMs);
-  }
-
   const probes = probeServer({ unreadiness: () => problem, registry: metrics.registry });
   const { BIND_ADDRESS: host, METRICS_PORT: port } = settings;
   const ports = port < 0 ? {} : { metrics: await bind(probes, { setting: 'METRICS_PORT', host, port }) };
+  teardown.add(() => probes.close());
   log.info({ version: VERSION, ports }, 'listening');
-  await check(FIRST_RETRY_MS);
+
+  const stopped = new AbortController();
+  async function check(retryMs: number): Promise<void> {
+    const before = problem;
+    problem = await issuer.pass().then(() => undefined, messageOf);
+    if (stopped.signal.aborted) return;
+    if (problem !== before && problem === undefined) log.info('ready');
+    else if (problem !== before) log.error({ reason: problem }, 'not ready');
+    const waitMs = Math.min(problem === undefined ? Infinity : retryMs, settings.CHECK_INTERVAL);
+    const isDue = await sleep(waitMs, true, { signal: stopped.signal }).catch(() => false);
+    if (isDue) void check(problem === undefined ? FIRST_RETRY_MS : 2 * waitMs);
+  }
+  void check(FIRST_RETRY_MS);
+  teardown.add(stopped.abort.bind(stopped));
+  return teardown;
 }

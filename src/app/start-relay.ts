@@ -1,6 +1,6 @@
 import { printable } from '../base/errors.js';
-import { stopOnSignal } from '../cli/signals.js';
-import { startRelay } from '../sdk/relay/relay.js';
+import type { Running } from '../base/teardown.js';
+import { openRelay } from '../sdk/relay/relay.js';
 import type { RELAY_SETTINGS } from './settings/sdk-settings.js';
 import type { SettingsOf } from './settings/settings.js';
 
@@ -10,9 +10,10 @@ function log(message: string, cause?: string): void {
   process.stdout.write(`${printable(JSON.stringify(line))}\n`);
 }
 
-export async function runRelay(settings: SettingsOf<typeof RELAY_SETTINGS>): Promise<void> {
+/** `usher relay`: stands in for the Agones sidecar. A stop waits until the game has no more use for it. */
+export async function startRelay(settings: SettingsOf<typeof RELAY_SETTINGS>): Promise<Running> {
   process.stdout.on('error', () => undefined);
-  const whenUnused = await startRelay({
+  const whenUnused = await openRelay({
     host: settings.AGENT_HOST,
     agentPorts: { grpc: settings.AGENT_GRPC_PORT, http: settings.AGENT_HTTP_PORT },
     ports: { grpc: settings.GRPC_PORT, http: settings.HTTP_PORT, probes: settings.PROBE_PORT },
@@ -23,6 +24,6 @@ export async function runRelay(settings: SettingsOf<typeof RELAY_SETTINGS>): Pro
     isStoppedAfterGame: /(?:^|&)SidecarContainers=true(?:&|$)/.test(settings.FEATURE_GATES ?? ''),
     log,
   });
-  stopOnSignal(whenUnused);
   log(`relaying to ${settings.AGENT_HOST}`);
+  return { stop: whenUnused };
 }

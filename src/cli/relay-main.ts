@@ -5,7 +5,7 @@ import { RELAY_SETTINGS } from '../app/settings/sdk-settings.js';
 import { flagOf, readSettings } from '../app/settings/settings.js';
 import { answerFirstProbe } from '../sdk/relay/first-probe.js';
 import { exitWithError } from './exit.js';
-import { catchSignals } from './signals.js';
+import { catchSignals, stopOnSignal } from './signals.js';
 
 const SLOW_START_SECONDS = 1.5;
 
@@ -18,8 +18,8 @@ async function main(): Promise<void> {
   if (process.uptime() > SLOW_START_SECONDS) {
     await answerFirstProbe({ setting: 'PROBE_PORT', host: settings.PROBE_ADDRESS, port: settings.PROBE_PORT });
   }
-  const { runRelay } = await import('../app/start-relay.js');
-  await runRelay(settings);
+  const { startRelay } = await import('../app/start-relay.js');
+  stopOnSignal(await startRelay(settings));
 }
 
 catchSignals({ isService: true });

@@ -1,9 +1,11 @@
+import type { Running } from '../base/teardown.js';
+
 const SIGNAL_NUMBERS = { SIGINT: 2, SIGTERM: 15 };
 type StopSignal = keyof typeof SIGNAL_NUMBERS;
 
 const LONGEST_FLUSH_MS = 500;
 
-let stop: (() => Promise<void>) | undefined;
+let running: Running | undefined;
 let stoppingSince: number | undefined;
 
 /** Lines can still be waiting where standard output is a pipe. A pipe that nobody reads must not keep the process. */
@@ -20,10 +22,10 @@ function dieOf(signal: StopSignal): never {
 }
 
 function onSignal(signal: StopSignal): void {
-  if (!stop) dieOf(signal);
+  if (!running) dieOf(signal);
   if (stoppingSince === undefined) {
     stoppingSince = performance.now();
-    void stop().then(exitOnceLogged);
+    void running.stop().then(exitOnceLogged);
     // npm passes on a Ctrl-C that the terminal has already delivered. A real second one does not wait.
   } else if (signal === 'SIGINT' && performance.now() - stoppingSince > 500) process.exit(130);
 }
@@ -33,11 +35,11 @@ function onSignal(signal: StopSignal): void {
  * A service that is still starting has nothing to finish, and exits with 0.
  */
 export function catchSignals({ isService }: { isService: boolean }): void {
-  if (isService) stopOnSignal(() => Promise.resolve());
+  if (isService) stopOnSignal({ stop: () => Promise.resolve() });
   for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, onSignal.bind(null, signal));
 }
 
-/** From now on, the first signal runs `finish` and then exits. */
-export function stopOnSignal(finish: () => Promise<void>): void {
-  stop = finish;
+/** From now on, the first signal stops `program` and then exits. */
+export function stopOnSignal(program: Running): void {
+  running = program;
 }

@@ -5,6 +5,7 @@ import { startInMemory } from '../app/parts/in-memory.js';
 import { API_SETTINGS } from '../app/settings/server-settings.js';
 import { readSettings } from '../app/settings/settings.js';
 import { Field } from '../base/parsing/field.js';
+import { Teardown } from '../base/teardown.js';
 import { loadManifests, readManifests } from '../dev/manifests/manifests.js';
 import { Faults } from './faults.js';
 import { TestCluster } from './test-cluster.js';
@@ -33,17 +34,19 @@ export async function startUsher(options: TestUsherOptions = {}): Promise<TestUs
   const settings = readSettings(API_SETTINGS, () => undefined, { ...SETTINGS, CLUSTER_NAME: clusterName });
   const cluster = new TestCluster(manifests, refill);
   const faults = new Faults();
+  const teardown = new Teardown();
   const server = await startInMemory(cluster.memory, {
     settings: { ...settings, TLS_DIR: '', CLIENT_CA_DIR: '' },
     log: pino({ enabled: false }, { write: () => undefined }),
     intercept: faults.intercept,
   });
+  teardown.add(server.stop.bind(server));
+  teardown.add(cluster.clear.bind(cluster));
 
   const address = `127.0.0.1:${server.ports.grpc ?? 0}`;
-  const clients: UsherClient[] = [];
   function connect(more: Partial<ClientOptions> = {}): UsherClient {
     const client = new UsherClient({ address, tls: false, ...more });
-    clients.push(client);
+    teardown.add(client.close.bind(client));
     return client;
   }
   const client = connect({ maxAttempts: 1 });
@@ -51,7 +54,6 @@ export async function startUsher(options: TestUsherOptions = {}): Promise<TestUs
 
   const { addServer, addServers, setNode, servers, game, endMatch, lapse } = cluster;
   const { failNext, delayNext, loseNextReply } = faults;
-  let stopping: Promise<void> | undefined;
   return {
     client,
     address,
@@ -71,10 +73,6 @@ export async function startUsher(options: TestUsherOptions = {}): Promise<TestUs
       faults.clear();
       cluster.reset();
     },
-    stop() {
-      for (const each of clients.splice(0)) each.close();
-      cluster.clear();
-      return (stopping ??= server.stop());
-    },
+    stop: teardown.stop,
   };
 }

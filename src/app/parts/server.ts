@@ -4,6 +4,7 @@ import { allowedMs } from '../../api/deadline.js';
 import { isEndlessRpc, serveGrpc } from '../../api/grpc.js';
 import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
 import { restApi } from '../../api/rest.js';
+import { Teardown, type Running } from '../../base/teardown.js';
 import type { ClientPolicy } from '../../net/tls/client-policy.js';
 import { Gate } from '../../net/tls/gate.js';
 import { Reloading, type ReloadReport } from '../../net/tls/reloading.js';
@@ -28,9 +29,8 @@ export interface ServerParts extends AllocatorParts {
   readonly intercept?: (calls: Calls) => Calls;
 }
 
-export interface RunningServer {
+export interface RunningServer extends Running {
   readonly ports: { readonly grpc?: number; readonly http?: number; readonly metrics?: number };
-  stop(): Promise<void>;
 }
 
 async function accessCheck(
@@ -44,18 +44,19 @@ async function accessCheck(
   return (...question) => allows(policy.current, ...question);
 }
 
-/** Wires the allocator to its ports. Parts start in order and stop in reverse. */
+/** Calls get this much of SHUTDOWN_TIMEOUT, and give-backs the rest. */
+const drainMs = (totalMs: number) => totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS);
+
+/** The allocator on its ports, for `usher serve`, `usher dev` and the testing kit. */
 export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { settings, log, metrics } = parts;
+  const teardown = new Teardown();
   const wanted = apiPorts(settings);
   const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
   const mayCall = await accessCheck(settings, report);
   const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
   const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
-
-  const running = startAllocator(parts, report);
-  const calls = new Api({ ...running, mayCall, record });
-  const api = parts.intercept?.(calls) ?? calls;
+  teardown.add(() => gate?.close());
 
   let isStopping = false;
   let hasBeenReady = false;
@@ -64,6 +65,26 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     hasBeenReady ||= reason === undefined;
     return reason;
   };
+  const replyHeaders = { [CLUSTER_HEADER]: parts.clusterName };
+  // The kubelet is answered until the very end, and only from when the other ports are open.
+  const probes = probeServer({
+    unreadiness,
+    replyHeaders,
+    registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined,
+  });
+  teardown.add(() => probes.close());
+
+  const running = startAllocator(parts, report);
+  let timeIsUp: Promise<void> | undefined;
+  teardown.add(async () => {
+    await Promise.race([running.finish(), timeIsUp]);
+    const { calls, giveBacks } = running.gauges();
+    log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
+    running.close();
+  });
+
+  const calls = new Api({ ...running, mayCall, record });
+  const api = parts.intercept?.(calls) ?? calls;
   const budget = new ByteBudget(MAX_HELD_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
@@ -71,23 +92,12 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const rest = restApi(api, { dialect, unallocatedStatus, budget });
 
-  let wasServing = false;
-  const updateHealth = () => {
-    const reason = unreadiness();
-    if (wasServing === (reason === undefined)) return;
-    wasServing = !wasServing;
-    setServing(wasServing);
-    log.info({ reason }, wasServing ? 'ready' : 'not ready');
-  };
-  const healthTimer = setInterval(updateHealth, HEALTH_POLL_MS);
-
   const limits = {
     requestTimeoutMs: Math.ceil(settings.REQUEST_TIMEOUT),
     idleTimeoutMs: settings.IDLE_TIMEOUT,
     maxAgeMs: settings.MAX_CONNECTION_AGE,
     graceMs: settings.MAX_CONNECTION_AGE_GRACE,
   };
-  const replyHeaders = { [CLUSTER_HEADER]: parts.clusterName };
   const host = settings.BIND_ADDRESS;
   const listeners: Listener[] = [];
   const ports: { grpc?: number; http?: number; metrics?: number } = {};
@@ -108,6 +118,15 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     if (routes.grpc) ports.grpc = bound;
     if (routes.rest) ports.http = bound;
   }
+  teardown.add(async () => {
+    timeIsUp = sleep(settings.SHUTDOWN_TIMEOUT, undefined, { ref: false });
+    const callsAreLate = sleep(drainMs(settings.SHUTDOWN_TIMEOUT), undefined, { ref: false });
+    const dismissing = setInterval(running.allocator.dismissWaitingCalls.bind(running.allocator), HEALTH_POLL_MS);
+    await Promise.race([Promise.all(listeners.map((listener) => listener.drain())), callsAreLate]);
+    clearInterval(dismissing);
+    // A call that is cut off now has its grant given back. One that is cut off by SIGKILL has not.
+    for (const listener of listeners) listener.close();
+  });
 
   gaugeAllocator(running.local, running.gauges);
   metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
@@ -120,33 +139,26 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     () => (gate?.expiries() ?? []).map(({ seconds, ...labels }) => [labels, seconds]),
     ['role', 'file'],
   );
-  const probes = probeServer({
-    unreadiness,
-    replyHeaders,
-    registry: settings.PROMETHEUS_EXPORTER ? metrics.registry : undefined,
-  });
   if (settings.METRICS_PORT >= 0) {
     ports.metrics = await bind(probes, { setting: 'METRICS_PORT', host, port: settings.METRICS_PORT });
   }
 
+  let wasServing = false;
+  const updateHealth = () => {
+    const reason = unreadiness();
+    if (wasServing === (reason === undefined)) return;
+    wasServing = !wasServing;
+    setServing(wasServing);
+    log.info({ reason }, wasServing ? 'ready' : 'not ready');
+  };
+  const healthTimer = setInterval(updateHealth, HEALTH_POLL_MS);
   updateHealth();
-
-  async function stop(): Promise<void> {
+  teardown.add(async () => {
     isStopping = true;
+    clearInterval(healthTimer);
     updateHealth();
     if (hasBeenReady) await sleep(settings.READINESS_SHUTDOWN_DURATION);
-    const { SHUTDOWN_TIMEOUT: totalMs } = settings;
-    const timeIsUp = sleep(totalMs, undefined, { ref: false });
-    const callsAreLate = sleep(totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS), undefined, { ref: false });
-    const dismissing = setInterval(running.allocator.dismissWaitingCalls.bind(running.allocator), HEALTH_POLL_MS);
-    await Promise.race([Promise.all(listeners.map((listener) => listener.drain())), callsAreLate]);
-    // A call that is cut off now has its grant given back. One that is cut off by SIGKILL has not.
-    for (const listener of listeners) listener.close();
-    await Promise.race([running.finish(), timeIsUp]);
-    const { calls, giveBacks } = running.gauges();
-    log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
-    for (const timer of [dismissing, healthTimer]) clearInterval(timer);
-    for (const part of [probes, running, gate]) part?.close();
-  }
-  return { ports, stop };
+  });
+
+  return { ports, stop: teardown.stop };
 }

@@ -4,6 +4,7 @@ import { DEV_SETTINGS, fixedPort, type DevFlags } from '../../app/settings/dev-s
 import { duration, integer, limit, port, type Kind } from '../../app/settings/settings.js';
 import { NAME } from '../../base/version.js';
 import { addSettings, as, repeated } from '../flags/flags.js';
+import { stopOnSignal } from '../signals.js';
 
 const durationOrOff: Kind<number> = {
   ...duration,
@@ -58,6 +59,10 @@ export function devCommand(command: Command): void {
     const cwd = typedIn();
     const fleet = flags.fleet?.map((file) => (file === '-' || cwd === undefined ? file : path.resolve(cwd, file)));
     const { startDev } = await import('../../app/start-dev.js');
-    await startDev({ ...flags, fleet }, settings, cwd ?? process.cwd());
+    const { devBanner, devJson } = await import('../output/dev-banner.js');
+    const running = await startDev({ ...flags, fleet }, settings, cwd ?? process.cwd(), (facts) => {
+      console.log(flags.json ? devJson(facts) : devBanner(facts));
+    });
+    stopOnSignal(running);
   });
 }

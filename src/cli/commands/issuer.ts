@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { ISSUER_SETTINGS } from '../../app/settings/issuer-settings.js';
 import { addSettings } from '../flags/flags.js';
+import { stopOnSignal } from '../signals.js';
 
 export function issuerCommand(command: Command): void {
   const readSettings = addSettings(
@@ -10,6 +11,6 @@ export function issuerCommand(command: Command): void {
   command.action(async () => {
     const settings = readSettings();
     const { startIssuer } = await import('../../app/start-issuer.js');
-    await startIssuer(settings);
+    stopOnSignal(await startIssuer(settings));
   });
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { RELAY_SETTINGS } from '../../app/settings/sdk-settings.js';
 import { addSettings } from '../flags/flags.js';
+import { stopOnSignal } from '../signals.js';
 
 export function relayCommand(command: Command): void {
   const readSettings = addSettings(
@@ -9,7 +10,7 @@ export function relayCommand(command: Command): void {
   );
   command.action(async () => {
     const settings = readSettings();
-    const { runRelay } = await import('../../app/start-relay.js');
-    await runRelay(settings);
+    const { startRelay } = await import('../../app/start-relay.js');
+    stopOnSignal(await startRelay(settings));
   });
 }

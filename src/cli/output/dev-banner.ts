@@ -3,11 +3,9 @@ import { isIPv6 } from 'node:net';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Attachment } from '../../app/parts/games.js';
-import type { RunningServer } from '../../app/parts/server.js';
-import type { ApiSettings } from '../../app/settings/server-settings.js';
+import type { DevFacts } from '../../app/start-dev.js';
 import { printable } from '../../base/errors.js';
 import type { FleetManifest } from '../../dev/manifests/fleet-manifest.js';
-import type { Manifests } from '../../dev/manifests/manifests.js';
 import { FLEET_LABEL, idOf } from '../../model/game-server.js';
 
 const shellWord = (word: string): string =>
@@ -22,17 +20,6 @@ function ownCommand(): string {
   return onPath && realpathSync(onPath) === realpathSync(main) ? 'usher' : path.resolve(main, '../../usher');
 }
 
-export interface Banner {
-  readonly settings: ApiSettings;
-  readonly host: string;
-  readonly server: Pick<RunningServer, 'ports'> & { readonly clusterName: string };
-  readonly clientDir: string;
-  readonly manifests: Manifests;
-  readonly isRun: boolean;
-  readonly refillMs: number | undefined;
-  readonly attached: Attachment | undefined;
-}
-
 const addressOf = (host: string, port: number) => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 
 /** For a program that starts `usher dev`. What is off is null. */
@@ -43,7 +30,7 @@ export function devJson({
   clientDir,
   attached,
   manifests,
-}: Banner): string {
+}: DevFacts): string {
   const at = (port: number | undefined, prefix = '', suffix = '') =>
     port === undefined ? null : prefix + addressOf(host, port) + suffix;
   const file = (name: string) => path.join(clientDir, name);
@@ -66,7 +53,7 @@ function describeFleets({
   refillMs,
   attached,
   host,
-}: Banner): string[] {
+}: DevFacts): string[] {
   const sizing = ({ replicas, autoscaler, refills }: FleetManifest) => {
     if (autoscaler)
       return `, by its FleetAutoscaler${refillMs === undefined ? `, every ${autoscaler.syncMs / 1000} s` : ''}`;
@@ -93,7 +80,7 @@ function describeFleets({
 }
 
 /** What `usher dev` serves, and commands that call it. */
-export function devBanner(banner: Banner): string {
+export function devBanner(facts: DevFacts): string {
   const {
     settings,
     host,
@@ -101,7 +88,7 @@ export function devBanner(banner: Banner): string {
     clientDir,
     manifests: { fleets, servers },
     attached,
-  } = banner;
+  } = facts;
   const at = (port: number) => addressOf(host, port);
   const fleet = fleets.find(({ replicas }) => replicas > 0)?.template;
   const example =
@@ -140,7 +127,7 @@ export function devBanner(banner: Banner): string {
 
   return [
     `Usher is serving an in-memory fleet on ${[...new Set([ports.grpc, ports.http])].flatMap((port) => (port ? [at(port)] : [])).join(' and ')}.`,
-    ...describeFleets(banner),
+    ...describeFleets(facts),
     ...(ports.metrics === undefined ? [] : [`  Metrics: http://${at(ports.metrics)}/metrics`]),
     '',
     'Allocate a server with any of these:',

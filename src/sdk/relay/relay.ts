@@ -34,7 +34,7 @@ function grpcServer(upstream: Upstream, agentPort: number, usage: Usage): net.Se
 }
 
 /** Stands where the Agones sidecar would. Resolves to a function that resolves once the game has no more use for it. */
-export async function startRelay(setup: RelaySetup): Promise<() => Promise<void>> {
+export async function openRelay(setup: RelaySetup): Promise<() => Promise<void>> {
   const upstream = new Upstream(setup);
   const usage = new Usage();
   const rest = new RestRelay(upstream, setup.agentPorts.http);

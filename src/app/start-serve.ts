@@ -1,0 +1,39 @@
+import { createLog } from '../base/log.js';
+import { Metrics } from '../base/metrics.js';
+import type { Running } from '../base/teardown.js';
+import { VERSION } from '../base/version.js';
+import { derivedClusterName } from '../store/kubernetes/client/locate-cluster.js';
+import { KubernetesStore } from '../store/kubernetes/kubernetes-store.js';
+import { connectCluster } from './parts/connect-cluster.js';
+import { startServer } from './parts/server.js';
+import { UNUSED_SETTINGS, type SERVE_SETTINGS } from './settings/server-settings.js';
+import type { SettingsOf } from './settings/settings.js';
+
+/** `usher serve`: the allocator on a Kubernetes cluster. */
+export async function startServe(settings: SettingsOf<typeof SERVE_SETTINGS>): Promise<Running> {
+  const log = createLog(settings.LOG_LEVEL);
+  const metrics = new Metrics();
+  const api = await connectCluster(settings, log, metrics);
+  const namespaces = settings.NAMESPACES ?? [];
+  const timeouts = { eachMs: settings.REMOTE_ALLOCATION_TIMEOUT, totalMs: settings.TOTAL_REMOTE_ALLOCATION_TIMEOUT };
+  const multiCluster = settings.DISABLE_MULTI_CLUSTER
+    ? 'DISABLE_MULTI_CLUSTER is set (in the chart, allocator.multiCluster.enabled turns it on)'
+    : { api, timeouts, dnsServers: settings.PEER_DNS_SERVERS };
+  const clusterName = settings.CLUSTER_NAME ?? derivedClusterName(api.connection);
+  const server = await startServer({
+    settings,
+    clusterName,
+    store: new KubernetesStore(api),
+    namespaces,
+    multiCluster,
+    log,
+    metrics,
+  });
+
+  const { POD_NAME: pod, POD_NAMESPACE: podNamespace } = settings;
+  log.info({ version: VERSION, cluster: clusterName, pod, podNamespace, ports: server.ports, namespaces }, 'listening');
+  const given = Object.entries(settings).flatMap(([name, value]) => (name in UNUSED_SETTINGS && value ? [name] : []));
+  const unused = new Set([...given, ...Object.keys(process.env).filter((name) => name.startsWith('STACKDRIVER_'))]);
+  if (unused.size > 0) log.info({ settings: [...unused] }, 'these Agones settings are accepted and unused');
+  return server;
+}
