@@ -51,7 +51,7 @@ async function play(usher: UsherClient): Promise<void> {
   console.log('> The match has ended, and its server is gone');
 }
 
-const usherCommand = fileURLToPath(import.meta.resolve('usher-allocator/dist/cli/main.js'));
+const usherCommand = fileURLToPath(new URL('dist/usher', import.meta.resolve('usher-allocator/package.json')));
 const dev = spawn(
   process.execPath,
   [usherCommand, 'dev', '--json', '--port', '0', '--fleet', 'fleet.yaml', '--run', 'node dist/game.js'],

@@ -90,7 +90,7 @@ export interface Ledger {
   readonly opened: boolean;
   /** Someone else allocated the server after the grants up to this serial. */
   readonly overtaken: number;
-  /** Grants up to this serial may belong to an earlier match, so they are never reversed. */
+  /** Grants up to this serial may belong to an earlier match, so undoing one never ends the server. */
   readonly doubted: number;
   /** The last-allocated value of Usher's newest grant. */
   readonly stamp: string;

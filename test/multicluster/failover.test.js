@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
+import { fakeAllocator, granting, notRunning, refusing } from '../support/fake-allocator.js';
 import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, silentPort } from '../support/network.js';
 import { freePort, inTurn, until } from '../support/processes.js';
@@ -71,10 +71,9 @@ describeWith(CONTROL_PLANE, 'failing over', () => {
     expect((await entry.call()).gameServerName).toBe('theirs');
   });
 
-  it('moves on from an overloaded peer without treating the call as lost', async () => {
+  it('moves on from a peer that turns it away, without treating the call as lost', async () => {
     const { policy, enter } = await scene({ homeServers: 1 });
-    const overloaded = refusing(14, 'overloaded: 10000 calls are already waiting');
-    const peer = await fakeAllocator(overloaded, { pki: far.cluster.pki, claimsUsher: true });
+    const peer = await fakeAllocator(notRunning, { pki: far.cluster.pki, claimsUsher: true });
     await policy('busy', 1, [peer.address]);
     await policy('home', 2);
     const entry = await enter();

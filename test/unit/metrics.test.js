@@ -27,17 +27,18 @@ describe('the metrics', () => {
   }));
   peerTelemetry({}, metrics, () => peers);
 
-  it('stay apart without the labels that the Prometheus operator sets, and keep those labels', async () => {
+  it('use no label that the Prometheus operator sets', async () => {
     for (const { name, values } of await metrics.registry.getMetricsAsJSON()) {
-      const series = values.map(({ metricName, labels }) =>
-        JSON.stringify([metricName, Object.entries(labels).filter(([label]) => !OPERATOR_LABELS.includes(label))]),
-      );
-      expect(new Set(series).size, name).toBe(series.length);
+      const labels = values.flatMap((sample) => Object.keys(sample.labels));
+      expect(
+        labels.filter((label) => OPERATOR_LABELS.includes(label)),
+        name,
+      ).toEqual([]);
     }
     const page = await metrics.registry.metrics();
     expect([
-      sumMetric(page, 'usher_gameservers', '{namespace="a"'),
-      sumMetric(page, 'usher_peer_up', ',endpoint="x:443"'),
+      sumMetric(page, 'usher_gameservers', '{gameserver_namespace="a"'),
+      sumMetric(page, 'usher_peer_up', ',peer_endpoint="x:443"'),
     ]).toEqual([1, 1]);
   });
 

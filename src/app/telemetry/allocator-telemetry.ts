@@ -107,7 +107,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
   function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
     const sample = fleetSampler();
     const servers = () => sample(local.fleets());
-    const labels = ['namespace', 'gameserver_namespace', 'fleet', 'state'];
+    const labels = ['gameserver_namespace', 'fleet', 'state'];
     metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
     metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
     metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);

@@ -21,8 +21,8 @@ export function fleetSampler(): (fleets: readonly FleetCapacity[], now?: number)
     lastSeen = new Map([...present, ...empty]);
     return [...lastSeen.values()].flatMap(({ namespace, fleet, states }) =>
       Array.from(new Map([...NONE, ...states]), ([state, count]): Sample => [
-        // The Prometheus operator overwrites `namespace`, so it has a twin.
-        { namespace, gameserver_namespace: namespace, fleet, state },
+        // The Prometheus operator would overwrite a label named `namespace`.
+        { gameserver_namespace: namespace, fleet, state },
         count,
       ]),
     );

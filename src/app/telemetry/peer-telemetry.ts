@@ -17,15 +17,14 @@ export function peerTelemetry(
     WITHDRAWAL_OUTCOMES,
   );
   const warnOfLeak = boundedWarning(log, 'another cluster may hold a grant that nobody was told about');
-  // The Prometheus operator overwrites `endpoint`, so it has a twin.
+  // The Prometheus operator would overwrite a label named `endpoint`.
   const sample = ({ namespace, policy, cluster, endpoint, state }: PeerStatus): Sample => [
-    { policy: `${namespace}/${policy}`, cluster_name: cluster, endpoint, peer_endpoint: endpoint },
+    { policy: `${namespace}/${policy}`, cluster_name: cluster, peer_endpoint: endpoint },
     Number(state === 'up'),
   ];
   metrics.gauge('peer_up', "1 while a policy's endpoint takes calls.", () => peers().map(sample), [
     'policy',
     'cluster_name',
-    'endpoint',
     'peer_endpoint',
   ]);
 

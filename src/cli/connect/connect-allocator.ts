@@ -45,7 +45,7 @@ async function wayFor(flags: ConnectionFlags): Promise<Way> {
 
 /** An allocator's own answer can quote the same errors as a failed connection, about its API server or a peer. */
 function hintFor({ code, message }: UsherError, client: UsherClient, { tls, tunnel }: Way): string | undefined {
-  if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, or an older Usher';
+  if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, which does not have this call';
   if (code !== 'UNAVAILABLE') return undefined;
   if (message.startsWith('the key ')) return undefined;
   if (message !== client.status.cause) return causeInCluster(message);

@@ -127,8 +127,8 @@ export class ClusterCalls {
       const own = await this.ask(cluster, { ...question, request }, scope).catch(orNothing);
       if (own) return own;
     }
-    const answer = await searchKey({
-      // Pods without a name do not have these calls.
+    return searchKey({
+      // Agones does not have these calls.
       places: known.filter((name) => name !== UNNAMED),
       isForAll,
       serverName: (grant.gameServerName ?? '') || undefined,
@@ -143,8 +143,6 @@ export class ClusterCalls {
           'the key may have a grant in a cluster that could not be asked',
         ),
     });
-    if (answer || !(await this.holds(UNNAMED, grant, scope))) return answer;
-    throw new UsherError('UNIMPLEMENTED', 'the key has a grant in a cluster whose Usher is too old for this call');
   }
 
   /** The cluster in which an earlier call with this key got its server, if that can be seen now. */

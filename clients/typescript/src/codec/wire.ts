@@ -78,8 +78,7 @@ export function decodeError(error: ServiceError): UsherError {
   const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
   const code = name ?? 'UNKNOWN';
   const wasNeverSent = /^No connection established|Waiting for LB pick|REFUSED_STREAM|Stream refused/.test(message);
-  // Older replicas send no trailer, but name an overload.
-  const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0 || message.startsWith('overloaded: ');
+  const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0;
   const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);
   return new UsherError(code, message, { outcomeUnknown: isAmbiguous && !wasNeverSent && !wasNotRun });
 }

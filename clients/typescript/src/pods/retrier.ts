@@ -124,9 +124,7 @@ export class Retrier {
         const isAllowed = backend !== undefined && attempt < this.maxAttempts && !signal?.aborted;
         // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
         const willWait = this.waitsForReady && !this.balancer.hasServingBesides(new Set(), cluster);
-        // During an upgrade, the next Pod may know the call.
-        const isOutdated = error.code === 'UNIMPLEMENTED' && this.balancer.hasServingBesides(progress.tried, cluster);
-        const mayRetry = (isTransient(error) || isOutdated) && isSafe && isAllowed && !this.balancer.isClosed;
+        const mayRetry = isTransient(error) && isSafe && isAllowed && !this.balancer.isClosed;
         if (willWait && backend?.state === 'unready') progress.refusal = error;
         if (!mayRetry || !(willWait || this.budget.spend())) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
