@@ -12,7 +12,7 @@ import {
 } from './codec/encode-request.js';
 import { METHODS } from './codec/wire.js';
 import { Balancer, type ClientStatus } from './pods/balancer.js';
-import { Retrier, type CallScope } from './pods/retrier.js';
+import { Retrier, type CallContext } from './pods/retrier.js';
 import { loadingAllowanceMs } from './shared/call-options.js';
 import { UsherError } from './shared/errors.js';
 import { headersFor } from './shared/headers.js';
@@ -85,8 +85,8 @@ export class UsherClient {
     checkAllocateOptions(options);
     const { idempotencyKey = randomUUID(), waitMs = 0 } = options;
     try {
-      const scope = this.retrier.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
-      const answer = await this.allocator.allocate(encodeRequest(request), options, idempotencyKey, scope);
+      const context = this.retrier.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
+      const answer = await this.allocator.allocate(encodeRequest(request), options, idempotencyKey, context);
       return decodeGranted(answer);
     } catch (error) {
       if (error instanceof UsherError) error.idempotencyKey = idempotencyKey;
@@ -96,9 +96,9 @@ export class UsherClient {
 
   /** What `allocate` would do now, without doing it. */
   async dryRun(request: AllocationRequest, options: MatchOptions = {}): Promise<DryRun> {
-    const scope = this.begin(options, MATCH_TYPES);
+    const context = this.begin(options, MATCH_TYPES);
     const question = { method: METHODS.dryRun, request: encodeRequest(request), metadata: () => headersFor(options) };
-    return decodeDryRun(await this.calls.anywhere(question, scope, ({ allocation }) => allocation !== null));
+    return decodeDryRun(await this.calls.anywhere(question, context, ({ allocation }) => allocation !== null));
   }
 
   /** Servers by fleet and state: in one namespace, or in all that this client may use. */
@@ -180,7 +180,7 @@ export class UsherClient {
   }
 
   /** @internal */
-  private begin(options: CallOptions, types: Record<string, string> = COMMON_TYPES): CallScope {
+  private begin(options: CallOptions, types: Record<string, string> = COMMON_TYPES): CallContext {
     checkOptions(options, types);
     return this.retrier.begin(options);
   }

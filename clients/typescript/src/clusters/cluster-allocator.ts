@@ -5,7 +5,7 @@ import { METHODS, NO_CAPACITY } from '../codec/wire.js';
 import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
 import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Retrier, CallScope } from '../pods/retrier.js';
+import type { Retrier, CallContext } from '../pods/retrier.js';
 import { loadingAllowanceMs } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
 import { WaitQueues } from '../shared/failover/wait-queues.js';
@@ -18,7 +18,7 @@ import { orderForKey } from './key-order.js';
 type Granted = Answer<AllocationResponse__Output>;
 
 /** One Allocate call. */
-interface AllocateCall extends CallScope {
+interface AllocateCall extends CallContext {
   readonly request: AllocationRequest;
   readonly namespace: string;
   readonly options: AllocateOptions;
@@ -53,11 +53,11 @@ export class ClusterAllocator {
     request: AllocationRequest,
     options: AllocateOptions,
     idempotencyKey: string,
-    scope: CallScope,
+    context: CallContext,
   ): Promise<Granted> {
     const isForwarded = request.multiClusterSetting?.enabled === true;
     const call: AllocateCall = {
-      ...scope,
+      ...context,
       request,
       namespace: request.namespace ?? '',
       options,

@@ -5,7 +5,7 @@ import type { ListServersRequest } from '../generated/usher/v1/ListServersReques
 import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
 import { UNNAMED } from '../pods/backend.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Plan, Retrier, CallScope } from '../pods/retrier.js';
+import type { Plan, Retrier, CallContext } from '../pods/retrier.js';
 import { invalid, UsherError } from '../shared/errors.js';
 import { newestAmong, searchKey, type FoundGrant } from '../shared/failover/key-search.js';
 import type { GrantRequest } from '../shared/types.js';
@@ -53,13 +53,13 @@ export class ClusterCalls {
   ) {}
 
   /** Asks all at once. Rejects only if none answers. */
-  async everywhere<Request, Reply>(question: Question<Request, Reply>, scope: CallScope): Promise<Answers<Reply>> {
-    await this.retrier.discover(scope);
+  async everywhere<Request, Reply>(question: Question<Request, Reply>, context: CallContext): Promise<Answers<Reply>> {
+    await this.retrier.discover(context);
     const clusters = this.balancer.clusters.known;
     const result: Answers<Reply> = { answers: [], failures: new Map() };
-    if (clusters.length < 2) return { ...result, answers: [await this.retrier.call({ ...question, ...scope })] };
+    if (clusters.length < 2) return { ...result, answers: [await this.retrier.call({ ...question, ...context })] };
     const outcomes = clusters.map(
-      async (name) => [name, await this.ask(name, question, scope).catch(asFailure)] as const,
+      async (name) => [name, await this.ask(name, question, context).catch(asFailure)] as const,
     );
     for (const [name, outcome] of await Promise.all(outcomes)) {
       if (outcome instanceof UsherError) result.failures.set(name, outcome);
@@ -72,10 +72,10 @@ export class ClusterCalls {
   /** The first answer that `isFound`. Any other stands only if every cluster gave one. */
   async anywhere<Request, Reply>(
     question: Question<Request, Reply>,
-    scope: CallScope,
+    context: CallContext,
     isFound: (reply: Reply) => boolean,
   ): Promise<Answer<Reply>[]> {
-    const { answers, failures } = await this.everywhere(question, scope);
+    const { answers, failures } = await this.everywhere(question, context);
     const found = answers.filter(({ reply }) => isFound(reply));
     if (found.length === 0 && failures.size > 0) throw allFailed(failures, 'not every cluster could be asked');
     return found.length > 0 ? found : answers;
@@ -85,14 +85,14 @@ export class ClusterCalls {
   async whereGranted<Request extends object, Reply>(
     grant: GrantRequest,
     question: Question<Request, Reply>,
-    scope: CallScope,
+    context: CallContext,
     { isForAll = false, isFound = () => true }: Partial<KeyQuestion<Reply>> = {},
   ): Promise<Answer<Reply> | undefined> {
-    await this.retrier.discover(scope);
+    await this.retrier.discover(context);
     const answer = await (
       this.balancer.clusters.known.length < 2
-        ? this.retrier.call({ ...question, ...scope })
-        : this.search(grant, question, scope, { isForAll, isFound })
+        ? this.retrier.call({ ...question, ...context })
+        : this.search(grant, question, context, { isForAll, isFound })
     ).catch((error: unknown) => {
       if (asFailure(error).code === 'NOT_FOUND') this.checkAllHaveAnswered();
       throw error;
@@ -113,7 +113,7 @@ export class ClusterCalls {
   private async search<Request extends object, Reply>(
     grant: GrantRequest,
     question: Question<Request, Reply>,
-    scope: CallScope,
+    context: CallContext,
     { isForAll, isFound }: KeyQuestion<Reply>,
   ): Promise<Answer<Reply> | undefined> {
     const { known } = this.balancer.clusters;
@@ -124,7 +124,7 @@ export class ClusterCalls {
       cluster !== UNNAMED && known.includes(cluster) && (grant.gameServerName ?? gameServerName) === gameServerName;
     if (isOwn && !isForAll && !grant.multiClusterSetting?.enabled) {
       const request = { ...question.request, gameServerName };
-      const own = await this.ask(cluster, { ...question, request }, scope).catch(orNothing);
+      const own = await this.ask(cluster, { ...question, request }, context).catch(orNothing);
       if (own) return own;
     }
     return searchKey({
@@ -133,10 +133,10 @@ export class ClusterCalls {
       isForAll,
       serverName: (grant.gameServerName ?? '') || undefined,
       undecided: (message) => new UsherError('UNAVAILABLE', message),
-      holds: (name) => this.holds(name, grant, scope),
-      lookUp: (name) => this.lookUp(name, grant, scope).catch(orNothing),
+      holds: (name) => this.holds(name, grant, context),
+      lookUp: (name) => this.lookUp(name, grant, context).catch(orNothing),
       act: (name) =>
-        this.ask(name, question, scope).then((each) => (isFound(each.reply) ? each : undefined), orNothing),
+        this.ask(name, question, context).then((each) => (isFound(each.reply) ? each : undefined), orNothing),
       unanswered: (failures) =>
         allFailed(
           new Map(failures.map(([name, error]) => [name, asFailure(error)])),
@@ -146,27 +146,27 @@ export class ClusterCalls {
   }
 
   /** The cluster in which an earlier call with this key got its server, if that can be seen now. */
-  async holderOf(grant: GrantRequest, scope: CallScope): Promise<string | undefined> {
+  async holderOf(grant: GrantRequest, context: CallContext): Promise<string | undefined> {
     const { known } = this.balancer.clusters;
-    const held = await Promise.all(known.map((name) => this.holds(name, grant, scope)));
+    const held = await Promise.all(known.map((name) => this.holds(name, grant, context)));
     const holders = known.filter((_name, index) => held[index]);
-    return newestAmong(holders, async (name) => (await this.grantIn(name, grant, scope))?.grantedAt);
+    return newestAmong(holders, async (name) => (await this.grantIn(name, grant, context))?.grantedAt);
   }
 
   /** The key's grant in one cluster, if that can be seen at once. */
-  async grantIn(cluster: string, grant: GrantRequest, scope: CallScope): Promise<FoundGrant | undefined> {
+  async grantIn(cluster: string, grant: GrantRequest, context: CallContext): Promise<FoundGrant | undefined> {
     if (!this.balancer.clusters.isServing(cluster)) return undefined;
-    return this.lookUp(cluster, grant, this.brief(scope)).catch(() => undefined);
+    return this.lookUp(cluster, grant, this.brief(context)).catch(() => undefined);
   }
 
   /** A page from one cluster. Those that are out of reach come last, so that they hold up no other's servers. */
-  async page(request: ListServersRequest, scope: CallScope): Promise<Answer<ListServersResponse__Output>> {
+  async page(request: ListServersRequest, context: CallContext): Promise<Answer<ListServersResponse__Output>> {
     const method = METHODS.listServers;
-    await this.retrier.discover(scope);
+    await this.retrier.discover(context);
     const { pageToken: token = '' } = request;
     const all = this.balancer.clusters;
     if (!token.startsWith(TOKEN_PREFIX) && all.known.length < 2)
-      return this.retrier.call({ method, request, ...scope });
+      return this.retrier.call({ method, request, ...context });
     const named = all.known
       .filter((name) => name !== UNNAMED)
       .sort((a, b) => Number(all.isServing(b)) - Number(all.isServing(a)));
@@ -175,7 +175,7 @@ export class ClusterCalls {
       : { clusters: named, pageToken: token };
     for (;;) {
       const [name = UNNAMED, ...rest] = clusters;
-      const answer = await this.ask(name, { method, request: { ...request, pageToken } }, scope).catch(
+      const answer = await this.ask(name, { method, request: { ...request, pageToken } }, context).catch(
         (error: unknown) => {
           throw allFailed(new Map([[name, asFailure(error)]]), 'the list is incomplete');
         },
@@ -190,26 +190,26 @@ export class ClusterCalls {
   private ask<Request, Reply>(
     cluster: string,
     question: Question<Request, Reply>,
-    scope: CallScope,
+    context: CallContext,
   ): Promise<Answer<Reply>> {
-    const patienceMs = Math.min(PATIENCE_MS, (scope.deadline - Date.now()) / 2);
-    return this.retrier.call({ ...question, ...scope, cluster, patienceMs: () => patienceMs });
+    const patienceMs = Math.min(PATIENCE_MS, (context.deadline - Date.now()) / 2);
+    return this.retrier.call({ ...question, ...context, cluster, patienceMs: () => patienceMs });
   }
 
-  private brief({ deadline, signal, traceparent }: CallScope): CallScope {
+  private brief({ deadline, signal, traceparent }: CallContext): CallContext {
     return { signal, traceparent, deadline: Date.now() + Math.min(QUICK_LOOK_MS, (deadline - Date.now()) / 4) };
   }
 
   private async holds(
     cluster: string,
     { namespace, idempotencyKey }: GrantRequest,
-    scope: CallScope,
+    context: CallContext,
   ): Promise<boolean> {
     if (!this.balancer.clusters.isServing(cluster)) return false;
     const answer = this.ask(
       cluster,
       { method: METHODS.findGrant, request: { namespace, idempotencyKey } },
-      this.brief(scope),
+      this.brief(context),
     );
     return answer.then(
       ({ reply }) => reply.found,
@@ -217,7 +217,7 @@ export class ClusterCalls {
     );
   }
 
-  private async lookUp(cluster: string, grant: GrantRequest, scope: CallScope): Promise<FoundGrant> {
+  private async lookUp(cluster: string, grant: GrantRequest, context: CallContext): Promise<FoundGrant> {
     const { namespace, idempotencyKey, gameServerName = '', multiClusterSetting } = grant;
     const request = {
       namespace,
@@ -226,7 +226,7 @@ export class ClusterCalls {
       multiClusterSetting: { enabled: multiClusterSetting?.enabled === true },
       peek: true,
     };
-    const { reply } = await this.ask(cluster, { method: METHODS.getGrant, request }, scope);
+    const { reply } = await this.ask(cluster, { method: METHODS.getGrant, request }, context);
     return { serverName: reply.allocation?.gameServerName ?? '', grantedAt: Date.parse(reply.grantedAt) || 0 };
   }
 }

@@ -14,3 +14,5 @@ export interface Answers<Reply> {
   readonly answers: Answer<Reply>[];
   readonly failures: Map<string, UsherError>;
 }
+
+export const headerIn = (headers: Metadata | undefined, name: string): string => String(headers?.get(name)[0] ?? '');

@@ -4,11 +4,10 @@ import type { DryRunResponse__Output } from '../generated/usher/v1/DryRunRespons
 import type { GetCapacityResponse__Output } from '../generated/usher/v1/GetCapacityResponse.js';
 import type { Grant__Output } from '../generated/usher/v1/Grant.js';
 import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
-import { headerIn } from '../pods/channel.js';
 import { REPEAT_HEADER, UNRECORDED_HEADER } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
 import type { Allocation, Capacity, DryRun, Grant, ServerPage } from '../shared/types.js';
-import type { Answer, Answers } from './answers.js';
+import { headerIn, type Answer, type Answers } from './answers.js';
 import { shortfallsIn } from './cluster-failures.js';
 
 const mapValues = <V, W>(record: Record<string, V>, convert: (value: V) => W): Record<string, W> =>

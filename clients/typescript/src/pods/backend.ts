@@ -1,10 +1,11 @@
 import type { SecureContext } from 'node:tls';
 import { status, type ClientReadableStream, type Metadata, type StatusObject } from '@grpc/grpc-js';
+import { headerIn } from '../codec/answers.js';
 import { METHODS } from '../codec/wire.js';
 import type { HealthCheckResponse__Output } from '../generated/grpc/health/v1/HealthCheckResponse.js';
 import { CLUSTER_HEADER } from '../shared/call-options.js';
 import { backoffMs } from '../shared/timing.js';
-import { Channel, CHECK_EVERY_MS, headerIn, MISSED_CHECK, type Route } from './channel.js';
+import { Channel, CHECK_EVERY_MS, MISSED_CHECK, type Route } from './channel.js';
 
 /** The cluster name of Pods that send none, which are Agones allocators. */
 export const UNNAMED = '';

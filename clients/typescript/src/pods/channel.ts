@@ -8,7 +8,7 @@ import {
   type Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
-import type { Answer } from '../codec/answers.js';
+import { headerIn, type Answer } from '../codec/answers.js';
 import { decodeError, METHODS, type Method } from '../codec/wire.js';
 import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from '../shared/call-options.js';
 import { UsherError } from '../shared/errors.js';
@@ -36,8 +36,6 @@ export interface Sending {
   /** How much longer the answer is awaited once the Pod is taken for silent. Until the deadline if undefined. */
   readonly graceMs: number | undefined;
 }
-
-export const headerIn = (headers: Metadata | undefined, name: string): string => String(headers?.get(name)[0] ?? '');
 
 /** Node can crash if an HTTP/2 session is destroyed inside a callback of one of its streams, or in a promise that it settles. */
 const outsideCallback = (close: () => void) => setImmediate(close);

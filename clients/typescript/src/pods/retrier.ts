@@ -16,12 +16,12 @@ const BACKOFF = { firstMs: 120, longestMs: 2000 };
 const RESOLVE_WHILE_WAITING_MS = 500;
 
 /** What all the attempts of one call share. */
-export interface CallScope extends Omit<CallOptions, 'timeoutMs'> {
+export interface CallContext extends Omit<CallOptions, 'timeoutMs'> {
   /** In milliseconds since the epoch. */
   readonly deadline: number;
 }
 
-export interface Plan<Request, Reply> extends CallScope {
+export interface Plan<Request, Reply> extends CallContext {
   readonly method: Method<Request, Reply>;
   readonly request: NoInfer<Request>;
   /** Only this cluster's Pods are used. */
@@ -36,7 +36,7 @@ export interface Plan<Request, Reply> extends CallScope {
   readonly lostOn?: (backend: Backend) => void;
 }
 
-interface Progress extends CallScope, Pick<Plan<unknown, unknown>, 'cluster' | 'patienceMs'> {
+interface Progress extends CallContext, Pick<Plan<unknown, unknown>, 'cluster' | 'patienceMs'> {
   readonly tried: Set<Backend>;
   mayHaveRun: boolean;
   /** What an unready Pod answered. The call then waits for one that is serving. */
@@ -72,7 +72,7 @@ export class Retrier {
   }
 
   /** Starts a call's clock. `waitingMs` is added to the client's own timeout, but not to the call's. */
-  begin({ timeoutMs: given, signal, traceparent }: CallOptions, waitingMs = 0): CallScope {
+  begin({ timeoutMs: given, signal, traceparent }: CallOptions, waitingMs = 0): CallContext {
     const timeoutMs = given ?? (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitingMs;
     if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
     this.budget.earn();
@@ -80,18 +80,18 @@ export class Retrier {
   }
 
   /** The Pod whose turn it is, in any cluster. */
-  anyPod({ deadline, signal }: CallScope): Promise<Backend> {
+  anyPod({ deadline, signal }: CallContext): Promise<Backend> {
     return this.choose({ deadline, signal, tried: new Set(), mayHaveRun: false });
   }
 
   /** Resolves once a Pod can be used, and the clusters are known. */
-  async discover(scope: CallScope): Promise<void> {
-    if (this.balancer.status.state !== 'up') await this.anyPod(scope);
-    await this.untilSettled(scope);
+  async discover(context: CallContext): Promise<void> {
+    if (this.balancer.status.state !== 'up') await this.anyPod(context);
+    await this.untilSettled(context);
   }
 
   /** A new client gives all its Pods a moment to say which cluster they are in. */
-  async untilSettled({ deadline, signal }: CallScope): Promise<void> {
+  async untilSettled({ deadline, signal }: CallContext): Promise<void> {
     const latest = Date.now() + (deadline - Date.now()) / 4;
     for (let ms; (ms = Math.min(this.balancer.discoveryMsLeft, latest - Date.now())) > 0 && !signal?.aborted;) {
       await this.untilStatusChanges.sleep(ms, signal);
