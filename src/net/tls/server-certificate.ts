@@ -33,7 +33,8 @@ export const serverCertificateIn = (dir: string): Reloadable<ServerCertificate> 
       throw new Error(`tls.crt expired on ${leaf.validTo}`);
     }
     const pair = { cert: chain.join(''), key: String(privateKey.export({ type: 'pkcs8', format: 'pem' })) };
-    createSecureContext(pair);
+    // Only to see that OpenSSL takes the pair. Without a `ca`, Node would first load every public root.
+    createSecureContext({ ...pair, ca: pair.cert });
     return { ...pair, leaf };
   },
 });
