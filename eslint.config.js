@@ -2,54 +2,64 @@ import js from '@eslint/js';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-// Imports point one way: a folder may use only those before it.
-const LAYERS = [
-  'allocation',
+// Imports point one way: a folder may use only those before it. docs/architecture.md says what each is for.
+const SERVER_LAYERS = [
+  'base',
+  'model',
+  'ledger',
   'input',
-  'inventory',
   'store',
+  'net',
   'allocator',
-  'memory',
-  'kubernetes',
-  'tls',
-  'transport',
-  'multicluster',
-  'server',
-  'agent',
-  'relay',
-  'games',
-  'telemetry',
-  'cli',
+  'policies',
+  'api',
+  'sdk',
+  'issuer',
+  'dev',
+  'app',
   'testing',
+  'cli',
 ];
+const CLIENT_LAYERS = ['shared', 'codec', 'pods', 'clusters'];
 
-const layering = LAYERS.slice(0, -1).map((layer, index) => ({
-  files: [`src/${layer}/**`],
-  rules: {
-    'no-restricted-imports': [
-      'error',
-      {
-        patterns: [
-          { regex: `^(\\.\\./)+(${LAYERS.slice(index + 1).join('|')})/`, message: `${layer} is a lower layer.` },
-        ],
-      },
-    ],
-  },
-}));
+const CLIENT_INTERNALS = {
+  regex: '^#client/(?!shared/|generated/)',
+  message: 'The server may import only the client itself, its shared/ folder and its generated types.',
+};
+
+const layering = (root, layers, ...more) =>
+  layers.map((layer, index) => {
+    const later = [...layers.slice(index + 1).map((name) => `${name}/`), 'client\\.js', 'index\\.js'];
+    const upwards = { regex: `^(\\.\\./)+(${later.join('|')})`, message: `${layer} is a lower layer.` };
+    return {
+      files: [`${root}/${layer}/**`],
+      rules: { 'no-restricted-imports': ['error', { patterns: [upwards, ...more] }] },
+    };
+  });
 
 const processRules = {
   files: ['src/**'],
-  ignores: ['src/cli/**'],
+  ignores: ['src/{app,cli}/**'],
   rules: {
     'no-restricted-properties': [
       'error',
-      ...['env', 'exit'].map((property) => ({ object: 'process', property, message: 'Only cli/ may do this.' })),
+      ...['env', 'exit'].map((property) => ({ object: 'process', property, message: 'Only app/ and cli/ do this.' })),
+    ],
+  },
+};
+
+const timeFromOutside = {
+  files: ['src/{model,ledger,allocator/lapses}/**', 'src/allocator/{keys/key-state,write/write-state,watch/breaks}.ts'],
+  rules: {
+    'no-restricted-globals': [
+      'error',
+      ...['performance', 'setTimeout', 'setInterval'].map((name) => ({ name, message: 'Take time from outside.' })),
     ],
   },
 };
 
 const oneGuard = {
-  files: ['src/{allocation,allocator,multicluster,server}/**'],
+  files: ['src/{model,ledger,allocator,policies,api}/**'],
   ignores: ['src/ledger/shutdown-guard.ts'],
   rules: {
     'no-restricted-syntax': [
@@ -75,7 +85,9 @@ export default [
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
     },
   },
-  ...layering,
+  ...layering('src', SERVER_LAYERS, CLIENT_INTERNALS),
+  ...layering('clients/typescript/src', CLIENT_LAYERS),
+  timeFromOutside,
   processRules,
   oneGuard,
 ];

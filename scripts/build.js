@@ -60,7 +60,8 @@ try {
     '--keepCase --longs=String --enums=String --defaults --importFileExtension=.js --grpcLib=@grpc/grpc-js';
   const protos = ['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'];
   run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
-  run('typescript', 'tsc', '--build');
+  // TypeScript 7 is ten times as quick. The package named `typescript` is version 6, whose API the linter needs.
+  run('@typescript/native', 'tsc', '--build');
   await build({
     ...BUNDLE,
     entryPoints: ['dist/cli/relay-main.js'],
