@@ -1,11 +1,11 @@
 import fs from 'node:fs';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
-import { describeWith } from '../support/needs.js';
-import { succeed, tempDir } from '../support/processes.js';
+import { run, succeed, tempDir } from '../support/processes.js';
 import { usher } from '../support/replica.js';
+import { STORED_SAMPLES } from '../support/samples.js';
 
-describeWith(['openssl'], 'usher certs', () => {
+describe('usher certs', () => {
   const cwd = tempDir();
   const certs = (...args) => usher(['certs', '--dir', '.', ...args], { cwd });
   const verify = (...args) =>
@@ -37,6 +37,15 @@ describeWith(['openssl'], 'usher certs', () => {
     expect([read('server/tls.key'), fs.existsSync(`${cwd}/clients/new`)]).toEqual([key, false]);
     expect((await certs('--server', 'b.test', '--force')).stdout).toContain('Replaced');
     expect([read('ca.key') === ca, read('server/tls.key') === key]).toEqual([true, false]);
+  });
+
+  it("issues from the CA in an earlier release's folder, and leaves the rest as it is", async () => {
+    const [sample, dir] = [`${STORED_SAMPLES}/certificates`, tempDir()];
+    fs.cpSync(sample, dir, { recursive: true });
+    expect((await usher(['certs', '--dir', dir, '--client', 'new'])).code).toBe(0);
+    const flags = ['-no_check_time', '-CAfile', `${sample}/client-ca/ca.crt`];
+    await succeed(findTool('openssl'), ['verify', ...flags, `${dir}/clients/new/tls.crt`]);
+    expect((await run('diff', ['--recursive', sample, dir])).stdout).toBe(`Only in ${dir}/clients: new\n`);
   });
 
   it.each([
