@@ -1,28 +1,27 @@
+import os from 'node:os';
 import { defineConfig } from 'vitest/config';
 
-const QUICK = ['test/unit/**/*.test.js', 'test/simulation/**/*.test.js', 'examples/*/*.test.js'];
+/** These start real programs, and spend most of their time waiting for them. */
+const REAL = 'test/**/*.real.test.js';
+
+// Helm and the control plane use less processor time when they collect garbage less often.
+process.env.GOGC ??= '400';
 
 export default defineConfig({
   test: {
     setupFiles: ['test/support/setup.js'],
     testTimeout: 120_000,
     hookTimeout: 120_000,
+    // Two for each core, so that one computes while the other waits. There are ports for 11.
+    maxWorkers: Math.min(2 * os.availableParallelism(), 11),
     // Tests run the build as it ships.
     server: { deps: { external: [/\/dist\//] } },
     projects: [
-      { extends: true, test: { name: 'quick', include: QUICK, maxWorkers: 2, sequence: { groupOrder: 0 } } },
       {
         extends: true,
-        test: {
-          name: 'real',
-          include: ['test/**/*.test.js'],
-          exclude: [...QUICK, 'test/e2e/**'],
-          globalSetup: ['test/support/shared-control-plane.js'],
-          // These run several real processes, which would starve each other.
-          fileParallelism: false,
-          sequence: { groupOrder: 1 },
-        },
+        test: { name: 'quick', include: ['test/**/*.test.js', 'examples/*/*.test.js'], exclude: [REAL, 'test/e2e/**'] },
       },
+      { extends: true, test: { name: 'real', include: [REAL], globalSetup: ['test/support/control-plane-pool.js'] } },
     ],
   },
 });

@@ -1,11 +1,10 @@
-// Installs from conda-forge whichever of the named tools (default: those of the tests) are missing.
+// Installs from conda-forge whichever of the named tools (default: those of the tests) are missing, or fails.
 import { spawnSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import path from 'node:path';
-import { findTool, onPath, TOOLS, TOOLS_DIR } from './tools.js';
+import { findTool, onPath, TEST_TOOLS, TOOLS, TOOLS_DIR } from './tools.js';
 
-const wanted =
-  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TOOLS).filter((name) => !TOOLS[name].onDemand);
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : TEST_TOOLS;
 const [installer] = ['micromamba', 'mamba', 'conda'].flatMap(onPath);
 
 for (const name of installer ? wanted.filter((each) => !findTool(each)) : []) {
@@ -19,11 +18,9 @@ for (const name of installer ? wanted.filter((each) => !findTool(each)) : []) {
 
 const missing = wanted.filter((name) => !findTool(name));
 if (missing.length > 0) {
-  const why = installer ? 'conda-forge did not supply them' : 'micromamba, mamba and conda are not on PATH';
-  const isCi = process.env.CI === 'true';
-  console.error(`\n${'!'.repeat(100)}\nMISSING: ${missing.join(', ')} (${why}).`);
-  console.error(
-    `${isCi ? 'With CI=true, that is a failure.' : 'Whatever needs them is SKIPPED.'}\n${'!'.repeat(100)}\n`,
-  );
-  if (isCi) process.exit(1);
+  const advice = installer
+    ? `conda-forge did not supply them. Put them on PATH; scripts/tools.js says which versions will do.`
+    : 'Install micromamba (https://mamba.readthedocs.io) and run this again, which then fetches them.';
+  console.error(`These programs are missing: ${missing.join(', ')}.\n${advice}`);
+  process.exit(1);
 }

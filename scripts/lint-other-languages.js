@@ -12,8 +12,7 @@ const CHECKS = {
   gofmt: ['-d', 'test/e2e/go-matchmaker'],
 };
 
-// install-tools.js has already reported any that is missing.
-for (const [name, args] of Object.entries(CHECKS).filter(([each]) => findTool(each))) {
+for (const [name, args] of Object.entries(CHECKS)) {
   const { status, stdout, stderr } = spawnSync(findTool(name), args, { encoding: 'utf8' });
   process.stderr.write(stdout + stderr);
   if (status !== 0 || stdout !== '') process.exitCode = 1;

@@ -33,6 +33,8 @@ export const TOOLS = {
   gofmt: { packages: ['go-nocgo'], onDemand: true },
 };
 
+export const TEST_TOOLS = Object.keys(TOOLS).filter((name) => !TOOLS[name].onDemand);
+
 export const onPath = (program) =>
   (process.env.PATH ?? '')
     .split(path.delimiter)

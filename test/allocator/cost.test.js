@@ -77,7 +77,7 @@ describe('a call with 1,000 selectors', () => {
     await Promise.all(
       [...times(5, () => costly), {}].map((json) => allocate(json).then((outcome) => order.push(outcome))),
     );
-    expect(order.indexOf('only')).toBeLessThan(3);
+    expect(order.slice(0, 3)).toContain('only');
   });
 });
 

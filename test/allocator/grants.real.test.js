@@ -1,9 +1,8 @@
 // What follows a grant, on a real API server.
 import path from 'node:path';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { seatRequest, seats } from '../support/fleet.js';
 import { send } from '../support/http.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { countBy, inTurn, times, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
@@ -11,7 +10,7 @@ import { useControlPlane } from '../support/scene.js';
 const LOBBY = { ...seats(10), lists: { players: { capacity: 10, values: [] } } };
 const TRACE_ID = '0af7651916cd43dd8448eb211c80319c';
 
-describeWith(CONTROL_PLANE, 'a grant', () => {
+describe('a grant', () => {
   const stage = useControlPlane();
   const reasonsIn = async (namespace) =>
     (await stage.cluster.must('GET', `/api/v1/namespaces/${namespace}/events`)).items.map(({ reason }) => reason);

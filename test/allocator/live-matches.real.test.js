@@ -1,11 +1,10 @@
 // What only a real API server can show about keeping a match: field owners, its clock and Node Leases.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { NODE_LEASES_PATH } from '../../dist/store/kubernetes/node-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { send } from '../support/http.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { until } from '../support/processes.js';
 import { settle } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
@@ -17,7 +16,7 @@ const clockOffBy = (ms) => {
   return { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(code)}` };
 };
 
-describeWith(CONTROL_PLANE, 'a live match', () => {
+describe('a live match', () => {
   const stage = useControlPlane();
   const stateOf = async (namespace) => (await stage.cluster.server(namespace, 'gs-0')).status.state;
 

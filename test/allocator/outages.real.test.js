@@ -1,17 +1,16 @@
 import { once } from 'node:events';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { countBy, inTurn, times, until } from '../support/processes.js';
 import { useOwnControlPlane } from '../support/scene.js';
 
 const namesOf = (outcomes) => outcomes.flatMap(({ response }) => (response ? [response.gameServerName] : [])).sort();
 
-describeWith(CONTROL_PLANE, 'when things go wrong', () => {
+describe('when things go wrong', () => {
   const stage = useOwnControlPlane();
 
   async function behindLink() {

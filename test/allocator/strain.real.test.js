@@ -3,10 +3,9 @@ import { once } from 'node:events';
 import https from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, roundRobin } from '../support/network.js';
 import { base64 } from '../support/policies.js';
 import { countBy, freePort, inTurn, until } from '../support/processes.js';
@@ -16,7 +15,7 @@ import { slowLink } from '../support/slow-link.js';
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
 const codesOf = (outcomes) => countBy(outcomes, ({ code }) => code);
 
-describeWith(CONTROL_PLANE, 'under strain', () => {
+describe('under strain', () => {
   const stage = useOwnControlPlane();
   const states = async (namespace) => countBy(await stage.cluster.servers(namespace), ({ status }) => status.state);
 

@@ -6,7 +6,6 @@ import { gzipSync } from 'node:zlib';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
 import { send } from '../support/http.js';
-import { describeWith } from '../support/needs.js';
 import { freePort, run, succeed, times, USHER } from '../support/processes.js';
 import { codeOf, settle, startDev } from '../support/replica.js';
 
@@ -27,7 +26,7 @@ function session({ address, tls: identity }, options) {
 const ask = async (opened, headers, body) =>
   Buffer.concat(await opened.request(headers).end(body).toArray()).toString('latin1');
 
-describeWith(['curl', 'grpcurl'], 'outside clients', () => {
+describe('outside clients', () => {
   let dev;
   const files = (...flags) =>
     flags.flatMap((flag, index) => [flag, `${dev.clientDir}/${['ca.crt', 'tls.crt', 'tls.key'][index]}`]);
@@ -176,7 +175,7 @@ describe('ports and connections', () => {
   });
 });
 
-describeWith(['node-lts'], "on the image's version of Node", () => {
+describe("on the image's version of Node", () => {
   it('connections with health watches are aged out under load, and the replica stops cleanly', async () => {
     const command = [findTool('node-lts'), USHER, 'dev', '--servers', '1000'];
     const dev = await startDev([], { MAX_CONNECTION_AGE: '200ms' }, { command });

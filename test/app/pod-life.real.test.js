@@ -1,7 +1,6 @@
 // How a replica starts and stops, and what it says when its Pod is wrongly set up.
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue } from '../../dist/net/tls/issue.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { freePort, until } from '../support/processes.js';
 import { startUsher } from '../support/replica.js';
@@ -9,7 +8,7 @@ import { useControlPlane, useOwnControlPlane } from '../support/scene.js';
 
 const SECOND_IN_DAYS = 1 / 86_400;
 
-describeWith(CONTROL_PLANE, 'a replica', () => {
+describe('a replica', () => {
   const stage = useControlPlane();
 
   it('cuts off calls that are still under way when it must stop, and gives back their servers', async () => {
@@ -67,7 +66,7 @@ describeWith(CONTROL_PLANE, 'a replica', () => {
   });
 });
 
-describeWith(CONTROL_PLANE, 'without the CRD', () => {
+describe('without the CRD', () => {
   const stage = useOwnControlPlane([]);
   const ADVICE = /CRD gameservers\.agones\.dev is not installed.*crds\.install=true/;
 

@@ -1,14 +1,13 @@
 import fs from 'node:fs';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { AGONES_ROLE } from '../support/control-plane.js';
 import { sumMetric } from '../support/http.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { inTurn, tempDir, until } from '../support/processes.js';
 import { codeOf, settle, usher } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
 import { slowLink } from '../support/slow-link.js';
 
-describeWith(CONTROL_PLANE, 'usher serve', () => {
+describe('usher serve', () => {
   const stage = useControlPlane();
 
   it('lists once, and reads nothing for a call', async () => {

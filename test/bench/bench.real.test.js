@@ -1,9 +1,8 @@
 import path from 'node:path';
-import { expect, it } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { describe, expect, it } from 'vitest';
 import { ROOT, succeed } from '../support/processes.js';
 
-describeWith(CONTROL_PLANE, 'the benchmark', () => {
+describe('the benchmark', () => {
   it('runs in small, and finds nothing lost or doubled', { timeout: 300_000 }, async () => {
     const args = [
       '--only',

@@ -1,10 +1,9 @@
 // The steps of docs/multi-cluster.md that give several clusters one trust root.
 import fs from 'node:fs';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
 import { createPki } from '../support/pki.js';
 import { freePort, tempDir, writeFiles } from '../support/processes.js';
@@ -14,7 +13,7 @@ import { useOwnControlPlane } from '../support/scene.js';
 const NAME = 'usher-allocator.usher.svc.clusterset.local';
 const tls = { existingCASecret: 'usher-root' };
 
-describeWith([...CONTROL_PLANE, 'helm'], 'the chart in several clusters', () => {
+describe('the chart in several clusters', () => {
   const stages = { eu: useOwnControlPlane(), us: useOwnControlPlane() };
 
   it("lets one cluster's client call them all, with a CA from usher certs", async () => {

@@ -1,9 +1,8 @@
 import { X509Certificate } from 'node:crypto';
-import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
 import { freePort, until, writeFiles } from '../support/processes.js';
@@ -41,7 +40,7 @@ const MODES = {
 };
 
 for (const tool of ['helm', 'helm3']) {
-  describeWith([...CONTROL_PLANE, tool], `the chart, installed by ${tool}`, () => {
+  describe(`the chart, installed by ${tool}`, () => {
     const stage = useOwnControlPlane([]);
     let helm;
     let releases = 0;

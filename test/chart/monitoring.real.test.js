@@ -1,17 +1,16 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { rightsTelemetry } from '../../dist/app/telemetry/rights-telemetry.js';
 import { createLog } from '../../dist/base/log.js';
 import { Metrics } from '../../dist/base/metrics.js';
 import { findTool } from '../../scripts/tools.js';
 import { helmOn } from '../support/helm.js';
 import { send } from '../support/http.js';
-import { describeWith } from '../support/needs.js';
 import { freePort, inTurn, launch, ROOT, until, untilRunning, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
-describeWith(['helm', 'prometheus'], 'the alerts and the dashboard', () => {
+describe('the alerts and the dashboard', () => {
   it('use metrics that exist, run in Prometheus, and have a runbook', async () => {
     const on = { enabled: true };
     const objects = await helmOn().objects({ monitoring: { alerts: on, dashboard: on, serviceMonitor: on } });

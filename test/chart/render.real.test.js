@@ -1,6 +1,7 @@
-import { expect, it } from 'vitest';
-import { helmOn } from '../support/helm.js';
-import { describeWith } from '../support/needs.js';
+import fs from 'node:fs';
+import { describe, expect, it } from 'vitest';
+import { NAMED_CALLS } from '../../dist/net/tls/client-calls.js';
+import { CHART, helmOn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
 
 const probe = { initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3 };
@@ -67,7 +68,7 @@ const HEADLESS = { service: { clusterIP: 'None' } };
 const ofKind = (objects, wanted) => objects.filter(({ kind }) => kind === wanted);
 
 for (const tool of ['helm', 'helm3']) {
-  describeWith([tool], `the chart, rendered by ${tool}`, () => {
+  describe(`the chart, rendered by ${tool}`, () => {
     const helm = helmOn(undefined, tool);
     const render = (allocator, ...flags) => helm.objects({ allocator }, ...flags);
     const serviceOf = async (...args) =>
@@ -324,3 +325,10 @@ for (const tool of ['helm', 'helm3']) {
     });
   });
 }
+
+it('the schema of the values names the same calls as a client policy does', () => {
+  const schema = fs.readFileSync(`${CHART}/values.schema.json`, 'utf8');
+  const lists = [];
+  JSON.parse(schema, (key, value) => (key === 'calls' && lists.push(value.items.enum), value));
+  expect(lists).toEqual([NAMED_CALLS]);
+});

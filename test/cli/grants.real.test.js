@@ -1,5 +1,4 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { tlsFiles } from '../support/pki.js';
 import { freePort, until, writeFiles } from '../support/processes.js';
@@ -67,7 +66,7 @@ describe('usher grant, release and servers', () => {
   });
 });
 
-describeWith(CONTROL_PLANE, 'the hints', () => {
+describe('the hints', () => {
   const stage = useControlPlane();
 
   it('blame the API server, and not the address, during an outage', async () => {

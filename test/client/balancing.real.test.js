@@ -1,10 +1,9 @@
 // Replicas on their own loopback addresses behind one DNS name, as a headless Service presents them.
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
 import { findTool } from '../../scripts/tools.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { startDns } from '../support/network.js';
 import { tlsFiles } from '../support/pki.js';
 import {
@@ -40,7 +39,7 @@ async function headless(stage, env = {}) {
   return { address: `${NAME}:${port}`, dns, add, unlist, replicas: await Promise.all(times(3, add)) };
 }
 
-describeWith(CONTROL_PLANE, 'the TypeScript client behind a headless name', () => {
+describe('the TypeScript client behind a headless name', () => {
   const stage = useControlPlane();
 
   async function connect({ address, dns, replicas }) {
@@ -115,7 +114,7 @@ describeWith(CONTROL_PLANE, 'the TypeScript client behind a headless name', () =
     }));
 });
 
-describeWith([...CONTROL_PLANE, 'python'], 'the Python example, with stock grpcio', () => {
+describe('the Python example, with stock grpcio', () => {
   const stage = useControlPlane();
 
   it('goes round the replicas, finds a new one as connections age out, and reports no capacity', async () => {

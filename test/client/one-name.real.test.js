@@ -1,8 +1,7 @@
 // Two real control planes, whose Pods are behind one DNS name.
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
 import { send } from '../support/http.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, startDns } from '../support/network.js';
 import { countBy, freePort, inTurn, times, until } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
@@ -10,7 +9,7 @@ import { useControlPlane, useOwnControlPlane } from '../support/scene.js';
 
 const NAME = 'usher.test';
 
-describeWith(CONTROL_PLANE, 'several clusters behind one name', () => {
+describe('several clusters behind one name', () => {
   const stages = { eu: useControlPlane(), us: useOwnControlPlane() };
   let scenes = 0;
 

@@ -7,13 +7,12 @@ import { stringify } from 'yaml';
 import { findTool } from '../../scripts/tools.js';
 import { serverObject } from '../support/fleet.js';
 import { send } from '../support/http.js';
-import { describeWith } from '../support/needs.js';
 import { ROOT, succeed, until, USHER, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startDev, usher } from '../support/replica.js';
 
 const request = { namespace: 'default' };
 
-describeWith(['curl', 'grpcurl'], 'the lines that usher dev prints', () => {
+describe('the lines that usher dev prints', () => {
   it.each([
     ['mTLS', {}],
     ['TLS only', { DISABLE_MTLS: 'true' }],

@@ -31,12 +31,14 @@ async function devWith(...args) {
 const tell = async ({ address, ports }, order = '') =>
   Number((await net.connect(ports[0].port, address).end(order).toArray()).join(''));
 
-/** An orphan stays a zombie where PID 1 reaps nothing. */
-const isAlive = (pid) =>
-  fs.promises.readFile(`/proc/${pid}/stat`, 'utf8').then(
-    (stat) => !/\) Z /.test(stat),
-    () => false,
-  );
+/** An orphan stays a zombie where PID 1 reaps nothing. Throws unless /proc can tell, so that silence is not taken for death. */
+async function isAlive(pid) {
+  expect([pid > 1, fs.existsSync(`/proc/${process.pid}/stat`)]).toEqual([true, true]);
+  const stat = await fs.promises.readFile(`/proc/${pid}/stat`, 'utf8').catch((error) => {
+    expect(['ENOENT', 'ESRCH']).toContain(error.code);
+  });
+  return stat !== undefined && !/\) Z /.test(stat);
+}
 const untilGone = (pids) =>
   until('the games to go', async () => !(await Promise.all(pids.map(isAlive))).includes(true));
 
@@ -67,7 +69,10 @@ describe('usher dev --run', () => {
       '--run',
       GAME,
     );
-    const pid = await tell(await client.allocate(request, { ...WAIT, ...options }), order);
+    const server = await client.allocate(request, { ...WAIT, ...options });
+    const pid = await tell(server);
+    expect(await isAlive(pid)).toBe(true);
+    await tell(server, order);
     await says(`lone * ${line}`);
     expect(child.output()).not.toContain('nothing listens');
     await untilGone([pid]);

@@ -11,6 +11,9 @@ import { ROOT } from '../support/processes.js';
 const read = (file) => fs.readFileSync(path.resolve(ROOT, file), 'utf8');
 const PAGES = [
   'README.md',
+  'CHANGELOG.md',
+  'CONTRIBUTING.md',
+  'SECURITY.md',
   'clients/typescript/README.md',
   ...fs.readdirSync(path.join(ROOT, 'docs')).map((name) => `docs/${name}`),
 ];
@@ -19,13 +22,16 @@ describe('the docs', () => {
   it.each(
     Object.entries({ serve: SERVE_SETTINGS, issuer: ISSUER_SETTINGS, agent: AGENT_SETTINGS, relay: RELAY_SETTINGS }),
   )('give every setting of usher %s, with its default', (command, settings) => {
-    const lines = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0].split('\n');
-    for (const [name, setting] of Object.entries(settings)) {
-      expect(
-        lines.find((line) => line.includes(`\`${name}\``) && line.includes(setting.default ?? '')),
-        name,
-      ).toBeDefined();
+    const section = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0];
+    const quoted = (cell) => Array.from(cell.matchAll(/`([^`]+)`/g), ([, text]) => text);
+    const documented = new Map();
+    for (const [, names, defaults] of section.matchAll(/^\| (`[^|]+)\|([^|]*)\|/gm)) {
+      for (const [index, name] of quoted(names).entries()) documented.set(name, quoted(defaults)[index] ?? '');
     }
+    const names = Object.keys(settings);
+    expect(Object.fromEntries(names.map((name) => [name, documented.get(name)]))).toEqual(
+      Object.fromEntries(names.map((name) => [name, settings[name].default ?? ''])),
+    );
   });
 
   it("give every call option's header", () => {

@@ -1,9 +1,8 @@
 // Plays each recipe of docs/recipes.md twice on one server, with games on the stock SDK.
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { tlsFiles } from '../support/pki.js';
 import { ROOT, times, until, writeFiles } from '../support/processes.js';
 import { usher } from '../support/replica.js';
@@ -32,7 +31,7 @@ function sdkOf({ call }) {
   };
 }
 
-describeWith(CONTROL_PLANE, 'the recipes', () => {
+describe('the recipes', () => {
   const stage = useControlPlane();
 
   async function studio(...names) {

@@ -1,18 +1,18 @@
 // The chart's certificates: its issuer on a real API server, with the rights that the chart gives it.
 import { X509Certificate } from 'node:crypto';
 import { readdirSync } from 'node:fs';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue, renewRoot } from '../../dist/net/tls/issue.js';
-import { hasRelease, releasedSource } from '../support/checkout.js';
+import { releasedSource } from '../support/checkout.js';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { startIssuer } from '../support/issuer.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { base64 } from '../support/policies.js';
 import { freePort, until } from '../support/processes.js';
 import { startUsher } from '../support/replica.js';
+import { storedSample } from '../support/samples.js';
 import { useOwnControlPlane } from '../support/scene.js';
 
 const RELEASE = '6b85daf';
@@ -21,14 +21,13 @@ const pairOf = (files) => ({ cert: files['tls.crt'], key: files['tls.key'] });
 const clientOf = (files) => ({ ...pairOf(files), ca: files['ca.crt'] });
 const daysLeft = (files) => (Date.parse(new X509Certificate(files['tls.crt']).validTo) - Date.now()) / 86_400_000;
 
-describeWith([...CONTROL_PLANE, 'helm', 'helm3', 'openssl'], "the chart's issuer", () => {
+describe("the chart's issuer", () => {
   const stage = useOwnControlPlane();
   let installs = 0;
 
   /** A namespace for one release. Its Secrets are named without `usher-allocator-`. */
-  async function place() {
+  async function place(namespace = `issuer-${++installs}`) {
     const { cluster } = stage;
-    const namespace = `issuer-${++installs}`;
     await cluster.namespace(namespace);
     const secrets = `/api/v1/namespaces/${namespace}/secrets`;
     const pathOf = (name) => `${secrets}/usher-allocator-${name}`;
@@ -233,8 +232,20 @@ describeWith([...CONTROL_PLANE, 'helm', 'helm3', 'openssl'], "the chart's issuer
     expect((await at.read('client'))['ca.crt']).toBe(company.ca.cert);
   });
 
+  it('takes over the Secrets of the stored sample, and keeps their CA', async () => {
+    const at = await place('usher');
+    for (const secret of storedSample('issued-for'))
+      await stage.cluster.must('POST', '/api/v1/namespaces/usher/secrets', secret);
+    const ca = await at.read('ca');
+    await at.install();
+    await at.issuer();
+    const [{ 'tls.key': key }, server] = await at.all();
+    const { publicKey } = new X509Certificate(ca['tls.crt']);
+    expect([key, new X509Certificate(server['tls.crt']).verify(publicKey)]).toEqual([ca['tls.key'], true]);
+  });
+
   for (const tool of ['helm', 'helm3']) {
-    it.skipIf(!hasRelease(RELEASE))(`keeps the CA and the clients of ${RELEASE} through ${tool} upgrade`, async () => {
+    it(`keeps the CA and the clients of ${RELEASE} through ${tool} upgrade`, async () => {
       const [at, other] = [await place(), await place()];
       const tls = { clientSecretNamespaces: [other.namespace] };
       const oldChart = `${await releasedSource(RELEASE)}/charts/usher`;

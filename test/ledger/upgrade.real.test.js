@@ -1,27 +1,17 @@
 // A replica of an earlier release beside one of this build, as during a rolling upgrade.
-import fs from 'node:fs';
-import path from 'node:path';
-import { beforeAll, expect, it } from 'vitest';
-import { hasRelease, releasedSource } from '../support/checkout.js';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { releasedProgram } from '../support/checkout.js';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
-import { ROOT, succeed, times } from '../support/processes.js';
+import { times } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
 /** Each suite builds its release from git history. */
 function besideRelease(commit, suite) {
-  const isThere = hasRelease(commit);
-  describeWith(CONTROL_PLANE, `beside release ${commit}`, () => {
+  describe(`beside release ${commit}`, () => {
     const stage = useControlPlane();
     let main;
 
-    beforeAll(async () => {
-      if (!isThere) return;
-      const cwd = await releasedSource(commit);
-      fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
-      await succeed(process.execPath, ['scripts/build.js'], { cwd });
-      main = path.join(cwd, 'dist/cli/main.js');
-    });
+    beforeAll(async () => (main = await releasedProgram(commit)));
 
     async function lobby() {
       const { namespace, request } = await stage.fleet(1, seats(100));
@@ -33,12 +23,12 @@ function besideRelease(commit, suite) {
       };
       return { namespace, released, current, seat, stored };
     }
-    suite(it.skipIf(!isThere), lobby);
+    suite(lobby);
   });
 }
 
-besideRelease('7ec253b', (test, lobby) => {
-  test("each honours the other's keys on one server", async () => {
+besideRelease('7ec253b', (lobby) => {
+  it("each honours the other's keys on one server", async () => {
     const { released, current, seat, stored } = await lobby();
     const options = (idempotencyKey) => ({ idempotencyKey, strict: true });
     for (const [index, order] of times(6, (n) => (n % 2 ? [released, current] : [current, released])).entries()) {
@@ -54,7 +44,7 @@ besideRelease('7ec253b', (test, lobby) => {
     }
   });
 
-  test('a pending grant and its confirmation survive its writes', async () => {
+  it('a pending grant and its confirmation survive its writes', async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     const named = (idempotencyKey) => ({ namespace, idempotencyKey });
     for (const idempotencyKey of ['confirmed', 'lapses'])
@@ -75,7 +65,7 @@ besideRelease('7ec253b', (test, lobby) => {
     expect((await current.client.release(named('confirmed'))).outcome).toBe('SHUT_DOWN');
   });
 
-  test('a client with Pods of both releases gets its new calls answered', async () => {
+  it('a client with Pods of both releases gets its new calls answered', async () => {
     const { namespace, released, current, seat } = await lobby();
     const client = current.connect({ address: [released.address, current.address], maxAttempts: 5 });
     await client.allocate(seat, { idempotencyKey: 'match' });
@@ -83,7 +73,7 @@ besideRelease('7ec253b', (test, lobby) => {
       expect((await client.getGrant({ namespace, idempotencyKey: 'match' })).state).toBe('CONFIRMED');
   });
 
-  test("each gives back the other's grant, and leaves the rest of the match", async () => {
+  it("each gives back the other's grant, and leaves the rest of the match", async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     await released.client.allocate(seat);
     for (const [maker, taker] of [
@@ -101,8 +91,8 @@ besideRelease('7ec253b', (test, lobby) => {
   });
 });
 
-besideRelease('6b85daf', (test, lobby) => {
-  test('its grants can be confirmed and released, and its empty server is shut down', async () => {
+besideRelease('6b85daf', (lobby) => {
+  it('its grants can be confirmed and released, and its empty server is shut down', async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     const named = { namespace, idempotencyKey: 'old' };
     await released.client.allocate(seat, { idempotencyKey: 'old', confirmWithinMs: 60_000 });
@@ -112,7 +102,7 @@ besideRelease('6b85daf', (test, lobby) => {
     expect([(await current.client.release(named)).outcome, await stored()]).toEqual(['SHUT_DOWN', ['Shutdown', 0]]);
   });
 
-  test.for([
+  it.for([
     ['asks for keepServer, and it releases the last grant', 'current', 'released'],
     ['releases the last grant, after it was asked for keepServer', 'released', 'current'],
   ])('the server stays if this build %s', async ([, keeper, last]) => {
@@ -123,7 +113,7 @@ besideRelease('6b85daf', (test, lobby) => {
     expect([outcome, await stored()]).toEqual(['RETURNED', ['Allocated', 0]]);
   });
 
-  test('it ends no match that this build opened, and its writes lose nothing that the guard needs', async () => {
+  it('it ends no match that this build opened, and its writes lose nothing that the guard needs', async () => {
     for (const [last, outcome] of [
       ['released', 'RETURNED'],
       ['current', 'SHUT_DOWN'],

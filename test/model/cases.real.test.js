@@ -1,17 +1,16 @@
 // Plays test/cases, which include answers recorded from Agones 1.60, over gRPC and over REST.
 import fs from 'node:fs';
 import path from 'node:path';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { parseExactJson } from '../../dist/base/parsing/exact-json.js';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { serverObject } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { inTurn, ROOT } from '../support/processes.js';
 import { startReplica } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
 
 const HTTP_STATUS = { 0: 200, 3: 400, 8: 429, 9: 400 };
-const folder = path.join(ROOT, 'test/cases');
+const folder = path.join(ROOT, 'test/fixtures/cases');
 const cases = fs.readdirSync(folder).flatMap((file) => JSON.parse(fs.readFileSync(path.join(folder, file), 'utf8')));
 
 // Packed counts a node's servers over all namespaces, so each play has nodes of its own too.
@@ -36,7 +35,7 @@ const contentsOf = ({ counters, lists }) => ({
   lists: describeAll(lists, ({ values, capacity }) => `${(values ?? []).join()}/${number(capacity)}`),
 });
 
-describeWith(CONTROL_PLANE, 'the cases', () => {
+describe('the cases', () => {
   const stage = useControlPlane();
   let replica;
   beforeAll(async () => {

@@ -1,9 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import http2 from 'node:http2';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { send } from '../support/http.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { addPolicy } from '../support/policies.js';
@@ -15,7 +14,7 @@ const admits = async (replica, identity) =>
   (await send(`https://${replica.address}/v1/capacity`, { ca: replica.tls.ca, ...identity })).status === 200;
 const failedReloads = (replica) => replica.metric('usher_reload_failures_total');
 
-describeWith([...CONTROL_PLANE, 'openssl'], 'access', () => {
+describe('access', () => {
   const stage = useControlPlane();
   const trusting = (files) => stage.replica({ env: { CLIENT_CA_DIR: mountSecret(files) } });
 

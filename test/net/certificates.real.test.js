@@ -5,13 +5,12 @@ import { allows, parseClientPolicy } from '../../dist/net/tls/client-policy.js';
 import { identityOf } from '../../dist/net/tls/identity.js';
 import { parseCertificates } from '../../dist/net/tls/pem.js';
 import { verifyClient } from '../../dist/net/tls/verify-client.js';
-import { describeWith } from '../support/needs.js';
 import { CA, certificate } from '../support/openssl.js';
 import { holds } from '../support/properties.js';
 
 const parsed = (...pairs) => pairs.map(({ cert }) => new X509Certificate(cert));
 
-describeWith(['openssl'], 'certificates', () => {
+describe('certificates', () => {
   let root, middle, leaf;
   beforeAll(() => {
     root = certificate('/CN=root', { extensions: CA });

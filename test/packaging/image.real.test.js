@@ -1,16 +1,15 @@
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import WebSocket from 'ws';
 import { AGONES_ROLE } from '../support/control-plane.js';
 import { AS_USER, buildStages, handOver } from '../support/dockerfile.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { tlsFiles } from '../support/pki.js';
 import { succeed, writeFiles } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 import { startSdkGame } from '../support/sdk-game.js';
 
-describeWith([...CONTROL_PLANE, 'node-lts'], "the Dockerfile's steps", () => {
+describe("the Dockerfile's steps", () => {
   const stage = useControlPlane();
   let images;
   beforeAll(async () => (images = await buildStages()), 600_000);

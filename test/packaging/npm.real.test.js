@@ -2,22 +2,26 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { freshCheckout, outsideEnvironment } from '../support/checkout.js';
-import { ROOT, succeed, tempDir, writeFiles } from '../support/processes.js';
+import { ROOT, succeed, succeedInBackground, tempDir, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
 const env = outsideEnvironment();
-const TSC = path.join(ROOT, 'node_modules/typescript/bin/tsc');
+/** Version 7 has dropped the oldest module settings, which many projects still have. */
+const TSC_6 = path.join(ROOT, 'node_modules/typescript/bin/tsc6');
 const COMMONJS_SETTINGS = ['--module commonjs --moduleResolution node10 --ignoreDeprecations 6.0', '--module node16'];
 
 async function install(source, files) {
   const cwd = writeFiles({ 'package.json': '{"private":true,"type":"module"}', ...files });
-  await succeed('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...[source].flat()], { cwd, env });
+  await succeedInBackground('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...[source].flat()], {
+    cwd,
+    env,
+  });
   return cwd;
 }
 
 async function pack(dir) {
   const cwd = tempDir();
-  await succeed('npm', ['pack', '--ignore-scripts', dir], { cwd, env });
+  await succeedInBackground('npm', ['pack', '--ignore-scripts', dir], { cwd, env });
   return path.join(cwd, fs.readdirSync(cwd)[0]);
 }
 
@@ -31,7 +35,7 @@ async function gitUrl() {
   return `git+file://${cwd}`;
 }
 
-describe('installed outside the checkout', { timeout: 400_000 }, () => {
+describe('installed outside the checkout', { timeout: 600_000 }, () => {
   it.each([
     ['npm pack', () => pack(ROOT)],
     ['a git URL', gitUrl],
@@ -63,12 +67,12 @@ describe('installed outside the checkout', { timeout: 400_000 }, () => {
         const { isNoCapacity } = require('usher-allocator/client');
         test('allocates', async () => { ${use} expect([gameServerName, isSoldOut]).toEqual(['seeded', true]); }, 60000);`,
     });
-    const node = (...args) => succeed(process.execPath, args, { cwd, env });
+    const node = (...args) => succeedInBackground(process.execPath, args, { cwd, env });
     for (const [source, settings] of [
       ['esm.mts', '--module node16'],
       ...COMMONJS_SETTINGS.map((each) => ['cjs.ts', each]),
     ]) {
-      await node(TSC, source, '--strict', '--types', 'node', ...settings.split(' '));
+      await node(TSC_6, source, '--strict', '--types', 'node', ...settings.split(' '));
       expect(await node('--no-experimental-require-module', source.replace(/ts$/, 'js'))).toMatch(/^seeded true/);
     }
     await node('node_modules/jest/bin/jest.js');
@@ -104,9 +108,9 @@ describe('installed outside the checkout', { timeout: 400_000 }, () => {
         import { isNoCapacity } from 'usher-client';
         console.log(isNoCapacity(new (createRequire(import.meta.url)('usher-client').UsherError)('NO_CAPACITY', '')));`,
     });
-    const node = (...args) => succeed(process.execPath, args, { cwd, env });
+    const node = (...args) => succeedInBackground(process.execPath, args, { cwd, env });
     for (const settings of COMMONJS_SETTINGS) {
-      await node(TSC, 'main.ts', '--strict', '--types', 'node', ...settings.split(' '));
+      await node(TSC_6, 'main.ts', '--strict', '--types', 'node', ...settings.split(' '));
       // Without this flag, later versions of Node could hide that the package is an ES module.
       expect(await node('--no-experimental-require-module', 'main.js')).toBe('eu\n');
     }

@@ -1,12 +1,11 @@
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { fakeAllocator, granting, notRunning, refusing } from '../support/fake-allocator.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, silentPort } from '../support/network.js';
 import { freePort, inTurn, until } from '../support/processes.js';
 import { codeOf } from '../support/replica.js';
 import { useTwoClusters } from '../support/two-clusters.js';
 
-describeWith(CONTROL_PLANE, 'failing over', () => {
+describe('failing over', () => {
   const { home, far, scene } = useTwoClusters();
   const states = async ({ namespace }) => (await far.cluster.servers(namespace)).map(({ status }) => status.state);
 

@@ -1,9 +1,8 @@
-import { expect, it } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { describe, expect, it } from 'vitest';
 import { codeOf, settle } from '../support/replica.js';
 import { useTwoClusters } from '../support/two-clusters.js';
 
-describeWith(CONTROL_PLANE, 'a grant in another cluster', () => {
+describe('a grant in another cluster', () => {
   const { far, scene } = useTwoClusters();
 
   async function spilledOver() {

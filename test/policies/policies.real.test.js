@@ -1,7 +1,6 @@
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { fakeAllocator, granting, refusing } from '../support/fake-allocator.js';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink, startDns } from '../support/network.js';
 import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { base64, policiesPath, putClientSecret } from '../support/policies.js';
@@ -9,7 +8,7 @@ import { countBy, freePort, inTurn, times, until, writeFiles } from '../support/
 import { codeOf, usher } from '../support/replica.js';
 import { useTwoClusters } from '../support/two-clusters.js';
 
-describeWith(CONTROL_PLANE, 'allocation policies', () => {
+describe('allocation policies', () => {
   const { home, far, scene } = useTwoClusters();
 
   it('are tried by priority, spill over, and explain a sell-out', async () => {

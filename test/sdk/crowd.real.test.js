@@ -7,8 +7,7 @@ import { createInterface } from 'node:readline';
 import services from '@google-cloud/agones-sdk/lib/sdk_grpc_pb.js';
 import messages from '@google-cloud/agones-sdk/lib/sdk_pb.js';
 import grpc from '@grpc/grpc-js';
-import { expect, it, onTestFinished } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { countBy, inTurn, times, until, writeFiles } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 import { startSdkGame } from '../support/sdk-game.js';
@@ -49,7 +48,7 @@ async function connectIdly(count, port) {
   return sockets;
 }
 
-describeWith(CONTROL_PLANE, 'games that share a source address', () => {
+describe('games that share a source address', () => {
   const stage = useControlPlane();
 
   it('all start at once on a full node, and can also share one connection', async () => {

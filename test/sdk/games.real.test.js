@@ -3,10 +3,9 @@ import { once } from 'node:events';
 import http from 'node:http';
 import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
 import { until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
@@ -37,7 +36,7 @@ async function restWatches(port, localAddress) {
   return seen;
 }
 
-describeWith(CONTROL_PLANE, 'a game', () => {
+describe('a game', () => {
   const stage = useControlPlane();
 
   async function playing(options, agentEnv) {

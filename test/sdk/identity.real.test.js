@@ -1,7 +1,6 @@
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { describe, expect, it } from 'vitest';
 import { faultyLink } from '../support/network.js';
 import { countBy, inTurn, until, writeFiles } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
@@ -13,7 +12,7 @@ async function whoIs({ rest }, options) {
   return json.object_meta?.name ?? status;
 }
 
-describeWith(CONTROL_PLANE, 'who is calling the agent', () => {
+describe('who is calling the agent', () => {
   const stage = useControlPlane();
 
   it('is the Pod at the source address, whatever the request says', async () => {

@@ -1,8 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { until } from '../support/processes.js';
 import { useOwnControlPlane } from '../support/scene.js';
@@ -21,7 +20,7 @@ async function watch({ ip }, port) {
   return () => JSON.parse(text.split('\n').at(-2) ?? '{}').result;
 }
 
-describeWith(CONTROL_PLANE, 'the agent after etcd is restored', () => {
+describe('the agent after etcd is restored', () => {
   const stage = useOwnControlPlane();
 
   // One restore serves both, because it takes long. The second agent hears nothing until the revisions have caught up.

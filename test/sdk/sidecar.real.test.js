@@ -2,8 +2,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { faultyLink } from '../support/network.js';
 import { until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
@@ -15,7 +14,7 @@ const NATIVE_SIDECAR = { FEATURE_GATES: 'CountsAndLists=true&SidecarContainers=t
 const container = (name, extra) => ({ name, image: 'example.com/game:1', ...extra });
 const PROBED = { containers: [container('game', { livenessProbe: { httpGet: { path: '/gshealthz', port: 8080 } } })] };
 
-describeWith(CONTROL_PLANE, 'as with the Agones sidecar', () => {
+describe('as with the Agones sidecar', () => {
   const stage = useControlPlane();
 
   async function relayed(options, relayEnv) {

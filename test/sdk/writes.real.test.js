@@ -1,7 +1,6 @@
 import { Agent } from 'node:http';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { NODE_ADDRESSES, UNSCHEDULED } from '../support/node-scene.js';
 import { inTurn, until } from '../support/processes.js';
@@ -9,7 +8,7 @@ import { useControlPlane } from '../support/scene.js';
 
 const PLAYERS = '/v1beta1/counters/players';
 
-describeWith(CONTROL_PLANE, "the agent's writes", () => {
+describe("the agent's writes", () => {
   const stage = useControlPlane();
 
   it('record the address with RequestReady in one write, and obey the Node annotation only when standalone', async () => {

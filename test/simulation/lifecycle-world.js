@@ -1,9 +1,9 @@
 // Matchmakers, players and games behind their sidecars, on one control plane under fake timers.
-import { vi } from 'vitest';
 import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, QUIET } from '../support/in-memory.js';
 import { times } from '../support/processes.js';
+import { advance, resetTime } from './clock.js';
 import { SimulatedControlPlane } from './control-plane.js';
 import { FaultyStore, sleep } from './faulty-store.js';
 import { Game } from './game.js';
@@ -83,14 +83,14 @@ export class LifecycleWorld {
     ];
     let isDone = false;
     Promise.all(activity).then(() => (isDone = true));
-    await vi.advanceTimersByTimeAsync(START_MS + plan.busyMs + 10_000);
+    await advance(START_MS + plan.busyMs + 10_000);
     this.link.faults = {};
-    for (let second = 0; second < 600 && !isDone; second++) await vi.advanceTimersByTimeAsync(1000);
-    await vi.advanceTimersByTimeAsync(plan.settlingMs);
+    for (let second = 0; second < 600 && !isDone; second++) await advance(1000);
+    await advance(plan.settlingMs);
     const isBusy = ({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks + gauges.pendingGrants > 0;
     if (!isDone || this.replicas.some(isBusy)) this.oracle.breaches.push('work is left unfinished');
     for (const { allocator } of this.replicas) allocator.close();
-    vi.clearAllTimers();
+    resetTime();
     return this;
   }
 

@@ -1,4 +1,5 @@
-import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { useSimulatedTime } from './clock.js';
 import { LifecycleWorld } from './lifecycle-world.js';
 import { LIFECYCLE_PLANS, seedsFor } from './plans.js';
 
@@ -18,8 +19,7 @@ const ENDINGS = [
 ];
 
 describe('grants in a seeded simulation', () => {
-  beforeEach(() => vi.useFakeTimers({ now: 0 }));
-  afterEach(() => vi.useRealTimers());
+  useSimulatedTime();
 
   it.each(Object.entries(LIFECYCLE_PLANS))(
     'are confirmed, released and lapse safely under %s',

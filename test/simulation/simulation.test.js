@@ -1,10 +1,10 @@
-import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
+import { useSimulatedTime } from './clock.js';
 import { PLANS, seedsFor } from './plans.js';
 import { World } from './world.js';
 
 describe('allocators in a seeded simulation', () => {
-  beforeEach(() => vi.useFakeTimers({ now: 0 }));
-  afterEach(() => vi.useRealTimers());
+  useSimulatedTime();
 
   it.each(Object.entries(PLANS))('keep their promises under %s', { timeout: 0 }, async (_name, plan) => {
     const seeds = seedsFor(plan);

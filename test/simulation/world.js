@@ -1,9 +1,9 @@
 // Several allocators, impatient callers, games and an Agones allocator, on one control plane under fake timers.
-import { vi } from 'vitest';
 import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, callOf } from '../support/in-memory.js';
 import { times } from '../support/processes.js';
+import { advance, resetTime } from './clock.js';
 import { SimulatedControlPlane } from './control-plane.js';
 import { FaultyStore, sleep } from './faulty-store.js';
 import { Matches } from './matches.js';
@@ -73,14 +73,14 @@ export class World {
     ];
     let isDone = false;
     Promise.all(activity).then(() => (isDone = true));
-    await vi.advanceTimersByTimeAsync(plan.busyMs + 3000);
+    await advance(plan.busyMs + 3000);
     this.link.faults = {};
-    for (let second = 0; second < 300 && !isDone; second++) await vi.advanceTimersByTimeAsync(1000);
-    await vi.advanceTimersByTimeAsync(SETTLING_MS);
+    for (let second = 0; second < 300 && !isDone; second++) await advance(1000);
+    await advance(SETTLING_MS);
     const stuck = this.replicas.filter(({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks > 0);
     if (!isDone || stuck.length > 0) this.errors.push('work is left unfinished');
     for (const { allocator } of this.replicas) allocator.close();
-    vi.clearAllTimers();
+    resetTime();
     return this;
   }
 

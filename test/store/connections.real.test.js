@@ -2,13 +2,12 @@
 import { once } from 'node:events';
 import https from 'node:https';
 import { pipeline } from 'node:stream';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { seatRequest, seats } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { countBy, inTurn, until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
-describeWith(CONTROL_PLANE, 'a replica', () => {
+describe('a replica', () => {
   const stage = useControlPlane();
 
   /** A way to the API server on which requests that match `pattern` wait until `open` is called. */

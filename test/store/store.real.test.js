@@ -9,7 +9,6 @@ import { KubernetesStore } from '../../dist/store/kubernetes/kubernetes-store.js
 import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
 import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { request, seats, server } from '../support/fleet.js';
-import { CONTROL_PLANE, describeWith } from '../support/needs.js';
 import { faultyLink } from '../support/network.js';
 import { countBy, times, until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
@@ -145,7 +144,7 @@ describe('the memory store', () => {
   });
 });
 
-describeWith(CONTROL_PLANE, 'the Kubernetes store', () => {
+describe('the Kubernetes store', () => {
   const stage = useControlPlane();
   let cluster;
   beforeAll(() => void ({ cluster } = stage));

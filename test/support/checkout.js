@@ -1,7 +1,14 @@
-import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { ROOT, succeed, tempDir } from './processes.js';
+import { ROOT, run, succeed, tempDir } from './processes.js';
+
+export const TSC = path.join(ROOT, 'node_modules/@typescript/native/bin/tsc');
+
+/** `git fetch` needs the whole id. */
+const RELEASES = {
+  '7ec253b': '7ec253b7c14e90e7b9f290ceceed7b7f5b60f9f4',
+  '6b85daf': '6b85daf80216336e5cddf2ec501204c7f83bf942',
+};
 
 const UNTRACKED =
   /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE|src\/generated)$/;
@@ -13,18 +20,33 @@ export function freshCheckout() {
   return dir;
 }
 
-export function hasRelease(commit) {
-  const isThere = spawnSync('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: ROOT }).status === 0;
-  if (!isThere) console.warn(`Upgrade tests are NOT RUN, because this checkout does not have commit ${commit}.`);
-  return isThere;
+/** A shallow clone lacks earlier releases, so they come from where it was cloned. The clone itself stays as it is. */
+async function repositoryWith(commit) {
+  if ((await run('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: ROOT })).code === 0) return ROOT;
+  const origin = (await run('git', ['remote', 'get-url', 'origin'], { cwd: ROOT })).stdout.trim();
+  const cwd = tempDir();
+  await succeed('git', ['init', '--quiet', '--bare'], { cwd });
+  if ((await run('git', ['fetch', '--quiet', '--depth=1', origin, commit], { cwd })).code === 0) return cwd;
+  throw new Error(`This test needs the release ${commit}. Run "git fetch --unshallow" in a clone of the repository.`);
 }
 
 /** The project as an earlier release had it, from git history. */
-export async function releasedSource(commit) {
-  const cwd = tempDir();
-  await succeed('git', ['archive', '--output', path.join(cwd, 'source.tar'), commit], { cwd: ROOT });
-  await succeed('tar', ['-xf', 'source.tar'], { cwd });
+export async function releasedSource(release) {
+  const [commit, cwd] = [RELEASES[release], tempDir()];
+  const archive = path.join(cwd, 'source.tar');
+  await succeed('git', ['archive', '--output', archive, commit], { cwd: await repositoryWith(commit) });
+  await succeed('tar', ['-xf', archive], { cwd });
   return cwd;
+}
+
+/** Resolves to that release's `usher`. It is compiled without checks, and runs on this checkout's packages. */
+export async function releasedProgram(release) {
+  const cwd = await releasedSource(release);
+  fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
+  await succeed(process.execPath, [TSC, '--build', '--noCheck'], { cwd });
+  fs.copyFileSync(path.join(ROOT, 'proto/descriptors.binpb'), path.join(cwd, 'proto/descriptors.binpb'));
+  fs.cpSync(path.join(cwd, 'proto'), path.join(cwd, 'clients/typescript/proto'), { recursive: true });
+  return path.join(cwd, 'dist/cli/main.js');
 }
 
 /** Without what `npm test` sets for this package, which would steer an npm that runs elsewhere. */

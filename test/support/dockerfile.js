@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { findTool } from '../../scripts/tools.js';
 import { freshCheckout, outsideEnvironment } from './checkout.js';
-import { succeed, tempDir } from './processes.js';
+import { succeed, succeedInBackground, tempDir } from './processes.js';
 
 export const AS_USER = process.getuid() === 0 ? { uid: 1000, gid: 1000 } : {};
 
@@ -56,7 +56,8 @@ export async function buildStages() {
         fs.cpSync(path.join(from, source), destination, { recursive: true, verbatimSymlinks: true });
       }
       await handOver(stage.root);
-    } else if (instruction === 'RUN') await succeed('sh', ['-c', rest], { cwd: stage.cwd, env: stage.env, ...AS_USER });
+    } else if (instruction === 'RUN')
+      await succeedInBackground('sh', ['-c', rest], { cwd: stage.cwd, env: stage.env, ...AS_USER });
     else if (instruction === 'ENV') {
       for (const [name, value] of words.map((word) => word.split('='))) {
         stage.env[name] = value

@@ -8,7 +8,9 @@ export const CHART = path.join(ROOT, 'charts/usher');
 
 /** Helm, on one control plane or on none. `values` is an object; further words are flags. */
 export function helmOn(cluster, tool = 'helm', chart = CHART) {
-  const options = { env: { HOME: tempDir(), KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent' } };
+  const options = {
+    env: { GOGC: process.env.GOGC, HOME: tempDir(), KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent' },
+  };
   const withValues = (values) => [
     chart,
     '--values',

@@ -10,12 +10,18 @@ export function createPki(serverNames = [], ca = issue({ role: 'ca', commonName:
     ca: ca.cert,
     ...issue({ role: 'client', commonName, names, days: 90, issuer: ca }),
   });
+  // Each key takes a noticeable time to make, and few tests need both.
+  const made = {};
   return {
     ca,
     issueServer: server,
     issueClient: client,
-    server: server(['127.0.0.1', 'usher.test', ...serverNames]),
-    client: client('matchmaker'),
+    get server() {
+      return (made.server ??= server(['127.0.0.1', 'usher.test', ...serverNames]));
+    },
+    get client() {
+      return (made.client ??= client('matchmaker'));
+    },
   };
 }
 

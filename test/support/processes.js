@@ -76,9 +76,17 @@ export async function succeed(command, args, options) {
   return stdout;
 }
 
-/** Resolves to the first truthy result. */
-export async function until(what, check, seconds = 30, everyMs = 25) {
-  for (const end = Date.now() + seconds * 1000; Date.now() < end; await sleep(everyMs)) {
+/** For work that only computes. It gives way to tests that run beside it, and wait for timers. */
+export const LOW_PRIORITY = 10;
+
+export const succeedInBackground = (command, args, options) =>
+  succeed('nice', ['-n', `${LOW_PRIORITY}`, command, ...args], options);
+
+/** Resolves to the first truthy result. It asks less often as time goes on, to leave the processor to other tests. */
+export async function until(what, check, seconds = 30, everyMs) {
+  const begun = Date.now();
+  const pauseMs = () => everyMs ?? Math.min(250, 25 + (Date.now() - begun) / 10);
+  for (const end = begun + seconds * 1000; Date.now() < end; await sleep(pauseMs())) {
     const result = await check();
     if (result) return result;
   }
@@ -97,12 +105,15 @@ export const untilRunning = (child, what, check, seconds = 60) =>
     seconds,
   );
 
-// Below the ephemeral range, so that no outgoing connection takes a port between now and its use.
-let nextPort = 12_000 + Math.floor(Math.random() * 15_000);
+// Each of Vitest's workers has ports of its own, below those of `usher dev`'s games and of outgoing connections. So
+// nothing takes a port between now and its use.
+const PORTS_EACH = 800;
+const firstPort = 10_000 + PORTS_EACH * (Number(process.env.VITEST_POOL_ID ?? 0) % 12);
+let portsTried = Math.floor(Math.random() * PORTS_EACH);
 
 export async function freePort() {
-  for (let tries = 0; tries < 1000; tries++) {
-    const server = net.createServer().listen(++nextPort, '127.0.0.1');
+  for (let tries = 0; tries < PORTS_EACH; tries++) {
+    const server = net.createServer().listen(firstPort + (portsTried++ % PORTS_EACH), '127.0.0.1');
     try {
       await once(server, 'listening');
       const { port } = server.address();

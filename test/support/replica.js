@@ -1,10 +1,11 @@
 // Real `usher` processes.
 import fs from 'node:fs';
 import { UsherClient } from '#client';
+import { ensureDevCertificates } from '../../dist/app/parts/dev-certificates.js';
+import { LOOPBACK_NAMES } from '../../dist/app/settings/server-settings.js';
 import { send, sumMetric } from './http.js';
 import { mountSecret, tlsFiles } from './pki.js';
 import { freePort, launch, run, tempDir, untilRunning, USHER } from './processes.js';
-
 import { stockClient } from './stock-grpc.js';
 
 export const usher = (args, options) => run(process.execPath, [USHER, ...args], options);
@@ -71,9 +72,19 @@ export async function startReplica(cluster, { env = {}, values, token, apiPort, 
   return withClients({ ...running, ...dirs }, port, pki.client);
 }
 
+let firstState;
+
+/** Making keys is half of a start, so each `usher dev` of a test file gets a copy of the same certificates. */
+async function stateWithCertificates() {
+  const [first, copy] = [tempDir(), tempDir()];
+  firstState ??= ensureDevCertificates(`${first}/usher/dev`, LOOPBACK_NAMES).then(() => first);
+  fs.cpSync(await firstState, copy, { recursive: true });
+  return copy;
+}
+
 /** `usher dev`, with certificates in a folder of its own. */
 export async function startDev(args = [], env = {}, options = {}) {
-  const { XDG_STATE_HOME = tempDir(), GRPC_PORT = await freePort(), HTTP_PORT = GRPC_PORT } = env;
+  const { XDG_STATE_HOME = await stateWithCertificates(), GRPC_PORT = await freePort(), HTTP_PORT = GRPC_PORT } = env;
   const running = await startUsher(['dev', ...args], { ...env, XDG_STATE_HOME, GRPC_PORT, HTTP_PORT }, options);
   await untilRunning(running.child, 'the banner', () => running.child.output().includes('Allocate a server'));
   const certsDir = `${XDG_STATE_HOME}/usher/dev`;

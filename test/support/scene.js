@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
 import { joinControlPlane, startControlPlane } from './control-plane.js';
+import { send } from './http.js';
 import { nodeScene } from './node-scene.js';
 import { startReplica } from './replica.js';
 
@@ -11,8 +12,18 @@ const endingWithTest =
     return running;
   };
 
-/** The control plane that files share, emptied after the suite. */
-export const useControlPlane = () => useStage(() => joinControlPlane(inject('controlPlane')));
+/** A control plane that is this suite's alone until it ends. It is then emptied, and lent to the next. */
+export function useControlPlane() {
+  const pool = inject('controlPlanePool');
+  let lent;
+  // Hooks run in reverse, so this follows the emptying.
+  afterAll(() => lent && send(`${pool}/return`, { body: lent }));
+  return useStage(async () => {
+    const { status, text, json } = await send(`${pool}/borrow`);
+    if (status !== 200) throw new Error(`no control plane: ${text}`);
+    return joinControlPlane((lent = json));
+  });
+}
 
 /** For a suite that stops its control plane, or installs things in it. */
 export const useOwnControlPlane = (crdFiles) => useStage(() => startControlPlane(crdFiles));

@@ -1,11 +1,11 @@
 import { addPolicy, base64, putClientSecret } from './policies.js';
 import { until } from './processes.js';
 import { settle } from './replica.js';
-import { useControlPlane, useOwnControlPlane } from './scene.js';
+import { useControlPlane } from './scene.js';
 
 /** Two control planes, each with its own CA. Calls enter at `home`, whose policies may lead to `far`. */
 export function useTwoClusters() {
-  const [home, far] = [useControlPlane(), useOwnControlPlane()];
+  const [home, far] = [useControlPlane(), useControlPlane()];
 
   async function scene({ homeServers = 0, farServers = 0, extra } = {}) {
     const near = await home.fleet(homeServers, extra);
