@@ -66,7 +66,7 @@ const usher = new UsherClient({ address, tls: { dir: tls.dir } });
 try {
   await play(usher);
 } finally {
-  usher.close();
+  await usher.close();
   dev.kill();
   await ended;
 }

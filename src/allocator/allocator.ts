@@ -89,7 +89,11 @@ export interface GrantKeeper {
   release(call: GrantCall, keepServer: boolean): Promise<Release | undefined>;
 }
 
+export type WithdrawalOutcome = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
+
 export interface Allocator extends GrantKeeper {
   /** Rejects with an UsherError. */
   allocate(call: Call): Promise<Allocation>;
+  /** Undoes what the Allocate call with this call id or origin id took. Rejects if that could not be stored. */
+  withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome>;
 }

@@ -128,7 +128,9 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
         keyedCalls.left(watched);
         pendingGrants.left(watched);
       },
-      confirmed: pendingGrants.confirmed.bind(pendingGrants),
+      confirmed(watched) {
+        pendingGrants.confirmed(watch, watched);
+      },
       duplicated(watched) {
         unowned.giveBackDuplicate(watch, watched);
       },

@@ -14,6 +14,7 @@ import type {
   Grant,
   GrantCall,
   Release,
+  WithdrawalOutcome,
 } from './allocator.js';
 import { callAllowances, type CallKind } from './allowance.js';
 import { CallState } from './call-state.js';
@@ -22,7 +23,6 @@ import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
-import type { WithdrawalOutcome } from './grants/unowned-grants.js';
 import type { FleetCapacity } from './inventory/inventory.js';
 import { Query } from './inventory/query.js';
 import type { ServerPage } from './server-pages.js';
@@ -160,7 +160,7 @@ export class LocalAllocator implements Allocator {
     return this.core.unowned.grantsOf(this.currentWatch(namespace), namespace, idempotencyKey).length > 0;
   }
 
-  withdraw(namespace: string, idempotencyKey: string, callId: string): Promise<WithdrawalOutcome> {
+  async withdraw({ namespace, idempotencyKey }: GrantCall, callId: string): Promise<WithdrawalOutcome> {
     return this.core.unowned.withdraw(this.currentWatch(namespace), namespace, idempotencyKey, callId);
   }
 

@@ -205,10 +205,8 @@ export class Api implements Calls {
   readonly GiveBack: Calls['GiveBack'] = async (input, exchange) => {
     const field = await input();
     // It takes back only the caller's own unanswered Allocate, whose id nobody else has.
-    const { namespace, key } = this.readKeyed(['Allocate'], field, exchange);
-    return {
-      outcome: await this.setup.local.withdraw(namespace, key, readKey(field.get('callId').string(), 'callId')),
-    };
+    const call = this.readGrantCall(['Allocate'], field, exchange, factsOf(exchange));
+    return { outcome: await this.setup.allocator.withdraw(call, readKey(field.get('callId').string(), 'callId')) };
   };
 
   private readGrantCall(calls: readonly NamedCall[], field: Field, exchange: Exchange, facts: CallFacts): GrantCall {

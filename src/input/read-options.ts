@@ -62,14 +62,16 @@ export function checkHeaderNames(headers: Headers): void {
 /** Reads a call's options from its gRPC metadata or HTTP headers. */
 export function readOptions(headers: Headers): CallOptions {
   checkHeaderNames(headers);
-  // gRPC's own retries mark themselves in their own way.
-  const options: Record<string, unknown> = { isRetry: Number(headers['grpc-previous-rpc-attempts']) > 0 };
+  const options: Record<string, unknown> = {};
   for (const [name, { header, kind, scope }] of OPTION_RULES) {
     const text = headers[header]?.toString();
     if (text === undefined) continue;
     options[name] = READERS[kind](text, header);
     if (scope === 'grant' && options[name] === undefined) throw invalid(header, 'must not be empty');
   }
+  // gRPC's own retries repeat every header, and mark themselves in their own way.
+  options.isRetry = options.isRetry === true || Number(headers['grpc-previous-rpc-attempts']) > 0;
+  if (options.isRetry) options.isFirst = undefined;
   return options;
 }
 

@@ -2,6 +2,7 @@
 import type { GameServer } from '../model/game-server.js';
 import type { KeyedGrant } from '../model/ledger-types.js';
 import { ledgerHolding, recordOf, type Hold } from './grants.js';
+import { holdersBesides } from './holders.js';
 import { holdingsFrom } from './holdings.js';
 import { holdingsOf } from './keyed-records.js';
 import { isInUse, mayFollow, VALUES_REMEMBERED, withRecord } from './ledger.js';
@@ -51,8 +52,9 @@ export function giveBack(server: GameServer, hold: Hold): GivenBack | undefined 
 
   const record = recordOf(server, hold);
   // If players have arrived, someone found out about the grant after all.
-  if (!record?.holders.includes(hold.holder) || isInUse(record) || hasArrivals(server, record)) return undefined;
-  const holders = record.holders.filter((holder) => holder !== hold.holder);
+  if (!record || isInUse(record) || hasArrivals(server, record)) return undefined;
+  const holders = holdersBesides(record, hold.holder);
+  if (holders.length === record.holders.length) return undefined;
   if (holders.length > 0)
     return { server: { ...server, ledger: withRecord(ledger, { ...record, holders }) }, outcome: 'left' };
   const keyed = ledger.keyed.filter((each) => each !== record);

@@ -4,6 +4,7 @@ import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import type { Actions, AllocationRequest, CallOptions } from '../model/request.js';
 import { hashValue } from './hash.js';
+import { openingHolders } from './holders.js';
 import { holdingsFrom } from './holdings.js';
 import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
 import { endGrantsThrough, ledgerOf, PERMANENT_HOLDER, VALUES_REMEMBERED, withRecord, type WriteId } from './ledger.js';
@@ -38,6 +39,8 @@ export interface KeyClaim {
   readonly keyHash: string;
   readonly requestHash: string;
   readonly holder: string;
+  /** The call is answered as soon as the grant is stored. */
+  readonly isFirst?: boolean;
   readonly client?: string | undefined;
   readonly options?: CallOptions;
 }
@@ -79,7 +82,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
   const shared = claim || ledger.keyed.length > 0 ? alreadyListed(server, request.actions) : [];
   let keyed = yieldValues(ledger.keyed, effects, claim ? [] : shared);
   if (claim) {
-    const { keyHash, requestHash, holder, client, options = {} } = claim;
+    const { keyHash, requestHash, holder, isFirst = false, client, options = {} } = claim;
     const stored = storable(effects);
     const pending = confirmRuleFor(granted, request.actions, options);
     const needsHoldings = !stored || shared.length > 0 || options.confirmList !== undefined;
@@ -87,7 +90,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
       serial,
       keyHash,
       requestHash,
-      holders: [holder],
+      holders: openingHolders(holder, isFirst),
       effects: stored,
       grantedAt: Date.parse(write.stamp) || undefined,
       client: client?.slice(0, CLIENT_LENGTH_KEPT),

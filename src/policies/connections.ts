@@ -40,7 +40,7 @@ export class Connections {
       unsubscribe();
       if (--shared.users > 0) return;
       this.open.delete(id);
-      client.close();
+      void client.close();
     };
     return { id, client, openedAt, release };
   }

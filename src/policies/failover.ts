@@ -116,7 +116,11 @@ export class Failover {
       if (call.signal.aborted) throw new UsherError('CANCELLED', 'the caller left before a server was granted');
       const isLast = !stops.some((later, at) => at > index && later.hop.isUsable);
       try {
-        const allocation = await hop.allocate({ ...call, options, deadline: this.deadlineFor(hop, isLast) }, isLast);
+        const deadline = this.deadlineFor(hop, isLast);
+        const allocation = await hop.allocate(
+          { ...call, options: { ...options, isFirst: this.isFirst }, deadline },
+          isLast,
+        );
         return { ...allocation, cluster: policy.cluster };
       } catch (thrown) {
         const failure = { policy, endpoint: hop.endpoint, error: asUsherError(thrown) };
@@ -128,6 +132,12 @@ export class Failover {
       }
     }
     return undefined;
+  }
+
+  /** Two endpoints may be one cluster, so the mark holds only while no attempt can have been granted. */
+  private get isFirst(): boolean {
+    const { isFirst = false, waitMs } = this.call.options;
+    return isFirst && !waitMs && this.failures.every(({ error }) => error.code === 'NO_CAPACITY');
   }
 
   /** Half of what is left, so that the preferred cluster gets the most, and a silent one never gets it all. */

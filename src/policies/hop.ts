@@ -1,9 +1,9 @@
-import type { Allocation, Call, GrantKeeper } from '../allocator/allocator.js';
+import type { Allocation, Allocator, Call, GrantKeeper } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import type { Policy } from './policy.js';
 
 /** One place to send a call: this cluster, or one endpoint of another. */
-export interface Hop extends GrantKeeper {
+export interface Hop extends GrantKeeper, Pick<Allocator, 'withdraw'> {
   /** Empty for this cluster. */
   readonly endpoint: string;
   /** If not, `allocate` fails at once. */
@@ -29,6 +29,7 @@ export const localHop = (local: LocalAllocator, namespace: string): Hop => ({
   getGrant: (call) => local.getGrant({ ...call, namespace }),
   confirm: (call) => local.confirm({ ...call, namespace }),
   release: (call, keepServer) => local.release({ ...call, namespace }, keepServer),
+  withdraw: (call, callId) => local.withdraw({ ...call, namespace }, callId),
   holdsGrant(idempotencyKey) {
     try {
       return Promise.resolve(local.hasGrant(namespace, idempotencyKey));

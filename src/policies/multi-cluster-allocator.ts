@@ -1,5 +1,14 @@
 import { WaitQueues } from '#client/shared/failover/wait-queues';
-import type { Allocation, Allocator, Call, Grant, GrantCall, GrantKeeper, Release } from '../allocator/allocator.js';
+import type {
+  Allocation,
+  Allocator,
+  Call,
+  Grant,
+  GrantCall,
+  GrantKeeper,
+  Release,
+  WithdrawalOutcome,
+} from '../allocator/allocator.js';
 import { Allowance, type CallKind } from '../allocator/allowance.js';
 import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
@@ -8,7 +17,7 @@ import { matchesLabels } from '../model/labels.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../model/request.js';
 import type { Directory } from './directory.js';
 import { Failover, isMeantBy, type RemoteTimeouts } from './failover.js';
-import { searchClusters } from './grant-search.js';
+import { searchClusters, withdrawEverywhere } from './grant-search.js';
 import type { Destination } from './hop.js';
 import { permittedTo } from './permitted.js';
 import type { Policy } from './policy.js';
@@ -62,6 +71,14 @@ export class MultiClusterAllocator implements Allocator {
     return this.whereGranted('release', call, (keeper, each) => keeper.release(each, keepServer));
   }
 
+  async withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome> {
+    if (!call.policySelector || typeof this.setup === 'string') return this.local.withdraw(call, callId);
+    const { directory, timeouts } = this.setupFor(call.namespace);
+    const destinations = permittedTo(call, directory.destinationsIn(call.namespace));
+    const leave = this.local.allowances.allocate.take(call.namespace);
+    return withdrawEverywhere(call, { destinations, timeouts }, callId).finally(leave);
+  }
+
   /** Sends calls that only wait for a match to another replica. */
   dismissWaitingCalls(): void {
     this.waitQueues.dismiss();
@@ -103,7 +120,10 @@ export class MultiClusterAllocator implements Allocator {
     const setup = this.setupFor(call.request.namespace);
     const { idempotencyKey, isRetry, waitMs, callId } = call.options;
     if (callId !== undefined)
-      throw new UsherError('FAILED_PRECONDITION', 'a call with usher-call-id is never forwarded');
+      throw new UsherError(
+        'FAILED_PRECONDITION',
+        'a call with usher-call-id is never forwarded; send usher-origin-id in its place',
+      );
 
     const seed = idempotencyKey ?? String(Math.random());
     const { namespace, policySelector = [] } = call.request;

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import {
   UsherError as ClientError,
+  type AllocateOptions,
   type Allocation as PeerAllocation,
   type CallOptions,
   type GrantRequest,
   type UsherClient,
 } from '#client';
 import type { SentCall } from '#client/shared/failover/withdrawals';
-import type { Allocation, Call, Grant, GrantCall, Release } from '../allocator/allocator.js';
+import type { Allocation, Call, Grant, GrantCall, Release, WithdrawalOutcome } from '../allocator/allocator.js';
 import { unavailable, UsherError } from '../base/errors.js';
 import type { Hop } from './hop.js';
 import type { Peer } from './peer.js';
@@ -60,6 +61,16 @@ export class RemoteHop implements Hop {
     });
   }
 
+  async withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome> {
+    const { state, isUsher } = this.peer.client?.status ?? {};
+    // Agones can take nothing back.
+    if (state === 'up' && !isUsher) return 'NOT_FOUND';
+    const outcome = await this.askAboutGrant(call, (client, { namespace, idempotencyKey }, options) =>
+      client.giveBack({ namespace, idempotencyKey, callId }, options),
+    );
+    return outcome ?? 'NOT_FOUND';
+  }
+
   private async forward(call: Call, isLast: boolean): Promise<Allocation> {
     const { peer } = this;
     const client = await this.connected(
@@ -70,8 +81,9 @@ export class RemoteHop implements Hop {
     if (state !== 'up' || !client) throw unavailable(cause || 'still connecting');
 
     // The id is this hop's own, so that withdrawing it cannot touch an answer that came by another way.
-    const { idempotencyKey = randomUUID() } = call.options;
-    const forwarded = { namespace: peer.policy.serverNamespace, idempotencyKey, callId: randomUUID() };
+    const { idempotencyKey = randomUUID(), originId } = call.options;
+    const isFirst = call.options.idempotencyKey === undefined || call.options.isFirst;
+    let forwarded = { namespace: peer.policy.serverNamespace, idempotencyKey, callId: randomUUID() };
     const { isUsher } = client.status;
     const giveBack = () => {
       if (isUsher) peer.withdrawals.add(forwarded);
@@ -81,14 +93,23 @@ export class RemoteHop implements Hop {
     const allowedMs = call.deadline - performance.now();
     // A peer that waits for a game to load gives up at its deadline, and is not slow.
     const share = isUsher && !call.options.replyWhen ? FIRST_ASK_SHARE : 1;
-    let answer = await this.ask(client, call, forwarded, allowedMs * share);
+    let answer = await this.ask(client, call, { ...forwarded, originId, isFirst }, allowedMs * share);
     const mayHaveRun = answer instanceof ClientError && answer.outcomeUnknown;
+    let isOwed = mayHaveRun;
     // Agones ignores the key, so asking it again could take a second server.
     if (mayHaveRun && isUsher && peer.client?.status.isUsher && !call.signal.aborted) {
-      answer = await this.ask(peer.client, call, { ...forwarded, isRetry: true }, call.deadline - performance.now());
+      // A marked attempt that lands late keeps its server, whatever the next one gets.
+      const marked = isFirst ? forwarded : undefined;
+      if (marked) forwarded = { ...marked, callId: randomUUID() };
+      const retry = { ...forwarded, originId, isRetry: true };
+      answer = await this.ask(peer.client, call, retry, call.deadline - performance.now());
+      if (marked) {
+        peer.withdrawals.add(marked);
+        isOwed = answer instanceof ClientError && answer.outcomeUnknown;
+      }
     }
     if (answer instanceof ClientError) {
-      if (mayHaveRun) giveBack();
+      if (isOwed) giveBack();
       peer.report.forwarded(answer.code === 'NO_CAPACITY' ? 'no_capacity' : mayHaveRun ? 'unknown' : 'failed');
       throw this.judge(answer, call, allowedMs);
     }
@@ -137,7 +158,7 @@ export class RemoteHop implements Hop {
   private async ask(
     client: UsherClient,
     { request, options, signal, traceparent }: Call,
-    { namespace, ...identity }: SentCall & { isRetry?: boolean },
+    { namespace, ...identity }: SentCall & Pick<AllocateOptions, 'originId' | 'isFirst' | 'isRetry'>,
     timeoutMs: number,
   ): Promise<PeerAllocation | ClientError> {
     if (timeoutMs < 1) return new ClientError('DEADLINE_EXCEEDED', 'no time was left');

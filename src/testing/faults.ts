@@ -78,7 +78,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
     return new Promise((resolve, reject) => {
       const end = () => {
         // No client retries this code.
-        reject(new UsherError('ABORTED', 'reset() ended this call'));
+        reject(new UsherError('ABORTED', 'reset() or stop() ended this call'));
         ended.abort();
       };
       this.running.add(end);

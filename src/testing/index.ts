@@ -73,6 +73,10 @@ export async function startUsher(options: TestUsherOptions = {}): Promise<TestUs
       faults.clear();
       cluster.reset();
     },
-    stop: teardown.stop,
+    stop() {
+      // A client that is closing waits for its calls.
+      faults.clear();
+      return teardown.stop();
+    },
   };
 }

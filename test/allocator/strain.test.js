@@ -84,7 +84,9 @@ describe('a give-back', () => {
       const parts = await stage([{ name: 'gs-0', ...seats(10), ...description }]);
       await finished([parts.allocate(seatRequest(), { ...KEY, callId: 'call' })]);
       await meanwhile(parts);
-      const asked = parts.allocator.withdraw('default', 'k', 'call').catch(({ code }) => code);
+      const asked = parts.allocator
+        .withdraw({ namespace: 'default', idempotencyKey: 'k' }, 'call')
+        .catch(({ code }) => code);
       return [...(await finished([asked], 10_000)), parts.cluster.get('gs-0').state, playersOn(parts.cluster, 'gs-0')];
     }
 

@@ -20,6 +20,8 @@ const DEFAULTS = {
   /** The shares of calls whose reply cannot be sent, and of parties that are released. */
   unsendable: 0.1,
   released: 0.4,
+  /** The share of parties that mark every copy of their call as the first. A party with one copy marks it rightly. */
+  falselyMarked: 0,
   roundTripMs: 0,
   lagMs: 0,
   faults: {},

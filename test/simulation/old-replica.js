@@ -1,11 +1,13 @@
 // What a replica of an earlier release does to a server. It knows only the ledger's format 1.
 import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
 import { giveBack } from '../../dist/ledger/give-back.js';
-import { grant } from '../../dist/ledger/grants.js';
+import { grant, recordOf } from '../../dist/ledger/grants.js';
 import { hashKey } from '../../dist/ledger/hash.js';
-import { interpret, signed } from '../../dist/ledger/ledger.js';
+import { interpret, signed, withRecord } from '../../dist/ledger/ledger.js';
 import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from '../../dist/ledger/ledger-format.js';
+import { idOf } from '../../dist/model/game-server.js';
 import { request } from '../support/fleet.js';
+import { sleep } from './faulty-store.js';
 
 export class OldReplica {
   #writes = 0;
@@ -22,6 +24,31 @@ export class OldReplica {
 
   giveBack(id, hold) {
     this.#write(id, (server) => giveBack(server, hold));
+  }
+
+  /** It knows nothing of marks, and takes the first holder off every grant that arrives while its key has another. */
+  removeDuplicates(random) {
+    const { servers } = this.cluster;
+    const seen = new Set();
+    const recordsOn = ({ state, ledger }) => (state === 'Allocated' && ledger?.keyed) || [];
+    servers.listeners.add(({ item }) => {
+      for (const { serial, keyHash, holders } of recordsOn(item)) {
+        const hold = { origin: item.ledger.origin, serial, holder: holders[0] };
+        if (seen.size === seen.add(`${idOf(item)} ${hold.origin} ${serial}`).size) continue;
+        const rivals = [...servers.items.values()].flatMap(recordsOn).filter((each) => each.keyHash === keyHash);
+        if (rivals.length > 1) sleep(2000 * (1 + random())).then(() => this.#takeOff(idOf(item), hold));
+      }
+    });
+  }
+
+  #takeOff(id, hold) {
+    this.#write(id, (server) => {
+      const record = recordOf(server, hold);
+      if (!record?.holders.includes(hold.holder)) return undefined;
+      const holders = record.holders.filter((holder) => holder !== hold.holder);
+      if (holders.length === 0) return giveBack(server, hold);
+      return { server: { ...server, ledger: withRecord(server.ledger, { ...record, holders }) } };
+    });
   }
 
   #write(id, change) {

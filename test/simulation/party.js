@@ -32,7 +32,8 @@ export class Party {
 
   async play() {
     const { world, key } = this;
-    const mode = world.pick(MODES);
+    const isFalselyMarked = this.random() < world.plan.falselyMarked;
+    const mode = isFalselyMarked ? 'call' : world.pick(MODES);
     // Long names do not fit in format 1.
     this.players = times(world.pick([1, 2, 3]), (index) => `${key}.${index}`.padEnd(world.pick([0, 64]), '-'));
     const seats = (...lists) =>
@@ -40,7 +41,7 @@ export class Party {
     const byLabels = { confirmLabels: [requirement('agones.dev/sdk-loaded', 'In', [key])] };
     const [json, terms] = {
       plain: [seats('players'), { confirmWithinMs: undefined }],
-      call: [this.random() < 0.3 ? whole('bare') : seats('players'), {}],
+      call: [isFalselyMarked || this.random() < 0.3 ? whole('bare') : seats('players'), {}],
       list: [seats('players', 'expected'), { confirmList: 'expected' }],
       labels: [whole(world.pick(['bare', 'whole'])), byLabels],
       reply: [whole('bare'), { ...byLabels, replyWhen: 'confirmed' }],
@@ -48,9 +49,9 @@ export class Party {
     Object.assign(this, { json, options: { idempotencyKey: key, confirmWithinMs: this.withinMs, ...terms } });
 
     const stopLoading = terms.confirmLabels && this.#loadMaps();
-    const told = await Promise.all(
-      times(world.pick(world.plan.copies), () => sleep(this.random() * 8).then(() => this.#allocate())),
-    );
+    const copies = world.pick(world.plan.copies);
+    const isFirst = isFalselyMarked || copies === 1;
+    const told = await Promise.all(times(copies, () => sleep(this.random() * 8).then(() => this.#allocate(isFirst))));
     stopLoading?.();
     const grant = told.find(Boolean);
     if (!grant) return;
@@ -80,11 +81,11 @@ export class Party {
   }
 
   /** Resolves to the oracle's record of the grant, if the matchmaker hears of one. */
-  async #allocate() {
+  async #allocate(isFirst) {
     const { world, oracle, key, json, options } = this;
     for (let attempt = 0; attempt < 3; attempt++) {
       const timeoutMs = options.replyWhen ? 30_000 : world.pick([60, 5000, 5000]);
-      const call = callOf(json, { ...options, timeoutMs, isRetry: attempt > 0 });
+      const call = callOf(json, { ...options, timeoutMs, isFirst: isFirst && attempt === 0, isRetry: attempt > 0 });
       const allocation = await world
         .pick(world.replicas)
         .allocator.allocate(call)
@@ -139,6 +140,8 @@ export class Party {
     if (!grant) return;
     if (grant.lapses > 0) this.oracle.breaches.push(`${grant.id} was confirmed after its lapse`);
     grant.confirmedBy = 'a call';
+    // The key may have two grants, and the matchmaker has sent its players to the one that it was told.
+    if (performance.now() < told.deadline && told.endedAt === undefined) told.confirmedBy = 'a call';
     this.#goIn(grant);
   }
 

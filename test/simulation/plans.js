@@ -21,6 +21,8 @@ const FAR = { roundTripMs: 30, lagMs: 200 };
 /** Every call has time enough, and stays for its answer. */
 const PATIENT = { timeoutsMs: [5000], leaving: 0, unsendable: 0, copies: [1] };
 
+const MARKING = { servers: 80, marked: 0.8, lostReplies: 0.3, weight: 3 };
+
 const outage = (afterMs, forMs) => async (world) => {
   await sleep(world.random() * afterMs);
   world.cluster.setDown(true);
@@ -143,7 +145,29 @@ export const PLANS = {
     lagMs: 800,
     weight: 15,
   },
+  'true marks and lost replies': { ...MARKING, ...FAR, faults: NETWORK, matchEnds: 8 },
+  'true marks, crashes and relists': {
+    ...MARKING,
+    faults: { ...NETWORK, relist: 0.03 },
+    crashes: 3,
+    marked: 1,
+    keyed: 1,
+  },
+  'true marks beside a replica of 6b85daf': { ...MARKING, ...FAR, faults: NETWORK, hasOldReplica: true },
+  'false marks whose replies all arrive': { ...MARKING, ...FAR, kinds: ['whole'], falselyMarked: 0.5, lostReplies: 0 },
+  'false marks, proxies and a replica of 6b85daf': {
+    ...MARKING,
+    ...FAR,
+    faults: { ...NETWORK, relist: 0.02 },
+    falselyMarked: 0.4,
+    repeated: 0.3,
+    hasOldReplica: true,
+    mayLeak: true,
+  },
   'everything at once': {
+    marked: 0.3,
+    falselyMarked: 0.2,
+    lostReplies: 0.2,
     servers: 8,
     namespaces: ['default', 'other'],
     faults: { ...NETWORK, relist: 0.03 },
@@ -186,6 +210,7 @@ export const LIFECYCLE_PLANS = {
     weight: 5,
   },
   'a replica that knows only the first format': { oldGrants: 15, matchEnds: 4 },
+  'false marks': { falselyMarked: 0.4, roundTripMs: 30, lagMs: 200, servers: 50, weight: 3 },
   'everything at once': {
     faults: { ...NETWORK, relist: 0.01 },
     lagMs: 200,

@@ -1,4 +1,6 @@
 // Several allocators, impatient callers, games and an Agones allocator, on one control plane under fake timers.
+import { AttemptIds } from '../../clients/typescript/dist/clusters/attempt-ids.js';
+import { Withdrawals } from '../../clients/typescript/dist/shared/failover/withdrawals.js';
 import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, callOf } from '../support/in-memory.js';
@@ -7,6 +9,7 @@ import { advance, resetTime } from './clock.js';
 import { SimulatedControlPlane } from './control-plane.js';
 import { FaultyStore, sleep } from './faulty-store.js';
 import { Matches } from './matches.js';
+import { OldReplica } from './old-replica.js';
 import { hasRoom, Oracle } from './oracle.js';
 
 const DEFAULTS = {
@@ -23,6 +26,13 @@ const DEFAULTS = {
   leaving: 0.1,
   unsendable: 0.05,
   copies: [1, 1, 2, 4],
+  /** The shares of keyed callers who mark their first attempt: rightly, or on several copies. They withdraw lost attempts. */
+  marked: 0,
+  falselyMarked: 0,
+  /** Of those callers' attempts, the shares whose reply is sent and lost, and that a proxy sends twice. */
+  lostReplies: 0,
+  repeated: 0,
+  hasOldReplica: false,
   roundTripMs: 0,
   lagMs: 0,
   faults: {},
@@ -47,6 +57,10 @@ export class World {
   /** Namespaces in which a webhook has taken the ledger's promises away. */
   stripped = new Set();
   #started = 0;
+  #withdrawals = new Withdrawals({
+    isReachable: () => true,
+    giveBack: (call) => this.#pick(this.replicas).allocator.withdraw(call, call.callId),
+  });
 
   constructor(seed, plan) {
     this.plan = { ...DEFAULTS, ...plan };
@@ -57,6 +71,7 @@ export class World {
       for (const kind of kinds) for (const index of times(servers, Number)) this.#addServer(namespace, kind, index);
     }
     this.replicas = times(this.plan.replicas, () => this.#startReplica());
+    if (this.plan.hasOldReplica) new OldReplica(this.cluster, this.#landed).removeDuplicates(this.random);
   }
 
   async run() {
@@ -76,6 +91,7 @@ export class World {
     await advance(plan.busyMs + 3000);
     this.link.faults = {};
     for (let second = 0; second < 300 && !isDone; second++) await advance(1000);
+    for (let second = 0; second < 300 && !this.#withdrawals.isEmpty; second++) await advance(1000);
     await advance(SETTLING_MS);
     const stuck = this.replicas.filter(({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks > 0);
     if (!isDone || stuck.length > 0) this.errors.push('work is left unfinished');
@@ -104,11 +120,13 @@ export class World {
     this.cluster.put(this.#emptyServer(namespace, kind, `${kind}-${index}`, `n${index % 3}`));
   }
 
+  #landed = (before, after) => {
+    this.oracle.landed(before, after);
+    if (after.state === 'Shutdown') this.matches.noteShutdown(after);
+  };
+
   #startReplica() {
-    const store = new FaultyStore(this.cluster, this.random, this.link, (before, after) => {
-      this.oracle.landed(before, after);
-      if (after.state === 'Shutdown') this.matches.noteShutdown(after);
-    });
+    const store = new FaultyStore(this.cluster, this.random, this.link, this.#landed);
     const replica = `replica.${String(++this.#started).padStart(6, '0')}`;
     const limits = { maxConcurrent: this.plan.maxConcurrentWrites ?? 64 };
     return { store, allocator: allocatorOn(store, { replica, limits, random: this.random }) };
@@ -131,17 +149,44 @@ export class World {
         ? { gameServerSelectors: [{ matchLabels: { kind } }] }
         : seatRequest({ lists: { names: { addValues: [caller] } } }, { kind })),
     };
-    const copy = async () => {
-      const tries = plan.everyoneRetries ? 200 : isKeyed ? this.#pick([1, 1, 3]) : 1;
-      for (let attempt = 0; attempt < tries; attempt++) {
+    const who = { caller, namespace, kind };
+    const tries = () => (plan.everyoneRetries ? 200 : isKeyed ? this.#pick([1, 1, 3]) : 1);
+    const inCopies = (count, copy) => Promise.all(times(count, () => sleep(this.random() * 8).then(copy)));
+    if (isKeyed && plan.marked > 0 && this.random() < plan.marked) {
+      const isFalse = this.random() < plan.falselyMarked;
+      return inCopies(isFalse ? 3 : 1, () => this.#markingCopy({ ...who, isFalse }, json, tries()));
+    }
+    await inCopies(isKeyed ? this.#pick(plan.copies) : 1, async () => {
+      for (let attempt = 0, most = tries(); attempt < most; attempt++) {
         const options = isKeyed && { idempotencyKey: caller, isRetry: attempt > 0 };
-        if (await this.#attempt({ caller, namespace, kind }, json, options)) return;
+        if (this.#tell(who, await this.#attempt(who, json, options))) return;
         await sleep(this.random() * 200);
       }
-    };
-    await Promise.all(times(isKeyed ? this.#pick(plan.copies) : 1, () => sleep(this.random() * 8).then(copy)));
+    });
   }
 
+  /** Calls as the TypeScript client does. */
+  async #markingCopy(who, json, tries) {
+    const { plan } = this;
+    const ids = new AttemptIds({}, false);
+    for (let attempt = 0; attempt < tries; attempt++) {
+      const isFirst = attempt === 0;
+      const options = { idempotencyKey: who.caller, isFirst, isRetry: !isFirst, ...ids.next(isFirst) };
+      const sends = this.random() < plan.repeated ? 2 : 1;
+      who.isFalse ||= sends > 1;
+      const replies = await Promise.all(times(sends, () => this.#attempt(who, json, options)));
+      if (this.random() >= plan.lostReplies && this.#tell(who, replies.at(-1))) {
+        ids.answered();
+        break;
+      }
+      ids.lostOn({ isUsher: true });
+      await sleep(this.random() * 200);
+    }
+    for (const callId of ids.unanswered)
+      this.#withdrawals.add({ namespace: who.namespace, idempotencyKey: who.caller, callId });
+  }
+
+  /** Resolves to the allocation, if a reply was sent with one. */
   async #attempt(who, json, keyOptions) {
     const { plan } = this;
     const leaving = new AbortController();
@@ -151,16 +196,19 @@ export class World {
     const hasCrashed = () => !this.replicas.includes(replica);
     const ended = this.oracle.began({ ...who, ...options, ...keyOptions, store: replica.store, hasCrashed });
     const allocation = await replica.allocator.allocate(callOf(json, { ...options, ...keyOptions })).catch(ended);
-    if (!allocation) return false;
+    if (!allocation) return undefined;
     ended();
-    if (this.random() < plan.unsendable) {
-      // Asking twice must do no more than asking once.
-      times(this.#pick([1, 2]), () => allocation.giveBack());
-      return false;
-    }
-    const problem = this.matches.tell(who.caller, allocation.server, !this.stripped.has(who.namespace));
+    if (this.random() >= plan.unsendable) return allocation;
+    // Asking twice must do no more than asking once.
+    times(this.#pick([1, 2]), () => allocation.giveBack());
+    return undefined;
+  }
+
+  #tell({ caller, namespace, isFalse }, allocation) {
+    const problem =
+      allocation && this.matches.tell(caller, allocation.server, !isFalse && !this.stripped.has(namespace));
     if (problem) this.errors.push(problem);
-    return true;
+    return allocation !== undefined;
   }
 
   /** Undefined in an outage. */

@@ -4,6 +4,7 @@ import { ClusterCalls } from './clusters/cluster-calls.js';
 import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
 import { decodeCapacity, decodeDryRun, decodeGrant, decodeGranted, decodeServerPage } from './codec/decode-replies.js';
 import {
+  encodeGiveBackRequest,
   encodeGrantRequest,
   encodeLookUpRequest,
   encodeReleaseRequest,
@@ -15,7 +16,9 @@ import { Balancer, type ClientStatus } from './pods/balancer.js';
 import { Retrier, type CallContext } from './pods/retrier.js';
 import { loadingAllowanceMs } from './shared/call-options.js';
 import { UsherError } from './shared/errors.js';
+import { CLOSE_PATIENCE_MS } from './shared/failover/withdrawals.js';
 import { headersFor } from './shared/headers.js';
+import { atMost } from './shared/timing.js';
 import type {
   AllocateOptions,
   Allocation,
@@ -48,6 +51,8 @@ export class UsherClient {
   private readonly calls: ClusterCalls;
   /** @internal */
   private readonly allocator: ClusterAllocator;
+  /** @internal */
+  private closing: Promise<void> | undefined;
 
   constructor(options: ClientOptions) {
     this.balancer = new Balancer(options);
@@ -154,12 +159,12 @@ export class UsherClient {
     return answers.some(({ reply }) => reply.found);
   }
 
-  /** Withdraws a call that was made with this `callId` and whose answer was never used. */
+  /** Withdraws a call that was made with this `callId` or `originId`, and whose answer was never used. */
   async giveBack(
-    request: { namespace: string; idempotencyKey: string; callId: string },
+    request: Omit<GrantRequest, 'gameServerName'> & { callId: string },
     options: CallOptions = {},
   ): Promise<'GIVEN_BACK' | 'REFUSED' | 'NOT_FOUND'> {
-    const question = { method: METHODS.giveBack, request };
+    const question = { method: METHODS.giveBack, request: encodeGiveBackRequest(request) };
     const answers = await this.calls.anywhere(
       question,
       this.retrier.begin(options),
@@ -168,15 +173,15 @@ export class UsherClient {
     return answers.map(({ reply }) => reply.outcome).find((outcome) => outcome !== 'NOT_FOUND') ?? 'NOT_FOUND';
   }
 
-  /** Calls under way are still answered, and withdrawals get a last try in the clusters that can be reached. */
-  close(): void {
-    const close = () => {
-      this.balancer.close();
-      this.allocator.close();
-    };
-    const finishing = this.allocator.finish();
-    if (finishing) void finishing.then(close);
-    else close();
+  /**
+   * Calls under way are still answered, and those whose outcome is unknown are withdrawn. Resolves when that is done, or
+   * after 5 s. Await it before the process exits.
+   */
+  async close(): Promise<void> {
+    this.retrier.close();
+    if (this.allocator.isIdle) this.balancer.close();
+    this.closing ??= this.allocator.finish().then(this.balancer.close.bind(this.balancer));
+    await atMost(CLOSE_PATIENCE_MS, this.closing);
   }
 
   /** @internal */

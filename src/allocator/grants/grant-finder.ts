@@ -1,5 +1,6 @@
 import { recordOf, type GrantId } from '../../ledger/grants.js';
 import { hashKey } from '../../ledger/hash.js';
+import { isMarkedFirst } from '../../ledger/holders.js';
 import { idOf } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
 import type { GrantCall } from '../allocator.js';
@@ -108,7 +109,10 @@ export class GrantFinder {
       const { grants, isDecided } = this.standing(watch, keyOf(call.namespace, keyHash));
       const [first, ...others] = grants.filter(isMeant);
       const waitedMs = performance.now() - begun;
-      if (first && (isDecided || wanted === 'all' || call.serverName !== undefined)) {
+      // A tie that lasts is between grants that were all answered, which only a false mark brings about.
+      const isLastingTie =
+        waitedMs > KEY_PATIENCE_MS && grants.some(({ watched }) => watched && isMarkedFirst(watched.record));
+      if (first && (isDecided || isLastingTie || wanted === 'all' || call.serverName !== undefined)) {
         const result = await act([first, ...others], false);
         if (result) return result;
         hasActed = true;

@@ -1,6 +1,8 @@
 import { unavailable } from '../../base/errors.js';
-import { hashCallId, hashKey } from '../../ledger/hash.js';
+import { hashKey } from '../../ledger/hash.js';
+import { holdersWithId, isMarkedFirst } from '../../ledger/holders.js';
 import type { GameServer } from '../../model/game-server.js';
+import type { WithdrawalOutcome } from '../allocator.js';
 import type { Entry } from '../inventory/listing.js';
 import { holdOn, keyOf, type WatchedGrant } from '../keys/key-index.js';
 import type { ServerWatch } from '../watch/server-watch.js';
@@ -10,8 +12,6 @@ import type { GiveBacks } from './give-backs.js';
 /** How long a duplicate's owner has to give it back, before others do it in case that owner died. */
 const OWNER_GOES_FIRST_MS = 2000;
 const TRIES_AT_CORRECTING = 3;
-
-export type WithdrawalOutcome = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
 
 /** Looks after keyed grants that any replica may have made, knowing only what their ledgers say. */
 export class UnownedGrants {
@@ -28,13 +28,14 @@ export class UnownedGrants {
   }
 
   giveBackDuplicate({ keys }: ServerWatch, duplicate: WatchedGrant): void {
+    if (isMarkedFirst(duplicate.record)) return;
     const [owner = ''] = duplicate.record.holders;
     const isDue = () => keys.grantsOf(duplicate.key).includes(duplicate) && duplicate.record.holders.includes(owner);
     const delayMs = OWNER_GOES_FIRST_MS * (1 + this.random());
     void this.giveBacks.start(duplicate.serverId, holdOn(duplicate, owner), { delayMs, isDue });
   }
 
-  /** Lets go of every hold that one forwarded call has on the key's grants. Rejects if that could not be stored. */
+  /** Lets go of every hold that one call has on the key's grants. Rejects if that could not be stored. */
   async withdraw(
     watch: ServerWatch,
     namespace: string,
@@ -42,17 +43,16 @@ export class UnownedGrants {
     callId: string,
   ): Promise<WithdrawalOutcome> {
     const { epoch } = watch;
-    const isTheirs = (holder: string) => holder.startsWith(hashCallId(callId));
     const letGo = async (grant: WatchedGrant) => {
       const timing = { isDue: () => watch.epoch === epoch };
-      const holds = grant.record.holders.filter(isTheirs).map((holder) => holdOn(grant, holder));
+      const holds = holdersWithId(grant.record, callId).map((holder) => holdOn(grant, holder));
       const results = await Promise.all(holds.map((hold) => this.giveBacks.start(grant.serverId, hold, timing)));
       const failure = results.find(({ outcome }) => outcome === 'failed');
       if (failure) throw unavailable(`${grant.serverId} could not be given back: ${failure.cause ?? ''}`);
       return results.some(({ outcome }) => outcome !== 'left');
     };
     const undone = await Promise.all(this.grantsOf(watch, namespace, idempotencyKey).map(letGo));
-    return undone.length === 0 ? 'NOT_FOUND' : undone.every(Boolean) ? 'GIVEN_BACK' : 'REFUSED';
+    return undone.length === 0 ? 'NOT_FOUND' : undone.some(Boolean) ? 'GIVEN_BACK' : 'REFUSED';
   }
 
   /**

@@ -1,5 +1,7 @@
+import { compareText } from '../../base/collections.js';
 import { unavailable } from '../../base/errors.js';
 import type { Hold } from '../../ledger/grants.js';
+import { callsHolding, isMarkedFirst } from '../../ledger/holders.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
 import type { KeyedGrant } from '../../model/ledger-types.js';
 
@@ -63,10 +65,12 @@ export class KeyIndex {
     const grants = this.grantsOf(key);
     const [first] = grants;
     const tied = grants.filter(({ rank }) => rank === first?.rank);
+    if (tied.every(({ serverId }) => serverId === first?.serverId)) return first;
     // Only a winner is ever pinned.
-    return tied.every(({ serverId }) => serverId === first?.serverId)
-      ? first
-      : tied.find(({ record }) => record.holders.length > 1);
+    const pinned = tied.find(({ record }) => callsHolding(record).length > 1);
+    if (pinned || !tied.every(({ record }) => isMarkedFirst(record))) return pinned;
+    // Each was answered, so no owner will step back.
+    return tied.sort((a, b) => compareText(a.serverId, b.serverId))[0];
   }
 
   /** Calls `wake` whenever one of the key's grants comes, goes or is confirmed. Returns a function that stops that. */

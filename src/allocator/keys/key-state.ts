@@ -1,7 +1,8 @@
 // The key protocol for one call, with no clock and no I/O. KeyedCalls runs its effects. See docs/ledger.md.
 //
-//   looking -> grant -> awaitingWatch -> answer, if its grant came first
-//      |                     '-> outranked -> pin the winner, and answer with that
+//   looking -> grant -> answer, if the call is marked as its key's first
+//      |         '-> awaitingWatch -> answer, if its grant came first
+//      |                   '-> outranked -> pin the winner, and answer with that
 //      |-> pin the winner, if the key has one
 //      '-> tied: two grants turned up in one list, and their owners step back
 import { unavailable, type UsherError } from '../../base/errors.js';
@@ -24,7 +25,10 @@ export interface KeyFacts {
   readonly now: number;
   /** "late": a new grant would not show in time. */
   readonly watch: 'current' | 'late' | 'listing' | { readonly failing: UsherError };
-  readonly winner: 'none' | 'tied' | 'sameRequest' | 'otherRequest';
+  /** The caller says that no other call has had this key. */
+  readonly isFirst: boolean;
+  /** "unseen": this replica has answered a first call, and the watch has yet to show its grant. */
+  readonly winner: 'none' | 'unseen' | 'tied' | 'sameRequest' | 'otherRequest';
   /**
    * The call's own grant. "unrecorded": it was stored without the ledger. "passed": the watch is past its version, and
    * did not show it arriving first. "ended": its match is over.
@@ -46,14 +50,16 @@ export interface KeyStep {
 
 export const LOOKING: KeyState = { name: 'looking' };
 
-export function step(state: KeyState, { now, watch, winner, own }: KeyFacts): KeyStep {
+export function step(state: KeyState, { now, isFirst, watch, winner, own }: KeyFacts): KeyStep {
   const stay = (effect: KeyEffect) => ({ state, effect });
   if (own === 'ended') return { state: LOOKING, effect: { type: 'dropOwn' } };
   // Without a ledger there is no key to wait for, and so no promise to keep.
   if (own === 'first' || own === 'unrecorded') return stay({ type: 'answer' });
+  // A mark that is plainly false counts for nothing.
+  if (isFirst && winner === 'none' && own !== 'passed') return stay({ type: own === 'none' ? 'grant' : 'answer' });
   if (own === 'unseen') return { state: { name: 'awaitingWatch' }, effect: { type: 'wait' } };
   if (typeof watch === 'object') return stay({ type: 'refuse', error: watch.failing });
-  if (watch === 'listing') return stay({ type: 'wait' });
+  if (watch === 'listing' || winner === 'unseen') return stay({ type: 'wait' });
 
   switch (winner) {
     case 'otherRequest':

@@ -1,6 +1,7 @@
 import { unavailable, UsherError } from '../../base/errors.js';
 import { pin, recordOf } from '../../ledger/grants.js';
-import { hashCallId, hashKey, hashRequest } from '../../ledger/hash.js';
+import { hashKey, hashRequest } from '../../ledger/hash.js';
+import { holderFor } from '../../ledger/holders.js';
 import { idOf } from '../../model/game-server.js';
 import type { CallState } from '../call-state.js';
 import { hasEnded, type Chooser, type Job, type StoredGrant } from '../choose/chooser.js';
@@ -31,6 +32,7 @@ interface Copy extends Job {
   readonly key: string;
   readonly keyHash: string;
   readonly requestHash: string;
+  readonly isFirst: boolean;
   /** Once it has begun a write, it keeps its turn to the end. */
   hasWritten: boolean;
   own: StoredGrant | undefined;
@@ -44,19 +46,21 @@ function stateOfWatch({ watch, state }: Copy): KeyFacts['watch'] {
   return watch.progress.isTooLateFor(state.remainingMs) ? 'late' : 'current';
 }
 
-function stateOfKey({ watch: { keys }, key, requestHash }: Copy): KeyFacts['winner'] {
+function stateOfKey({ watch: { keys }, key, requestHash }: Copy, unseen: ReadonlySet<string>): KeyFacts['winner'] {
   const winner = keys.winnerOf(key);
   if (winner) return winner.record.requestHash === requestHash ? 'sameRequest' : 'otherRequest';
-  return keys.grantsOf(key).length > 0 ? 'tied' : 'none';
+  return keys.grantsOf(key).length > 0 ? 'tied' : unseen.has(key) ? 'unseen' : 'none';
 }
 
 /**
  * Gives each idempotency key one grant. The earliest grant that still exists wins. Its owner answers once the watch
- * has shown it arriving first; anyone else must add themselves to its holders first.
+ * has shown it arriving first, or at once if it is marked as the first. Anyone else must add themselves to its holders.
  */
 export class KeyedCalls {
   /** Copies of one call take turns here, so that only copies on different replicas can race. */
   private readonly copies = new Map<string, Copy[]>();
+  /** Keys whose first call was answered ahead of the watch. */
+  private readonly unseen = new Set<string>();
   private holders = 0;
 
   constructor(private readonly parts: KeyedCallsParts) {}
@@ -76,7 +80,8 @@ export class KeyedCalls {
     const { state, attempts, watch } = job;
     const keyHash = hashKey(idempotencyKey);
     const key = keyOf(state.namespace, keyHash);
-    const requestHash = hashRequest(state.call.request, state.call.options);
+    const { request, options } = state.call;
+    const requestHash = hashRequest(request, options);
     const copy: Copy = {
       state,
       attempts,
@@ -84,6 +89,8 @@ export class KeyedCalls {
       key,
       keyHash,
       requestHash,
+      // A call that waits for its game gains nothing by the mark.
+      isFirst: options.isFirst === true && !options.replyWhen,
       hasWritten: false,
       own: undefined,
       firstHolder: undefined,
@@ -95,6 +102,7 @@ export class KeyedCalls {
     copies.splice(place, 0, copy);
     try {
       const stored = await this.obtain(copy, () => copies[0] === copy);
+      if (stored && copy.isFirst) this.untilSeen(copy, stored.version);
       if (stored) answer(stored);
     } finally {
       this.dropOwn(copy);
@@ -104,8 +112,18 @@ export class KeyedCalls {
     }
   }
 
+  /** Keeps later copies on this replica from taking a second server meanwhile. */
+  private untilSeen({ key, watch: { progress } }: Copy, version: string): void {
+    if (progress.hasReached(version)) return;
+    this.unseen.add(key);
+    progress.expect(version, () => {
+      this.unseen.delete(key);
+      this.copies.get(key)?.[0]?.state.wake();
+    });
+  }
+
   private async obtain(copy: Copy, hasTurn: () => boolean): Promise<StoredGrant | undefined> {
-    const { state, watch, keyHash, requestHash } = copy;
+    const { state, watch, keyHash, requestHash, isFirst } = copy;
     const { client, options } = state.call;
     for (let keyState = LOOKING, effect; state.isLive();) {
       if (!hasTurn()) {
@@ -125,7 +143,7 @@ export class KeyedCalls {
           break;
         case 'grant':
           copy.own = await this.parts.chooser.chooseAndStore(copy, {
-            claim: { keyHash, requestHash, holder: this.newHolder(state), client, options },
+            claim: { keyHash, requestHash, holder: this.newHolder(state), isFirst, client, options },
             isNeeded: () => hasTurn() && step(LOOKING, this.factsFor(copy)).effect.type === 'grant',
             claimed: () => (copy.hasWritten = true),
           });
@@ -150,7 +168,13 @@ export class KeyedCalls {
   }
 
   private factsFor(copy: Copy): KeyFacts {
-    return { now: performance.now(), watch: stateOfWatch(copy), winner: stateOfKey(copy), own: this.fateOfOwn(copy) };
+    return {
+      now: performance.now(),
+      isFirst: copy.isFirst,
+      watch: stateOfWatch(copy),
+      winner: stateOfKey(copy, this.unseen),
+      own: this.fateOfOwn(copy),
+    };
   }
 
   private fateOfOwn({ own, watch, firstHolder }: Copy): KeyFacts['own'] {
@@ -202,7 +226,6 @@ export class KeyedCalls {
   }
 
   private newHolder({ call }: CallState): string {
-    const { callId } = call.options;
-    return `${callId ? hashCallId(callId) : ''}${this.parts.replica.slice(-6)}${(++this.holders).toString(36)}`;
+    return holderFor(`${this.parts.replica.slice(-6)}${(++this.holders).toString(36)}`, call.options);
   }
 }

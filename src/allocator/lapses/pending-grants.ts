@@ -1,6 +1,8 @@
 import { backoffMs, Sleeper, type Clock } from '#client/shared/timing';
 import { Schedule } from '../../base/schedule.js';
 import type { GrantId } from '../../ledger/grants.js';
+import { isMarkedFirst } from '../../ledger/holders.js';
+import { isInUse } from '../../ledger/ledger.js';
 import { deadlineOf, isPending, LAPSE_GRACE_MS } from '../../ledger/pending.js';
 import { confirm, isPostponedRelease, lapse } from '../../ledger/release.js';
 import type { GameServer } from '../../model/game-server.js';
@@ -51,6 +53,8 @@ interface Task {
   readonly breaks: Breaks;
   tries: number;
   isRunning: boolean;
+  /** Once true, it stays so, because the other grant may end first. */
+  isTwinConfirmed: boolean;
   /** When its Node was found to have renewed its Lease after the deadline. */
   nodeHeardAt?: number | undefined;
   /** A version that was current after the deadline. Once the watch is there, no timely confirmation can be unseen. */
@@ -60,8 +64,20 @@ interface Task {
 const delayOf = ({ turn }: Task, [soonest, latest]: readonly [number, number]) =>
   turn === 0 ? 0 : soonest + turn * (latest - soonest);
 
-/** A restore may have lost the grant's confirmation, and its match may be in full swing. */
-const isConfirmed = ({ watched }: Task) => !isPending(watched.record) || watched.seenIn === 'backup';
+/** After a false mark, a key has two grants. A Confirm finds one of them, and the caller may have been told the other. */
+function hasConfirmedTwin({ watch, watched }: Task): boolean {
+  const grants = watch.keys.grantsOf(watched.key);
+  return (
+    grants.some((each) => each !== watched && isInUse(each.record) && !isPending(each.record)) &&
+    grants.some(({ record }) => isMarkedFirst(record))
+  );
+}
+
+function isConfirmed(task: Task): boolean {
+  const { record, seenIn } = task.watched;
+  // A restore may have lost the grant's confirmation, and its match may be in full swing.
+  return !isPending(record) || seenIn === 'backup' || (task.isTwinConfirmed ||= hasConfirmedTwin(task));
+}
 
 const idOfGrant = ({ watched: { origin, record } }: Task): GrantId => ({ origin, serial: record.serial });
 
@@ -97,18 +113,22 @@ export class PendingGrants {
       breaks: new Breaks(this.parts.clock),
       tries: 0,
       isRunning: false,
+      isTwinConfirmed: false,
     };
     this.tasks.set(watched, task);
     sidecars.nodes.watchLeases();
-    if (isConfirmed(task)) this.confirmed(watched);
-    else this.schedule.set(task, task.deadline + LAPSE_GRACE_MS + MARGIN_MS);
+    this.schedule.set(task, task.deadline + LAPSE_GRACE_MS + MARGIN_MS);
+    this.confirmed(watch, watched);
   }
 
-  confirmed(watched: WatchedGrant): void {
-    const task = this.tasks.get(watched);
-    if (!watched.record.pending) this.left(watched);
-    else if (task && !task.isRunning)
-      this.schedule.set(task, this.parts.clock.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
+  /** Any of the key's grants may count as confirmed now. */
+  confirmed({ keys }: ServerWatch, { key }: WatchedGrant): void {
+    for (const watched of keys.grantsOf(key)) {
+      const task = this.tasks.get(watched);
+      if (!watched.record.pending) this.left(watched);
+      else if (task && isConfirmed(task) && !task.isRunning)
+        this.schedule.set(task, this.parts.clock.now() + delayOf(task, OTHERS_CONFIRM_AFTER_MS));
+    }
   }
 
   left(watched: WatchedGrant): void {

@@ -105,7 +105,7 @@ export function asClientCommand<Flags extends ConnectionFlags>(
         );
       process.exitCode = failure?.code === 'NO_CAPACITY' || failure?.code === 'NOT_FOUND' ? EXIT_NOTHING : EXIT_ERROR;
     } finally {
-      client?.close();
+      await client?.close();
       way?.tunnel?.close();
     }
   });

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { Answer } from '../codec/answers.js';
 import { allFailed } from '../codec/cluster-failures.js';
 import { METHODS, NO_CAPACITY } from '../codec/wire.js';
@@ -12,6 +11,7 @@ import { WaitQueues } from '../shared/failover/wait-queues.js';
 import { Withdrawals } from '../shared/failover/withdrawals.js';
 import { headersFor } from '../shared/headers.js';
 import type { AllocateOptions } from '../shared/types.js';
+import { AttemptIds } from './attempt-ids.js';
 import { PATIENCE_MS, type ClusterCalls } from './cluster-calls.js';
 import { orderForKey } from './key-order.js';
 
@@ -30,6 +30,8 @@ interface AllocateCall extends CallContext {
   readonly waitsUntil: number;
   /** For a call without a key of the caller's: the cluster of the Pod whose turn it is. */
   first: string | undefined;
+  /** The next attempt is the first that anyone sends with this key. */
+  isFirst: boolean;
   /** Some attempt's outcome is unknown. */
   isInDoubt: boolean;
 }
@@ -41,6 +43,7 @@ const isFinal = ({ code }: UsherError, { options, signal }: AllocateCall): boole
 /** Takes an Allocate call through the clusters behind the address, until one grants it. */
 export class ClusterAllocator {
   private readonly waitQueues = new WaitQueues();
+  private readonly underWay = new Set<Promise<Granted>>();
   private readonly withdrawals = new Map<string, Withdrawals>();
 
   constructor(
@@ -56,6 +59,7 @@ export class ClusterAllocator {
     context: CallContext,
   ): Promise<Granted> {
     const isForwarded = request.multiClusterSetting?.enabled === true;
+    const isMadeUp = options.idempotencyKey === undefined;
     const call: AllocateCall = {
       ...context,
       request,
@@ -66,16 +70,22 @@ export class ClusterAllocator {
       named: isForwarded ? undefined : options.clusters,
       waitsUntil: performance.now() + (options.waitMs ?? 0),
       first: undefined,
+      isFirst:
+        !options.isRetry && (options.isFirst ?? (isMadeUp && (options.callId ?? options.originId) === undefined)),
       isInDoubt: false,
     };
+    const serving = this.serve(call);
+    this.underWay.add(serving);
     try {
-      const granted = await this.serve(call);
-      if (options.idempotencyKey !== undefined && this.isAmongSeveral)
+      const granted = await serving;
+      if (!isMadeUp && this.isAmongSeveral)
         this.calls.recentGrants.set(call, { cluster: granted.cluster, gameServerName: granted.reply.gameServerName });
       return granted;
     } catch (error) {
       if (error instanceof UsherError) error.outcomeUnknown ||= call.isInDoubt;
       throw error;
+    } finally {
+      this.underWay.delete(serving);
     }
   }
 
@@ -83,17 +93,19 @@ export class ClusterAllocator {
     return this.withdrawals.get(cluster)?.unfinished ?? 0;
   }
 
-  /** One last try at each withdrawal. Undefined if there is none to wait for. */
-  finish(): Promise<unknown> | undefined {
-    const owed = [...this.withdrawals].filter(
-      ([name, { isEmpty }]) => !isEmpty && this.balancer.clusters.isServing(name),
-    );
-    return owed.length > 0 ? Promise.all(owed.map(([, each]) => each.finish())) : undefined;
+  /** Nothing is left that could leak a server. */
+  get isIdle(): boolean {
+    return this.underWay.size === 0 && [...this.withdrawals.values()].every(({ isEmpty }) => isEmpty);
   }
 
-  close(): void {
-    for (const each of this.withdrawals.values()) each.close();
+  /** Resolves once the calls under way have ended, and their withdrawals are done or have had their time. */
+  async finish(): Promise<void> {
+    const hurry = () => Promise.all([...this.withdrawals.values()].map((each) => each.finish()));
     this.waitQueues.dismiss();
+    const earlier = hurry();
+    await Promise.allSettled(this.underWay);
+    await Promise.all([earlier, hurry()]);
+    for (const each of this.withdrawals.values()) each.close();
   }
 
   private async serve(call: AllocateCall): Promise<Granted> {
@@ -194,13 +206,12 @@ export class ClusterAllocator {
     }: { isLast: () => boolean; isOnlyHope?: () => boolean; mayWait?: boolean },
   ): Promise<Granted | UsherError> {
     const { request, options, namespace, idempotencyKey, isForwarded, deadline } = call;
-    // Each visit has its own id. Two names may be one cluster, and a withdrawal must not touch the call that was answered.
-    const callId = options.callId ?? (isForwarded ? undefined : randomUUID());
+    const ids = new AttemptIds(options, isForwarded);
     const isWaiting = mayWait && Boolean(options.waitMs);
     const interruption = isWaiting && !isForwarded ? this.untilSeveral(call.signal) : undefined;
-    const lost = { isWithdrawable: options.callId === undefined };
+    let isFirst = false;
     try {
-      return await this.retrier.call({
+      const granted = await this.retrier.call({
         method: METHODS.allocate,
         request,
         cluster,
@@ -213,32 +224,41 @@ export class ClusterAllocator {
             : Math.min(deadline, (Date.now() + deadline) / 2 + loadingAllowanceMs(options)),
         patienceMs: (mayHaveRun) =>
           isLast() && isOnlyHope() ? Infinity : mayHaveRun || (isLast() && mayWait) ? PATIENCE_MS : 0,
-        metadata: (mayHaveRun) =>
-          headersFor({
+        metadata(mayHaveRun) {
+          ({ isFirst } = call);
+          call.isFirst = false;
+          return headersFor({
             ...options,
+            ...ids.next(isFirst),
             idempotencyKey,
-            callId,
+            isFirst,
             clusters: isForwarded ? options.clusters : undefined,
             // A marked call lingers in a cluster without room, which one that keeps asking must not.
             isRetry: mayHaveRun || (mayWait && (call.isInDoubt || options.isRetry)),
             waitMs: isWaiting ? Math.max(0, call.waitsUntil - performance.now()) : 0,
-          }),
+          });
+        },
         check({ gameServerName }) {
           // What a server sends when its status code for "no capacity" is set to 200.
           if (gameServerName === '') throw new UsherError('NO_CAPACITY', NO_CAPACITY);
         },
-        lostOn: ({ isUsher }) => (lost.isWithdrawable &&= isUsher),
+        lostOn: ids.lostOn.bind(ids),
+        mayRepeatLost: () => !(isFirst && ids.areCallersOwn),
       });
+      ids.answered();
+      return granted;
     } catch (error) {
-      if (!(error instanceof UsherError) || isFinal(error, call) || this.balancer.isClosed) throw error;
+      if (!(error instanceof UsherError) || isFinal(error, call) || this.retrier.isClosed) throw error;
       if (!error.outcomeUnknown) return error;
       const hasOthers = this.balancer.clusters.known.some((name) => name !== cluster);
-      if (!hasOthers || !lost.isWithdrawable || !this.retrier.mayRetry) throw error;
+      if (!hasOthers || !ids.isWithdrawable || !this.retrier.mayRetry) throw error;
       call.isInDoubt = true;
-      if (callId !== undefined) this.withdrawalsIn(cluster).add({ namespace, idempotencyKey, callId });
       return error;
     } finally {
       interruption?.stop();
+      const route = isForwarded && { multiClusterSetting: { enabled: true } };
+      for (const callId of ids.unanswered)
+        this.withdrawalsIn(cluster).add({ namespace, idempotencyKey, callId, ...route });
     }
   }
 
@@ -267,7 +287,7 @@ export class ClusterAllocator {
       new Withdrawals({
         isReachable: () => this.balancer.clusters.isServing(cluster),
         giveBack: async (request, timeoutMs) => {
-          const plan = { method: METHODS.giveBack, request, cluster, patienceMs: () => 0 };
+          const plan = { method: METHODS.giveBack, request, cluster, patienceMs: () => 0, outlastsClose: true };
           return (await this.retrier.call({ ...plan, deadline: Date.now() + timeoutMs })).reply.outcome;
         },
       });

@@ -34,9 +34,13 @@ export interface Plan<Request, Reply> extends CallContext {
   readonly check?: (reply: Reply) => void;
   /** Told of each Pod on which the outcome is unknown. */
   readonly lostOn?: (backend: Backend) => void;
+  /** Asked after an attempt whose outcome is unknown. True if absent. */
+  readonly mayRepeatLost?: () => boolean;
+  /** It may still be sent while the client is closing. */
+  readonly outlastsClose?: boolean;
 }
 
-interface Progress extends CallContext, Pick<Plan<unknown, unknown>, 'cluster' | 'patienceMs'> {
+interface Progress extends CallContext, Pick<Plan<unknown, unknown>, 'cluster' | 'patienceMs' | 'outlastsClose'> {
   readonly tried: Set<Backend>;
   mayHaveRun: boolean;
   /** What an unready Pod answered. The call then waits for one that is serving. */
@@ -52,6 +56,7 @@ const graceMsOf = (attempt: number): number => Math.min(LONGEST_TIMEOUT_MS, 1000
 
 /** Sends a call, and again on another Pod if it is lost, within its deadline and the retry budget. */
 export class Retrier {
+  isClosed = false;
   private readonly budget: RetryBudget;
   private readonly waitsForReady: boolean;
   private readonly maxAttempts: number;
@@ -69,6 +74,12 @@ export class Retrier {
 
   get mayRetry(): boolean {
     return this.maxAttempts > 1;
+  }
+
+  /** Attempts that were sent go on, and no new ones start. */
+  close(): void {
+    this.isClosed = true;
+    this.untilStatusChanges.wake();
   }
 
   /** Starts a call's clock. `waitingMs` is added to the client's own timeout, but not to the call's. */
@@ -120,11 +131,11 @@ export class Retrier {
         if (error.outcomeUnknown && backend) plan.lostOn?.(backend);
         progress.mayHaveRun ||= error.outcomeUnknown;
         // Agones ignores the key, so a call that may have run there must not be repeated.
-        const isSafe = !error.outcomeUnknown || backend?.isUsher === true;
+        const isSafe = !error.outcomeUnknown || (backend?.isUsher === true && plan.mayRepeatLost?.() !== false);
         const isAllowed = backend !== undefined && attempt < this.maxAttempts && !signal?.aborted;
         // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
         const willWait = this.waitsForReady && !this.balancer.hasServingBesides(new Set(), cluster);
-        const mayRetry = isTransient(error) && isSafe && isAllowed && !this.balancer.isClosed;
+        const mayRetry = isTransient(error) && isSafe && isAllowed && !this.isClosed;
         if (willWait && backend?.state === 'unready') progress.refusal = error;
         if (!mayRetry || !(willWait || this.budget.spend())) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
@@ -142,11 +153,12 @@ export class Retrier {
   }
 
   private async choose(progress: Progress): Promise<Backend> {
-    const { deadline, signal, tried, mayHaveRun, refusal, cluster, patienceMs } = progress;
+    const { deadline, signal, tried, mayHaveRun, refusal, cluster, patienceMs, outlastsClose } = progress;
     const isEligible = ({ isUsher, state }: Backend) => (isUsher || !mayHaveRun) && (!refusal || state === 'serving');
     for (const begun = Date.now(); ;) {
       if (signal?.aborted) throw new UsherError('CANCELLED', 'the call was aborted');
-      if (this.balancer.isClosed) throw new UsherError('CANCELLED', 'the client is closed');
+      if (outlastsClose ? this.balancer.isClosed : this.isClosed)
+        throw new UsherError('CANCELLED', 'the client is closed');
       const backend = this.balancer.pick(tried, isEligible, cluster);
       if (backend) return backend;
       const { state, cause } = this.balancer.status;

@@ -72,8 +72,10 @@ export const CALL_OPTIONS = {
     scope: 'call',
     flag: ['--clusters <a,b>', 'try only these clusters, in this order'],
   },
+  isFirst: { header: 'usher-first', kind: 'boolean', scope: 'call' },
   isRetry: { header: 'usher-retry', kind: 'boolean', scope: 'call' },
   callId: { header: 'usher-call-id', kind: 'key', scope: 'call' },
+  originId: { header: 'usher-origin-id', kind: 'key', scope: 'call' },
 } as const satisfies Record<OptionName, OptionRule>;
 
 export const OPTION_RULES = Object.entries(CALL_OPTIONS) as readonly (readonly [OptionName, OptionRule])[];

@@ -51,3 +51,10 @@ export class Sleeper {
     for (const end of this.sleeping) end();
   };
 }
+
+/** Resolves when `work` does, or after `ms`. */
+export function atMost(ms: number, work: Promise<unknown>): Promise<void> {
+  const sleeper = new Sleeper();
+  void work.then(sleeper.wake);
+  return sleeper.sleep(ms);
+}

@@ -189,10 +189,20 @@ export interface AllocateOptions extends MatchOptions {
   replyWhen?: 'confirmed' | undefined;
   /** Try only these clusters, in this order. With `multiClusterSetting`, they are the policies' `clusterName`s. */
   clusters?: readonly string[] | undefined;
+  /**
+   * Says that no call with this key has been sent before, by anyone. The answer then comes sooner. If that is untrue,
+   * the key may get a second server. It is the default where the client makes up the key.
+   */
+  isFirst?: boolean | undefined;
   /** Says that an earlier call with this key may have been granted. The allocator then looks harder for that grant. */
   isRetry?: boolean | undefined;
-  /** Lets `giveBack` withdraw this call later. After an unknown outcome, such a call never moves to another cluster. */
+  /**
+   * Lets `giveBack` withdraw this call later, which the client then leaves to you. After an unknown outcome, such a call
+   * never moves to another cluster, and with `isFirst` it is not repeated at all.
+   */
   callId?: string | undefined;
+  /** The same as `callId`, for a call with `multiClusterSetting`. It goes with the call to other clusters. */
+  originId?: string | undefined;
 }
 
 /** PEM text, or the path of a file that is read again when it changes. */

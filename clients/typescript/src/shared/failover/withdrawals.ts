@@ -1,9 +1,13 @@
 import { RETRY_GRACE_MS } from '../call-options.js';
+import { backoffMs, Sleeper } from '../timing.js';
 
+/** How long a program that is stopping waits for its withdrawals. */
+export const CLOSE_PATIENCE_MS = 5000;
 const TICK_MS = 250;
 const TIMEOUT_MS = 5000;
 /** The call itself may still be on its way, or not yet on the watch of the replica that is asked. */
 const REPEATS_AFTER_MS = [2000, 30_000];
+const BACKOFF = { firstMs: 1000, longestMs: 8000 };
 const MOST_AT_ONCE = 16;
 const MOST_UNFINISHED = 10_000;
 const ABANDON_AFTER_MS = 24 * 3_600_000;
@@ -14,6 +18,7 @@ export interface SentCall {
   namespace: string;
   idempotencyKey: string;
   callId: string;
+  multiClusterSetting?: { enabled: boolean };
 }
 
 /** The cluster that calls are withdrawn from. */
@@ -27,16 +32,20 @@ export interface WithdrawalTarget {
 interface Withdrawal {
   readonly call: SentCall;
   readonly since: number;
+  /** Infinity while it is being sent. */
   dueAt: number;
   answers: number;
+  failures: number;
   outcome: keyof typeof OUTCOMES;
 }
 
 /** Calls sent to one cluster whose answers were never used. Each is withdrawn once that cluster can be reached. */
 export class Withdrawals {
   private readonly withdrawals = new Set<Withdrawal>();
+  private readonly untilEmpty = new Sleeper();
   private timer: NodeJS.Timeout | undefined;
   private sending = 0;
+  private isFinishing = false;
 
   constructor(private readonly cluster: WithdrawalTarget) {}
 
@@ -55,13 +64,21 @@ export class Withdrawals {
       return;
     }
     const since = performance.now();
-    this.withdrawals.add({ call, since, dueAt: since + RETRY_GRACE_MS, answers: 0, outcome: 'NOT_FOUND' });
+    const dueAt = this.isFinishing ? since : since + RETRY_GRACE_MS;
+    this.withdrawals.add({ call, since, dueAt, answers: 0, failures: 0, outcome: 'NOT_FOUND' });
     this.timer ??= setInterval(this.sendDue, TICK_MS);
   }
 
-  /** One last try for each, without delay. */
+  /** Skips the delays. Resolves when none is left, or after `CLOSE_PATIENCE_MS`. */
   async finish(): Promise<void> {
-    if (this.cluster.isReachable()) await Promise.all([...this.withdrawals].map((withdrawal) => this.send(withdrawal)));
+    this.isFinishing = true;
+    for (const withdrawal of this.withdrawals) {
+      // The cluster has heard of it, so it is not worth waiting for that cluster to come back.
+      if (withdrawal.answers > 0 && !this.cluster.isReachable()) this.settle(withdrawal);
+      else if (withdrawal.dueAt < Infinity) withdrawal.dueAt = 0;
+    }
+    this.sendDue();
+    if (!this.isEmpty) await this.untilEmpty.sleep(CLOSE_PATIENCE_MS);
   }
 
   close(): void {
@@ -79,6 +96,7 @@ export class Withdrawals {
   };
 
   private async send(withdrawal: Withdrawal): Promise<void> {
+    const ageMs = performance.now() - withdrawal.since;
     withdrawal.dueAt = Infinity;
     this.sending++;
     const outcome = await this.cluster.giveBack(withdrawal.call, TIMEOUT_MS).catch(() => undefined);
@@ -87,7 +105,10 @@ export class Withdrawals {
       withdrawal.outcome = outcome;
       this.cluster.report?.(OUTCOMES[outcome]);
     }
-    const againInMs = outcome ? REPEATS_AFTER_MS[withdrawal.answers++] : TIMEOUT_MS / 5;
+    let againInMs = outcome ? REPEATS_AFTER_MS[withdrawal.answers++] : backoffMs(withdrawal.failures++, BACKOFF);
+    // An early answer may come from a replica that has yet to see the grant.
+    const isFinal = outcome === 'GIVEN_BACK' || (outcome !== undefined && ageMs >= RETRY_GRACE_MS);
+    if (this.isFinishing) againInMs = isFinal ? undefined : TICK_MS;
     if (againInMs === undefined) this.settle(withdrawal);
     else withdrawal.dueAt = performance.now() + againInMs;
   }
@@ -98,5 +119,6 @@ export class Withdrawals {
     if (!this.isEmpty) return;
     clearInterval(this.timer);
     this.timer = undefined;
+    this.untilEmpty.wake();
   }
 }
