@@ -80,12 +80,13 @@ export async function audit(cluster, namespace, { isBySeat }, grants) {
 }
 
 /** Returns a function that makes the workload's nth call. Without `shares`, the replicas take turns. */
-export function callsIn(namespace, { shares, isKeyed, isBySeat }, replicas, headers) {
+export function callsIn(namespace, { shares, isKeyed, isFirst, isBySeat }, replicas, headers) {
   const body = allocationBody({ namespace, ...(isBySeat ? seatRequest({}, ARENA) : WHOLE) });
   return (index) =>
     replicas[shares ? shares[index % shares.length] : index % replicas.length].allocate(body, {
       ...headers,
       ...(isKeyed && { 'idempotency-key': `match-${index}` }),
+      ...(isFirst && { 'usher-first': 'true' }),
     });
 }
 

@@ -12,7 +12,12 @@ const WARM_UP = { calls: 300, callers: 32 };
 const STEADY = { calls: 300, perSecond: 30 };
 const LOAD = { calls: 1500, callers: 64 };
 const FLEETS = { 'warm-up': 500, steady: 500, default: 2000 };
-const KINDS = { whole: {}, keyed: { isKeyed: true }, seats: { isBySeat: true } };
+const KINDS = {
+  whole: {},
+  keyed: { isKeyed: true, isFirst: true },
+  unmarked: { isKeyed: true },
+  seats: { isBySeat: true },
+};
 
 export const DISTANT_WORKLOADS = Object.fromEntries(
   Object.entries(KINDS).flatMap(([kind, workload]) =>

@@ -61,8 +61,11 @@ def main() -> int:
     with connect(args.target, args.tls_dir) as channel:
         allocator = services.AllocationServiceStub(channel)
         for _ in range(args.count):
+            # The key is new, so this is its first call, and the reply comes sooner. gRPC's own retries cancel the mark.
+            # Leave the mark out if the key may have been sent before, or if a proxy on the way repeats calls.
+            headers = [("idempotency-key", str(uuid.uuid4())), ("usher-first", "true")]
             try:
-                server = allocator.Allocate(request, metadata=[("idempotency-key", str(uuid.uuid4()))])
+                server = allocator.Allocate(request, metadata=headers)
             except grpc.RpcError as error:
                 print(f"{error.code().name}: {error.details()}", file=sys.stderr)
                 return 2 if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED else 1

@@ -86,6 +86,8 @@ export class Matchmaker {
     };
     const options = {
       idempotencyKey: randomUUID(),
+      // Nobody has sent this key before, so Usher can answer after one write.
+      isFirst: true,
       waitMs,
       strict: true,
       confirmWithinMs: this.arriveWithinMs,

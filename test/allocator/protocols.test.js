@@ -113,6 +113,20 @@ describe('the key protocol', () => {
     ]);
   });
 
+  it('answers a first call as soon as its grant is stored, whatever the watch does', () => {
+    const first = { isFirst: true, watch: { failing: unavailable('down') } };
+    expect(follow(first, { ...first, own: 'unseen' })).toEqual(['looking grant', 'looking answer']);
+  });
+
+  it('ignores a mark that it can see to be false', () => {
+    const moments = [{ winner: 'unseen' }, { winner: 'sameRequest' }, { winner: 'sameRequest', own: 'unseen' }];
+    expect(moments.flatMap((facts) => follow({ ...facts, isFirst: true }))).toEqual([
+      'looking wait',
+      'looking pin',
+      'awaitingWatch wait',
+    ]);
+  });
+
   it('pins an earlier grant, for the same request only', () => {
     expect(follow({ own: 'passed', winner: 'sameRequest' }, { winner: 'otherRequest' })).toEqual([
       'outranked pin',
@@ -131,7 +145,9 @@ describe('the key protocol', () => {
 
   it('writes a grant only with none of its own, no winner and a watch that keeps up', () => {
     const granting = ['current', 'late', 'listing', { failing: unavailable('down') }]
-      .flatMap((watch) => ['none', 'tied', 'sameRequest', 'otherRequest'].map((winner) => ({ watch, winner })))
+      .flatMap((watch) =>
+        ['none', 'unseen', 'tied', 'sameRequest', 'otherRequest'].map((winner) => ({ watch, winner })),
+      )
       .flatMap((facts) =>
         ['none', 'unrecorded', 'unseen', 'first', 'passed', 'ended'].map((own) => ({ ...facts, own })),
       )

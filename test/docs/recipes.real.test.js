@@ -93,11 +93,15 @@ describe('the recipes', () => {
       sdks: [sdk],
       seatsOn,
       joinLobby,
+      queueParty,
+      resumeParty,
       cancel,
       playerConnected,
       playerLeft,
     } = await studio('a');
-    await joinLobby(client, 'host', ['ann']);
+    const saved = [];
+    await queueParty(client, ['ann'], (ticket) => saved.push(ticket));
+    expect((await resumeParty(client, saved[0], ['ann'])).isRepeat).toBe(true);
     for (const ticket of [...TWICE, 'third']) {
       await joinLobby(client, ticket, ['bo', 'cy']);
       expect(await seatsOn('a')).toEqual(['Allocated', 3, ['ann', 'bo', 'cy']]);

@@ -4,6 +4,7 @@ import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
 import { giveBack as giveBackFully } from '../../dist/ledger/give-back.js';
 import { grant, pin } from '../../dist/ledger/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../dist/ledger/hash.js';
+import { holderFor } from '../../dist/ledger/holders.js';
 import { interpret, signed } from '../../dist/ledger/ledger.js';
 import { decodeLedger, encodeLedger, MAX_LEDGER_BYTES } from '../../dist/ledger/ledger-format.js';
 import { standingGrants } from '../../dist/ledger/match.js';
@@ -13,6 +14,7 @@ import { times } from '../support/processes.js';
 import { anyRequest, anyServer, holds } from '../support/properties.js';
 
 const giveBack = (before, hold) => giveBackFully(before, hold)?.server;
+const LONGEST_HOLDER = holderFor('abcdefzzzzz', { callId: 'a', originId: 'b' }).length;
 let writes = 0;
 const take = (before, json, holder) => {
   const write = { replica: 'usher-0.abcdef', number: ++writes, stamp: new Date(writes).toISOString() };
@@ -200,9 +202,9 @@ describe('the stored ledger', () => {
       const granted = take(
         current,
         { lists: { names: { addValues: [String(index).padEnd(180, 'x')] } } },
-        `holder-${index}`.padEnd(19, '-'),
+        `holder-${index}`.padEnd(LONGEST_HOLDER, '-'),
       );
-      current = times(9, (copy) => `${copy}`.padEnd(19, '-')).reduce(
+      current = times(9, (copy) => `${copy}`.padEnd(LONGEST_HOLDER, '-')).reduce(
         (before, holder) => pin(before, { ...granted.hold, holder }),
         granted.server,
       );

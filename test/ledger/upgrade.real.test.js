@@ -1,9 +1,10 @@
 // A replica of an earlier release beside one of this build, as during a rolling upgrade.
-import { beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { releasedProgram } from '../support/checkout.js';
 import { seatRequest, seats } from '../support/fleet.js';
-import { times } from '../support/processes.js';
+import { times, until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
+import { slowLink } from '../support/slow-link.js';
 
 /** Each suite builds its release from git history. */
 function besideRelease(commit, suite) {
@@ -23,7 +24,7 @@ function besideRelease(commit, suite) {
       };
       return { namespace, released, current, seat, stored };
     }
-    suite(lobby);
+    suite(lobby, stage);
   });
 }
 
@@ -91,7 +92,21 @@ besideRelease('7ec253b', (lobby) => {
   });
 });
 
-besideRelease('6b85daf', (lobby) => {
+besideRelease('6b85daf', (lobby, stage) => {
+  it('it leaves a duplicate standing that was answered as a first call, and can withdraw it', async () => {
+    const { namespace, released, seat, stored } = await lobby();
+    const link = await slowLink(stage.cluster, { lagMs: 3000 });
+    onTestFinished(link.stop);
+    const behind = await stage.replica({ apiPort: link.port });
+    const named = { namespace, idempotencyKey: 'twice' };
+    await released.client.allocate(seat, { idempotencyKey: 'twice' });
+    await behind.client.allocate(seat, { idempotencyKey: 'twice', isFirst: true, callId: 'proxy' });
+    await until('its attempt to give the duplicate back', () => released.metric('usher_give_backs_total'));
+    expect(await stored()).toEqual(['Allocated', 2]);
+    await released.client.giveBack({ ...named, callId: 'proxy' });
+    expect(await stored()).toEqual(['Allocated', 1]);
+  });
+
   it('its grants can be confirmed and released, and its empty server is shut down', async () => {
     const { namespace, released, current, seat, stored } = await lobby();
     const named = { namespace, idempotencyKey: 'old' };

@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { faultyLink } from '../support/network.js';
+import { until } from '../support/processes.js';
 import { codeOf, settle } from '../support/replica.js';
 import { useTwoClusters } from '../support/two-clusters.js';
 
@@ -48,6 +50,27 @@ describe('a grant in another cluster', () => {
     });
     for (const [client, place] of holders)
       expect(await client.giveBack({ ...place.request, ...call })).toBe('GIVEN_BACK');
+  });
+
+  it('is marked as a first call there, and withdrawn by a client that never got the reply', async () => {
+    const { away, request, policy, enter } = await scene({ farServers: 1 });
+    await policy('far', 1, [(await far.replica()).address]);
+    const entry = await enter();
+    await entry.untilPeer('far', 'up');
+    const link = await faultyLink(entry.port);
+    const client = entry.connect({ address: `127.0.0.1:${link.port}` });
+    await client.capacity(request.namespace);
+    link.holdReplies();
+    const controller = new AbortController();
+    const outcome = settle(client.allocate(request, { signal: controller.signal }));
+    await until('the reply to be sent', () => entry.metric('usher_forwards_total', 'outcome="granted"'));
+    const { metadata } = await far.cluster.server(away.namespace, 'gs-0');
+    expect(metadata.annotations['usher.dev/grants']).toContain('!"]');
+    controller.abort();
+    link.resume();
+    await outcome;
+    await client.close();
+    await expect.poll(away.allocated).toEqual([]);
   });
 
   it('is never called "not found" while that cluster cannot be asked', async () => {

@@ -36,7 +36,9 @@ describe('grants in a seeded simulation', () => {
         leaked += oracle.leaked.length;
       }
       expect(leaked, `servers leaked in ${matches} matches`).toBeLessThanOrEqual(
-        Math.ceil(matches * (plan.faults || plan.oldGrants ? LEAKS.underFaults : LEAKS.otherwise)),
+        Math.ceil(
+          matches * (plan.faults || plan.oldGrants || plan.falselyMarked ? LEAKS.underFaults : LEAKS.otherwise),
+        ),
       );
       // A plan that never reaches an ending proves nothing about it.
       const expected = seeds.length >= 10 ? ENDINGS : ENDINGS.filter((ending) => ending.startsWith('lapse'));

@@ -10,6 +10,8 @@ import { request } from '../support/fleet.js';
 import { sleep } from './faulty-store.js';
 
 export class OldReplica {
+  /** Servers from which it removed a duplicate. It never shuts down one that a later release opened. */
+  emptied = new Set();
   #writes = 0;
 
   constructor(cluster, landed) {
@@ -46,8 +48,10 @@ export class OldReplica {
       const record = recordOf(server, hold);
       if (!record?.holders.includes(hold.holder)) return undefined;
       const holders = record.holders.filter((holder) => holder !== hold.holder);
-      if (holders.length === 0) return giveBack(server, hold);
-      return { server: { ...server, ledger: withRecord(server.ledger, { ...record, holders }) } };
+      if (holders.length > 0)
+        return { server: { ...server, ledger: withRecord(server.ledger, { ...record, holders }) } };
+      this.emptied.add(id);
+      return giveBack(server, hold);
     });
   }
 

@@ -21,7 +21,7 @@ const FAR = { roundTripMs: 30, lagMs: 200 };
 /** Every call has time enough, and stays for its answer. */
 const PATIENT = { timeoutsMs: [5000], leaving: 0, unsendable: 0, copies: [1] };
 
-const MARKING = { servers: 80, marked: 0.8, lostReplies: 0.3, weight: 3 };
+const MARKING = { servers: 80, marked: 0.8, lostReplies: 0.3, weight: 2 };
 
 const outage = (afterMs, forMs) => async (world) => {
   await sleep(world.random() * afterMs);
@@ -65,7 +65,7 @@ export const PLANS = {
   'a sell-out with nothing wrong': { servers: 3, ...FAR, outsiders: 4, matchEnds: 10 },
   relists: { servers: 30, faults: { ...NETWORK, relist: 0.03 }, matchEnds: 8 },
   'crashes, with callers that retry': { servers: 150, faults: NETWORK, crashes: 4, everyoneRetries: true, weight: 2 },
-  'an outage of minutes': { servers: 30, faults: NETWORK, episodes: [outage(1500, 3 * MINUTE)], grants: 4 },
+  'an outage of minutes': { servers: 30, faults: NETWORK, episodes: [outage(1500, 3 * MINUTE)], grants: 4, weight: 4 },
   'minutes of doubt': {
     servers: 6,
     kinds: ['shared'],

@@ -71,7 +71,8 @@ export class World {
       for (const kind of kinds) for (const index of times(servers, Number)) this.#addServer(namespace, kind, index);
     }
     this.replicas = times(this.plan.replicas, () => this.#startReplica());
-    if (this.plan.hasOldReplica) new OldReplica(this.cluster, this.#landed).removeDuplicates(this.random);
+    this.oldReplica = new OldReplica(this.cluster, this.#landed);
+    if (this.plan.hasOldReplica) this.oldReplica.removeDuplicates(this.random);
   }
 
   async run() {
@@ -102,7 +103,8 @@ export class World {
 
   breaches() {
     const { errors, matches, oracle, plan } = this;
-    const leaks = plan.mayLeak ? [] : matches.leaks((namespace) => this.stripped.has(namespace));
+    const isExempt = (namespace, id) => this.stripped.has(namespace) || this.oldReplica.emptied.has(id);
+    const leaks = plan.mayLeak ? [] : matches.leaks(isExempt);
     const spread = matches.all.length > plan.mostMatches ? [`${matches.all.length} servers were opened`] : [];
     return [...errors, ...spread, ...matches.unsafe(plan.seats), ...oracle.overreach(), ...oracle.verdicts, ...leaks];
   }

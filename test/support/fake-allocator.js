@@ -48,7 +48,8 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false, missesCh
 /** A plaintext client that has connected, and is closed after the test. */
 export async function clientOf(servers, options) {
   const client = new UsherClient({ address: servers.map(({ address }) => address), tls: false, ...options });
-  onTestFinished(() => client.close());
+  // These servers take no withdrawals, so there is nothing to wait for.
+  onTestFinished(() => void client.close());
   await until('a connection', () => client.status.state === 'up');
   return client;
 }

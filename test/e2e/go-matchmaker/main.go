@@ -50,7 +50,8 @@ func connect() *grpc.ClientConn {
 
 func (t *tally) call(conn *grpc.ClientConn, request proto.Message) {
 	begun := time.Now()
-	ctx := metadata.AppendToOutgoingContext(context.Background(), "idempotency-key", rand.Text())
+	// The key is new. One that may have been sent before must not be marked as the first.
+	ctx := metadata.AppendToOutgoingContext(context.Background(), "idempotency-key", rand.Text(), "usher-first", "true")
 	err := conn.Invoke(ctx, "/allocation.AllocationService/Allocate", request, &emptypb.Empty{})
 
 	t.lock.Lock()

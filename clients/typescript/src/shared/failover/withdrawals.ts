@@ -37,6 +37,8 @@ interface Withdrawal {
   answers: number;
   failures: number;
   outcome: keyof typeof OUTCOMES;
+  /** It has had an answer that did not come too early to be trusted. Further tries are only in case. */
+  isHeard: boolean;
 }
 
 /** Calls sent to one cluster whose answers were never used. Each is withdrawn once that cluster can be reached. */
@@ -65,18 +67,14 @@ export class Withdrawals {
     }
     const since = performance.now();
     const dueAt = this.isFinishing ? since : since + RETRY_GRACE_MS;
-    this.withdrawals.add({ call, since, dueAt, answers: 0, failures: 0, outcome: 'NOT_FOUND' });
+    this.withdrawals.add({ call, since, dueAt, answers: 0, failures: 0, outcome: 'NOT_FOUND', isHeard: false });
     this.timer ??= setInterval(this.sendDue, TICK_MS);
   }
 
   /** Skips the delays. Resolves when none is left, or after `CLOSE_PATIENCE_MS`. */
   async finish(): Promise<void> {
     this.isFinishing = true;
-    for (const withdrawal of this.withdrawals) {
-      // The cluster has heard of it, so it is not worth waiting for that cluster to come back.
-      if (withdrawal.answers > 0 && !this.cluster.isReachable()) this.settle(withdrawal);
-      else if (withdrawal.dueAt < Infinity) withdrawal.dueAt = 0;
-    }
+    for (const withdrawal of this.withdrawals) if (withdrawal.dueAt < Infinity) withdrawal.dueAt = 0;
     this.sendDue();
     if (!this.isEmpty) await this.untilEmpty.sleep(CLOSE_PATIENCE_MS);
   }
@@ -89,7 +87,8 @@ export class Withdrawals {
     const now = performance.now();
     const isReachable = this.cluster.isReachable();
     for (const withdrawal of this.withdrawals) {
-      if (now - withdrawal.since > ABANDON_AFTER_MS) this.settle(withdrawal);
+      const isSpare = this.isFinishing && withdrawal.isHeard && !isReachable;
+      if (isSpare || now - withdrawal.since > ABANDON_AFTER_MS) this.settle(withdrawal);
       else if (!isReachable || this.sending >= MOST_AT_ONCE) return;
       else if (now >= withdrawal.dueAt) void this.send(withdrawal).then(this.sendDue);
     }
@@ -107,8 +106,8 @@ export class Withdrawals {
     }
     let againInMs = outcome ? REPEATS_AFTER_MS[withdrawal.answers++] : backoffMs(withdrawal.failures++, BACKOFF);
     // An early answer may come from a replica that has yet to see the grant.
-    const isFinal = outcome === 'GIVEN_BACK' || (outcome !== undefined && ageMs >= RETRY_GRACE_MS);
-    if (this.isFinishing) againInMs = isFinal ? undefined : TICK_MS;
+    withdrawal.isHeard ||= outcome === 'GIVEN_BACK' || (outcome !== undefined && ageMs >= RETRY_GRACE_MS);
+    if (this.isFinishing) againInMs = withdrawal.isHeard ? undefined : TICK_MS;
     if (againInMs === undefined) this.settle(withdrawal);
     else withdrawal.dueAt = performance.now() + againInMs;
   }
