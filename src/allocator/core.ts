@@ -28,6 +28,8 @@ import { Writes } from './write/writes.js';
 const NEGLIGIBLE_LAG_MS = 25;
 const TELLING_LAG_MS = 100;
 const LONGEST_TURN_WAIT_MS = 100;
+/** With fewer, yielding a server to the others costs more time than it saves. */
+const REPLICAS_THAT_YIELD = 5;
 
 export interface AllocatorSetup {
   /** Unique to this process, also in its last six characters. */
@@ -78,13 +80,13 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
   /** Taking turns needs a watch that shows whose turn it is. Without one, a contended server is read first. */
   function approach(entry: Entry): ReturnType<QueueParts['approach']> {
     const { usualWriteMs } = scheduler;
-    return isBehind(watchOf(entry))
-      ? { type: 'submitted', isStale: contention.isStale(entry, usualWriteMs / 2), turnInMs: 0 }
-      : {
-          type: 'submitted',
-          isStale: false,
-          turnInMs: Math.min(LONGEST_TURN_WAIT_MS, lanes.turnsAhead(entry.observed) * usualWriteMs),
-        };
+    if (isBehind(watchOf(entry))) {
+      const yieldMs = lanes.count < REPLICAS_THAT_YIELD ? 0 : contention.yieldMs(entry, usualWriteMs);
+      const turnInMs = Math.min(LONGEST_TURN_WAIT_MS, yieldMs);
+      return { type: 'submitted', isStale: turnInMs > 0 || contention.isStale(entry, usualWriteMs / 2), turnInMs };
+    }
+    const turnInMs = Math.min(LONGEST_TURN_WAIT_MS, lanes.turnsAhead(entry.observed) * usualWriteMs);
+    return { type: 'submitted', isStale: false, turnInMs };
   }
 
   const writes = new Writes({

@@ -3,12 +3,14 @@ import type { Entry } from '../inventory/listing.js';
 const REMEMBERED_FOR_MS = 2000;
 const LOSSES_THAT_MAKE_HOT = 3;
 const NEW_FOR_MS = 4000;
+const MOST_YIELDED_TO = 3;
 
 interface History {
   /** When another writer was last found to have changed the server ahead of the watch. */
   overtakenAt: number;
   /** When the store itself last showed the server. */
   freshAt: number;
+  wonAt: number;
   lossesInARow: number;
 }
 
@@ -27,6 +29,15 @@ export class Contention {
     return performance.now() - (this.recent(entry)?.freshAt ?? Infinity) > freshForMs;
   }
 
+  /**
+   * How much longer to leave a contended server to the replicas that lost to this one. They must read it first, so they
+   * would lose again for as long as this one had a single call to write.
+   */
+  yieldMs(entry: Entry, writeMs: number): number {
+    const others = Math.min(MOST_YIELDED_TO, (entry.observed.ledger?.writers.length ?? 1) - 1);
+    return Math.max(0, (this.recent(entry)?.wonAt ?? -Infinity) + (others * writeMs) / 2 - performance.now());
+  }
+
   isNewlyOpened(entry: Entry): boolean {
     return performance.now() - (this.openedAt.get(entry) ?? -Infinity) < NEW_FOR_MS;
   }
@@ -41,7 +52,7 @@ export class Contention {
 
   won(entry: Entry): void {
     const history = this.recent(entry);
-    if (history) Object.assign(history, { lossesInARow: 0, freshAt: performance.now() });
+    if (history) Object.assign(history, { lossesInARow: 0, freshAt: performance.now(), wonAt: performance.now() });
   }
 
   wasRead(entry: Entry, hadChanged: boolean): void {
@@ -50,7 +61,7 @@ export class Contention {
   }
 
   private overtaken(entry: Entry): History {
-    const history = this.recent(entry) ?? { overtakenAt: 0, freshAt: -Infinity, lossesInARow: 0 };
+    const history = this.recent(entry) ?? { overtakenAt: 0, freshAt: -Infinity, wonAt: -Infinity, lossesInARow: 0 };
     history.overtakenAt = performance.now();
     this.histories.set(entry, history);
     return history;

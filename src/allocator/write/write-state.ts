@@ -131,9 +131,10 @@ export function step(state: WriteState, event: WriteEvent): WriteStep {
     case 'idle':
       if (event.type !== 'submitted') break;
       return event.isStale
-        ? to({ name: 'refreshing' }, { type: 'read' })
+        ? to({ name: 'refreshing' }, event.turnInMs > 0 ? { type: 'setTimer', ms: event.turnInMs } : { type: 'read' })
         : to({ name: 'queued' }, sendIn(event.turnInMs));
     case 'refreshing':
+      if (event.type === 'timeUp') return to(state, { type: 'read' });
       if (event.type === 'readEnded') return to({ name: 'queued' }, sendIn(0));
       break;
     case 'queued':
