@@ -204,6 +204,7 @@ describe('several clusters behind one name', () => {
     link.cut();
     link.resume();
     expect(placeOf(await first.call)).toBe('eu gs-0');
+    await expect.poll(() => client.clusters[0].pendingWithdrawals, { timeout: 15_000 }).toBe(0);
 
     const second = await loseAnswer(2);
     expect([placeOf(await second.call), client.clusters[0].pendingWithdrawals]).toEqual(['us gs-0', 1]);

@@ -4,6 +4,7 @@ import { loadSync } from '@grpc/proto-loader';
 import { HealthImplementation } from 'grpc-health-check';
 import { onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
+import { METHODS } from '#client/codec/wire';
 import { ROOT, until } from './processes.js';
 
 const definition = loadSync('allocation/allocation.proto', {
@@ -11,6 +12,8 @@ const definition = loadSync('allocation/allocation.proto', {
   keepCase: true,
   longs: String,
 });
+
+const GIVEN_BACK = Buffer.from([0x08, 1]);
 
 /**
  * A stock gRPC server whose answers a test scripts. Like Agones, it has no usher.v1, unless `claimsUsher`.
@@ -26,6 +29,11 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false, missesCh
       answer(call, reply);
     },
   });
+  if (claimsUsher) {
+    const { path } = METHODS.giveBack;
+    const GiveBack = { path, requestDeserialize: (bytes) => bytes, responseSerialize: () => GIVEN_BACK };
+    server.addService({ GiveBack }, { GiveBack: (_call, reply) => reply(null, {}) });
+  }
   const health = new HealthImplementation();
   const setHealth = (status) => {
     for (const service of claimsUsher ? ['', 'usher.v1.Usher'] : ['']) health.setStatus(service, status);
@@ -48,8 +56,7 @@ export async function fakeAllocator(answer, { pki, claimsUsher = false, missesCh
 /** A plaintext client that has connected, and is closed after the test. */
 export async function clientOf(servers, options) {
   const client = new UsherClient({ address: servers.map(({ address }) => address), tls: false, ...options });
-  // These servers take no withdrawals, so there is nothing to wait for.
-  onTestFinished(() => void client.close());
+  onTestFinished(() => client.close());
   await until('a connection', () => client.status.state === 'up');
   return client;
 }
