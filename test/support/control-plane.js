@@ -28,9 +28,6 @@ export const AGONES_ROLE = {
   ],
 };
 
-/** By CA, so that suites which borrow the same control plane need no new keys. */
-const pkis = new Map();
-
 class ControlPlane {
   #agent;
   #namespaces = new Map([['default', Promise.resolve()]]);
@@ -39,8 +36,7 @@ class ControlPlane {
 
   /** With `running`, it is a handle on one that another process started. */
   constructor({ ca, adminToken = randomUUID(), ...running } = {}) {
-    Object.assign(this, running, { adminToken, pki: pkis.get(ca?.cert) ?? createPki([], ca) });
-    pkis.set(this.pki.ca.cert, this.pki);
+    Object.assign(this, running, { adminToken, pki: createPki([], ca) });
     this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
   }
 

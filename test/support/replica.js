@@ -5,7 +5,7 @@ import { ensureDevCertificates } from '../../dist/app/parts/dev-certificates.js'
 import { LOOPBACK_NAMES } from '../../dist/app/settings/server-settings.js';
 import { send, sumMetric } from './http.js';
 import { mountSecret, tlsFiles } from './pki.js';
-import { freePort, launch, run, tempDir, untilRunning, USHER, writeFiles } from './processes.js';
+import { freePort, launch, run, tempDir, untilRunning, USHER } from './processes.js';
 import { stockClient } from './stock-grpc.js';
 
 export const usher = (args, options) => run(process.execPath, [USHER, ...args], options);
@@ -74,15 +74,13 @@ export async function startReplica(cluster, { env = {}, values, token, apiPort, 
 
 let firstState;
 
-async function devCertificates() {
-  const dir = tempDir();
-  await ensureDevCertificates(`${dir}/usher/dev`, LOOPBACK_NAMES);
-  const files = fs.readdirSync(dir, { recursive: true }).filter((name) => fs.statSync(`${dir}/${name}`).isFile());
-  return files.map((name) => [name, fs.readFileSync(`${dir}/${name}`)]);
+/** Making keys is half of a start, so each `usher dev` of a test file gets a copy of the same certificates. */
+async function stateWithCertificates() {
+  const [first, copy] = [tempDir(), tempDir()];
+  firstState ??= ensureDevCertificates(`${first}/usher/dev`, LOOPBACK_NAMES).then(() => first);
+  fs.cpSync(await firstState, copy, { recursive: true });
+  return copy;
 }
-
-/** Making keys is half of a start, so each `usher dev` gets a copy of the same certificates. */
-const stateWithCertificates = async () => writeFiles(Object.fromEntries(await (firstState ??= devCertificates())));
 
 /** `usher dev`, with certificates in a folder of its own. */
 export async function startDev(args = [], env = {}, options = {}) {
