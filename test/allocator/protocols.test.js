@@ -11,6 +11,7 @@ const answered = (kind, more) => ({ type: 'answered', outcome: { kind, ...more }
 const EVENTS = {
   submit: { type: 'submitted', isStale: false, turnInMs: 0 },
   submitStale: { type: 'submitted', isStale: true, turnInMs: 0 },
+  submitYielding: { type: 'submitted', isStale: true, turnInMs: 50 },
   permit: { type: 'permitted', isWanted: true },
   permitUnwanted: { type: 'permitted', isWanted: false },
   conflict: answered('conflict'),
@@ -48,6 +49,15 @@ describe('the write protocol', () => {
     expect(play('submitStale newer readFailed')).toEqual([
       'submitStale: refreshing read',
       'newer: refreshing',
+      'readFailed: queued askPermit',
+    ]);
+  });
+
+  it('reads it only after the other replicas have had their turn', () => {
+    expect(play('submitYielding newer timeUp readFailed')).toEqual([
+      'submitYielding: refreshing setTimer',
+      'newer: refreshing',
+      'timeUp: refreshing read',
       'readFailed: queued askPermit',
     ]);
   });
