@@ -87,6 +87,13 @@ allocator:
     # A trusted client with this common name can act as any caller. It must be the same in all clusters.
     peerName: usher-peer
 
+  # Serves GameServerAllocation through the Kubernetes API. docs/migrating.md says how to take that over from Agones.
+  apiService:
+    # While no Pod is ready, no namespace in the cluster can finish being deleted.
+    enabled: false
+    # The API server must be able to reach the Pods on this port.
+    targetPort: 8444
+
   serviceMetrics:
     name: ''
     annotations: {}
@@ -222,6 +229,9 @@ allocator:
     from: []
     # NetworkPolicy peers that cover the other clusters' Usher Pods. A cluster set needs them if `from` is set.
     clusterSetFrom: []
+    # The API servers' addresses, as ipBlock peers, for apiService. Empty means anyone, and that port still admits only
+    # the API server's certificate.
+    apiServerFrom: []
 
   # Accepted from an Agones block, and unused.
   allocationBatchWaitTime: ''

@@ -17,15 +17,14 @@ export interface Plan {
   readonly serverSecret: string;
   /** Without names, the server's certificate is someone else's, and is only read. */
   readonly serverNames: readonly string[] | undefined;
-  readonly clientSecret: string | undefined;
+  readonly clientSecret?: string | undefined;
   /** Holds the client's certificate and key, if someone else issues them. */
-  readonly clientSourceSecret: string | undefined;
+  readonly clientSourceSecret?: string | undefined;
   /** For the Pods of a cluster set. A peer can act as any caller, so this is never copied. */
-  readonly peerSecret: string | undefined;
-  readonly peerName: string;
-  readonly copyNamespaces: readonly string[];
+  readonly peer?: { readonly secret: string; readonly name: string } | undefined;
+  readonly copyNamespaces?: readonly string[] | undefined;
   /** A Role in each of those namespaces. A copy is deleted with it. */
-  readonly copyOwnerRole: string | undefined;
+  readonly copyOwnerRole?: string | undefined;
 }
 
 export type Issued = (secret: string, reason: string) => void;
@@ -47,7 +46,7 @@ export class Issuer {
   ) {}
 
   async pass(): Promise<void> {
-    const { namespace, serverSecret, serverNames, clientSecret, clientSourceSecret, peerSecret, peerName } = this.plan;
+    const { namespace, serverSecret, serverNames, clientSecret, clientSourceSecret, peer: wantedPeer } = this.plan;
     const read = (name: string) => this.secrets.read(namespace, name);
     const server = await read(serverSecret);
     const client = clientSecret === undefined ? undefined : await read(clientSecret);
@@ -57,16 +56,16 @@ export class Issuer {
       return this.copy(client.name, { files });
     }
 
-    const peer = peerSecret === undefined ? undefined : await read(peerSecret);
+    const peer = wantedPeer && (await read(wantedPeer.secret));
     const ca = await this.keepCa([server, client, peer].filter((each) => each !== undefined));
     if (serverNames) {
       const order = { role: 'server', commonName: serverNames[0] ?? '', names: serverNames } as const;
       await this.keepCertificate(server, order, ca, ca.cert);
     }
-    if (peer) {
+    if (wantedPeer && peer) {
       // A server's own Secret may lack its root, which is then most likely the CA that the clusters share.
       const roots = serverNames ? ca.cert : `${verifierOf(server).trimEnd()}\n${ca.cert}`;
-      await this.keepCertificate(peer, { role: 'client', commonName: peerName, isNameExact: true }, ca, roots);
+      await this.keepCertificate(peer, { role: 'client', commonName: wantedPeer.name, isNameExact: true }, ca, roots);
     }
     if (!client) return;
     const verifier = serverNames ? ca.cert : verifierOf(server);
@@ -120,7 +119,7 @@ export class Issuer {
 
   /** One namespace's failure does not hold up the others. */
   private async copy(name: string, content: SecretContent): Promise<void> {
-    const { copyNamespaces, copyOwnerRole } = this.plan;
+    const { copyNamespaces = [], copyOwnerRole } = this.plan;
     const problems: string[] = [];
     for (const namespace of copyNamespaces) {
       try {

@@ -1,22 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { ApiClient } from '../store/kubernetes/client/api-client.js';
-import { describeReply, type ApiRequest } from '../store/kubernetes/client/api-exchange.js';
 import { pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
-
-const TIMEOUT_MS = 15_000;
-
-/** The chart does not render these Secrets, so its tools would take them for leftovers. */
-const KEEP = {
-  'helm.sh/resource-policy': 'keep',
-  'argocd.argoproj.io/sync-options': 'Prune=false',
-  'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
-};
-/** Holds the private key as it was first applied, in an annotation that tools print freely. */
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+import { KEEP, LABELS, LAST_APPLIED, NamedObject, RBAC, type Api, type Owner } from './objects.js';
 
 export type Files = Readonly<Partial<Record<'tls.crt' | 'tls.key' | 'ca.crt', string>>>;
-export type Owner = NonNullable<ObjectMeta['ownerReferences']>[number];
 
 export interface SecretContent {
   readonly files: Files;
@@ -36,25 +22,20 @@ export interface StoredSecret {
 const mapValues = (record: object, convert: (value: string) => string): Record<string, string> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, convert(value as string)]));
 
-/** Reads and writes TLS Secrets by name, so that a Role can name them too. */
+/** Reads and writes TLS Secrets. */
 export class Secrets {
-  constructor(private readonly api: ApiClient) {}
+  constructor(private readonly api: Api) {}
 
   async read(namespace: string, name: string): Promise<StoredSecret> {
-    const path = pathOf('/api/v1', 'secrets', namespace, name);
-    const found = await this.get<{ metadata: ObjectMeta; data?: Maybe<object> }>(
-      path,
-      `the Secret ${namespace}/${name}`,
-    );
+    const found = await this.secret(namespace, name).read();
     const files = mapValues(found?.data ?? {}, (value) => Buffer.from(value, 'base64').toString());
     return { namespace, name, metadata: found?.metadata, files };
   }
 
   async roleAsOwner(namespace: string, name: string): Promise<Owner | undefined> {
-    const apiVersion = 'rbac.authorization.k8s.io/v1';
-    const path = pathOf(`/apis/${apiVersion}`, 'roles', namespace, name);
-    const role = await this.get<{ metadata: { uid: string } }>(path, `the Role ${namespace}/${name}`);
-    return role && { apiVersion, kind: 'Role', name, uid: role.metadata.uid };
+    const [path, what] = [pathOf(`/apis/${RBAC}`, 'roles', namespace, name), `the Role ${namespace}/${name}`];
+    const role = await new NamedObject<{ metadata: { uid: string } }>(this.api, path, what).read();
+    return role && { apiVersion: RBAC, kind: 'Role', name, uid: role.metadata.uid };
   }
 
   /** Does nothing if the Secret already holds this. Fails if it has been made or changed since it was read. */
@@ -65,47 +46,26 @@ export class Secrets {
     const hasOwner = !owner || metadata?.ownerReferences?.some(({ uid }) => uid === owner.uid);
     if (holds(stored.files, files) && holds(metadata?.annotations, annotations) && hasOwner) return;
 
-    const path = pathOf('/api/v1', 'secrets', namespace, name);
+    const secret = this.secret(namespace, name);
     const data = mapValues(files, (text) => Buffer.from(text).toString('base64'));
     const ownerReferences = owner && [owner];
-    const request: Omit<ApiRequest, 'method' | 'timeoutMs'> = metadata
-      ? {
-          path: `${path}?fieldManager=usher-issuer`,
-          contentType: 'application/merge-patch+json',
-          body: JSON.stringify({
-            metadata: {
-              resourceVersion: metadata.resourceVersion,
-              annotations: { ...annotations, [LAST_APPLIED]: null },
-              ownerReferences,
-            },
-            data,
-          }),
-        }
-      : {
-          // A Role can limit an apply to one name, but not a POST. Under a new manager it overwrites nobody's data.
-          path: `${path}?fieldManager=usher-issuer-${randomUUID()}`,
-          contentType: 'application/apply-patch+yaml',
-          body: JSON.stringify({
-            apiVersion: 'v1',
-            kind: 'Secret',
-            type: 'kubernetes.io/tls',
-            metadata: {
-              name,
-              labels: { 'app.kubernetes.io/managed-by': 'usher-issuer' },
-              annotations,
-              ownerReferences,
-            },
-            data,
-          }),
-        };
-    const reply = await this.api.request({ ...request, method: 'PATCH', timeoutMs: TIMEOUT_MS });
-    if (reply.status >= 300) throw new Error(`cannot write the Secret ${namespace}/${name}: ${describeReply(reply)}`);
+    if (metadata) {
+      // That annotation holds the private key as it was first applied, and tools print it freely.
+      const cleared = { ...annotations, [LAST_APPLIED]: null };
+      const { resourceVersion } = metadata;
+      await secret.merge({ metadata: { resourceVersion, annotations: cleared, ownerReferences }, data });
+    } else {
+      await secret.create({
+        apiVersion: 'v1',
+        kind: 'Secret',
+        type: 'kubernetes.io/tls',
+        metadata: { name, labels: LABELS, annotations, ownerReferences },
+        data,
+      });
+    }
   }
 
-  private async get<T>(path: string, what: string): Promise<T | undefined> {
-    const reply = await this.api.request({ method: 'GET', path, timeoutMs: TIMEOUT_MS });
-    if (reply.status === 404) return undefined;
-    if (reply.status !== 200) throw new Error(`cannot read ${what}: ${describeReply(reply)}`);
-    return JSON.parse(reply.text) as T;
+  private secret(namespace: string, name: string): NamedObject<{ metadata: ObjectMeta; data?: Maybe<object> }> {
+    return new NamedObject(this.api, pathOf('/api/v1', 'secrets', namespace, name), `the Secret ${namespace}/${name}`);
   }
 }

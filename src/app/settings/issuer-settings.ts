@@ -17,6 +17,15 @@ export const ISSUER_SETTINGS = {
   PEER_NAME: { kind: text('name'), default: 'usher-peer', help: "that certificate's common name" },
   COPY_NAMESPACES: { kind: namespaces, help: 'further namespaces that get a copy of CLIENT_SECRET' },
   COPY_OWNER_ROLE: { kind: text('name'), help: 'a Role in each of those; the copy is deleted with it' },
+  CONTROL_PLANE_NAMES: {
+    kind: certificateNames,
+    help: 'what the certificate for calls from the control plane covers; if unset, there is none',
+  },
+  CONTROL_PLANE_SECRET: { kind: secret, default: 'usher-control-plane-tls', help: 'holds that certificate' },
+  CONTROL_PLANE_CA_SECRET: { kind: secret, default: 'usher-control-plane-ca', help: 'holds a CA for it alone' },
+  APISERVICE_BACKEND: { kind: text('name'), help: 'point the APIService v1.allocation.agones.dev at this Service' },
+  APISERVICE_DEPLOYMENT: { kind: text('name'), default: 'usher-allocator', help: 'wait for its Pods first' },
+  APISERVICE_OWNER_ROLE: { kind: text('name'), help: 'a ClusterRole; the APIService is deleted with it' },
   CHECK_INTERVAL: { kind: positiveDuration, default: '10s', help: 'time between looks at the Secrets' },
 };
 

@@ -4,7 +4,7 @@ Where the certificates come from, as JSON:
   serverSecret: the Secret to mount
   caSecret: the Secret of the CA that the issuer or cert-manager issues from
   client: none, generated, certManager, or joined (cert-manager's, with the ca.crt of the server's own issuer)
-  hasIssuer: whether Usher's issuer runs
+  hasIssuer: whether any of these need Usher's issuer
   clientCAs: the sources of the projected volume of trusted certificates
 */}}
 {{- define "usher.tls" -}}

@@ -22,6 +22,15 @@
   "POD_NAME" (dict "fieldPath" "metadata.name")
   "POD_NAMESPACE" (dict "fieldPath" "metadata.namespace") }}
 {{- $_ := merge $settings $rollout.settings }}
+{{- $controlPlane := include "usher.controlPlane" . | fromJson }}
+{{- range $port := $controlPlane.ports }}
+{{- $_ := set $settings .setting (int .targetPort) }}
+{{- range $a.env }}
+{{- if eq .name $port.setting }}
+{{- fail (printf "allocator.env: %s would move a port away from its Service. Set %s." .name $port.value) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- range $a.env }}
 {{- /* The Service and the probes would go on using the chart's ports. */}}
 {{- if and (has .name (list "GRPC_PORT" "HTTP_PORT" "METRICS_PORT")) (ne (toString .value) (toString (get $settings .name))) }}
@@ -45,6 +54,10 @@
 {{- end }}
 {{- with (include "usher.peer" . | fromJson).volume }}
 {{- $volumes = append $volumes (set . "name" "peer") }}
+{{- end }}
+{{- with $controlPlane }}
+{{- $volumes = append $volumes (dict "name" "control-plane-tls" "secret" (dict "secretName" .secret)) }}
+{{- $_ := set $settings "CONTROL_PLANE_TLS_DIR" "/home/allocator/control-plane-tls" }}
 {{- end }}
 {{- if include "usher.hasClientPolicy" . }}
 {{- $volumes = append $volumes (dict "name" "client-policy" "configMap" (dict "name" (printf "%s-client-policy" $name))) }}
@@ -99,6 +112,9 @@ spec:
             {{- end }}
             {{- if and (gt $http 0) (ne $http $grpc) }}
             - { name: rest, containerPort: {{ $http }} }
+            {{- end }}
+            {{- range $controlPlane.ports }}
+            - { name: {{ .name }}, containerPort: {{ int .targetPort }} }
             {{- end }}
             - { name: metrics, containerPort: {{ $settings.METRICS_PORT }} }
           {{- include "usher.startupProbe" . | nindent 10 }}

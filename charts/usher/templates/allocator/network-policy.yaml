@@ -25,6 +25,13 @@ spec:
             matchLabels: {{- include "usher.selector" (list . "allocator") | nindent 14 }}
         {{- toYaml .Values.allocator.networkPolicy.clusterSetFrom | nindent 8 }}
     {{- end }}
+    {{- range (include "usher.controlPlane" . | fromJson).ports }}
+    - ports:
+        - port: {{ int .targetPort }}
+      {{- with .from }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
     {{- with .Values.monitoring.from }}
     - ports:
         - port: metrics

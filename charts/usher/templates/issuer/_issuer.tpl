@@ -2,12 +2,19 @@
 {{ include "usher.fullname" . }}-issuer
 {{- end -}}
 
+{{/* Empty if it does not run. */}}
+{{- define "usher.hasIssuer" -}}
+{{- if or (include "usher.tls" . | fromJson).hasIssuer (include "usher.controlPlane" . | fromJson) }}true{{ end -}}
+{{- end -}}
+
 {{/* The issuer's settings, as JSON. docs/certificates.md says what it does. */}}
 {{- define "usher.issuerSettings" -}}
 {{- $a := .Values.allocator -}}
 {{- $name := include "usher.allocator" . -}}
 {{- $tls := include "usher.tls" . | fromJson -}}
-{{- $settings := dict "POD_NAMESPACE" .Release.Namespace "SERVER_SECRET" $tls.serverSecret "LOG_LEVEL" $a.logLevel -}}
+{{- $settings := dict "POD_NAMESPACE" .Release.Namespace "LOG_LEVEL" $a.logLevel -}}
+{{- if $tls.hasIssuer -}}
+{{- $_ := set $settings "SERVER_SECRET" $tls.serverSecret -}}
 {{- if eq $tls.client "joined" -}}
 {{- $_ := set $settings "CLIENT_SOURCE_SECRET" (printf "%s-client-key" $name) -}}
 {{- else -}}
@@ -26,6 +33,15 @@
 {{- $_ := set $settings "COPY_NAMESPACES" (join "," .) -}}
 {{- if $.Values.rbac.create -}}
 {{- $_ := set $settings "COPY_OWNER_ROLE" (printf "%s-%s" (include "usher.issuer" $) $.Release.Namespace) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- with include "usher.controlPlane" . | fromJson -}}
+{{- $_ := merge $settings (dict "CONTROL_PLANE_NAMES" (join "," .names) "CONTROL_PLANE_SECRET" .secret "CONTROL_PLANE_CA_SECRET" .caSecret) -}}
+{{- if include "usher.hasApiService" $ -}}
+{{- $owner := printf "%s-%s" (include "usher.apiServiceRole" $) $.Release.Namespace -}}
+{{- $_ := merge $settings (dict "APISERVICE_BACKEND" .service "APISERVICE_DEPLOYMENT" $name "APISERVICE_OWNER_ROLE" $owner) -}}
 {{- end -}}
 {{- end -}}
 {{ toJson $settings }}

@@ -1,4 +1,4 @@
-{{- if and .Values.allocator.install (include "usher.tls" . | fromJson).hasIssuer }}
+{{- if and .Values.allocator.install (include "usher.hasIssuer" .) }}
 {{- $a := .Values.allocator }}
 {{- $issuer := $a.tls.issuer | default dict }}
 {{- $name := include "usher.issuer" . }}

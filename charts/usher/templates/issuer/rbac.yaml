@@ -1,4 +1,4 @@
-{{- if and .Values.allocator.install (include "usher.tls" . | fromJson).hasIssuer }}
+{{- if and .Values.allocator.install (include "usher.hasIssuer" .) }}
 {{- $name := include "usher.issuer" . }}
 {{- $settings := include "usher.issuerSettings" . | fromJson }}
 apiVersion: v1
@@ -9,9 +9,16 @@ kind: ServiceAccount
 {{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") }}
 {{- $written := compact (list (and $settings.OWNS_CA $settings.CA_SECRET) (and $settings.SERVER_NAMES $settings.SERVER_SECRET) $settings.CLIENT_SECRET $settings.PEER_SECRET) }}
 {{- $read := compact (list $settings.CA_SECRET $settings.SERVER_SECRET $settings.CLIENT_SECRET $settings.CLIENT_SOURCE_SECRET $settings.PEER_SECRET) }}
+{{- $own := compact (list $settings.CONTROL_PLANE_CA_SECRET $settings.CONTROL_PLANE_SECRET) }}
 {{- $rules := list
-  (merge (dict "verbs" (list "get") "resourceNames" $read) $secrets)
-  (merge (dict "verbs" (list "create" "patch") "resourceNames" $written) $secrets) }}
+  (merge (dict "verbs" (list "get") "resourceNames" (concat $read $own)) $secrets)
+  (merge (dict "verbs" (list "create" "patch") "resourceNames" (concat $written $own)) $secrets) }}
+{{- with $settings.APISERVICE_BACKEND }}
+{{- /* To see that the Pods are ready, and that the API server can reach them. */}}
+{{- $rules = concat $rules (list
+  (set (include "usher.rule" (list "apps" "deployments" "get") | fromJson) "resourceNames" (list $settings.APISERVICE_DEPLOYMENT))
+  (set (include "usher.rule" (list "" "services/proxy" "get") | fromJson) "resourceNames" (list (printf "https:%s:443" .)))) }}
+{{- end }}
 {{- include "usher.grant" (merge (dict "rules" $rules "namespace" .Release.Namespace) $grant) }}
 
 {{- range without .Values.allocator.tls.clientSecretNamespaces .Release.Namespace }}

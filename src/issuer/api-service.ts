@@ -1,0 +1,159 @@
+import { pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
+import { SERVICE_PORT, type Backend } from './backend.js';
+import { KEEP, LABELS, LAST_APPLIED, NamedObject, RBAC, type Api, type Owner } from './objects.js';
+import { Secrets } from './secrets.js';
+
+const API_VERSION = 'apiregistration.k8s.io/v1';
+const NAME = 'v1.allocation.agones.dev';
+/** An operator's consent, good for one take-over. Its value is the new Service, as namespace/name. */
+const HAND_OVER = 'usher.dev/hand-over-to';
+/** When the caBundle gained a CA, while it still holds the one before. */
+const NEW_CA_AT = 'usher.dev/new-ca-at';
+/** Pods get a changed Secret in a minute or two, and show the old CA's certificate until then. */
+const OLD_CA_MS = 600_000;
+/** With these, Helm would adopt the APIService again unasked, and cert-manager would write its own caBundle. */
+const EARLIER_CLAIM = /^(?:meta\.helm\.sh\/|cert-manager\.io\/inject-)/;
+
+export interface ApiServicePlan {
+  readonly namespace: string;
+  readonly service: string;
+  /** Its ca.crt verifies the Pods. */
+  readonly secret: string;
+  /** A ClusterRole. Kubernetes deletes the APIService with it. */
+  readonly ownerRole: string | undefined;
+}
+
+interface Stored {
+  readonly metadata: ObjectMeta;
+  readonly spec: { readonly service?: Maybe<{ namespace: string; name: string; port?: number }>; caBundle?: string };
+  readonly status?: { readonly conditions?: readonly { type: string; status: string; message?: string }[] };
+}
+
+const encode = (text: string): string => Buffer.from(text).toString('base64');
+const removing = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, null]));
+
+/**
+ * Keeps the APIService for GameServerAllocation. The chart cannot render it: the Service and the caBundle must change
+ * in one write, and only once the Pods are ready. A pass writes at most once, and only over the version that it read.
+ */
+export class ApiService {
+  private readonly object: NamedObject<Stored>;
+
+  constructor(
+    private readonly api: Api,
+    private readonly plan: ApiServicePlan,
+    private readonly backend: Backend,
+    private readonly changed: (change: string) => void,
+    private readonly now = Date.now,
+  ) {
+    this.object = new NamedObject(
+      api,
+      pathOf(`/apis/${API_VERSION}`, 'apiservices', '', NAME),
+      `the APIService ${NAME}`,
+    );
+  }
+
+  async pass(): Promise<void> {
+    const stored = await this.object.read();
+    if (!stored) return this.create();
+    const own = `${this.plan.namespace}/${this.plan.service}`;
+    const { service } = stored.spec;
+    const holder = service ? `${service.namespace}/${service.name}` : 'the API server itself';
+    if (holder === own) return this.keep(stored);
+    if (stored.metadata.annotations?.[HAND_OVER] === own) return this.takeOver(stored, holder);
+    await this.letGo(stored);
+    throw new Error(
+      `the APIService ${NAME} leads to ${holder}, and is left alone. To hand it over, see docs/migrating.md: ` +
+        `kubectl annotate --overwrite apiservice ${NAME} ${HAND_OVER}=${own}`,
+    );
+  }
+
+  private async create(): Promise<void> {
+    await this.backend.requireReady('any');
+    const [ca, ownerReferences] = [await this.ca(), await this.owners()];
+    await this.object.create({
+      apiVersion: API_VERSION,
+      kind: 'APIService',
+      metadata: { name: NAME, labels: LABELS, annotations: KEEP, ownerReferences },
+      // The priorities are those of Agones.
+      spec: {
+        group: 'allocation.agones.dev',
+        version: 'v1',
+        groupPriorityMinimum: 1000,
+        versionPriority: 15,
+        ...this.route(ca),
+      },
+    });
+    this.changed('created it');
+    throw new Error(`the API server has not tried the APIService ${NAME} yet`);
+  }
+
+  private async takeOver(stored: Stored, holder: string): Promise<void> {
+    await this.backend.requireReady('all');
+    await this.claim(stored, await this.ca(), await this.owners(), null);
+    this.changed(`took it over from ${holder}`);
+  }
+
+  private async keep(stored: Stored): Promise<void> {
+    const { metadata, spec, status } = stored;
+    const [ca, owners] = [await this.ca(), await this.owners()];
+    const held = Buffer.from(spec.caBundle ?? '', 'base64').toString();
+    const newCaAt = metadata.annotations?.[NEW_CA_AT] ?? null;
+    const isOldCaKept = held.includes(ca) && this.now() - Date.parse(newCaAt ?? '') < OLD_CA_MS;
+    const isMarked =
+      owners.every(({ uid }) => metadata.ownerReferences?.some((each) => each.uid === uid)) &&
+      Object.entries(KEEP).every(([key, value]) => metadata.annotations?.[key] === value);
+    if (!held.includes(ca)) {
+      await this.claim(stored, ca + held, owners, new Date(this.now()).toISOString());
+      this.changed('added the CA to its caBundle');
+    } else if (!isMarked || spec.service?.port !== SERVICE_PORT || (held !== ca && !isOldCaKept)) {
+      await this.claim(stored, isOldCaKept ? held : ca, owners, isOldCaKept ? newCaAt : null);
+      this.changed('brought it up to date');
+    }
+    const available = status?.conditions?.find(({ type }) => type === 'Available');
+    if (available?.status !== 'True') {
+      throw new Error(`the APIService ${NAME} is not available: ${available?.message ?? 'it has not been tried yet'}`);
+    }
+  }
+
+  private claim({ metadata }: Stored, cas: string, ownerReferences: Owner[], newCaAt: string | null): Promise<void> {
+    const earlier = Object.keys(metadata.annotations ?? {}).filter((key) => EARLIER_CLAIM.test(key));
+    // KEEP also stops the earlier holder's Helm release from deleting it.
+    const annotations = { ...removing([...earlier, LAST_APPLIED, HAND_OVER]), ...KEEP, [NEW_CA_AT]: newCaAt };
+    return this.object.merge({
+      metadata: { resourceVersion: metadata.resourceVersion, labels: LABELS, annotations, ownerReferences },
+      spec: { ...this.route(cas), insecureSkipTLSVerify: null },
+    });
+  }
+
+  /** Someone has pointed it elsewhere, so uninstalling Usher must no longer delete it. */
+  private async letGo({ metadata: { resourceVersion, ownerReferences } }: Stored): Promise<void> {
+    const all = ownerReferences ?? [];
+    const others = all.filter(({ kind, name }) => kind !== 'ClusterRole' || name !== this.plan.ownerRole);
+    if (others.length === all.length) return;
+    const annotations = removing([...Object.keys(KEEP), NEW_CA_AT]);
+    await this.object.merge({ metadata: { resourceVersion, annotations, ownerReferences: others } });
+    this.changed('let go of it');
+  }
+
+  private route(cas: string): object {
+    const { namespace, service: name } = this.plan;
+    return { service: { namespace, name, port: SERVICE_PORT }, caBundle: encode(cas) };
+  }
+
+  private async ca(): Promise<string> {
+    const { namespace, secret } = this.plan;
+    const ca = (await new Secrets(this.api).read(namespace, secret)).files['ca.crt'];
+    if (!ca) throw new Error(`the APIService waits for ca.crt in the Secret ${namespace}/${secret}`);
+    return ca;
+  }
+
+  private async owners(): Promise<Owner[]> {
+    const { ownerRole: name } = this.plan;
+    if (name === undefined) return [];
+    const [path, what] = [pathOf(`/apis/${RBAC}`, 'clusterroles', '', name), `the ClusterRole ${name}`];
+    const role = await new NamedObject<{ metadata: { uid: string } }>(this.api, path, what).read();
+    if (!role) throw new Error(`${what} is gone, and without it nothing would delete the APIService`);
+    return [{ apiVersion: RBAC, kind: 'ClusterRole', name, uid: role.metadata.uid }];
+  }
+}
