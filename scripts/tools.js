@@ -16,6 +16,7 @@ export const TOOLS = {
   'kube-apiserver': { packages: ['kubernetes-server>=1.32'] },
   helm: { packages: ['kubernetes-helm>=4'], accepts: prints(/^v4/, 'version', '--short') },
   helm3: { program: 'helm', packages: ['kubernetes-helm=3'], accepts: prints(/^v3/, 'version', '--short') },
+  kubectl: { packages: ['kubernetes-client>=1.32'], accepts: prints(/v1\.(?:3[2-9]|[4-9]\d)/, 'version', '--client') },
   grpcurl: { packages: ['grpcurl'] },
   curl: { packages: ['curl'], accepts: prints(/HTTP2/, '--version') },
   openssl: { packages: ['openssl>=3'], accepts: prints(/^OpenSSL [3-9]/, 'version') },
@@ -27,7 +28,6 @@ export const TOOLS = {
   },
   // The Dockerfile's version.
   'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
-  kubectl: { packages: ['kubernetes-client'], onDemand: true },
   shellcheck: { packages: ['shellcheck'], onDemand: true },
   ruff: { packages: ['ruff'], onDemand: true },
   gofmt: { packages: ['go-nocgo'], onDemand: true },

@@ -16,7 +16,10 @@ export interface AccessRules {
   readonly peerName: string;
 }
 
-const clientOf = ({ identity, address }: Caller): string => (identity ? nameOf(identity) : address);
+const clientOf = ({ user, identity, address }: Caller): string => user ?? (identity ? nameOf(identity) : address);
+
+/** What creating a GameServerAllocation comes to. RBAC has allowed that, in place of the client policy. */
+const USER_CALLS: readonly NamedCall[] = ['Allocate', 'DryRun'];
 
 /** Who makes one call, and what they may do. */
 export class Access {
@@ -27,9 +30,9 @@ export class Access {
     readonly exchange: Exchange,
     private readonly rules: AccessRules,
   ) {
-    const { caller, receivedAt, headers } = exchange;
+    const { api, caller, receivedAt, headers } = exchange;
     const stopwatch = new Stopwatch(receivedAt);
-    this.facts = { client: clientOf(caller), receivedAt, stopwatch, traceparent: readTraceparent(headers) };
+    this.facts = { api, client: clientOf(caller), receivedAt, stopwatch, traceparent: readTraceparent(headers) };
   }
 
   get context(): CallContext & { readonly client: string } {
@@ -42,7 +45,9 @@ export class Access {
   }
 
   may(calls: readonly NamedCall[], namespace?: string): boolean {
-    return this.rules.mayCall(this.identify().identity, calls, namespace);
+    const { user, identity } = this.identify();
+    if (user !== undefined) return calls.some((call) => USER_CALLS.includes(call));
+    return this.rules.mayCall(identity, calls, namespace);
   }
 
   /** Throws unless the caller may make one of `calls`. Returns the same test for other namespaces. */

@@ -2,9 +2,11 @@ import type { Allocation, Grant, Release } from '../allocator/allocator.js';
 import type { Stopwatch } from '../allocator/stopwatch.js';
 import type { UsherError } from '../base/errors.js';
 import type { AllocationRequest, CallOptions } from '../model/request.js';
+import type { Exchange } from '../net/transport/exchange.js';
 
 /** What is known of any call, also of one that could not be read. */
 export interface CallFacts {
+  readonly api: Exchange['api'];
   readonly client: string;
   readonly receivedAt: number;
   readonly stopwatch: Stopwatch;

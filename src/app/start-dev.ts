@@ -1,4 +1,6 @@
-import { parseTarget } from '#client/shared/targets';
+import { rmSync } from 'node:fs';
+import path from 'node:path';
+import { formatTarget, parseTarget } from '#client/shared/targets';
 import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
 import { Teardown, type Running } from '../base/teardown.js';
@@ -6,6 +8,7 @@ import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
 import { builtInManifests, loadManifests, type Manifests } from '../dev/manifests/manifests.js';
 import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './parts/dev-certificates.js';
+import { writeKubeconfig } from './parts/dev-kubeconfig.js';
 import { prepareGames, type Attachment } from './parts/games.js';
 import { startInMemory } from './parts/in-memory.js';
 import type { RunningServer } from './parts/server.js';
@@ -18,6 +21,8 @@ export interface DevFacts {
   readonly host: string;
   readonly server: Pick<RunningServer, 'ports'> & { readonly clusterName: string };
   readonly clientDir: string;
+  /** Absent if the REST port is off. */
+  readonly kubeconfig: string | undefined;
   readonly manifests: Manifests;
   readonly isRun: boolean;
   readonly refillMs: number | undefined;
@@ -70,7 +75,29 @@ export async function startDev(
   const games = hasGames
     ? await prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd })
     : undefined;
-  announce({ settings, host, server, clientDir, manifests, isRun, refillMs: flags.refill, attached: games?.attached });
+  const { http: port } = server.ports;
+  const kubeconfig = port === undefined ? undefined : path.join(clientDir, `kubeconfig-${port}`);
+  if (port !== undefined && kubeconfig) {
+    writeKubeconfig(kubeconfig, {
+      url: `${settings.DISABLE_TLS ? 'http' : 'https'}://${formatTarget({ host, port })}`,
+      namespace: (manifests.fleets[0]?.template ?? manifests.servers[0])?.server.namespace ?? 'default',
+      clientDir: settings.DISABLE_TLS ? undefined : clientDir,
+    });
+    teardown.add(() => {
+      rmSync(kubeconfig, { force: true });
+    });
+  }
+  announce({
+    settings,
+    host,
+    server,
+    clientDir,
+    kubeconfig,
+    manifests,
+    isRun,
+    refillMs: flags.refill,
+    attached: games?.attached,
+  });
   games?.start();
   teardown.add(() => games?.stop());
   return teardown;

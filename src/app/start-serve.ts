@@ -21,8 +21,14 @@ export async function startServe(settings: SettingsOf<typeof SERVE_SETTINGS>): P
     : { api, timeouts };
   const id = new ClusterId(api);
   const home = () => ({ name: settings.CLUSTER_NAME ?? `cluster-${id.value || id.fallback}`, id: id.value });
+  const { APISERVICE_PORT, CONTROL_PLANE_TLS_DIR: ownDir, TLS_DIR } = settings;
+  const certificate = {
+    role: 'control-plane',
+    ...(ownDir ? { dir: ownDir, setting: 'CONTROL_PLANE_TLS_DIR' } : { dir: TLS_DIR, setting: 'TLS_DIR' }),
+  } as const;
   const server = await startServer({
     settings,
+    apiService: APISERVICE_PORT >= 0 ? { port: APISERVICE_PORT, api, certificate } : undefined,
     home,
     store: new KubernetesStore(api),
     namespaces,

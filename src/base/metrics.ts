@@ -37,6 +37,16 @@ export class Metrics {
     };
   }
 
+  /** With several labels. Each of `starts` is there from the start, at 0. */
+  counterBy(name: string, help: string, starts: readonly Sample[0][]): (labels: Sample[0]) => void {
+    const labelNames = Object.keys(starts[0] ?? {});
+    const counter = new Counter({ name: `usher_${name}`, help, labelNames, registers: [this.registry] });
+    for (const labels of starts) counter.inc(labels, 0);
+    return (labels) => {
+      counter.inc(labels);
+    };
+  }
+
   /** It takes a full name, because some are Agones'. */
   histogram(name: string, help: string, labelNames: string[], buckets: number[]): Histogram {
     return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });

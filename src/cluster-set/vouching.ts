@@ -17,6 +17,7 @@ function readCaller(header: string): Caller {
     const identity = caller.get('identity');
     return {
       address: caller.get('address').string(),
+      user: caller.get('user').string() || undefined,
       identity: identity.isAbsent
         ? undefined
         : {
@@ -37,9 +38,10 @@ export function originalCaller(
 ): Caller | undefined {
   const header = headers[FORWARDED_FOR_HEADER]?.toString();
   if (header === undefined) return undefined;
+  const name = caller.user ?? (caller.identity && nameOf(caller.identity));
   // Without mTLS no client has a name or a policy, so nobody is vouched for.
-  if (!caller.identity) return caller;
+  if (name === undefined) return caller;
   if (isPeer(caller, peerName)) return readCaller(header);
-  const message = `client ${quote(nameOf(caller.identity))} may not vouch for another caller; only ${quote(peerName)} may`;
+  const message = `client ${quote(name)} may not vouch for another caller; only ${quote(peerName)} may`;
   throw new UsherError('PERMISSION_DENIED', message);
 }

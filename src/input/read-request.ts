@@ -90,22 +90,28 @@ function readRange(field: Field, minName: string, maxName: string): Range {
   return { min, max: max === 0n ? undefined : max };
 }
 
+function termsAt(selector: Field, name: string): Field {
+  const all = selector.get(name);
+  checkTermCount(all.path, all.size);
+  return all;
+}
+
+const readLabelTerms = (selector: Field): Requirement[] => [
+  ...readMatchLabels(termsAt(selector, 'matchLabels')),
+  ...termsAt(selector, 'matchExpressions').list().map(readExpression),
+];
+
 function readSelector(field: Field): Selector {
   field.only(SELECTOR_FIELDS);
-  const terms = (name: string) => {
-    const all = field.get(name);
-    checkTermCount(all.path, all.size);
-    return all;
-  };
   return {
     field: field.path,
     state: field.get('gameServerState').enum(['READY', 'ALLOCATED']) === 'READY' ? 'Ready' : 'Allocated',
-    labels: [...readMatchLabels(terms('matchLabels')), ...terms('matchExpressions').list().map(readExpression)],
-    counters: readNamed(terms('counters'), (bounds) => ({
+    labels: readLabelTerms(field),
+    counters: readNamed(termsAt(field, 'counters'), (bounds) => ({
       count: readRange(bounds.only(['minCount', 'maxCount', 'minAvailable', 'maxAvailable']), 'minCount', 'maxCount'),
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),
     })),
-    lists: readNamed(terms('lists'), (bounds) => ({
+    lists: readNamed(termsAt(field, 'lists'), (bounds) => ({
       contains:
         bounds.only(['containsValue', 'minAvailable', 'maxAvailable']).get('containsValue').string() || undefined,
       available: readRange(bounds, 'minAvailable', 'maxAvailable'),
@@ -188,8 +194,8 @@ function readListAction(field: Field): ListAction {
 
 export function readPolicySelector(field: Field): Requirement[] | undefined {
   if (field.isAbsent) return undefined;
-  const selector = field.only(['enabled', 'policySelector']).get('policySelector').only(['matchLabels']);
-  const requirements = readMatchLabels(selector.get('matchLabels'));
+  const selector = field.only(['enabled', 'policySelector']).get('policySelector');
+  const requirements = readLabelTerms(selector.only(['matchLabels', 'matchExpressions']));
   return field.get('enabled').boolean() ? requirements : undefined;
 }
 

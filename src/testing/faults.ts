@@ -71,7 +71,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
   }
 
   private run(handler: Handler, ...[input, exchange]: Parameters<Handler>): ReturnType<Handler> {
-    const { headers, caller, receivedAt, replyHeaders } = exchange;
+    const { api, headers, caller, receivedAt, replyHeaders } = exchange;
     const ended = new AbortController();
     const signal = AbortSignal.any([exchange.signal, ended.signal]);
     const isOpen = () => !ended.signal.aborted && exchange.isOpen();
@@ -83,6 +83,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
       };
       this.running.add(end);
       handler(input, {
+        api,
         headers,
         caller,
         receivedAt,

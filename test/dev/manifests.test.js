@@ -2,7 +2,7 @@ import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { encodeRequest } from '#client/codec/encode-request';
 import { FleetKeeper } from '../../dist/dev/fleets/fleet-keeper.js';
 import { readManifests } from '../../dist/dev/manifests/manifests.js';
-import { requestIn } from '../../dist/input/allocation-manifest.js';
+import { requestIn } from '../../dist/input/manifest/allocation-manifest.js';
 import { MemoryCluster } from '../../dist/store/memory/memory-cluster.js';
 import { countBy } from '../support/processes.js';
 
@@ -132,7 +132,7 @@ describe('a server', () => {
 });
 
 describe('a GameServerAllocation', () => {
-  const sent = (...documents) => JSON.parse(JSON.stringify(encodeRequest(requestIn(documents))));
+  const sent = (...documents) => JSON.parse(JSON.stringify(encodeRequest(requestIn(documents).request)));
   const allocation = (spec) => ({
     apiVersion: 'allocation.agones.dev/v1',
     kind: 'GameServerAllocation',

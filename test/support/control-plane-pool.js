@@ -19,8 +19,15 @@ export default async function setup(project) {
     if (request.url === '/return') return free.push(Buffer.concat(await request.toArray()).toString()).toString();
     if (free.length > 0) return free.pop();
     const cluster = await startControlPlane();
-    const { port, etcdUrl, adminToken, pki } = cluster;
-    return JSON.stringify({ port, etcdUrl, adminToken, ca: pki.ca, defaultToken: await cluster.chartAccount() });
+    const { port, etcdUrl, adminToken, pki, aggregatorPki } = cluster;
+    return JSON.stringify({
+      port,
+      etcdUrl,
+      adminToken,
+      ca: pki.ca,
+      aggregatorCa: aggregatorPki.ca,
+      defaultToken: await cluster.chartAccount(),
+    });
   }
   const server = http.createServer((request, response) =>
     answer(request).then(

@@ -16,6 +16,7 @@ import { freePort, inTurn, launch, ROOT, tempDir, times, until, untilRunning, wr
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const FOLDERS_EMPTIED = ['agones.dev', 'multicluster.agones.dev', 'pods', 'minions', 'secrets', 'events'];
 const READ = ['get', 'list', 'watch'];
+export const AGGREGATOR = 'front-proxy';
 export const OWN_CRDS = ['gameserver', 'policy'].map((name) => path.join(ROOT, `charts/usher/files/${name}-crd.yaml`));
 
 /** What the Agones chart lets its allocator do. */
@@ -35,15 +36,19 @@ class ControlPlane {
   #tokens = new Map();
 
   /** With `running`, it is a handle on one that another process started. */
-  constructor({ ca, adminToken = randomUUID(), ...running } = {}) {
-    Object.assign(this, running, { adminToken, pki: createPki([], ca) });
+  constructor({ ca, aggregatorCa, adminToken = randomUUID(), ...running } = {}) {
+    Object.assign(this, running, { adminToken, pki: createPki([], ca), aggregatorPki: createPki([], aggregatorCa) });
     this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
   }
 
   async start(crdFiles) {
     [this.etcdUrl, this.#etcdPeerUrl] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
     this.port = await freePort();
+    const aggregator = this.aggregatorPki.issueClient(AGGREGATOR);
     const files = {
+      'aggregator-ca': aggregator.ca,
+      'aggregator-crt': aggregator.cert,
+      'aggregator-key': aggregator.key,
       crt: this.pki.server.cert,
       key: this.pki.server.key,
       tokens: `${this.adminToken},admin,1,system:masters\n`,
@@ -71,11 +76,11 @@ class ControlPlane {
     ]);
   }
 
-  async startApiServer() {
-    this.apiServer = await this.launchApiServer(this.port);
+  async startApiServer(flags) {
+    this.apiServer = await this.launchApiServer(this.port, flags);
   }
 
-  async launchApiServer(port) {
+  async launchApiServer(port, flags = []) {
     const child = launch(findTool('kube-apiserver'), [
       `--etcd-servers=${this.etcdUrl}`,
       '--bind-address=127.0.0.1',
@@ -90,6 +95,12 @@ class ControlPlane {
       `--service-account-key-file=${this.dir}/crt`,
       `--service-account-signing-key-file=${this.dir}/key`,
       '--service-cluster-ip-range=192.0.2.0/24',
+      `--requestheader-client-ca-file=${this.dir}/aggregator-ca`,
+      `--requestheader-allowed-names=${AGGREGATOR}`,
+      '--requestheader-username-headers=X-Remote-User',
+      `--proxy-client-cert-file=${this.dir}/aggregator-crt`,
+      `--proxy-client-key-file=${this.dir}/aggregator-key`,
+      ...flags,
       // No controller runs here to create each namespace's default ServiceAccount.
       '--disable-admission-plugins=ServiceAccount',
     ]);

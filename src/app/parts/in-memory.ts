@@ -20,6 +20,7 @@ export async function startInMemory(
     namespaces: [],
     multiCluster: 'an in-memory fleet has no allocation policies',
     hasOwnGames: true,
+    standsInForKubernetes: true,
   });
   return { ...server, clusterName };
 }

@@ -2,20 +2,24 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { allowedMs } from '../../api/deadline.js';
 import { isEndlessRpc, serveGrpc } from '../../api/grpc.js';
 import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
+import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
 import { Teardown, type Running } from '../../base/teardown.js';
 import { isPeer } from '../../cluster-set/vouching.js';
+import { TrustedFolder } from '../../net/tls/client-cas.js';
 import type { ClientPolicy } from '../../net/tls/client-policy.js';
 import { Gate } from '../../net/tls/gate.js';
 import { Reloading, type ReloadReport } from '../../net/tls/reloading.js';
 import { bind } from '../../net/transport/bind.js';
 import { ByteBudget, type Caller } from '../../net/transport/exchange.js';
 import { GrpcRouter } from '../../net/transport/grpc-router.js';
+import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import { Listener } from '../../net/transport/listener.js';
 import { probeServer } from '../../net/transport/probes.js';
 import { apiPorts, type ApiSettings } from '../settings/server-settings.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
 import { startAllocator, type AllocatorParts } from './allocator.js';
+import { apiServicePort, type ApiServiceParts } from './api-service.js';
 
 /** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
 const MAX_HELD_BYTES = 96 * 1024 * 1024;
@@ -24,12 +28,17 @@ const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
 export interface ServerParts extends AllocatorParts {
   readonly settings: AllocatorParts['settings'] & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
+  readonly apiService?: ApiServiceParts | undefined;
+  /** Kubernetes clients may call the REST port, as if it were an API server. */
+  readonly standsInForKubernetes?: boolean;
   /** Puts other handlers in the place of the API's. */
   readonly intercept?: (calls: Calls) => Calls;
 }
 
+type Ports = Partial<Record<'grpc' | 'http' | 'apiService' | 'metrics', number>>;
+
 export interface RunningServer extends Running {
-  readonly ports: { readonly grpc?: number; readonly http?: number; readonly metrics?: number };
+  readonly ports: Readonly<Ports>;
   /** Whether it is up to date with its cluster's servers. */
   readonly isSynced: () => boolean;
 }
@@ -55,14 +64,17 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const wanted = apiPorts(settings);
   const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
   const mayCall = await accessCheck(settings, report);
-  const clientCaDir = settings.DISABLE_MTLS ? undefined : settings.CLIENT_CA_DIR;
-  const gate = settings.DISABLE_TLS ? undefined : new Gate(settings.TLS_DIR, clientCaDir, report);
+  const certificate = { dir: settings.TLS_DIR, setting: 'TLS_DIR', role: 'server' } as const;
+  const clients = () => (settings.DISABLE_MTLS ? undefined : new TrustedFolder(settings.CLIENT_CA_DIR, report));
+  const gate = settings.DISABLE_TLS ? undefined : new Gate(certificate, clients(), report);
   teardown.add(() => gate?.close());
 
   let isStopping = false;
   let hasBeenReady = false;
   const unreadiness = () => {
-    const reason = isStopping ? 'shutting down' : (gate?.unreadiness ?? running.unreadiness());
+    const reason = isStopping
+      ? 'shutting down'
+      : (gate?.unreadiness ?? running.unreadiness() ?? apiService?.unreadiness());
     hasBeenReady ||= reason === undefined;
     return reason;
   };
@@ -91,7 +103,11 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const grpc = new GrpcRouter(() => budget);
   const setServing = serveGrpc(grpc, api, unallocatedStatus);
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
-  const rest = restApi(api, { dialect, unallocatedStatus, budget });
+  const ownRoutes = restApi(api, { dialect, unallocatedStatus, budget });
+  const standIn = parts.standsInForKubernetes && kubernetesApi(api, { dialect, budget }, ({ caller }) => caller);
+  const rest = (exchange: HttpExchange) => {
+    (standIn && isKubernetesPath(exchange.path) ? standIn : ownRoutes)(exchange);
+  };
 
   const limits = {
     requestTimeoutMs: Math.ceil(settings.REQUEST_TIMEOUT),
@@ -100,8 +116,20 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     graceMs: settings.MAX_CONNECTION_AGE_GRACE,
   };
   const host = settings.BIND_ADDRESS;
+  const shared = {
+    calls: api,
+    dialect,
+    budget,
+    limits,
+    report,
+    refused,
+    replyHeaders,
+    isStopping: () => isStopping,
+  } as const;
+  const apiService = parts.apiService && apiServicePort(parts.apiService, shared);
+  teardown.add(() => apiService?.gate.close());
   const listeners: Listener[] = [];
-  const ports: { grpc?: number; http?: number; metrics?: number } = {};
+  const ports: Ports = {};
   for (const port of new Set([wanted.grpc, wanted.http])) {
     if (port === undefined) continue;
     const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
@@ -120,6 +148,10 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
     if (routes.grpc) ports.grpc = bound;
     if (routes.rest) ports.http = bound;
+  }
+  if (apiService) {
+    listeners.push(apiService.listener);
+    ports.apiService = await apiService.listener.listen({ setting: 'APISERVICE_PORT', host, port: apiService.port });
   }
   teardown.add(async () => {
     timeIsUp = sleep(settings.SHUTDOWN_TIMEOUT, undefined, { ref: false });
@@ -142,7 +174,10 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   metrics.gauge(
     'certificate_expiry_timestamp_seconds',
     'When the first certificate in each file expires.',
-    () => (gate?.expiries() ?? []).map(({ seconds, ...labels }) => [labels, seconds]),
+    () =>
+      [gate, apiService?.gate]
+        .flatMap((each) => each?.expiries() ?? [])
+        .map(({ seconds, ...labels }) => [labels, seconds]),
     ['role', 'file'],
   );
   if (settings.METRICS_PORT >= 0) {

@@ -115,6 +115,12 @@ export const SERVE_SETTINGS = {
     default: '/home/allocator/peer',
     help: 'holds the ca.crt, tls.crt and tls.key for calling other clusters',
   },
+  APISERVICE_PORT: {
+    kind: port,
+    default: '-1',
+    help: 'port on which the API server passes on GameServerAllocations; -1 for none',
+  },
+  CONTROL_PLANE_TLS_DIR: { kind: text('dir'), help: 'holds tls.crt and tls.key for APISERVICE_PORT; TLS_DIR if unset' },
   NAMESPACES: { kind: namespaces, help: 'the only namespaces to watch and serve; all if unset' },
   DISABLE_MULTI_CLUSTER: { kind: boolean, default: 'false', help: 'read no allocation policies and no Secrets' },
   REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },

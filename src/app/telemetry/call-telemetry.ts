@@ -1,14 +1,12 @@
 import type { CallFacts, CallRecords } from '../../api/call-records.js';
+import { STATES } from '../../api/kubernetes/allocation-status.js';
 import { UsherError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { hashKey } from '../../ledger/hash.js';
+import { APIS } from '../../net/transport/exchange.js';
 
 const AGONES_LABELS = ['fleet_name', 'cluster_name', 'is_multicluster', 'status', 'scheduling_strategy'];
-const AGONES_STATUS: Partial<Record<UsherError['code'], string>> = {
-  NO_CAPACITY: 'UnAllocated',
-  ABORTED: 'Contention',
-};
 const LOGGED_CAUSE_LENGTH = 200;
 
 const rounded = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 10) / 10);
@@ -27,7 +25,11 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     AGONES_LABELS,
     [1, 2, 3, 4, 5],
   );
-  const countCall = metrics.counter('calls_total', 'Allocate calls.', 'code', ['OK', 'NO_CAPACITY', 'UNAVAILABLE']);
+  const countCall = metrics.counterBy(
+    'calls_total',
+    'Allocate calls.',
+    APIS.flatMap((api) => ['OK', 'NO_CAPACITY', 'UNAVAILABLE'].map((code) => ({ api, code }))),
+  );
   const countConfirm = metrics.counter('confirms_total', 'Confirm calls.', 'code', ['OK', 'NOT_FOUND']);
   const countRelease = metrics.counter('releases_total', 'Release calls.', 'outcome', [
     'SHUT_DOWN',
@@ -58,6 +60,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       ...fields,
       source: fields.source === 'local' ? undefined : fields.source,
       client,
+      api: facts.api,
       forwarded: facts.isForwarded,
       traceId: traceparent?.slice(3, 35),
       ms: rounded(performance.now() - receivedAt),
@@ -81,13 +84,13 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
         fleet_name: (result?.fleet ?? '') || 'none',
         cluster_name: (result?.cluster ?? '') || 'none',
         is_multicluster: request ? String(request.policySelector !== undefined) : 'none',
-        status: error ? (AGONES_STATUS[error.code] ?? 'error') : 'Allocated',
+        status: error ? (STATES[error.code] ?? 'error') : 'Allocated',
         scheduling_strategy: request?.scheduling ?? 'none',
       };
       if (!facts.isForwarded) {
         durations.observe(labels, (performance.now() - facts.receivedAt) / 1000);
         if (result) retries.observe({ ...labels, status: 'Success' }, result.retries);
-        countCall(error?.code ?? 'OK');
+        countCall({ api: facts.api, code: error?.code ?? 'OK' });
       }
       write('allocate', facts, error, {
         repeat: result?.isRepeat,

@@ -11,7 +11,8 @@ const HAS_LONG_INTEGER = /":\s*-?\d{16}/;
 export const parseExactJson = (text: string): unknown =>
   HAS_LONG_INTEGER.test(text) ? parse(text, null, { parseNumber }) : JSON.parse(text);
 
-const invalidBody = (problem: string) => new UsherError('INVALID_ARGUMENT', `the body ${problem}`, { field: 'body' });
+export const invalidBody = (problem: string): UsherError =>
+  new UsherError('INVALID_ARGUMENT', `the body ${problem}`, { field: 'body' });
 
 function onDuplicateKey({ key }: { key: string }): never {
   throw invalidBody(`has the key ${quote(key)} twice`);

@@ -4,6 +4,8 @@ import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type Scalar, type YAM
 
 /** Aliases of aliases can make a few lines stand for billions of values. */
 const MOST_ALIASED_VALUES = 1_000_000;
+/** A long text counts as several values. */
+const CHARACTERS_PER_VALUE = 16;
 const MARKS = ['apiVersion', 'kind', 'current-context', 'contexts'];
 
 const spellings = (words: string, value: boolean | null) =>
@@ -40,7 +42,11 @@ export const isForKubernetes = (node: unknown): boolean =>
   isSeq(node) ? node.items.some(isForKubernetes) : isMap(node) && MARKS.some((key) => node.has(key));
 
 /** `onRepeat` gets each key that replaces an earlier one, and where it is in the text. */
-export function readAsKubernetes(root: ParsedNode | null, onRepeat: (key: string, offset: number) => void): unknown {
+export function readAsKubernetes(
+  root: ParsedNode | null,
+  onRepeat: (key: string, offset: number) => void,
+  mostAliasedValues = MOST_ALIASED_VALUES,
+): unknown {
   const anchors = new Map<string, { readonly value: unknown; readonly size: number }>();
   let [written, aliased] = [0, 0];
 
@@ -68,11 +74,12 @@ export function readAsKubernetes(root: ParsedNode | null, onRepeat: (key: string
     if (isAlias(node)) {
       const target = anchors.get(node.source);
       if (!target) throw new Error(`the alias *${node.source} has no anchor before it`);
-      if ((aliased += target.size) > MOST_ALIASED_VALUES) throw new Error('its aliases stand for too many values');
+      if ((aliased += target.size) > mostAliasedValues) throw new Error('its aliases stand for too many values');
       return target.value;
     }
     const before = written++ + aliased;
     const value = isScalar(node) ? valueOf(node) : isMap(node) ? readMap(node) : node.items.map(read);
+    if (typeof value === 'string') written += Math.floor(value.length / CHARACTERS_PER_VALUE);
     if (node.anchor) anchors.set(node.anchor, { value, size: written + aliased - before });
     return value;
   }

@@ -1,12 +1,12 @@
 import { Option, type Command } from 'commander';
 import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '#client';
-import { OPTION_RULES } from '#client/shared/call-options';
+import { MATCH_RULES, OPTION_RULES } from '#client/shared/call-options';
 import { duration } from '../../app/settings/settings.js';
 import { printable, quote } from '../../base/errors.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { as, commaSeparated } from '../flags/flags.js';
-import { addRequestFlags, requestFrom, type RequestFlags } from '../flags/request-flags.js';
+import { addRequestFlags, callFrom, type RequestFlags } from '../flags/request-flags.js';
 import { describeServer } from '../output/describe-server.js';
 import { formatTable } from '../output/table.js';
 
@@ -70,14 +70,17 @@ export function allocateCommand(command: Command): void {
   const { readOptions, notForDryRun } = addOptionFlags(command);
   command.addOption(new Option('--dry-run', 'show what would happen, and change nothing').conflicts(notForDryRun));
   asClientCommand(command, async (flags: Flags) => {
-    const request = await requestFrom(flags);
-    const options = readOptions();
+    const { request, options: annotated } = await callFrom(flags);
+    const options = { ...annotated, ...readOptions() };
     if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
       throw new Error('--confirm-within needs --idempotency-key, which names the grant');
     }
     return async (client) => {
       if (flags.dryRun) {
-        const result = await client.dryRun(request, options);
+        const result = await client.dryRun(
+          request,
+          Object.fromEntries(MATCH_RULES.map(([name]) => [name, options[name]])),
+        );
         if (flags.json) printJson(result);
         else console.log(formatDryRun(result));
         const { allocation, unanswered = [] } = result;

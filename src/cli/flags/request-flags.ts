@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import type { AllocationRequest, Selector } from '#client';
+import type { AllocateOptions, AllocationRequest, Selector } from '#client';
 import { oneOf } from '../../app/settings/settings.js';
 import { quote } from '../../base/errors.js';
 import { parseLabelSelector } from '../../input/label-selector.js';
@@ -110,12 +110,8 @@ function requestFromFlags(flags: RequestFlags): AllocationRequest {
 }
 
 /** The client checks the result's shape, and the server its meaning. */
-export async function requestFrom(flags: RequestFlags): Promise<AllocationRequest> {
-  if (flags.file === undefined) return requestFromFlags(flags);
-  const { readDocuments } = await import('../../base/parsing/documents.js');
-  const { requestIn } = await import('../../input/allocation-manifest.js');
-  return readDocuments(flags.file, (documents) => {
-    const request: Partial<AllocationRequest> = requestIn(documents);
-    return { ...request, namespace: flags.namespace ?? request.namespace ?? 'default' };
-  });
+export async function callFrom(flags: RequestFlags): Promise<{ request: AllocationRequest; options: AllocateOptions }> {
+  if (flags.file === undefined) return { request: requestFromFlags(flags), options: {} };
+  const { readRequestFile } = await import('./request-file.js');
+  return readRequestFile(flags.file, flags.namespace);
 }

@@ -6,6 +6,7 @@ import type { Attachment } from '../../app/parts/games.js';
 import type { DevFacts } from '../../app/start-dev.js';
 import { printable } from '../../base/errors.js';
 import type { FleetManifest } from '../../dev/manifests/fleet-manifest.js';
+import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { FLEET_LABEL, idOf } from '../../model/game-server.js';
 
 const shellWord = (word: string): string =>
@@ -28,6 +29,7 @@ export function devJson({
   host,
   server: { ports, clusterName },
   clientDir,
+  kubeconfig,
   attached,
   manifests,
 }: DevFacts): string {
@@ -42,6 +44,7 @@ export function devJson({
     tls: settings.DISABLE_TLS
       ? null
       : { dir: clientDir, ca: file('ca.crt'), cert: file('tls.crt'), key: file('tls.key') },
+    kubeconfig: kubeconfig ?? null,
     sdk: attached ? { grpcPort: attached.grpcPort, httpPort: attached.httpPort } : null,
     skipped: manifests.skipped,
   });
@@ -86,6 +89,7 @@ export function devBanner(facts: DevFacts): string {
     host,
     server: { ports },
     clientDir,
+    kubeconfig,
     manifests: { fleets, servers },
     attached,
   } = facts;
@@ -124,11 +128,19 @@ export function devBanner(facts: DevFacts): string {
     const flags = tlsFlags(['-plaintext'], '-cacert', '-cert', '-key');
     calls.push(commandLine('grpcurl', ...flags, '-d', body, at(ports.grpc), 'allocation.AllocationService/Allocate'));
   }
+  if (kubeconfig) {
+    const spec = fleetName ? { selectors: [{ matchLabels: { [FLEET_LABEL]: fleetName } }] } : {};
+    const object = JSON.stringify({ apiVersion: GROUP_VERSION, kind: KIND, metadata: { namespace }, spec });
+    calls.push(
+      `${commandLine('echo', object)} |${commandLine('kubectl', '--kubeconfig', kubeconfig, 'create', '-f', '-', '-o', 'yaml').slice(1)}`,
+    );
+  }
 
   return [
     `Usher is serving an in-memory fleet on ${[...new Set([ports.grpc, ports.http])].flatMap((port) => (port ? [at(port)] : [])).join(' and ')}.`,
     ...describeFleets(facts),
     ...(ports.metrics === undefined ? [] : [`  Metrics: http://${at(ports.metrics)}/metrics`]),
+    ...(kubeconfig ? [`  Kubeconfig: ${kubeconfig}`] : []),
     '',
     'Allocate a server with any of these:',
     ...calls.flatMap((call) => ['', call]),

@@ -4,12 +4,22 @@ import path from 'node:path';
 import { messageOf } from '../../base/errors.js';
 import { decodeText } from '../../base/parsing/text.js';
 import { parseCertificates } from './pem.js';
-import type { Reloadable } from './reloading.js';
+import { Reloading, type Reloadable, type ReloadReport } from './reloading.js';
+import { verifyClient } from './verify-client.js';
 
 /** By file name. */
 export type ClientCas = ReadonlyMap<string, readonly X509Certificate[]>;
 
-export const clientCasIn = (dir: string): Reloadable<ClientCas> => ({
+/** Which clients are admitted. */
+export interface ClientTrust {
+  onChange: () => void;
+  /** Those whose expiry is reported. */
+  readonly cas?: ClientCas;
+  refusalOf(chain: readonly X509Certificate[]): string | undefined;
+  close(): void;
+}
+
+const clientCasIn = (dir: string): Reloadable<ClientCas> => ({
   what: 'CLIENT_CA_DIR',
   read() {
     const isFile = (name: string) => statSync(path.join(dir, name), { throwIfNoEntry: false })?.isFile();
@@ -35,3 +45,18 @@ export const clientCasIn = (dir: string): Reloadable<ClientCas> => ({
     return cas;
   },
 });
+
+/** The clients whose certificates lead to one in a folder. */
+export class TrustedFolder extends Reloading<ClientCas> implements ClientTrust {
+  constructor(dir: string, report: ReloadReport) {
+    super(clientCasIn(dir), report);
+  }
+
+  get cas(): ClientCas {
+    return this.current;
+  }
+
+  refusalOf(chain: readonly X509Certificate[]): string | undefined {
+    return verifyClient(chain, [...this.current.values()].flat());
+  }
+}

@@ -1,16 +1,15 @@
 import { constants, type X509Certificate } from 'node:crypto';
 import type { SecureContextOptions } from 'node:tls';
-import { clientCasIn, type ClientCas } from './client-cas.js';
+import type { ClientTrust } from './client-cas.js';
 import { Reloading, type ReloadReport } from './reloading.js';
-import { serverCertificateIn, type ServerCertificate } from './server-certificate.js';
-import { verifyClient } from './verify-client.js';
+import { serverCertificateIn, type CertificateDir, type ServerCertificate } from './server-certificate.js';
 
 const EXPIRY_CHECK_MS = 1000;
 /** As in the chart's alert. cert-manager renews its usual certificates 30 days ahead. */
 const WARNING_SECONDS = 21 * 86_400;
 
 export interface CertificateExpiry {
-  readonly role: 'server' | 'client-ca';
+  readonly role: CertificateDir['role'] | 'client-ca';
   readonly file: string;
   readonly seconds: number;
 }
@@ -20,25 +19,23 @@ export interface GateReport extends ReloadReport {
   expired(certificate: CertificateExpiry): void;
 }
 
-/** The server's certificate and the clients that it trusts, both following their files. */
+/** The server's certificate and the clients that it trusts, both following their sources. */
 export class Gate {
   /** Called after either has changed. */
   readonly listeners = new Set<() => void>();
   private readonly server: Reloading<ServerCertificate>;
-  private readonly clientCas: Reloading<ClientCas> | undefined;
   private readonly expiryTimer: NodeJS.Timeout;
   private unwarned: CertificateExpiry[];
   private unexpired: CertificateExpiry[];
 
-  /** Without `clientCaDir`, every client is admitted. */
+  /** Without `clients`, every client is admitted. */
   constructor(
-    tlsDir: string,
-    clientCaDir: string | undefined,
+    private readonly certificate: CertificateDir,
+    private readonly clients: ClientTrust | undefined,
     private readonly report: GateReport,
   ) {
-    this.server = new Reloading(serverCertificateIn(tlsDir), report);
-    this.clientCas = clientCaDir === undefined ? undefined : new Reloading(clientCasIn(clientCaDir), report);
-    for (const source of [this.server, this.clientCas]) {
+    this.server = new Reloading(serverCertificateIn(certificate), report);
+    for (const source of [this.server, clients]) {
       if (!source) continue;
       source.onChange = () => {
         this.unwarned = this.unexpired = this.expiries();
@@ -51,7 +48,7 @@ export class Gate {
   }
 
   get wantsClientCertificate(): boolean {
-    return this.clientCas !== undefined;
+    return this.clients !== undefined;
   }
 
   get context(): SecureContextOptions {
@@ -64,21 +61,21 @@ export class Gate {
   get unreadiness(): string | undefined {
     const hasExpired = ({ validTo }: X509Certificate) => Date.parse(validTo) < Date.now();
     if (hasExpired(this.server.current.leaf)) return 'the server certificate has expired';
-    const trusted = [...(this.clientCas?.current.values() ?? [])].flat();
+    const trusted = [...(this.clients?.cas?.values() ?? [])].flat();
     return trusted.length > 0 && trusted.every(hasExpired) ? 'every trusted client CA has expired' : undefined;
   }
 
   refusalOf(chain: readonly X509Certificate[]): string | undefined {
-    return this.clientCas && verifyClient(chain, [...this.clientCas.current.values()].flat());
+    return this.clients?.refusalOf(chain);
   }
 
   /** For each file, its first certificate to expire. */
   expiries(): CertificateExpiry[] {
     const earliest = (all: readonly X509Certificate[]) =>
       Math.min(...all.map(({ validTo }) => Date.parse(validTo))) / 1000;
-    const cas = [...(this.clientCas?.current ?? [])].filter(([, all]) => all.length > 0);
+    const cas = [...(this.clients?.cas ?? [])].filter(([, all]) => all.length > 0);
     return [
-      { role: 'server', file: 'tls.crt', seconds: earliest([this.server.current.leaf]) },
+      { role: this.certificate.role, file: 'tls.crt', seconds: earliest([this.server.current.leaf]) },
       ...cas.map(([file, all]) => ({ role: 'client-ca' as const, file, seconds: earliest(all) })),
     ];
   }
@@ -86,7 +83,7 @@ export class Gate {
   close(): void {
     clearInterval(this.expiryTimer);
     this.server.close();
-    this.clientCas?.close();
+    this.clients?.close();
   }
 
   /** Clients hang up on an expired certificate without saying why, so nothing else would show it. */

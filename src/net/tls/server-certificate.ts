@@ -20,8 +20,17 @@ function naming<T>(file: string, read: () => T): T {
   }
 }
 
-export const serverCertificateIn = (dir: string): Reloadable<ServerCertificate> => ({
-  what: 'TLS_DIR',
+/** A folder with tls.crt and tls.key. */
+export interface CertificateDir {
+  readonly dir: string;
+  /** The setting that names it. */
+  readonly setting: string;
+  /** "control-plane" is for the ports that Kubernetes and Agones call. */
+  readonly role: 'server' | 'control-plane';
+}
+
+export const serverCertificateIn = ({ dir, setting }: CertificateDir): Reloadable<ServerCertificate> => ({
+  what: setting,
   read: () => new Map(['tls.crt', 'tls.key'].map((name) => [name, readFileSync(path.join(dir, name))])),
   parse(files, previous) {
     const chain = naming('tls.crt', () => parseCertificates(String(files.get('tls.crt'))));

@@ -5,10 +5,15 @@ import type { ClientIdentity } from '../tls/identity.js';
 export interface Caller {
   readonly address: string;
   readonly identity: ClientIdentity | undefined;
+  /** A Kubernetes user, whom an API server has authorised to create a GameServerAllocation. */
+  readonly user?: string | undefined;
 }
+
+export const APIS = ['grpc', 'rest', 'kubernetes'] as const;
 
 /** One call, whichever transport carries it. */
 export interface Exchange {
+  readonly api: (typeof APIS)[number];
   readonly headers: IncomingHttpHeaders;
   readonly caller: Caller;
   /** On the clock of `performance.now()`. */

@@ -65,6 +65,7 @@ export class GrpcRouter {
     const isOpen = () => !stream.closed && !stream.destroyed;
     let bytes = 0;
     this.exchanges.set(id, {
+      api: 'grpc',
       headers,
       replyHeaders,
       caller,

@@ -13,6 +13,7 @@ export const tooLarge = (limit: number): UsherError =>
 
 /** One REST call, over HTTP/1.1 or HTTP/2. */
 export class HttpExchange implements Exchange {
+  readonly api = 'rest';
   readonly receivedAt = performance.now();
   readonly method: string;
   readonly path: string;
@@ -78,14 +79,17 @@ export class HttpExchange implements Exchange {
     });
   }
 
-  sendJson(status: number, body: unknown, headers: Record<string, string> = {}): void {
+  sendJson(status: number, body: unknown, headers?: Record<string, string>): void {
+    this.send(status, `${JSON.stringify(body)}\n`, headers);
+  }
+
+  send(status: number, text: string, headers?: Record<string, string>): void {
     if (!this.isOpen()) return;
-    const text = `${JSON.stringify(body)}\n`;
     const response = this.response as ServerResponse;
     response.writeHead(status, {
       ...this.replyHeaders,
-      ...headers,
       'content-type': 'application/json',
+      ...headers,
       'content-length': Buffer.byteLength(text),
     });
     response.end(text);

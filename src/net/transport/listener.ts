@@ -33,6 +33,9 @@ export interface ListenerSetup {
   readonly limits: ConnectionLimits;
   /** Absent for plaintext. */
   readonly gate?: Gate | undefined;
+  readonly isHttp1Only?: boolean;
+  /** If it is not `limits.requestTimeoutMs`. */
+  readonly handshakeTimeoutMs?: number;
   readonly grpc?: GrpcRouter | undefined;
   readonly rest?: ((exchange: HttpExchange) => void) | undefined;
   readonly upgrade?: (request: IncomingMessage, socket: Socket, head: Buffer, caller: Caller) => void;
@@ -105,14 +108,14 @@ export class Listener {
   }
 
   private secureServer(gate: Gate): tls.Server {
-    const { limits, refused } = this.setup;
+    const { limits, refused, isHttp1Only, handshakeTimeoutMs = limits.requestTimeoutMs } = this.setup;
     const server = tls.createServer({
       ...gate.context,
       requestCert: gate.wantsClientCertificate,
       // The gate verifies instead, before a single byte of a request is read.
       rejectUnauthorized: false,
-      ALPNProtocols: ['h2', 'http/1.1'],
-      handshakeTimeout: limits.requestTimeoutMs,
+      ALPNProtocols: isHttp1Only ? ['http/1.1'] : ['h2', 'http/1.1'],
+      handshakeTimeout: handshakeTimeoutMs,
       noDelay: true,
     });
     server.on('secureConnection', this.accept);

@@ -1,0 +1,139 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { stringify } from 'lossless-json';
+import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../base/errors.js';
+import { parseDuration } from '../../base/parsing/duration.js';
+import { parseJsonBody } from '../../base/parsing/exact-json.js';
+import { Field } from '../../base/parsing/field.js';
+import { MAX_REQUEST_BYTES } from '../../input/limits.js';
+import { objectFieldFor, readManifest } from '../../input/manifest/allocation-manifest.js';
+import { annotationFieldFor } from '../../input/manifest/option-annotations.js';
+import type { Caller, Exchange } from '../../net/transport/exchange.js';
+import type { HttpExchange } from '../../net/transport/http-exchange.js';
+import type { Calls } from '../handlers.js';
+import type { RestSetup } from '../rest.js';
+import { allocatedStatus, STATES, unallocatedStatus, type AllocationStatus } from './allocation-status.js';
+import { sendError, sendInvalid, sendStatus } from './status.js';
+
+export type KubernetesSetup = Pick<RestSetup, 'dialect' | 'budget'>;
+
+/** The API server ends a call after this, counted from when it got it. */
+export const API_SERVER_TIMEOUT_MS = 60_000;
+/** For the time that a call spends in the API server, before it gets here and afterwards. */
+const SHARE_KEPT_BACK = 1 / 12;
+
+type Parse = (body: Buffer) => unknown;
+
+const PARSERS = new Map<string, Parse>([
+  ['application/json', parseJsonBody],
+  ['application/yaml', async (body) => (await import('../../base/parsing/yaml-body.js')).parseYamlBody(body)],
+]);
+
+function allowedMs(query: URLSearchParams): number {
+  const text = query.get('timeout') ?? '';
+  const asked = text === '' ? 0 : parseDuration(text);
+  if (asked === undefined) throw invalid('timeout', `must be such as 5s, not ${quote(text)}`);
+  return Math.ceil(Math.min(asked || Infinity, API_SERVER_TIMEOUT_MS) * (1 - SHARE_KEPT_BACK));
+}
+
+/** One POST of a GameServerAllocation, as the call that the handlers know. Its headers are whole once it is read. */
+class Creation implements Exchange {
+  readonly api = 'kubernetes';
+  readonly headers: IncomingHttpHeaders;
+  readonly receivedAt: number;
+  readonly signal: AbortSignal;
+  readonly replyHeaders: Exchange['replyHeaders'];
+  private manifest: ReturnType<typeof readManifest> | undefined;
+
+  constructor(
+    private readonly http: HttpExchange,
+    readonly caller: Caller,
+    private readonly namespace: string,
+  ) {
+    this.headers = { ...http.headers };
+    ({ receivedAt: this.receivedAt, signal: this.signal, replyHeaders: this.replyHeaders } = http);
+  }
+
+  requestBytes(): number {
+    return this.http.requestBytes();
+  }
+
+  isOpen(): boolean {
+    return this.http.isOpen();
+  }
+
+  async read(parse: Parse, { dialect, budget }: KubernetesSetup): Promise<Field> {
+    const { http, headers, namespace } = this;
+    const body = await http.body(MAX_REQUEST_BYTES, budget);
+    const manifest = readManifest(new Field(await parse(body), dialect));
+    for (const [header, text] of Object.entries(manifest.headers)) {
+      if ((headers[header] ??= text) !== text) throw invalid(annotationFieldFor(header), `differs from ${header}`);
+    }
+    headers['grpc-timeout'] = `${allowedMs(http.query)}m`;
+    this.manifest = manifest;
+    return new Field({ ...manifest.request, namespace }, dialect);
+  }
+
+  succeed(status: AllocationStatus): void {
+    const { metadata, spec, ...rest } = this.manifest?.object ?? {};
+    const object = {
+      ...rest,
+      metadata: {
+        ...metadata,
+        ...(status.gameServerName && { name: status.gameServerName }),
+        namespace: this.namespace,
+        creationTimestamp: new Date().toISOString().replace(/\.\d+/, ''),
+      },
+      spec: { scheduling: 'Packed', ...spec },
+      status,
+    };
+    this.http.send(201, `${stringify(object) ?? ''}\n`);
+  }
+
+  fail(error: UsherError): void {
+    const { http, manifest } = this;
+    const { code, message, details } = error;
+    const { field = 'request' } = details;
+    const state = STATES[code];
+    if (state) this.succeed(unallocatedStatus(state, message));
+    else if (code !== 'INVALID_ARGUMENT') sendError(http, error);
+    else if (http.requestBytes() > MAX_REQUEST_BYTES) sendStatus(http, 413, message);
+    else if (field === 'body') sendStatus(http, 400, message);
+    else {
+      const problem = message.startsWith(`${field}: `) ? message.slice(field.length + 2) : message;
+      // Until it has been read, an error already names a place in the object.
+      const rename = manifest && (Object.hasOwn(manifest.headers, field) ? annotationFieldFor : objectFieldFor);
+      sendInvalid(http, rename?.(field) ?? field, problem);
+    }
+  }
+}
+
+async function dryRun(api: Calls, ...call: Parameters<Calls['DryRun']>): Promise<AllocationStatus> {
+  const { allocation, unanswered } = await api.DryRun(...call);
+  if (allocation) return allocatedStatus(allocation);
+  const [silent] = unanswered;
+  if (!silent) throw new UsherError('NO_CAPACITY', NO_CAPACITY_PREFIX);
+  throw new UsherError('UNAVAILABLE', `cluster ${silent.cluster ?? ''} did not answer: ${silent.cause ?? ''}`);
+}
+
+export function createAllocation(
+  api: Calls,
+  setup: KubernetesSetup,
+  http: HttpExchange,
+  { caller, namespace }: { readonly caller: Caller; readonly namespace: string },
+): void {
+  const [type = ''] = (http.headers['content-type'] ?? 'application/json').split(';');
+  const parse = PARSERS.get(type.trim().toLowerCase());
+  const dryRuns = http.query.getAll('dryRun');
+  if (!parse) sendStatus(http, 415, `the body must be ${[...PARSERS.keys()].join(' or ')}, not ${quote(type)}`);
+  else if (dryRuns.some((each) => each !== 'All')) sendInvalid(http, 'dryRun', 'must be All');
+  else {
+    const creation = new Creation(http, caller, namespace);
+    const input = () => creation.read(parse, setup);
+    (dryRuns.length > 0 ? dryRun(api, input, creation) : api.Allocate(input, creation).then(allocatedStatus)).then(
+      creation.succeed.bind(creation),
+      (thrown: unknown) => {
+        creation.fail(asUsherError(thrown));
+      },
+    );
+  }
+}

@@ -1,0 +1,49 @@
+// Errors, as the Status objects that Kubernetes clients expect.
+import { NOT_RUN_TRAILER } from '#client/shared/call-options';
+import type { UsherError } from '../../base/errors.js';
+import { GROUP, KIND } from '../../input/manifest/allocation-schema.js';
+import type { HttpExchange } from '../../net/transport/http-exchange.js';
+import { codesFor } from '../../net/transport/status.js';
+
+const REASONS: Readonly<Record<number, string>> = {
+  400: 'BadRequest',
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  404: 'NotFound',
+  405: 'MethodNotAllowed',
+  409: 'Conflict',
+  413: 'RequestEntityTooLarge',
+  415: 'UnsupportedMediaType',
+  422: 'Invalid',
+  429: 'TooManyRequests',
+  500: 'InternalError',
+  503: 'ServiceUnavailable',
+  504: 'Timeout',
+};
+const RETRY_AFTER_SECONDS = 1;
+
+export function sendStatus(
+  exchange: HttpExchange,
+  code: number,
+  message: string,
+  details?: object,
+  headers?: Record<string, string>,
+): void {
+  const status = { status: 'Failure', message, reason: REASONS[code], details, code };
+  exchange.sendJson(code, { kind: 'Status', apiVersion: 'v1', metadata: {}, ...status }, headers);
+}
+
+/** kubectl prints the cause, and most libraries the message. */
+export function sendInvalid(exchange: HttpExchange, field: string, problem: string): void {
+  const causes = [{ reason: 'FieldValueInvalid', message: problem, field }];
+  sendStatus(exchange, 422, `${KIND}.${GROUP} is invalid: ${field}: ${problem}`, { group: GROUP, kind: KIND, causes });
+}
+
+export function sendError(exchange: HttpExchange, { code, message, details }: UsherError): void {
+  // client-go repeats a call by itself after Retry-After, which without a key could take a second server.
+  if (!details.wasNotRun) sendStatus(exchange, codesFor(code).http, message);
+  else {
+    const headers = { 'retry-after': String(RETRY_AFTER_SECONDS), [NOT_RUN_TRAILER]: 'true' };
+    sendStatus(exchange, codesFor(code).http, message, { retryAfterSeconds: RETRY_AFTER_SECONDS }, headers);
+  }
+}
