@@ -24,10 +24,12 @@ describe('the lines that usher dev prints', () => {
       .split('any of these:')[1]
       .split('\n')
       .filter((line) => line.startsWith('  '));
-    const PATH = [...['curl', 'grpcurl'].map((tool) => path.dirname(findTool(tool))), process.env.PATH].join(':');
+    const PATH = [...['curl', 'grpcurl', 'kubectl'].map((tool) => path.dirname(findTool(tool))), process.env.PATH].join(
+      ':',
+    );
     const servers = [];
     for (const line of lines) servers.push(/demo-\w+/.exec(await succeed('sh', ['-c', line], { env: { PATH } }))[0]);
-    expect(new Set(servers).size).toBe(3);
+    expect(new Set(servers).size).toBe(4);
   });
 });
 

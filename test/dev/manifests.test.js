@@ -165,10 +165,11 @@ describe('a GameServerAllocation', () => {
     const same = {
       namespace: 'games',
       gameServerSelectors: [{ matchLabels, gameServerState: 'ALLOCATED', lists: { names: { minAvailable: 1 } } }],
-      priorities: [{ type: 'List', key: 'names' }],
+      scheduling: 'Packed',
+      priorities: [{ type: 'List', key: 'names', order: 'Ascending' }],
     };
     for (const documents of [[object], [fleet('a', 1), object], [{ kind: 'List', items: [object] }]]) {
-      expect(sent(...documents)).toEqual(sent({ ...same, ...actions, preferredGameServerSelectors: [] }));
+      expect(sent(...documents)).toEqual(sent({ ...same, ...actions }));
     }
   });
 

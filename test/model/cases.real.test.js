@@ -1,21 +1,28 @@
-// Plays test/cases, which include answers recorded from Agones 1.60, over gRPC and over REST.
+// Plays test/cases, which include answers recorded from Agones 1.60, over gRPC, REST and the Kubernetes API.
 import fs from 'node:fs';
 import path from 'node:path';
-import { beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseExactJson } from '../../dist/base/parsing/exact-json.js';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
+import { allocationObject, createAllocation, startBackend, unregisterBackend } from '../support/api-service.js';
 import { serverObject } from '../support/fleet.js';
 import { inTurn, ROOT } from '../support/processes.js';
-import { startReplica } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
 
 const HTTP_STATUS = { 0: 200, 3: 400, 8: 429, 9: 400 };
 const folder = path.join(ROOT, 'test/fixtures/cases');
 const cases = fs.readdirSync(folder).flatMap((file) => JSON.parse(fs.readFileSync(path.join(folder, file), 'utf8')));
 
+// An object's namespace is in its URL, and cannot be left out.
+const transportsFor = ({ steps }) => [
+  'grpc',
+  'rest',
+  ...(steps.some(({ request }) => request?.namespace === '') ? [] : ['kubernetes']),
+];
+
 // Packed counts a node's servers over all namespaces, so each play has nodes of its own too.
-const plays = cases.flatMap(({ over = ['grpc', 'rest'], servers, nodes = [], ...rest }, index) =>
-  over.map((transport) => {
+const plays = cases.flatMap(({ over, servers, nodes = [], ...rest }, index) =>
+  (over ?? transportsFor(rest)).map((transport) => {
     const namespace = `case-${index}-${transport}`;
     const placed = (each) => ({
       ...each,
@@ -35,6 +42,32 @@ const contentsOf = ({ counters, lists }) => ({
   lists: describeAll(lists, ({ values, capacity }) => `${(values ?? []).join()}/${number(capacity)}`),
 });
 
+/** The same call as a GameServerAllocation, with its options as annotations. */
+function objectFor(request = {}, headers = {}) {
+  const { gameServerSelectors, preferredGameServerSelectors, requiredGameServerSelector, metaPatch, ...same } = request;
+  const states = { READY: 'Ready', ALLOCATED: 'Allocated' };
+  const selector = (each) => each && { ...each, gameServerState: states[each.gameServerState] };
+  const spec = {
+    metadata: metaPatch,
+    ...same,
+    selectors: gameServerSelectors?.map(selector),
+    preferred: preferredGameServerSelectors?.map(selector),
+    required: selector(requiredGameServerSelector),
+  };
+  const annotations = Object.entries(headers).map(([name, value]) => [
+    name.replace(/^(?:usher-)?/, 'usher.dev/'),
+    value,
+  ]);
+  return allocationObject(spec, { annotations: Object.fromEntries(annotations) });
+}
+
+function outcomeOf({ status: http, text }) {
+  const { status, message } = parseExactJson(text);
+  const code = http === 201 ? { Allocated: 0, UnAllocated: 8 }[status.state] : { 422: 3, 400: 9 }[http];
+  const inRequestTerms = (message ?? status.message ?? '').replace('spec.selectors', 'gameServerSelectors');
+  return { code, response: status, message: inRequestTerms.replace('usher.dev/node', 'usher-node') };
+}
+
 describe('the cases', () => {
   const stage = useControlPlane();
   let replica;
@@ -42,10 +75,13 @@ describe('the cases', () => {
     const servers = plays.flatMap((play) => play.servers);
     await inTurn(servers.length, 8, (index) => stage.cluster.addServer(servers[index]));
     for (const node of plays.flatMap((play) => play.nodes)) await stage.cluster.addNode(node);
-    replica = await startReplica(stage.cluster);
+    replica = await startBackend(stage.cluster);
   });
+  afterAll(() => unregisterBackend(stage.cluster));
 
   async function call({ transport, namespace }, { body, request, headers }) {
+    if (transport === 'kubernetes')
+      return outcomeOf(await createAllocation(stage.cluster, namespace, objectFor(request, headers)));
     const json = body?.replace('NAMESPACE', namespace) ?? { namespace, ...request };
     if (transport === 'grpc') return replica.grpc(json, headers);
     const { status, json: reply } = await replica.rest(json, headers);
@@ -59,7 +95,8 @@ describe('the cases', () => {
     const seeded = serverObject(servers.find((each) => each.name === name && each.namespace === namespace));
     const stored = parseExactJson((await stage.cluster.api('GET', serversPath(namespace, name))).text);
     const { address, addresses, ports, nodeName } = seeded.status;
-    expect(response).toMatchObject({ address, addresses, ports, nodeName, source: 'local' });
+    // A GameServerAllocation leaves out an empty list.
+    expect({ ports: [], ...response }).toMatchObject({ address, addresses, ports, nodeName, source: 'local' });
     expect([stored.status.state, stored.spec]).toEqual(['Allocated', seeded.spec]);
     for (const [status, metadata] of [
       [response, response.metadata],

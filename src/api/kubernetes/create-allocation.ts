@@ -6,6 +6,7 @@ import { parseJsonBody } from '../../base/parsing/exact-json.js';
 import { Field } from '../../base/parsing/field.js';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';
 import { objectFieldFor, readManifest } from '../../input/manifest/allocation-manifest.js';
+import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { annotationFieldFor } from '../../input/manifest/option-annotations.js';
 import type { Caller, Exchange } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
@@ -74,9 +75,10 @@ class Creation implements Exchange {
   }
 
   succeed(status: AllocationStatus): void {
-    const { metadata, spec, ...rest } = this.manifest?.object ?? {};
+    const { metadata, spec } = this.manifest?.object ?? {};
     const object = {
-      ...rest,
+      kind: KIND,
+      apiVersion: GROUP_VERSION,
       metadata: {
         ...metadata,
         ...(status.gameServerName && { name: status.gameServerName }),

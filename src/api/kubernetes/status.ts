@@ -1,5 +1,5 @@
 // Errors, as the Status objects that Kubernetes clients expect.
-import { NOT_RUN_TRAILER } from '#client/shared/call-options';
+import { SHUTTING_DOWN } from '../../allocator/local-allocator.js';
 import type { UsherError } from '../../base/errors.js';
 import { GROUP, KIND } from '../../input/manifest/allocation-schema.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
@@ -39,11 +39,12 @@ export function sendInvalid(exchange: HttpExchange, field: string, problem: stri
   sendStatus(exchange, 422, `${KIND}.${GROUP} is invalid: ${field}: ${problem}`, { group: GROUP, kind: KIND, causes });
 }
 
-export function sendError(exchange: HttpExchange, { code, message, details }: UsherError): void {
-  // client-go repeats a call by itself after Retry-After, which without a key could take a second server.
-  if (!details.wasNotRun) sendStatus(exchange, codesFor(code).http, message);
-  else {
-    const headers = { 'retry-after': String(RETRY_AFTER_SECONDS), [NOT_RUN_TRAILER]: 'true' };
-    sendStatus(exchange, codesFor(code).http, message, { retryAfterSeconds: RETRY_AFTER_SECONDS }, headers);
-  }
+export function sendError(exchange: HttpExchange, error: UsherError): void {
+  const { http } = codesFor(error.code);
+  // client-go repeats a call by itself after Retry-After. Without a key, that is safe only if the call took nothing.
+  const hasOnlyWaited = error === SHUTTING_DOWN;
+  if (error.details.wasNotRun || hasOnlyWaited) {
+    const headers = { 'retry-after': String(RETRY_AFTER_SECONDS) };
+    sendStatus(exchange, http, error.message, { retryAfterSeconds: RETRY_AFTER_SECONDS }, headers);
+  } else sendStatus(exchange, http, error.message);
 }
