@@ -56,7 +56,7 @@ export class ApiService {
   async pass(): Promise<void> {
     const stored = await this.object.read();
     if (!stored) return this.create();
-    const own = `${this.plan.namespace}/${this.plan.service}`;
+    const { own } = this;
     const { service } = stored.spec;
     const holder = service ? `${service.namespace}/${service.name}` : 'the API server itself';
     if (holder === own) return this.keep(stored);
@@ -66,6 +66,10 @@ export class ApiService {
       `the APIService ${NAME} leads to ${holder}, and is left alone. To hand it over, see docs/migrating.md: ` +
         `kubectl annotate --overwrite apiservice ${NAME} ${HAND_OVER}=${own}`,
     );
+  }
+
+  private get own(): string {
+    return `${this.plan.namespace}/${this.plan.service}`;
   }
 
   private async create(): Promise<void> {
@@ -100,7 +104,9 @@ export class ApiService {
     const held = Buffer.from(spec.caBundle ?? '', 'base64').toString();
     const newCaAt = metadata.annotations?.[NEW_CA_AT] ?? null;
     const isOldCaKept = held.includes(ca) && this.now() - Date.parse(newCaAt ?? '') < OLD_CA_MS;
+    // A consent that stayed would undo the way back.
     const isMarked =
+      metadata.annotations?.[HAND_OVER] !== this.own &&
       owners.every(({ uid }) => metadata.ownerReferences?.some((each) => each.uid === uid)) &&
       Object.entries(KEEP).every(([key, value]) => metadata.annotations?.[key] === value);
     if (!held.includes(ca)) {
@@ -118,8 +124,9 @@ export class ApiService {
 
   private claim({ metadata }: Stored, cas: string, ownerReferences: Owner[], newCaAt: string | null): Promise<void> {
     const earlier = Object.keys(metadata.annotations ?? {}).filter((key) => EARLIER_CLAIM.test(key));
+    const consent = metadata.annotations?.[HAND_OVER] === this.own ? [HAND_OVER] : [];
     // KEEP also stops the earlier holder's Helm release from deleting it.
-    const annotations = { ...removing([...earlier, LAST_APPLIED, HAND_OVER]), ...KEEP, [NEW_CA_AT]: newCaAt };
+    const annotations = { ...removing([...earlier, ...consent, LAST_APPLIED]), ...KEEP, [NEW_CA_AT]: newCaAt };
     return this.object.merge({
       metadata: { resourceVersion: metadata.resourceVersion, labels: LABELS, annotations, ownerReferences },
       spec: { ...this.route(cas), insecureSkipTLSVerify: null },
