@@ -44,6 +44,7 @@ async function onLocalNode() {
   const dir = flags.load && asTyped(flags.load);
   const archives = (dir ? fs.readdirSync(dir) : []).filter((name) => name.endsWith('.tar'));
   if (!(await execute(script('prepare'), flags.tag))) return;
+  if (!(await execute(process.execPath, 'scripts/install-tools.js', 'helm3'))) return;
   // Ctrl-C ends the children, and the node must still be stopped.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {});
   if (await execute(script('up'), ...archives.map((name) => path.join(dir, name)))) {
@@ -60,7 +61,7 @@ if (flags.agonesChart && !fs.existsSync(path.join(flags.agonesChart, 'Chart.yaml
 if (flags.load && !fs.existsSync(asTyped(flags.load))) program.error(`--load: ${flags.load} does not exist.`);
 
 if (flags.context) {
-  if (await execute(process.execPath, 'scripts/install-tools.js', 'kubectl', 'helm')) await execute(...vitest);
+  if (await execute(process.execPath, 'scripts/install-tools.js', 'kubectl', 'helm', 'helm3')) await execute(...vitest);
 } else if (process.platform !== 'linux' || process.getuid() !== 0) {
   program.error('Name a cluster with --context. The local node needs root on Linux.');
 } else if (flags.registry !== 'example.com') {

@@ -13,7 +13,8 @@ const kubectlCommand = (args) => [findTool('kubectl'), inContext('--context', ar
 
 export const kubectl = (...args) => succeed(...kubectlCommand(args));
 export const tryKubectl = (...args) => run(...kubectlCommand(args));
-export const helm = (...args) => succeed(findTool('helm'), inContext('--kube-context', args));
+export const helmWith = (tool, ...args) => succeed(findTool(tool), inContext('--kube-context', args));
+export const helm = (...args) => helmWith('helm', ...args);
 
 /** Slower than `until`, because each look starts kubectl. */
 export const eventually = (what, check, seconds = 180) => until(what, check, seconds, 1000);
@@ -40,13 +41,13 @@ export async function createNamespace(name, { isRestricted = false } = {}) {
 export const valuesFile = (values) => path.join(writeFiles({ 'values.json': JSON.stringify(values) }), 'values.json');
 
 /** Installs the chart as the release "usher", and resolves to Helm's notes. Requests are small, to fit on two cores. */
-export function installUsher(namespace, { allocator, ...values } = {}) {
+export function installUsher(namespace, { allocator, ...values } = {}, tool = 'helm') {
   const file = valuesFile({
     image: { repository: `${flags.registry}/usher`, tag: flags.tag },
     allocator: { resources: { requests: { cpu: '40m', memory: '128Mi' } }, ...allocator },
     ...values,
   });
-  return helm('install', 'usher', CHART, '-n', namespace, '--values', file);
+  return helmWith(tool, 'install', 'usher', CHART, '-n', namespace, '--values', file);
 }
 
 /** Games go first, because only the Agones controller can remove their finalizers. */
