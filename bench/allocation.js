@@ -90,7 +90,7 @@ export function callsIn(namespace, { shares, isKeyed, isFirst, isBySeat }, repli
     });
 }
 
-async function measureAllocator(cluster, workload, command) {
+export async function measureAllocator(cluster, workload, command) {
   const { shares, replicas: count = Math.max(...shares) + 1 } = workload;
   const { replicas, children, stop } = await startReplicas(cluster, count, command);
   await drive(WARM_UP, callsIn('warm-up', workload, replicas));

@@ -13,12 +13,13 @@ let started = 0;
 
 /** Other allocators expect a Pod's paths, so they get a mount namespace in which those exist. */
 function launchAsPod(command, root, env) {
-  const script = `mount --bind "$0/home" /home && mount --bind "$0/run" /run && exec env ${command}`;
+  const certs = env.CONTROL_PLANE_TLS_DIR ? 'mount --bind "$CONTROL_PLANE_TLS_DIR" /certs && ' : '';
+  const script = `mount --bind "$0/home" /home && mount --bind "$0/run" /run && ${certs}exec env ${command}`;
   return launch('unshare', ['--map-root-user', '--mount', 'sh', '-c', script, root], { env });
 }
 
 /** With default settings, mTLS and the Agones allocator's rights. Without a command, it is Usher. */
-async function launchAllocator(cluster, command, apiPort = cluster.port) {
+export async function launchAllocator(cluster, command, apiPort = cluster.port, moreEnv = {}) {
   const { server, ca } = cluster.pki;
   const root = writeFiles({
     ...inFolder('home/allocator/tls', tlsFiles(server)),
@@ -40,6 +41,7 @@ async function launchAllocator(cluster, command, apiPort = cluster.port) {
     METRICS_PORT: await freePort(),
     POD_NAME: `allocator-${++started}`,
     POD_NAMESPACE: 'default',
+    ...moreEnv,
   };
   const paths = {
     TLS_DIR: `${root}/home/allocator/tls`,
@@ -60,10 +62,15 @@ export async function startAllocator(cluster, command, apiPort) {
 }
 
 /** The command `A ++ B` runs one B, which serves no callers, beside the replicas of A. */
-export async function startReplicas(cluster, count, commands, apiPort) {
+export async function launchCompanions(cluster, commands, apiPort) {
   const [command, ...others] = commands?.split(' ++ ') ?? [];
   const companions = await Promise.all(others.map((other) => launchAllocator(cluster, other, apiPort)));
   if (companions.length > 0) await sleep(COMPANION_START_MS);
+  return { command, companions };
+}
+
+export async function startReplicas(cluster, count, commands, apiPort) {
+  const { command, companions } = await launchCompanions(cluster, commands, apiPort);
   const replicas = await Promise.all(times(count, () => startAllocator(cluster, command, apiPort)));
   const stop = () => Promise.all([...replicas, ...companions.map(({ child }) => child)].map((each) => each.stop()));
   return { replicas, stop, children: [...replicas, ...companions].map(({ child }) => child) };

@@ -10,6 +10,7 @@ import { DISTANT_WORKLOADS, distantWorkload } from './distant.js';
 import { progress } from './figures.js';
 import { footprintWorkload } from './footprint.js';
 import { forwardingWorkload } from './forwarding.js';
+import { KUBERNETES_WORKLOADS, kubernetesWorkload } from './kubernetes.js';
 import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
 
@@ -22,6 +23,7 @@ const IN_MEMORY = {
 const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
   ...Object.fromEntries(Object.keys(DISTANT_WORKLOADS).map((name) => [name, distantWorkload])),
+  ...Object.fromEntries(Object.keys(KUBERNETES_WORKLOADS).map((name) => [name, kubernetesWorkload])),
   lifecycle: lifecycleWorkload,
   footprint: footprintWorkload,
   forwarding: forwardingWorkload,
@@ -57,6 +59,7 @@ const options = new Command('npm run bench --')
     "another allocator, run as its Pod would be; A ++ B adds one B (repeatable; needs Linux's unshare)",
     labelled,
   )
+  .option('--compare-backend <label:command>', 'the same for kubernetes-*: another backend of the APIService', labelled)
   .option('--crd <file>', "CRDs in YAML or JSON, in place of the chart's (repeatable)", (file, earlier = []) => [
     ...earlier,
     file,
@@ -91,6 +94,7 @@ for (const name of options.only) {
     scaled,
     rounds: options.rounds,
     allocators: [['usher'], ...(options.compare ?? [])],
+    backends: [['usher'], ...(options.compareBackend ?? [])],
   });
   await cluster?.stop();
   report[name] = JSON.parse(
