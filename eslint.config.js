@@ -14,6 +14,7 @@ const SERVER_LAYERS = [
   'clusters',
   'policies',
   'cluster-set',
+  'demand',
   'api',
   'sdk',
   'issuer',

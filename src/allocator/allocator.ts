@@ -17,6 +17,8 @@ export interface CallContext {
   readonly mayUse?: (namespace: string) => boolean;
   /** It is about this cluster alone, also in a cluster set. */
   readonly isLocal?: boolean;
+  /** It entered at another Pod of the cluster set, which counts it. */
+  readonly isForwarded?: boolean;
   /** For other clusters to apply their client policies to. */
   readonly caller?: Caller;
   /** It has its place among the calls in progress already. */

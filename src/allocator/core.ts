@@ -1,14 +1,15 @@
 import { systemClock, type Clock } from '#client/shared/timing';
-import type { ClusterNode } from '../model/game-server.js';
+import type { ClusterNode, GameServer } from '../model/game-server.js';
 import { Mirror } from '../store/mirror.js';
 import type { Store } from '../store/store.js';
 import { Chooser } from './choose/chooser.js';
 import { Lanes } from './choose/lanes.js';
 import { WaitingRoom } from './choose/waiting-room.js';
+import { KnownFleets } from './fleets/known-fleets.js';
 import { GiveBacks } from './grants/give-backs.js';
 import { GrantCalls } from './grants/grant-calls.js';
 import { UnownedGrants } from './grants/unowned-grants.js';
-import { Inventory } from './inventory/inventory.js';
+import { Inventory, type FleetDemand } from './inventory/inventory.js';
 import type { Entry } from './inventory/listing.js';
 import { KeyIndex } from './keys/key-index.js';
 import { KeyedCalls } from './keys/keyed-calls.js';
@@ -44,13 +45,20 @@ export interface AllocatorSetup {
   readonly sidecars?: Partial<SidecarSetup>;
   /** It opens no Ready server. */
   readonly isDraining?: boolean;
+  /** A Node with one of these taints is being removed, and counts as cordoned. */
+  readonly leavingTaints?: readonly string[];
+  /** Told of each version of a server that a list or the watch shows. */
+  readonly onSeen?: (entry: Entry, server: GameServer, isListed: boolean) => void;
+  /** For the capacity call: the Fleets that the autoscaler webhook sizes. */
+  readonly sizedFleets?: () => readonly { namespace: string; name: string; demand: FleetDemand }[];
 }
 
 export type Core = ReturnType<typeof buildCore>;
 
 /** All the wiring between the allocator's parts. Nothing is watched or written yet. */
 export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: WatchListener['statusChanged']) {
-  const { replica, report, random, clock = systemClock } = setup;
+  const { replica, report, random, clock = systemClock, leavingTaints = [] } = setup;
+  const namespaces = setup.namespaces.length > 0 ? setup.namespaces : [''];
   const inventory: Inventory = new Inventory((entry) => {
     room.offer(entry);
   });
@@ -112,6 +120,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
 
   const listener: WatchListener = {
     statusChanged,
+    seen: setup.onSeen,
     observed(entry, afterGap) {
       sidecars.changed(entry);
       writes.observed(entry, afterGap);
@@ -123,7 +132,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
       unowned.correctLedger(entry, server, stored);
     },
   };
-  const watches: readonly ServerWatch[] = (setup.namespaces.length > 0 ? setup.namespaces : ['']).map((namespace) => {
+  const watches: readonly ServerWatch[] = namespaces.map((namespace) => {
     const keys = new KeyIndex({
       arrived(watched) {
         keyedCalls.arrived(watched);
@@ -147,7 +156,8 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     resource: 'nodes',
     idOf: ({ name }) => name,
     set(name, node) {
-      inventory.setNode(name, node);
+      const isLeaving = node?.taintKeys?.some((key) => leavingTaints.includes(key));
+      inventory.setNode(name, node && isLeaving ? { ...node, cordoned: true } : node);
       nodeContact.nodeChanged(name, node);
     },
     report,
@@ -158,6 +168,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     inventory,
     watches,
     nodes,
+    fleets: new KnownFleets({ store, inventory, report, namespaces }),
     lanes,
     scheduler,
     writes,

@@ -1,10 +1,12 @@
 import { RETRY_GRACE_MS, WRITES_HANG } from '#client/shared/call-options';
 import type { Finding } from '#client/shared/failover/route';
+import { NOTHING } from '../base/collections.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../base/errors.js';
 import { annotationOverflow } from '../ledger/annotation-room.js';
 import { grant } from '../ledger/grants.js';
 import { hashKey } from '../ledger/hash.js';
 import { standingGrants } from '../ledger/match.js';
+import { idOf } from '../model/game-server.js';
 import type { ServerFilter } from '../model/request.js';
 import type { Store } from '../store/store.js';
 import type {
@@ -24,6 +26,7 @@ import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
+import type { KnownFleets } from './fleets/known-fleets.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
 import { noCapacity } from './inventory/explain.js';
@@ -89,6 +92,10 @@ export class LocalAllocator implements Allocator {
     };
   }
 
+  get knownFleets(): KnownFleets {
+    return this.core.fleets;
+  }
+
   start(): this {
     for (const watch of this.core.watches) this.store.watchServers(watch.namespace, watch);
     this.store.watchNodes(this.core.nodes);
@@ -96,6 +103,7 @@ export class LocalAllocator implements Allocator {
   }
 
   async allocate(call: Call): Promise<Allocation> {
+    if (this.lacksBuildsFor(call)) await this.core.fleets.load();
     const watch = this.admit(call);
     const { namespace } = call.request;
     const { hasFallback, idempotencyKey } = call.options;
@@ -112,6 +120,7 @@ export class LocalAllocator implements Allocator {
   async dryRun(call: Pick<Call, 'request' | 'options'>): Promise<DryRun> {
     const { request, options } = call;
     const { inventory, chooser, newWrite } = this.core;
+    if (this.lacksBuildsFor(call)) await this.core.fleets.load();
     const watch = this.admit(call);
     const queries = Query.allOf(request, options);
     await chooser.turns.takeFor(queries);
@@ -158,7 +167,17 @@ export class LocalAllocator implements Allocator {
   capacity(namespace: string): FleetCapacity[] {
     const stale = (namespace ? [this.watchOf(namespace)] : this.core.watches).find((watch) => !watch.isCurrent);
     if (stale) throw stale.staleError;
-    return this.fleets().filter((fleet) => !namespace || fleet.namespace === namespace);
+    const fleets = new Map(this.fleets().map((each) => [idOf({ ...each, name: each.fleet }), each]));
+    for (const { demand, ...fleet } of this.setup.sizedFleets?.() ?? []) {
+      const empty = {
+        namespace: fleet.namespace,
+        fleet: fleet.name,
+        states: NOTHING,
+        draining: this.setup.isDraining === true,
+      };
+      fleets.set(idOf(fleet), { ...(fleets.get(idOf(fleet)) ?? empty), demand });
+    }
+    return [...fleets.values()].filter((fleet) => !namespace || fleet.namespace === namespace);
   }
 
   /** Throws for a namespace that this allocator is not set up for. */
@@ -175,6 +194,7 @@ export class LocalAllocator implements Allocator {
       // It is only the wait that counts. What the watch has shown by then is read below.
       await this.getGrant({ ...survey, serverName: undefined, deadline, isPeek: true }).catch(() => undefined);
     }
+    if (match && this.lacksBuildsFor(match)) await this.core.fleets.load();
     const queries = match ? Query.allOf(match.request, match.options) : [];
     await chooser.turns.takeFor(queries);
     const watch = this.syncedWatch(namespace);
@@ -268,6 +288,10 @@ export class LocalAllocator implements Allocator {
     return this.track(state, work({ call, state, watch }), leave);
   }
 
+  private lacksBuildsFor({ options }: Pick<Call, 'options'>): boolean {
+    return options.prefersNewest === true && !this.core.fleets.hasSettled && !this.isClosed;
+  }
+
   private admit({ request, options }: Pick<Call, 'request' | 'options'>): ServerWatch {
     const { nodes } = this.core;
     const watch = this.syncedWatch(request.namespace);
@@ -276,6 +300,7 @@ export class LocalAllocator implements Allocator {
       const message = `usher-node-selector is off, because Usher may not read Nodes: ${nodes.refusal.cause}`;
       throw new UsherError('FAILED_PRECONDITION', message);
     }
+    if (options.prefersNewest) this.core.fleets.checkBuildsKnown(request.namespace);
     return watch;
   }
 

@@ -8,6 +8,11 @@ export class Stopwatch {
 
   constructor(private since: number) {}
 
+  /** A server has been chosen for the call. */
+  get hasServer(): boolean {
+    return this.phase !== 'waiting' && this.phase !== 'forwarding';
+  }
+
   enter(phase: Phase): void {
     const now = performance.now();
     this.spent[this.phase] = (this.spent[this.phase] ?? 0) + now - this.since;

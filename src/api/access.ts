@@ -41,7 +41,16 @@ export class Access {
     const { client, stopwatch, traceparent, isForwarded = false } = facts;
     // A forwarded call is never forwarded again.
     const isLocal = readIsLocal(exchange.headers) || isForwarded;
-    return { deadline: deadlineOf(exchange), signal: exchange.signal, client, caller, stopwatch, traceparent, isLocal };
+    return {
+      deadline: deadlineOf(exchange),
+      signal: exchange.signal,
+      client,
+      caller,
+      stopwatch,
+      traceparent,
+      isLocal,
+      isForwarded,
+    };
   }
 
   may(calls: readonly NamedCall[], namespace?: string): boolean {

@@ -12,7 +12,11 @@ import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { compareText } from '../base/collections.js';
 import { asUsherError, quote, UsherError } from '../base/errors.js';
 import { Field } from '../base/parsing/field.js';
+import { isPeer } from '../cluster-set/vouching.js';
 import type { Reader } from '../clusters/reader.js';
+import type { Autoscaler } from '../demand/autoscaler.js';
+import type { Counts } from '../demand/counts.js';
+import { sizedFleetsIn } from '../demand/other-cluster.js';
 import { checkHeaderNames, checkConfirmRule, readKey, readOptions } from '../input/read-options.js';
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { readServerFilter } from '../input/read-server-filter.js';
@@ -48,6 +52,8 @@ export interface ApiSetup extends AccessRules {
   /** The policies' clusters, for the capacity call. */
   readonly peers: () => readonly PeerStatus[];
   readonly record: CallRecords;
+  /** Undefined if the autoscaler webhook is off. */
+  readonly autoscaler?: Autoscaler | undefined;
 }
 
 /** A policy's `clusterName` is free text, which a header may not be able to hold. */
@@ -202,7 +208,7 @@ export class Api implements Calls {
           (a, b) =>
             compareText(a.cluster, b.cluster) || compareText(a.namespace, b.namespace) || compareText(a.fleet, b.fleet),
         )
-        .map((fleet) => ({ ...fleet, states: Object.fromEntries(fleet.states) })),
+        .map((fleet) => ({ ...fleet, demand: fleet.demand ?? null, states: Object.fromEntries(fleet.states) })),
       peers: this.setup.peers().filter(isShown),
       unanswered,
     };
@@ -233,5 +239,15 @@ export class Api implements Calls {
     // It takes back only the caller's own unanswered Allocate, whose id nobody else has.
     const call = readGrantCall(['Allocate'], field, new Access(exchange, this.setup));
     return { outcome: await this.setup.allocator.withdraw(call, readKey(field.get('callId').string(), 'callId')) };
+  };
+
+  readonly ShareDemand: Calls['ShareDemand'] = async (input, { caller }) => {
+    const { autoscaler, peerName } = this.setup;
+    if (caller.identity && !isPeer(caller, peerName))
+      throw new UsherError('PERMISSION_DENIED', `only ${quote(peerName)} may call ShareDemand`);
+    // Only gRPC has this call, so its types are checked.
+    const { replica = '', calls = [], waiting = [] } = (await input()).value as Partial<Counts>;
+    autoscaler?.demand.hear({ replica, calls, waiting }, true);
+    return { sizesFleets: autoscaler !== undefined, fleets: autoscaler ? sizedFleetsIn(autoscaler.fleets) : [] };
   };
 }

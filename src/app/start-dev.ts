@@ -41,13 +41,22 @@ export async function startDev(
   const hasGames = isRun || isAttached;
   const size = flags.servers ?? (hasGames ? 2 : 10);
   const manifests = flags.fleet
-    ? loadManifests(flags.fleet, { replicas: flags.servers, standInReplicas: size, isRun, isAttached })
+    ? loadManifests(flags.fleet, {
+        replicas: flags.servers,
+        standInReplicas: size,
+        isRun,
+        isAttached,
+        hasUshersWebhook: true,
+      })
     : builtInManifests(size);
   const cluster = new MemoryCluster();
+  // Fleets are filled before the allocator starts.
+  const serving: Partial<Pick<RunningServer, 'autoscaler'>> = {};
   const keeper = new FleetKeeper(cluster, {
     refillMs: flags.refill,
     matchMs: flags.matchLength ?? (hasGames ? Infinity : 600_000),
     hasGames,
+    sizeOf: (question) => serving.autoscaler?.sizeOf(question),
   });
   if (!hasGames) keeper.start(manifests);
   teardown.add(keeper.stop.bind(keeper));
@@ -62,15 +71,16 @@ export async function startDev(
   );
   const settings = { ...given, ...dirs, LOG_LEVEL: given.LOG_LEVEL ?? (hasGames ? 'error' : 'info') };
   const output = flags.json ? process.stderr : process.stdout;
-  const server = await startInMemory(cluster, { settings, log: createLog(settings.LOG_LEVEL, output) }).catch(
-    (error: unknown) => {
-      const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
-      throw isPortTaken
-        ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
-        : error;
-    },
-  );
+  const log = createLog(settings.LOG_LEVEL, output);
+  const sizesFleets = manifests.fleets.some(({ autoscaler, hasMaximum }) => autoscaler && hasMaximum);
+  const server = await startInMemory(cluster, { settings, log, sizesFleets }).catch((error: unknown) => {
+    const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
+    throw isPortTaken
+      ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
+      : error;
+  });
   teardown.add(server.stop.bind(server));
+  serving.autoscaler = server.autoscaler;
 
   const games = hasGames
     ? await prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd })

@@ -5,12 +5,12 @@ import { VERSION } from '../base/version.js';
 import { ClusterId } from '../store/kubernetes/cluster-id.js';
 import { KubernetesStore } from '../store/kubernetes/kubernetes-store.js';
 import { connectCluster } from './parts/connect-cluster.js';
+import { extraPortsOf } from './parts/extra-ports.js';
 import { startServer } from './parts/server.js';
-import { UNUSED_SETTINGS, type SERVE_SETTINGS } from './settings/server-settings.js';
-import type { SettingsOf } from './settings/settings.js';
+import { UNUSED_SETTINGS, type ServeSettings } from './settings/server-settings.js';
 
 /** `usher serve`: the allocator on a Kubernetes cluster. */
-export async function startServe(settings: SettingsOf<typeof SERVE_SETTINGS>): Promise<Running> {
+export async function startServe(settings: ServeSettings): Promise<Running> {
   const log = createLog(settings.LOG_LEVEL);
   const metrics = new Metrics();
   const api = await connectCluster(settings, log, metrics);
@@ -21,14 +21,10 @@ export async function startServe(settings: SettingsOf<typeof SERVE_SETTINGS>): P
     : { api, timeouts };
   const id = new ClusterId(api);
   const home = () => ({ name: settings.CLUSTER_NAME ?? `cluster-${id.value || id.fallback}`, id: id.value });
-  const { APISERVICE_PORT, CONTROL_PLANE_TLS_DIR: ownDir, TLS_DIR } = settings;
-  const certificate = {
-    role: 'control-plane',
-    ...(ownDir ? { dir: ownDir, setting: 'CONTROL_PLANE_TLS_DIR' } : { dir: TLS_DIR, setting: 'TLS_DIR' }),
-  } as const;
   const server = await startServer({
     settings,
-    apiService: APISERVICE_PORT >= 0 ? { port: APISERVICE_PORT, api, certificate } : undefined,
+    sizesFleets: settings.AUTOSCALER_PORT >= 0,
+    extraPorts: (running) => extraPortsOf({ settings, api, log, metrics }, running),
     home,
     store: new KubernetesStore(api),
     namespaces,

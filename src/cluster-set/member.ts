@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { UsherError as ClientError } from '#client';
+import type { ShareDemandRequest } from '#client/generated/usher/v1/ShareDemandRequest';
+import type { ShareDemandResponse__Output } from '#client/generated/usher/v1/ShareDemandResponse';
 import {
   decodeCapacity,
   decodeDryRun,
@@ -56,6 +58,7 @@ const VERDICTS: readonly ErrorCode[] = [
 ];
 /** A slow cluster is left out of an answer that covers the set, well before the caller gives up on all of it. */
 const LONGEST_READ_MS = 5000;
+const SHARE_DEMAND_MS = 2000;
 
 const wireOf = (request: AllocationRequest) => encodeRequest(forwardedRequest(request, request.namespace));
 
@@ -95,6 +98,10 @@ export class Member implements Hop, Readable {
 
   get label(): string {
     return this.cluster.label;
+  }
+
+  get isHere(): boolean {
+    return this.parts.isOwn;
   }
 
   get isUsable(): boolean {
@@ -216,6 +223,18 @@ export class Member implements Hop, Readable {
       pendingGrants: each.pendingGrants.map(grantFactsFrom),
     }));
     return { servers, hasMore: page.nextPageToken !== '' };
+  }
+
+  /** A replica's counts always go to the same Pod, where each replaces the last. No caller waits for this. */
+  async shareDemand(request: ShareDemandRequest): Promise<ShareDemandResponse__Output> {
+    const { visits, retrier } = this.parts.peers;
+    const question = { method: usherService().ShareDemand, request, key: request.replica };
+    try {
+      return (await visits.ask(this.cluster, question, retrier.begin({ timeoutMs: SHARE_DEMAND_MS }))).reply;
+    } catch (error) {
+      if (error instanceof ClientError && error.code === 'UNIMPLEMENTED') return { sizesFleets: false, fleets: [] };
+      throw error;
+    }
   }
 
   private sourceOf({ address }: { readonly address: string }): string {

@@ -5,7 +5,7 @@ import type { Allocation, Call } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import { asUsherError, notRun, UsherError } from '../base/errors.js';
 import { allFailed, describeFailure, describeFailures, type Failure } from './failures.js';
-import type { Scope, Stop } from './scope.js';
+import type { Itinerary, Scope, Stop } from './scope.js';
 
 const failureAt = ({ label, hop: { endpoint } }: Stop, error: UsherError): Failure => ({ label, endpoint, error });
 
@@ -22,19 +22,20 @@ export class Forwarding {
     this.key = keyUseOf(call.options);
   }
 
+  get itinerary(): Itinerary {
+    return this.scope.itineraryFor(this.call, this.seed);
+  }
+
   /** Equal for calls that may go to the same clusters. */
   get destinations(): string[] {
-    return this.scope
-      .itineraryFor(this.call, this.seed)
-      .order.map(({ label }) => label)
-      .sort();
+    return this.itinerary.order.map(({ label }) => label).sort();
   }
 
   /** Resolves to the error if every cluster fails. Rejects only if trying again would be pointless. */
   async round({ isKeyOnly = false } = {}): Promise<Allocation | UsherError> {
     const { call, scope, key, seed } = this;
     const { request, options, signal } = call;
-    const { order, others, refusals, isPool, nowhere } = scope.itineraryFor(call, seed);
+    const { order, others, refusals, isPool, nowhere } = this.itinerary;
     const { eachMs, totalMs } = scope.timeouts;
     const [now, loadingMs] = [performance.now(), loadingAllowanceMs(options)];
     const remoteUntil = Math.min(expiryOf(call.deadline, now), now + totalMs + loadingMs);

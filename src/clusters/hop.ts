@@ -6,6 +6,10 @@ import type { LocalAllocator } from '../allocator/local-allocator.js';
 export interface Hop extends GrantKeeper, Pick<Allocator, 'withdraw'> {
   /** Empty unless it is a policy's endpoint. */
   readonly endpoint: string;
+  /** It leads to this cluster. */
+  readonly isHere?: boolean;
+  /** Where it moves a call to, in this cluster. */
+  readonly namespace?: string | undefined;
   /** If not, a call will probably fail. */
   readonly isUsable: boolean;
   /** Rejects with an UsherError, by the call's deadline. `isLast` says that no other hop would be tried. */
@@ -21,6 +25,8 @@ export function localHop(local: LocalAllocator, namespace?: string): Hop {
   });
   return {
     endpoint: '',
+    isHere: true,
+    namespace,
     isUsable: true,
     allocate: (call) => local.allocate({ ...call, request: moved(call.request) }),
     survey: (survey) => local.survey(moved(survey)),

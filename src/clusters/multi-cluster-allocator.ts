@@ -13,11 +13,11 @@ import type {
 import { Allowance, type CallKind } from '../allocator/allowance.js';
 import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { invalid, UsherError } from '../base/errors.js';
+import { asUsherError, invalid, UsherError } from '../base/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../model/request.js';
 import { Forwarding } from './forwarding.js';
 import { searchClusters, withdrawEverywhere } from './grant-search.js';
-import type { Scope } from './scope.js';
+import type { Itinerary, Scope } from './scope.js';
 
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
@@ -27,6 +27,11 @@ export interface Scopes {
   /** Or why there are no allocation policies here. */
   readonly policies: Scope | string;
   readonly set: Scope | undefined;
+}
+
+/** Told of each Allocate call that enters here, and then of its outcome. Without an itinerary, the call stays in this cluster. */
+export interface CallObserver {
+  begin(call: Call, itinerary: Itinerary | undefined): (outcome: Allocation | UsherError) => void;
 }
 
 /** Sends calls that ask for it through the namespace's allocation policies, and others to the cluster set or this cluster. */
@@ -41,6 +46,7 @@ export class MultiClusterAllocator implements Allocator {
   constructor(
     private readonly local: LocalAllocator,
     private readonly scopes: Scopes,
+    private readonly observer?: CallObserver,
   ) {}
 
   async allocate(call: Call): Promise<Allocation> {
@@ -57,7 +63,7 @@ export class MultiClusterAllocator implements Allocator {
     try {
       return await (scope
         ? this.within(scope, 'allocate', request.namespace, call, this.allocateAnywhere)
-        : this.local.allocate(call));
+        : this.observed(call, undefined, () => this.local.allocate(call)));
     } finally {
       for (const leave of taken) leave();
     }
@@ -130,13 +136,26 @@ export class MultiClusterAllocator implements Allocator {
     );
   }
 
-  private readonly allocateAnywhere = async (call: Call, scope: Scope): Promise<Allocation> => {
+  private readonly allocateAnywhere = (call: Call, scope: Scope): Promise<Allocation> => {
     const forwarding = new Forwarding(call, scope);
     const { waitMs } = call.options;
-    const outcome = await (waitMs ? this.keepAsking(call, waitMs, forwarding) : forwarding.round());
-    if (outcome instanceof UsherError) throw outcome;
-    return outcome;
+    return this.observed(call, forwarding, async () => {
+      const outcome = await (waitMs ? this.keepAsking(call, waitMs, forwarding) : forwarding.round());
+      if (outcome instanceof UsherError) throw outcome;
+      return outcome;
+    });
   };
+
+  private observed(
+    call: Call,
+    forwarding: Forwarding | undefined,
+    work: () => Promise<Allocation>,
+  ): Promise<Allocation> {
+    const ended = call.isForwarded ? undefined : this.observer?.begin(call, forwarding?.itinerary);
+    const allocation = work();
+    if (ended) void allocation.catch(asUsherError).then(ended);
+    return allocation;
+  }
 
   private async keepAsking(call: Call, waitMs: number, forwarding: Forwarding): Promise<Allocation | UsherError> {
     const { request, options, deadline, signal, client } = call;

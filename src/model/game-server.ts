@@ -58,6 +58,7 @@ export interface ClusterNode {
   readonly labels: StringMap;
   readonly ready: boolean;
   readonly cordoned: boolean;
+  readonly taintKeys?: readonly string[] | undefined;
 }
 
 export const idOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;

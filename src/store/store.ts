@@ -1,4 +1,5 @@
 import type { UsherError } from '../base/errors.js';
+import type { Fleet, ServerSet } from '../model/fleet.js';
 import type { ClusterNode, GameServer } from '../model/game-server.js';
 
 export interface WatchFailure {
@@ -74,6 +75,7 @@ export interface Store {
   watchServers(namespace: string, watcher: Watcher<GameServer>): void;
   watchNodes(watcher: Watcher<ClusterNode>): void;
   watchLeases(watcher: Watcher<NodeLease>): void;
+  watchFleets(namespace: string, fleets: Watcher<Fleet>, sets: Watcher<ServerSet>): void;
   /** The time by the store's own clock, in milliseconds since the epoch. */
   now(): number;
   /** Stores what differs between the two, only if `before` is still the current version. Never throws. */

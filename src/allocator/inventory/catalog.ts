@@ -91,6 +91,10 @@ export class Catalog {
     return found === GAVE_UP ? undefined : found;
   }
 
+  withLabel(key: string, value: string): Entry[] {
+    return [...this.postings.withLabel(key, value)];
+  }
+
   /** Counts the servers that have the query's labels. */
   tally(query: Query): Tally {
     const { labels } = query.selector;

@@ -15,6 +15,8 @@ export interface Filters {
   readonly needs: Needs | undefined;
   /** The room that a pending grant takes in the ledger. */
   readonly pendingBytes: number | undefined;
+  /** Only in the first of the two searches of a call that prefers the newest build. */
+  readonly isNewestOnly: true | undefined;
 }
 
 export interface Check {
@@ -48,11 +50,23 @@ const pendingCheck = (bytes: number): Check => ({
   passes: ({ server }) => hasRoomForPending(server, bytes),
 });
 
+const NEWEST_CHECK: Check = {
+  name: CALL_OPTIONS.prefersNewest.header,
+  terms: 1,
+  passes: ({ isOldBuild }) => !isOldBuild,
+};
+
 /** Views, the sieve and the explanation of "no capacity" all go by these. */
-const checksOf = ({ nodeSelector, needs, pendingBytes }: Filters): Record<keyof Filters, Check | undefined> => ({
+const checksOf = ({
+  nodeSelector,
+  needs,
+  pendingBytes,
+  isNewestOnly,
+}: Filters): Record<keyof Filters, Check | undefined> => ({
   nodeSelector: nodeSelector && nodeCheck(nodeSelector),
   needs: needs && strictCheck(needs),
   pendingBytes: pendingBytes === undefined ? undefined : pendingCheck(pendingBytes),
+  isNewestOnly: isNewestOnly && NEWEST_CHECK,
 });
 
 /** What all the selectors of one call have in common. */

@@ -1,4 +1,5 @@
 import type { Shortfall } from '../../base/errors.js';
+import { SET_LABEL, type ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';
 import { explain, SELECTORS_EXPLAINED } from './explain.js';
@@ -6,11 +7,20 @@ import { Tier, tierOf, type Entry, type Listing, type NodeLoad } from './listing
 import type { Query } from './query.js';
 import type { Found, Search } from './view.js';
 
+/** Why the autoscaler webhook gives a Fleet its size. Calls count in servers. */
+export interface FleetDemand {
+  readonly perSecond: number;
+  readonly waiting: number;
+  readonly startUpSeconds: number;
+  readonly size: number;
+}
+
 export interface FleetCapacity {
   readonly namespace: string;
   readonly fleet: string;
   readonly states: ReadonlyMap<string, number>;
   readonly draining?: boolean;
+  readonly demand?: FleetDemand | undefined;
 }
 
 interface Host extends NodeLoad {
@@ -33,6 +43,8 @@ export class Inventory {
   private readonly catalogs = new Map<string, Catalog>();
   private readonly hosts = new Map<string, Host>();
   private readonly nodes = new Map<string, ClusterNode>();
+  /** The ids of the GameServerSets that their Fleets are rolling away from. */
+  private readonly oldBuilds = new Set<string>();
   private nodesNotReady = 0;
 
   constructor(
@@ -90,9 +102,21 @@ export class Inventory {
     if (this.maxTier > maxTier) this.onOffer();
   }
 
+  setBuild(set: Pick<ServerSet, 'namespace' | 'name'>, isOld: boolean): void {
+    if (this.oldBuilds.has(idOf(set)) === isOld) return;
+    this.oldBuilds[isOld ? 'add' : 'delete'](idOf(set));
+    for (const entry of this.catalogs.get(set.namespace)?.withLabel(SET_LABEL, set.name) ?? []) {
+      this.project(entry, entry.listing.server, entry.listing.outdated);
+    }
+  }
+
   find(namespace: string, query: Query, search: Pick<Search, 'random' | 'accept'>): Found | undefined {
     if (this.withholds(query)) return undefined;
-    return this.catalogs.get(namespace)?.find(query, { ...search, maxTier: this.maxTier });
+    const catalog = this.catalogs.get(namespace);
+    const found = catalog?.find(query, { ...search, maxTier: this.maxTier });
+    if (!found || !query.newest || this.oldBuilds.size === 0) return found;
+    // An old build on a healthy Node still comes before a new one on a Node that is about to go.
+    return catalog?.find(query.newest, { ...search, maxTier: tierOf(found.best) }) ?? found;
   }
 
   /** Whether `find` could return this listing for the query. */
@@ -101,8 +125,8 @@ export class Inventory {
   }
 
   /** The same for another version of the entry's server. */
-  wouldOffer({ listing: { load, node } }: Entry, server: GameServer, query: Query): boolean {
-    return this.offers({ server, load, node, outdated: false }, query);
+  wouldOffer({ listing }: Entry, server: GameServer, query: Query): boolean {
+    return this.offers({ ...listing, server, outdated: false }, query);
   }
 
   explain(namespace: string, unmatched: readonly Query[]): Shortfall[] {
@@ -128,7 +152,10 @@ export class Inventory {
   }
 
   private listingOf(server: GameServer, outdated: boolean): Listing {
-    return { server, load: this.hostOf(server), node: this.nodes.get(server.nodeName), outdated };
+    const { namespace, labels, nodeName } = server;
+    const isOldBuild =
+      this.oldBuilds.size > 0 && this.oldBuilds.has(idOf({ namespace, name: labels.get(SET_LABEL) ?? '' }));
+    return { server, load: this.hostOf(server), node: this.nodes.get(nodeName), isOldBuild, outdated };
   }
 
   private hostOf({ nodeName: name }: GameServer): Host {

@@ -12,6 +12,8 @@ export interface Listing {
   readonly server: GameServer;
   readonly load: NodeLoad;
   readonly node: ClusterNode | undefined;
+  /** Its Fleet is rolling to another build. */
+  readonly isOldBuild: boolean;
   /** This version is outdated, or a write on it is stuck. Either way, calls had better go elsewhere. */
   readonly outdated: boolean;
 }

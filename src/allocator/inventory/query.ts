@@ -20,18 +20,27 @@ export class Query {
     readonly criteria: Criteria,
     /** Among its call's selectors. */
     readonly position = 0,
+    /** The part of its matches that comes first, if the call prefers the newest build. */
+    readonly newest?: Query,
   ) {}
 
   static allOf(request: AllocationRequest, options: CallOptions): Query[] {
-    const { nodeSelector, strict, confirmWithinMs, confirmList } = options;
+    const { nodeSelector, strict, prefersNewest, confirmWithinMs, confirmList } = options;
     const { selectors, scheduling, priorities, actions } = request;
     // Rounded up, so that parties of different sizes share a view.
     const pendingBytes = confirmWithinMs && Math.ceil(detailBytesAtMost(actions, options) / 1024) * 1024;
-    const filters = { nodeSelector, needs: strict ? needsOf(actions, confirmList) : undefined, pendingBytes };
+    const filters = {
+      nodeSelector,
+      needs: strict ? needsOf(actions, confirmList) : undefined,
+      pendingBytes,
+      isNewestOnly: undefined,
+    };
     const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
-    return selectors
-      .slice(0, options.maxSelectors)
-      .map((selector, position) => new Query(selector, criteria, position));
+    const newest = prefersNewest ? new Criteria(scheduling, priorities, { ...filters, isNewestOnly: true }) : undefined;
+    return selectors.slice(0, options.maxSelectors).map(
+      // The catalog tells one call's searches apart by their selector objects.
+      (selector, at) => new Query(selector, criteria, at, newest && new Query({ ...selector }, newest, at)),
+    );
   }
 
   /** Equal for queries that have the same matches in the same order. */

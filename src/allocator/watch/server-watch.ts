@@ -14,6 +14,7 @@ import { WatchProgress } from './watch-progress.js';
 export const WATCH_IS_LATE = unavailable('the watch of GameServers is late');
 
 export interface WatchListener {
+  readonly seen?: ((entry: Entry, server: GameServer, isListed: boolean) => void) | undefined;
   /** The entry has a newer observed version. `afterGap` says that others may lie between. */
   observed(entry: Entry, afterGap: boolean): void;
   /** The entry was Ready, and is now Allocated. `observed` follows. */
@@ -248,6 +249,7 @@ export class ServerWatch implements Watcher<GameServer> {
     if (server.ledger ?? ledger) this.watchedLedgers.set(entry, server.ledger);
     if (known) this.observe(entry, server, isListed);
     if (!isListed) listener.watched(entry, { server, stored, ledger });
+    listener.seen?.(entry, server, isListed);
   }
 
   private observe(entry: Entry, server: GameServer, afterGap: boolean): void {

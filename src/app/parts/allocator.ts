@@ -20,6 +20,7 @@ import type { SetReport } from '../../cluster-set/report.js';
 import { MultiClusterAllocator } from '../../clusters/multi-cluster-allocator.js';
 import { localReadable, Reader } from '../../clusters/reader.js';
 import type { RemoteTimeouts } from '../../clusters/scope.js';
+import { Autoscaler } from '../../demand/autoscaler.js';
 import { Directory, type DirectorySetup } from '../../policies/directory.js';
 import { PolicyScope } from '../../policies/policy-scope.js';
 import type { Caller } from '../../net/transport/exchange.js';
@@ -46,6 +47,8 @@ export interface AllocatorParts {
   readonly metrics: Metrics;
   /** Its games are served by this process, and have no sidecars that could have been cut off before it started. */
   readonly hasOwnGames?: boolean;
+  /** It counts the demand on Fleets, for the autoscaler webhook. */
+  readonly sizesFleets?: boolean;
 }
 
 function writeLimits({
@@ -83,7 +86,7 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
   const { settings, home, store, namespaces, multiCluster, log, metrics, hasOwnGames } = parts;
   const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
   const replicaTag = digest(replica, 12);
-  const local = new LocalAllocator(store, {
+  const local: LocalAllocator = new LocalAllocator(store, {
     replica,
     namespaces,
     limits: writeLimits(settings),
@@ -91,6 +94,9 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
     random: Math.random,
     sidecars: { delayMs: settings.SIDECAR_DELAY, mayPredateReplica: !hasOwnGames },
     isDraining: settings.DRAIN,
+    leavingTaints: settings.LEAVING_NODE_TAINTS,
+    onSeen: (...seen) => autoscaler?.demand.saw(...seen),
+    sizedFleets: () => autoscaler?.demand.sized() ?? [],
   }).start();
 
   const peers = () => directory?.statuses() ?? [];
@@ -105,10 +111,20 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
   const membership = joinSet(parts, replicaTag, peerReport);
   const set = membership && new ClusterSet(local, home, membership);
   const visits = () => membership?.peers?.visits;
+  const autoscaler = parts.sizesFleets
+    ? new Autoscaler({
+        replica: replicaTag,
+        local,
+        members: () => membership?.others ?? [],
+        isDraining: settings.DRAIN,
+        hasWholeHistory: hasOwnGames === true,
+      })
+    : undefined;
 
   return {
     local,
-    allocator: new MultiClusterAllocator(local, { policies, set }),
+    autoscaler,
+    allocator: new MultiClusterAllocator(local, { policies, set }, autoscaler),
     readerFor: (context: CallContext) =>
       set && !context.isLocal ? set.readerFor(context) : new Reader([localReadable(local, home())]),
     peers,
@@ -138,6 +154,7 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
     /** Resolves when nothing is left to settle or give back. */
     finish: () => Promise.all([local.finish(), directory?.finish(), visits()?.finish()]),
     close() {
+      autoscaler?.close();
       membership?.close();
       directory?.close();
       local.close();

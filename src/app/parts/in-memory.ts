@@ -7,7 +7,7 @@ import { startServer, type RunningServer, type ServerParts } from './server.js';
 /** The allocator of `usher dev` and of the testing kit. */
 export async function startInMemory(
   cluster: MemoryCluster,
-  parts: Pick<ServerParts, 'settings' | 'log' | 'intercept'>,
+  parts: Pick<ServerParts, 'settings' | 'log' | 'intercept' | 'sizesFleets'>,
 ): Promise<RunningServer & { readonly clusterName: string }> {
   // Each run has servers and keys of its own.
   const id = randomBytes(3).toString('hex');

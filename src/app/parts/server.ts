@@ -6,6 +6,7 @@ import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes
 import { restApi } from '../../api/rest.js';
 import { Teardown, type Running } from '../../base/teardown.js';
 import { isPeer } from '../../cluster-set/vouching.js';
+import type { Autoscaler } from '../../demand/autoscaler.js';
 import { TrustedFolder } from '../../net/tls/client-cas.js';
 import type { ClientPolicy } from '../../net/tls/client-policy.js';
 import { Gate } from '../../net/tls/gate.js';
@@ -18,8 +19,10 @@ import { Listener } from '../../net/transport/listener.js';
 import { probeServer } from '../../net/transport/probes.js';
 import { apiPorts, type ApiSettings } from '../settings/server-settings.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
+import { gaugeDemand } from '../telemetry/demand-telemetry.js';
 import { startAllocator, type AllocatorParts } from './allocator.js';
-import { apiServicePort, type ApiServiceParts } from './api-service.js';
+import type { ExtraPort } from './extra-port.js';
+import type { ServerForPorts } from './extra-ports.js';
 
 /** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
 const MAX_HELD_BYTES = 96 * 1024 * 1024;
@@ -28,17 +31,18 @@ const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
 export interface ServerParts extends AllocatorParts {
   readonly settings: AllocatorParts['settings'] & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
-  readonly apiService?: ApiServiceParts | undefined;
+  readonly extraPorts?: (server: ServerForPorts) => readonly ExtraPort[];
   /** Kubernetes clients may call the REST port, as if it were an API server. */
   readonly standsInForKubernetes?: boolean;
   /** Puts other handlers in the place of the API's. */
   readonly intercept?: (calls: Calls) => Calls;
 }
 
-type Ports = Partial<Record<'grpc' | 'http' | 'apiService' | 'metrics', number>>;
+type Ports = Partial<Record<'grpc' | 'http' | 'metrics', number>>;
 
 export interface RunningServer extends Running {
   readonly ports: Readonly<Ports>;
+  readonly autoscaler: Autoscaler | undefined;
   /** Whether it is up to date with its cluster's servers. */
   readonly isSynced: () => boolean;
 }
@@ -72,9 +76,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   let isStopping = false;
   let hasBeenReady = false;
   const unreadiness = () => {
-    const reason = isStopping
-      ? 'shutting down'
-      : (gate?.unreadiness ?? running.unreadiness() ?? apiService?.unreadiness());
+    const ofPorts = () => extraPorts.map((each) => each.unreadiness?.()).find(Boolean);
+    const reason = isStopping ? 'shutting down' : (gate?.unreadiness ?? running.unreadiness() ?? ofPorts());
     hasBeenReady ||= reason === undefined;
     return reason;
   };
@@ -116,18 +119,11 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     graceMs: settings.MAX_CONNECTION_AGE_GRACE,
   };
   const host = settings.BIND_ADDRESS;
-  const shared = {
-    calls: api,
-    dialect,
-    budget,
-    limits,
-    report,
-    refused,
-    replyHeaders,
-    isStopping: () => isStopping,
-  } as const;
-  const apiService = parts.apiService && apiServicePort(parts.apiService, shared);
-  teardown.add(() => apiService?.gate.close());
+  const { autoscaler } = running;
+  const states = { isStopping: () => isStopping, isUpToDate: () => running.unreadiness() === undefined };
+  const forPorts = { calls: api, autoscaler, budget, limits, report, refused, replyHeaders, ...states };
+  const extraPorts = parts.extraPorts?.({ ...forPorts, dialect }) ?? [];
+  for (const each of extraPorts) teardown.add(each.gate.close.bind(each.gate));
   const listeners: Listener[] = [];
   const ports: Ports = {};
   for (const port of new Set([wanted.grpc, wanted.http])) {
@@ -149,9 +145,9 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     if (routes.grpc) ports.grpc = bound;
     if (routes.rest) ports.http = bound;
   }
-  if (apiService) {
-    listeners.push(apiService.listener);
-    ports.apiService = await apiService.listener.listen({ setting: 'APISERVICE_PORT', host, port: apiService.port });
+  for (const { listener, setting, port } of extraPorts) {
+    listeners.push(listener);
+    await listener.listen({ setting, host, port });
   }
   teardown.add(async () => {
     timeIsUp = sleep(settings.SHUTDOWN_TIMEOUT, undefined, { ref: false });
@@ -164,6 +160,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   });
 
   gaugeAllocator(running.local, running.gauges);
+  if (autoscaler) gaugeDemand(metrics, autoscaler);
   metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
   metrics.gauge('draining', '1 while DRAIN keeps this cluster from opening Ready servers.', () =>
     Number(settings.DRAIN),
@@ -175,7 +172,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     'certificate_expiry_timestamp_seconds',
     'When the first certificate in each file expires.',
     () =>
-      [gate, apiService?.gate]
+      [gate, extraPorts[0]?.gate]
         .flatMap((each) => each?.expiries() ?? [])
         .map(({ seconds, ...labels }) => [labels, seconds]),
     ['role', 'file'],
@@ -196,10 +193,11 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   updateHealth();
   teardown.add(async () => {
     isStopping = true;
+    if (autoscaler) autoscaler.isStopping = true;
     clearInterval(healthTimer);
     updateHealth();
     if (hasBeenReady) await sleep(settings.READINESS_SHUTDOWN_DURATION);
   });
 
-  return { ports, isSynced: () => running.local.unreadiness === undefined, stop: teardown.stop };
+  return { ports, autoscaler, isSynced: () => running.local.unreadiness === undefined, stop: teardown.stop };
 }

@@ -13,6 +13,7 @@ import {
   oneOf,
   port,
   positiveDuration,
+  taintKeys,
   text,
   type SettingsOf,
 } from './settings.js';
@@ -78,6 +79,11 @@ export const API_SETTINGS = {
   },
   PEER_DNS_SERVERS: { kind: dnsServers, help: "resolve other clusters' names here, not with the system's resolver" },
   DRAIN: { kind: boolean, default: 'false', help: 'open no Ready server; running matches are served as before' },
+  LEAVING_NODE_TAINTS: {
+    kind: taintKeys,
+    default: 'ToBeDeletedByClusterAutoscaler,karpenter.sh/disrupted,cloud.google.com/impending-node-termination',
+    help: 'a Node with one of these taints is being removed, and counts as cordoned',
+  },
   POD_NAME: { kind: text('name'), help: "this replica's name in ledgers; the host name if unset" },
   SIDECAR_DELAY: {
     kind: duration,
@@ -120,7 +126,17 @@ export const SERVE_SETTINGS = {
     default: '-1',
     help: 'port on which the API server passes on GameServerAllocations; -1 for none',
   },
-  CONTROL_PLANE_TLS_DIR: { kind: text('dir'), help: 'holds tls.crt and tls.key for APISERVICE_PORT; TLS_DIR if unset' },
+  AUTOSCALER_PORT: { kind: port, default: '-1', help: "port of the webhook for Agones' FleetAutoscalers; -1 for none" },
+  DEMAND_PORT: {
+    kind: port,
+    default: '-1',
+    help: "port on which this cluster's replicas swap their counts of calls; -1 for none",
+  },
+  DEMAND_ADDRESSES: { kind: addresses, help: 'the name or addresses of those replicas' },
+  CONTROL_PLANE_TLS_DIR: {
+    kind: text('dir'),
+    help: 'holds tls.crt and tls.key for APISERVICE_PORT, AUTOSCALER_PORT and DEMAND_PORT; TLS_DIR if unset',
+  },
   NAMESPACES: { kind: namespaces, help: 'the only namespaces to watch and serve; all if unset' },
   DISABLE_MULTI_CLUSTER: { kind: boolean, default: 'false', help: 'read no allocation policies and no Secrets' },
   REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },
@@ -129,6 +145,7 @@ export const SERVE_SETTINGS = {
   ...UNUSED_SETTINGS,
 };
 
+export type ServeSettings = SettingsOf<typeof SERVE_SETTINGS>;
 export type ApiSettings = SettingsOf<typeof API_SETTINGS>;
 
 /** Undefined for an API that is off. */

@@ -4,7 +4,7 @@ import { parseTarget } from '#client/shared/targets';
 import { quote } from '../../base/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../../base/parsing/duration.js';
-import { isNamespace, isSubdomain } from '../../model/labels.js';
+import { isNamespace, isSubdomain, keyProblem } from '../../model/labels.js';
 
 /** How a setting's text is read. */
 export interface Kind<T> {
@@ -91,6 +91,8 @@ const listOf = (placeholder: string, what: string, isValid: (item: string) => bo
 });
 
 export const namespaces = listOf('a,b', 'namespace names', isNamespace);
+
+export const taintKeys = listOf('a,b', 'taint keys', (item) => keyProblem(item) === undefined);
 
 function isAddress(item: string): boolean {
   try {

@@ -5,14 +5,25 @@ import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/co
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { formatTable, withClusters } from '../output/table.js';
 
+const DEMAND_COLUMNS = ['DEMAND', 'WAITING', 'START-UP', 'SIZE ASKED'];
+
+const rounded = (value: number) => Number(value < 100 ? value.toPrecision(2) : value.toFixed());
+
+const demandCells = (demand: Capacity['fleets'][number]['demand']) =>
+  demand
+    ? [`${rounded(demand.perSecond)}/s`, rounded(demand.waiting), `${rounded(demand.startUpSeconds)} s`, demand.size]
+    : DEMAND_COLUMNS.map(() => '-');
+
 function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: string | undefined): string {
   const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
+  const hasDemand = fleets.some(({ demand }) => demand);
   const fleetRows = [
-    ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase())],
+    ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase()), ...(hasDemand ? DEMAND_COLUMNS : [])],
     ...fleets.map((each) => [
       each.namespace,
       each.fleet || '(none)',
       ...states.map((state) => each.states[state] ?? 0),
+      ...(hasDemand ? demandCells(each.demand) : []),
     ]),
   ];
   const fleetTable = formatTable(

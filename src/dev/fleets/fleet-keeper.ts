@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { MAX_TIMER_MS } from '../../base/parsing/duration.js';
+import type { SizingQuestion } from '../../demand/cluster-demand.js';
+import type { FleetLimits } from '../../input/read-fleet-limits.js';
+import { traitsOf } from '../../model/fleet.js';
 import { FLEET_LABEL, idOf, type GameServer } from '../../model/game-server.js';
 import type { Happening, MemoryCluster } from '../../store/memory/memory-cluster.js';
 import type { FleetManifest } from '../manifests/fleet-manifest.js';
@@ -12,8 +15,12 @@ import { inOrderOfRemoval, markedAsOverflow, newestFirst } from './shrinking.js'
 export const UNSTARTED = 'Creating';
 
 const REFILL_MS = 1000;
+const IN_USE = ['Allocated', 'Reserved'];
+const ONLY_BUILD = { loose: '', exact: '' };
 
-interface Fleet extends FleetManifest {
+type Plan = Omit<FleetManifest, 'annotations'>;
+
+interface Fleet extends Plan {
   /** How many servers it should have now. */
   size: number;
   /** Set if it is sized this long after each change, and not as on a cluster. */
@@ -42,6 +49,8 @@ export interface KeeperSetup {
   readonly matchMs: number;
   /** New servers wait for a real game, and are not Ready by themselves. */
   readonly hasGames?: boolean;
+  /** Usher's autoscaler webhook. Undefined while it cannot be asked. */
+  readonly sizeOf?: (question: SizingQuestion) => number | undefined;
 }
 
 const hasEnded = ({ state }: GameServer) => ['Shutdown', 'Unhealthy', 'Error'].includes(state);
@@ -64,7 +73,7 @@ export class FleetKeeper {
 
   start({ fleets, servers, nodes }: Manifests): void {
     for (const node of nodes) this.placement.setNode(node);
-    const open = (manifest: FleetManifest, isLone = false): Fleet => ({
+    const open = (manifest: Plan, isLone = false): Fleet => ({
       ...manifest,
       size: manifest.replicas,
       refillMs: this.setup.refillMs ?? (manifest.refills ? REFILL_MS : undefined),
@@ -157,9 +166,23 @@ export class FleetKeeper {
   /** Decides a Fleet's size. Without an autoscaler or a refill, that never changes. */
   private scale(fleet: Fleet): void {
     const { autoscaler, servers, allocated, spares, refillMs, isLone } = fleet;
-    if (autoscaler)
-      fleet.size = autoscaler.scaling({ servers, allocated, removable: () => this.removable(fleet) }) ?? fleet.size;
-    else if (refillMs !== undefined && !isLone) fleet.size = fleet.replicas + servers.size - spares.size;
+    const { namespace, name } = fleet.template.server;
+    const sizeByDemand = (limits: FleetLimits) => {
+      const inUse = [...servers.values()].filter(({ state }) => IN_USE.includes(state)).length;
+      return this.setup.sizeOf?.({ namespace, name, replicas: fleet.size, inUse, ...limits });
+    };
+    if (autoscaler) {
+      const view = { servers, allocated, removable: () => this.removable(fleet), sizeByDemand };
+      fleet.size = autoscaler.scaling(view) ?? fleet.size;
+      this.publish(fleet);
+    } else if (refillMs !== undefined && !isLone) fleet.size = fleet.replicas + servers.size - spares.size;
+  }
+
+  /** So that calls find a Fleet that has no servers. */
+  private publish({ template: { server }, size, hasMaximum = false }: Fleet): void {
+    const { namespace, name } = server;
+    const item = { namespace, name, replicas: size, hasMaximum, traits: traitsOf(server), template: ONLY_BUILD };
+    this.cluster.fleets.record(idOf(item), { type: 'changed', item });
   }
 
   private resize(fleet: Fleet): void {
@@ -182,7 +205,7 @@ export class FleetKeeper {
   private removable(fleet: Fleet): GameServer[] {
     return this.inOrder(
       fleet,
-      (server) => !['Allocated', 'Reserved'].includes(server.state) && this.kept.get(idOf(server))?.isMade === true,
+      (server) => !IN_USE.includes(server.state) && this.kept.get(idOf(server))?.isMade === true,
     );
   }
 

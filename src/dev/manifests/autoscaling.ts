@@ -1,6 +1,8 @@
 // FleetAutoscaler policies, as the number of servers that they ask for.
 import { quote } from '../../base/errors.js';
 import type { Field } from '../../base/parsing/field.js';
+import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
+import { MAX_REPLICAS_ANNOTATION } from '../../model/fleet.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Reading } from './reading.js';
 import { readSchedule } from './schedule.js';
@@ -15,13 +17,15 @@ export interface FleetView {
   readonly allocated: ReadonlyMap<string, GameServer>;
   /** In the order in which a Fleet that shrinks gives them up. */
   removable(): readonly GameServer[];
+  /** Asks Usher's own webhook. Undefined until Usher is serving. */
+  sizeByDemand?(limits: FleetLimits): number | undefined;
 }
 
 /** How many servers a Fleet should have, Allocated ones included. Undefined while no Schedule is in force. */
 export type Scaling = (fleet: FleetView) => number | undefined;
 
-/** Gives the scaling for a Fleet's template. If there is none, it lists why. */
-export type Policy = (template: GameServer) => Scaling | undefined;
+/** Gives the scaling for a Fleet's template and annotations. If there is none, it lists why. */
+export type Policy = (template: GameServer, annotations: Field) => Scaling | undefined;
 
 const natural = (field: Field) => Number(field.natural());
 const within = (value: number, least: number, most: number) =>
@@ -96,9 +100,9 @@ function readCapacityPolicy(field: Field, kind: string, { unused }: Reading): Po
 function readSchedulePolicy(field: Field, reading: Reading): Policy {
   const isInForce = readSchedule(field);
   const policy = readPolicy(field.get('policy'), reading);
-  return (template) => {
-    const scaling = policy(template);
-    return scaling && ((fleet) => (isInForce(Date.now()) ? scaling(fleet) : undefined));
+  return (...fleet) => {
+    const scaling = policy(...fleet);
+    return scaling && ((view) => (isInForce(Date.now()) ? scaling(view) : undefined));
   };
 }
 
@@ -106,12 +110,25 @@ function readSchedulePolicy(field: Field, reading: Reading): Policy {
 function readChainPolicy(field: Field, reading: Reading): Policy {
   const policies = field.list().map((entry) => readPolicy(entry, reading));
   if (policies.length === 0) throw field.invalid('is required');
-  return (template) => {
-    const scalings = policies.flatMap((policy) => policy(template) ?? []);
+  return (...fleet) => {
+    const scalings = policies.flatMap((policy) => policy(...fleet) ?? []);
     if (scalings.length === 0) return undefined;
-    return (fleet) => scalings.reduce<number | undefined>((size, scaling) => size ?? scaling(fleet), undefined);
+    return (view) => scalings.reduce<number | undefined>((size, scaling) => size ?? scaling(view), undefined);
   };
 }
+
+/** A webhook is taken for Usher's if its Fleet has the annotation that only Usher reads. */
+const readWebhookPolicy =
+  (field: Field, { unused, hasUshersWebhook }: Reading): Policy =>
+  (_template, annotations) => {
+    if (!hasUshersWebhook || annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent) {
+      const hint = hasUshersWebhook ? `; for Usher's own, give the Fleet ${MAX_REPLICAS_ANNOTATION}` : '';
+      unused(field, `a Webhook policy is not called${hint}`);
+      return undefined;
+    }
+    const limits = readFleetLimits(annotations);
+    return (view) => within(view.sizeByDemand?.(limits) ?? 0, limits.minReplicas, limits.maxReplicas);
+  };
 
 export function readPolicy(field: Field, reading: Reading): Policy {
   if (field.get('type').string() === '') throw field.get('type').invalid('is required');
@@ -121,6 +138,7 @@ export function readPolicy(field: Field, reading: Reading): Policy {
   if (type === 'Counter' || type === 'List') return readCapacityPolicy(details, type, reading);
   if (type === 'Schedule') return readSchedulePolicy(details, reading);
   if (type === 'Chain') return readChainPolicy(details, reading);
+  if (type === 'Webhook') return readWebhookPolicy(field, reading);
   reading.unused(field, `a ${type} policy is not called`);
   return () => undefined;
 }

@@ -2,6 +2,7 @@
 import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels } from '../../input/read-request.js';
+import { MAX_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
@@ -9,12 +10,15 @@ import { choice, isEmpty, type Reading } from './reading.js';
 import { readScheduling, readTemplate, type Template } from './template.js';
 
 const FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
-const SET_LABEL = 'agones.dev/gameserverset';
 const VERSION_ANNOTATION = 'agones.dev/sdk-version';
 const AGONES_VERSION = '1.60.0';
 
 export interface FleetManifest {
   readonly template: Template;
+  /** The Fleet's own. */
+  readonly annotations: Field;
+  /** It has the annotation that Usher's autoscaler webhook needs. */
+  readonly hasMaximum?: boolean;
   /** How many servers it starts with. Allocated ones count. */
   readonly replicas: number;
   /** Which servers go first when it shrinks. */
@@ -59,12 +63,15 @@ export function readFleet(fleet: Field, defaultReplicas: number, reading: Readin
   if (template.scheduling !== scheduling) reading.unused(body.get('spec').get('scheduling'), "the Fleet's own wins");
   reading.unused(spec.get('strategy'), 'manifests are read once, so nothing is rolled out');
   const { server } = template;
+  const annotations = fleet.get('metadata').get('annotations');
   // A label's value has 63 characters at most.
   const labels = new Map(server.labels)
     .set(FLEET_LABEL, server.name)
     .set(SET_LABEL, `${server.name.slice(0, 57)}-local`);
   return {
     template: { ...template, scheduling, server: { ...server, labels } },
+    annotations,
+    hasMaximum: !annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent,
     replicas,
     priorities: spec.get('priorities').list().map(readPriority),
     overflow: readOverflow(spec.get('allocationOverflow')),

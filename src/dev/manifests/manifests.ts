@@ -45,10 +45,7 @@ export function readNode(node: Field): NodeManifest {
     .get('conditions')
     .list()
     .find((each) => each.get('type').value === 'Ready');
-  const taints = spec
-    .get('taints')
-    .list()
-    .filter((each) => each.get('effect').value !== 'PreferNoSchedule');
+  const taints = spec.get('taints').list();
   return {
     name: readName(metadata),
     labels: readLabels(metadata.get('labels')),
@@ -56,7 +53,8 @@ export function readNode(node: Field): NodeManifest {
     ready: [undefined, 'True', true].some((each) => each === readiness?.get('status').value),
     cordoned: spec.get('unschedulable').boolean(),
     addresses: readAddresses(status),
-    taints: taints.map(readTaint),
+    taintKeys: taints.map((each) => each.get('key').string()),
+    taints: taints.filter((each) => each.get('effect').value !== 'PreferNoSchedule').map(readTaint),
   };
 }
 
@@ -147,7 +145,7 @@ class Collector {
       this.skipped.push(`${label} (${fleet ? `Fleet ${fleetId} has one already` : `there is no Fleet ${fleetId}`})`);
       return;
     }
-    const scaling = policy(fleet.template.server);
+    const scaling = policy(fleet.template.server, fleet.annotations);
     if (scaling) {
       const replicas = scaling(NO_SERVERS) ?? fleet.replicas;
       this.fleets.set(fleetId, { ...fleet, autoscaler: { scaling, syncMs }, replicas });

@@ -1,10 +1,12 @@
 // What the readers of manifests share.
 import { Field } from '../../base/parsing/field.js';
 
-/** How games come to their servers, which decides what some fields can do. */
+/** What runs beside the manifests, which decides what some fields can do. */
 export interface Games {
   readonly isRun?: boolean;
   readonly isAttached?: boolean;
+  /** A Webhook policy may be Usher's own, and then sizes its Fleet by demand. */
+  readonly hasUshersWebhook?: boolean;
 }
 
 export interface Reading extends Games {

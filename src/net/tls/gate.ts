@@ -47,6 +47,10 @@ export class Gate {
     this.expiryTimer = setInterval(this.reportExpiries.bind(this), EXPIRY_CHECK_MS).unref();
   }
 
+  get own(): ServerCertificate {
+    return this.server.current;
+  }
+
   get wantsClientCertificate(): boolean {
     return this.clients !== undefined;
   }

@@ -25,7 +25,7 @@ import {
 
 /** The allocator's name in managedFields. Stored ledgers rely on it. */
 export const ALLOCATOR_MANAGER = 'usher';
-const DEFAULT_CAPACITY = 1000;
+export const DEFAULT_CAPACITY = 1000;
 
 /** A number too large for a double arrives as a string; see parseExactJson. */
 type Integer = number | string;

@@ -1,9 +1,11 @@
 import { parseExactJson } from '../../base/parsing/exact-json.js';
+import type { Fleet, ServerSet } from '../../model/fleet.js';
 import type { ClusterNode, GameServer } from '../../model/game-server.js';
 import type { NodeLease, ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store.js';
 import type { ApiClient } from './client/api-client.js';
 import { conditionalWrite, scopeOf } from './conditional-write.js';
 import { EventRecorder } from './events.js';
+import { decodeFleet, decodeServerSet, fleetsPath, serverSetsPath } from './fleet-json.js';
 import {
   ALLOCATOR_MANAGER,
   decodeGameServer,
@@ -23,7 +25,7 @@ const READ_TIMEOUT_MS = 3000;
 /** The Store on a real API server. */
 export class KubernetesStore implements Store {
   private readonly serverWatches: Reflector<GameServer>[] = [];
-  private readonly nodeWatches: Reflector<ClusterNode | NodeLease>[] = [];
+  private readonly otherWatches: { stop(): void }[] = [];
   private readonly events: EventRecorder;
   private writing = 0;
   private busyUntil = 0;
@@ -47,11 +49,18 @@ export class KubernetesStore implements Store {
   }
 
   watchNodes(watcher: Watcher<ClusterNode>): void {
-    this.nodeWatches.push(new Reflector(this.api, { path: NODES_PATH, decode: decodeNode }, watcher));
+    this.otherWatches.push(new Reflector(this.api, { path: NODES_PATH, decode: decodeNode }, watcher));
   }
 
   watchLeases(watcher: Watcher<NodeLease>): void {
-    this.nodeWatches.push(new Reflector(this.api, { path: NODE_LEASES_PATH, decode: decodeLease }, watcher));
+    this.otherWatches.push(new Reflector(this.api, { path: NODE_LEASES_PATH, decode: decodeLease }, watcher));
+  }
+
+  watchFleets(namespace: string, fleets: Watcher<Fleet>, sets: Watcher<ServerSet>): void {
+    this.otherWatches.push(
+      new Reflector(this.api, { path: fleetsPath(namespace), decode: decodeFleet }, fleets),
+      new Reflector(this.api, { path: serverSetsPath(namespace), decode: decodeServerSet }, sets),
+    );
   }
 
   now(): number {
@@ -108,7 +117,7 @@ export class KubernetesStore implements Store {
   }
 
   close(): void {
-    for (const watch of [...this.serverWatches, ...this.nodeWatches]) watch.stop();
+    for (const watch of [...this.serverWatches, ...this.otherWatches]) watch.stop();
     this.api.close();
   }
 

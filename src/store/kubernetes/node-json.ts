@@ -7,7 +7,7 @@ export const NODE_LEASES_PATH = '/apis/coordination.k8s.io/v1/namespaces/kube-no
 const DEFAULT_LEASE_SECONDS = 40;
 
 export interface NodeJson extends KubernetesObject {
-  readonly spec?: { readonly unschedulable?: boolean };
+  readonly spec?: { readonly unschedulable?: boolean; readonly taints?: Maybe<readonly { key: string }[]> };
   readonly status?: {
     readonly conditions?: Maybe<readonly { type: string; status: string }[]>;
     readonly addresses?: Maybe<readonly Address[]>;
@@ -23,6 +23,7 @@ export function decodeNode({ metadata, spec, status }: NodeJson): ClusterNode {
     labels: stringMapOf(metadata.labels),
     ready: readiness === 'True',
     cordoned: spec?.unschedulable === true,
+    taintKeys: spec?.taints?.map(({ key }) => key),
   };
 }
 

@@ -1,4 +1,5 @@
 import { annotationsOf, ledgerIn } from '../../ledger/annotations.js';
+import type { Fleet, ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import type { NodeLease, ServerEvent, WriteOutcome } from '../store.js';
 
@@ -24,6 +25,8 @@ export class MemoryCluster {
   readonly servers = new Collection<GameServer>();
   readonly nodes = new Collection<ClusterNode>();
   readonly leases = new Collection<NodeLease>();
+  readonly fleets = new Collection<Fleet>();
+  readonly serverSets = new Collection<ServerSet>();
   /** Told of each Event that an allocator records. */
   readonly eventListeners = new Set<(server: GameServer, event: ServerEvent) => void>();
   private revision = 0;

@@ -1,6 +1,10 @@
+import type { Fleet, ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import type { NodeLease, ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store.js';
 import type { Collection, Happening, MemoryCluster } from './memory-cluster.js';
+
+const isIn = (namespace: string) => (item: { readonly namespace: string }) =>
+  namespace === '' || item.namespace === namespace;
 
 /** The Store on a MemoryCluster. Like a real one, it never calls a watcher from inside a write. */
 export class MemoryStore implements Store {
@@ -10,7 +14,7 @@ export class MemoryStore implements Store {
   constructor(private readonly cluster: MemoryCluster) {}
 
   watchServers(namespace: string, watcher: Watcher<GameServer>): void {
-    this.watch(this.cluster.servers, watcher, (server) => namespace === '' || server.namespace === namespace);
+    this.watch(this.cluster.servers, watcher, isIn(namespace));
   }
 
   watchNodes(watcher: Watcher<ClusterNode>): void {
@@ -19,6 +23,11 @@ export class MemoryStore implements Store {
 
   watchLeases(watcher: Watcher<NodeLease>): void {
     this.watch(this.cluster.leases, watcher, () => true);
+  }
+
+  watchFleets(namespace: string, fleets: Watcher<Fleet>, sets: Watcher<ServerSet>): void {
+    this.watch(this.cluster.fleets, fleets, isIn(namespace));
+    this.watch(this.cluster.serverSets, sets, isIn(namespace));
   }
 
   now(): number {

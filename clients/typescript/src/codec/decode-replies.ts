@@ -102,9 +102,10 @@ export function decodeDryRun({ answers, failures }: Answers<DryRunResponse__Outp
 
 export const decodeCapacity = ({ answers, failures }: Answers<GetCapacityResponse__Output>): Capacity => ({
   fleets: answers.flatMap((answer) =>
-    answer.reply.fleets.map(({ draining, ...fleet }) => ({
+    answer.reply.fleets.map(({ draining, demand, ...fleet }) => ({
       ...inCluster(fleet, answer),
       ...(draining && { draining }),
+      ...(demand && { demand }),
     })),
   ),
   peers: answers.flatMap(({ reply }) => reply.peers),

@@ -42,6 +42,12 @@ export const CALL_OPTIONS = {
     scope: 'match',
     flag: ['--node-selector <labels>', "a label selector on the server's Node"],
   },
+  prefersNewest: {
+    header: 'usher-prefer-newest',
+    kind: 'boolean',
+    scope: 'match',
+    flag: ['--prefer-newest', 'first take servers of the build that their Fleet is rolling to'],
+  },
   confirmWithinMs: {
     header: 'usher-confirm-within',
     kind: 'duration',

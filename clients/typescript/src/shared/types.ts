@@ -77,7 +77,15 @@ export interface DryRun {
 }
 
 export interface Capacity {
-  fleets: { namespace: string; fleet: string; states: Record<string, number>; cluster?: string; draining?: true }[];
+  fleets: {
+    namespace: string;
+    fleet: string;
+    states: Record<string, number>;
+    cluster?: string;
+    draining?: true;
+    /** Set if Usher's autoscaler webhook sizes it. Calls count in servers, and `size` is the webhook's last answer. */
+    demand?: { perSecond: number; waiting: number; startUpSeconds: number; size: number };
+  }[];
   peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
   /** Clusters that did not answer, and whose fleets are missing. Absent if there is none. */
   unanswered?: Unanswered[];
@@ -182,6 +190,8 @@ export interface MatchOptions extends CallOptions {
   strict?: boolean | undefined;
   /** A Kubernetes label selector on the server's Node. */
   nodeSelector?: string | undefined;
+  /** Among a selector's matches, first take those of the build that their Fleet is rolling to. */
+  prefersNewest?: boolean | undefined;
 }
 
 export interface AllocateOptions extends MatchOptions {

@@ -1,0 +1,128 @@
+import type { Call } from '../allocator/allocator.js';
+import type { LocalAllocator } from '../allocator/local-allocator.js';
+import type { Member } from '../cluster-set/member.js';
+import type { Hop } from '../clusters/hop.js';
+import type { Itinerary } from '../clusters/scope.js';
+import type { Destination, FleetDirectory } from './attribution.js';
+import { CallCounter, type CountSink } from './call-counter.js';
+import { ClusterDemand, type SizingQuestion } from './cluster-demand.js';
+import { REPORT_EVERY_SECONDS, REPORT_LASTS_SECONDS, type ReplicaReport } from './counts.js';
+import { OtherCluster } from './other-cluster.js';
+import type { ReplicaLinks } from './replica-links.js';
+
+/** A replica that has counted for less than this may not have seen a Fleet's usual calls. */
+const HISTORY_SECONDS = 300;
+/** The calls that were missed while a replica was silent have faded from the quick averages after this. */
+const HELD_AFTER_SILENCE_SECONDS = 60;
+const NO_FLEETS: FleetDirectory = new Map();
+
+/** Why no Fleet is shrunk. */
+export interface Hold {
+  readonly reason: 'new' | 'unheard' | 'stopping';
+  readonly cause: string;
+}
+
+export interface AutoscalerSetup {
+  readonly replica: string;
+  readonly local: LocalAllocator;
+  /** The other clusters of the set. */
+  readonly members: () => readonly Member[];
+  readonly isDraining: boolean;
+  /** No call can have come before this process, as in `usher dev`. */
+  readonly hasWholeHistory: boolean;
+}
+
+/** Sizes Fleets by the calls on every replica. Each second it tells the other replicas, and the other clusters, of its own. */
+export class Autoscaler {
+  readonly demand: ClusterDemand;
+  /** Absent for a lone replica. */
+  links: ReplicaLinks | undefined;
+  isStopping = false;
+  private readonly begun = performance.now();
+  private readonly now = () => (performance.now() - this.begun) / 1000;
+  private readonly counter = new CallCounter(this.now, Math.random);
+  private readonly others = new WeakMap<Hop, OtherCluster>();
+  private readonly heardAt = new Map<string, number>();
+  private readonly timer = setInterval(this.share.bind(this), REPORT_EVERY_SECONDS * 1000).unref();
+  private silence: { readonly at: number; readonly cause: string } | undefined;
+
+  constructor(private readonly setup: AutoscalerSetup) {
+    this.demand = new ClusterDemand({ replica: setup.replica, now: this.now, fleets: setup.local.knownFleets });
+    void setup.local.knownFleets.watch();
+  }
+
+  get replica(): string {
+    return this.setup.replica;
+  }
+
+  /** A draining cluster opens no server, so no call counts there. */
+  get fleets(): FleetDirectory {
+    return this.setup.isDraining ? NO_FLEETS : this.demand.directory;
+  }
+
+  get hold(): Hold | undefined {
+    const { silence, isStopping } = this;
+    if (isStopping) return { reason: 'stopping', cause: 'this replica is shutting down' };
+    if (!this.setup.hasWholeHistory && this.now() < HISTORY_SECONDS)
+      return { reason: 'new', cause: `this replica has counted calls for under ${HISTORY_SECONDS} s` };
+    return silence && this.now() - silence.at < HELD_AFTER_SILENCE_SECONDS
+      ? { reason: 'unheard', cause: silence.cause }
+      : undefined;
+  }
+
+  /** For a call that enters here. Without an itinerary, it stays in this cluster. */
+  begin(call: Call, itinerary: Itinerary | undefined): ReturnType<CallCounter['begin']> {
+    const { namespace, policySelector } = call.request;
+    const own = (inNamespace: string): Destination<CountSink>[] =>
+      this.setup.isDraining ? [] : [{ cluster: this.demand, namespace: inNamespace, fleets: this.fleets, isOwn: true }];
+    const destinationsAt = ({ hop }: { hop: Hop }): Destination<CountSink>[] => {
+      const cluster = this.others.get(hop);
+      if (hop.isHere) return own(hop.namespace ?? namespace);
+      return cluster ? [{ cluster, namespace, fleets: cluster.fleets, isOwn: false }] : [];
+    };
+    // A policy's other clusters get the call as their own, and count it themselves.
+    const stops = policySelector ? itinerary?.order.slice(0, 1) : itinerary?.order;
+    return this.counter.begin(call, () => ({
+      destinations: stops?.flatMap(destinationsAt) ?? own(namespace),
+      isPool: itinerary?.isPool === true,
+    }));
+  }
+
+  sizeOf(question: SizingQuestion): number {
+    this.setup.local.checkServes(question.namespace);
+    return this.demand.sizeOf(question, this.hold === undefined);
+  }
+
+  readonly hearReplica = (report: ReplicaReport): void => {
+    if (report.replica === this.setup.replica) return;
+    this.heardAt.set(report.replica, this.now());
+    this.demand.hearReplica(report);
+  };
+
+  close(): void {
+    clearInterval(this.timer);
+    this.links?.close();
+  }
+
+  private share(): void {
+    const { replica, members } = this.setup;
+    const waiting = this.counter.waiting();
+    this.demand.hear({ replica, calls: [], waiting: waiting.get(this.demand) ?? [] }, true);
+    const report = this.demand.report();
+    this.links?.send(report);
+    for (const member of members()) {
+      const cluster = this.others.get(member) ?? new OtherCluster(member, this.now);
+      this.others.set(member, cluster);
+      void cluster.send(replica, waiting.get(cluster) ?? []);
+    }
+    const cause = this.links?.silence ?? this.unheardWriter();
+    if (cause) this.silence = { at: this.now(), cause };
+  }
+
+  /** The watch shows which replicas make grants, also if nobody has said where they are. */
+  private unheardWriter(): string | undefined {
+    for (const [replica, at] of this.heardAt) if (this.now() - at > REPORT_LASTS_SECONDS) this.heardAt.delete(replica);
+    const isUnheard = this.setup.local.gauges.lanes > 1 + this.heardAt.size;
+    return isUnheard ? 'a replica that is not among DEMAND_ADDRESSES makes grants' : undefined;
+  }
+}

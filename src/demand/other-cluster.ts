@@ -1,0 +1,66 @@
+import type { SizedFleet, SizedFleet__Output } from '#client/generated/usher/v1/SizedFleet';
+import type { Member } from '../cluster-set/member.js';
+import type { CandidateFleet, FleetDirectory } from './attribution.js';
+import type { CountSink } from './call-counter.js';
+import { MOST_COUNTS, RecentCounts, REPORT_LASTS_SECONDS, type Count } from './counts.js';
+
+/** A cluster whose webhook is off says so, and is asked again after this. */
+const ASK_AGAIN_SECONDS = 30;
+const NO_FLEETS: FleetDirectory = new Map();
+
+/** What a cluster tells the others of its set, so that they know which calls to count there. */
+export const sizedFleetsIn = (directory: FleetDirectory): SizedFleet[] =>
+  [...directory].flatMap(([namespace, fleets]) =>
+    [...fleets.values()]
+      .filter(({ isSized }) => isSized)
+      .map(({ name, traits, isFull }) => ({
+        namespace,
+        name,
+        full: isFull,
+        labels: Object.fromEntries(traits?.labels ?? []),
+        counters: Object.fromEntries(traits?.counters ?? []),
+        lists: Object.fromEntries(traits?.lists ?? []),
+      })),
+  );
+
+function directoryOf(fleets: readonly SizedFleet__Output[]): FleetDirectory {
+  const directory = new Map<string, Map<string, CandidateFleet>>();
+  const mapOf = <V>(record: Record<string, V>) => new Map(Object.entries(record));
+  for (const { namespace, name, full, labels, counters, lists } of fleets) {
+    const traits = { labels: mapOf(labels), counters: mapOf(counters), lists: mapOf(lists) };
+    const inNamespace = directory.get(namespace) ?? new Map<string, CandidateFleet>();
+    directory.set(namespace, inNamespace.set(name, { name, traits, isSized: true, isFull: full }));
+  }
+  return directory;
+}
+
+/** Another cluster of the set. It is sent the calls that entered here and count there. */
+export class OtherCluster implements CountSink {
+  private readonly recent = new RecentCounts();
+  private directory = NO_FLEETS;
+  private heardAt = -Infinity;
+  private nextAt = 0;
+
+  constructor(
+    private readonly member: Pick<Member, 'shareDemand' | 'isUsable'>,
+    private readonly now: () => number,
+  ) {}
+
+  /** Empty while it cannot be told of calls, which then count in their next cluster. */
+  get fleets(): FleetDirectory {
+    return this.now() - this.heardAt > REPORT_LASTS_SECONDS ? NO_FLEETS : this.directory;
+  }
+
+  count(count: Count): void {
+    this.recent.add(count, this.now());
+  }
+
+  async send(replica: string, waiting: readonly Count[]): Promise<void> {
+    if (this.now() < this.nextAt || !this.member.isUsable) return;
+    this.nextAt = Infinity;
+    const counts = { replica, calls: this.recent.read(this.now()), waiting: waiting.slice(0, MOST_COUNTS) };
+    const reply = await this.member.shareDemand(counts).catch(() => undefined);
+    this.nextAt = reply?.sizesFleets === false ? this.now() + ASK_AGAIN_SECONDS : 0;
+    if (reply) [this.directory, this.heardAt] = [directoryOf(reply.fleets), this.now()];
+  }
+}

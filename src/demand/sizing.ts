@@ -1,0 +1,35 @@
+// The rule that sizes a Fleet. docs/autoscaling.md explains it, and bench/demand compares it with a Buffer.
+
+/** How many standard deviations of chance the spare servers cover. */
+const MARGIN = 3;
+/** A Fleet loses about two thirds of its surplus in this time. */
+const SHRINK_SECONDS = 30;
+
+/** Calls count in servers: a seat is a share of one. */
+export interface SizingInputs {
+  /** The Fleet's size now. */
+  readonly replicas: number;
+  /** Its Allocated and Reserved servers. */
+  readonly inUse: number;
+  readonly waiting: number;
+  readonly demandPerSecond: number;
+  /** How long a new server takes to become Ready. */
+  readonly startUpSeconds: number;
+  /** How long it is until the Fleet is sized again. */
+  readonly syncSeconds: number;
+  /** False while some demand may be unknown. */
+  readonly mayShrink: boolean;
+  readonly minReplicas: number;
+  readonly maxReplicas: number;
+}
+
+/** How many servers a Fleet should have, those in use included. */
+export function sizeFor(inputs: SizingInputs): number {
+  const { replicas, inUse, waiting, demandPerSecond, startUpSeconds, syncSeconds, mayShrink } = inputs;
+  // A server that the next sync orders is Ready only after both.
+  const expected = demandPerSecond * (startUpSeconds + syncSeconds);
+  const needed = inUse + Math.ceil(waiting + expected + MARGIN * Math.sqrt(expected));
+  const surplus = Math.max(0, replicas - needed);
+  const kept = mayShrink ? Math.floor(surplus * Math.exp(-syncSeconds / SHRINK_SECONDS)) : surplus;
+  return Math.min(Math.max(needed + kept, inputs.minReplicas), inputs.maxReplicas);
+}

@@ -1,0 +1,64 @@
+import type { StringMap } from '../base/collections.js';
+import type { GameServer } from './game-server.js';
+
+export const SET_LABEL = 'agones.dev/gameserverset';
+export const MAX_REPLICAS_ANNOTATION = 'usher.dev/max-replicas';
+export const MIN_REPLICAS_ANNOTATION = 'usher.dev/min-replicas';
+
+/** What a Fleet's new servers are like. Counters and lists have their capacities, by name. */
+export interface ServerTraits {
+  readonly labels: StringMap;
+  readonly counters: ReadonlyMap<string, number>;
+  readonly lists: ReadonlyMap<string, number>;
+}
+
+/** Hashes of a server template. Equal templates have the same `loose` one, however they were written. */
+export interface TemplateHashes {
+  readonly loose: string;
+  /** This one also tells false and 0 from unset, which only some fields do. */
+  readonly exact: string;
+}
+
+export interface Fleet {
+  readonly namespace: string;
+  readonly name: string;
+  /** The size that it should have. */
+  readonly replicas: number;
+  /** It has the annotation that Usher's autoscaler webhook needs. */
+  readonly hasMaximum: boolean;
+  readonly traits: ServerTraits;
+  readonly template: TemplateHashes;
+}
+
+/** A GameServerSet: the servers of one build of a Fleet. */
+export interface ServerSet {
+  readonly namespace: string;
+  readonly name: string;
+  readonly fleet: string;
+  readonly createdAt: string;
+  readonly template: TemplateHashes;
+}
+
+const capacitiesOf = (all: ReadonlyMap<string, { readonly capacity: number | bigint }>) =>
+  new Map(Array.from(all, ([name, { capacity }]) => [name, Number(capacity)]));
+
+export const traitsOf = ({ labels, counters, lists }: GameServer): ServerTraits => ({
+  labels,
+  counters: capacitiesOf(counters),
+  lists: capacitiesOf(lists),
+});
+
+/**
+ * The sets that a Fleet is rolling away from. Agones rolls to the set that has the Fleet's template, which after a
+ * rollback is not the latest. Until it has made that set, the latest one is the newest build there is.
+ */
+export function oldSetsOf({ template }: Fleet, sets: readonly ServerSet[]): ServerSet[] {
+  const latest = sets.reduce((time, { createdAt }) => (createdAt > time ? createdAt : time), '');
+  const tests: ((set: ServerSet) => boolean)[] = [
+    (set) => set.template.exact === template.exact,
+    (set) => set.template.loose === template.loose,
+    (set) => set.createdAt === latest,
+  ];
+  const isNewest = tests.find((test) => sets.some(test));
+  return sets.filter((set) => !isNewest?.(set));
+}
