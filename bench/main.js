@@ -6,6 +6,7 @@ import { OWN_CRDS, startControlPlane } from '../test/support/control-plane.js';
 import { agentWorkload } from './agent.js';
 import { ALLOCATION_WORKLOADS, allocationWorkload } from './allocation.js';
 import { clusterSetWorkload } from './cluster-set.js';
+import { demandWorkload } from './demand/workload.js';
 import { DISTANT_WORKLOADS, distantWorkload } from './distant.js';
 import { progress } from './figures.js';
 import { footprintWorkload } from './footprint.js';
@@ -19,6 +20,7 @@ const IN_MEMORY = {
   selectors: selectorsWorkload,
   pending: pendingWorkload,
   'cluster-set': clusterSetWorkload,
+  demand: demandWorkload,
 };
 const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
@@ -70,6 +72,7 @@ const options = new Command('npm run bench --')
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )
+  .option('--plot <file>', 'where `demand` writes its spike as an SVG')
   .option('--json', 'print JSON in place of tables')
   .parse()
   .opts();
@@ -93,6 +96,7 @@ for (const name of options.only) {
     crdFiles,
     scaled,
     rounds: options.rounds,
+    plot: options.plot,
     allocators: [['usher'], ...(options.compare ?? [])],
     backends: [['usher'], ...(options.compareBackend ?? [])],
   });

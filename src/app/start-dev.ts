@@ -51,7 +51,7 @@ export async function startDev(
     : builtInManifests(size);
   const cluster = new MemoryCluster();
   // Fleets are filled before the allocator starts.
-  const serving: Partial<Pick<RunningServer, 'autoscaler'>> = {};
+  const serving: { autoscaler?: RunningServer['autoscaler'] } = {};
   const keeper = new FleetKeeper(cluster, {
     refillMs: flags.refill,
     matchMs: flags.matchLength ?? (hasGames ? Infinity : 600_000),
@@ -72,7 +72,7 @@ export async function startDev(
   const settings = { ...given, ...dirs, LOG_LEVEL: given.LOG_LEVEL ?? (hasGames ? 'error' : 'info') };
   const output = flags.json ? process.stderr : process.stdout;
   const log = createLog(settings.LOG_LEVEL, output);
-  const sizesFleets = manifests.fleets.some(({ autoscaler, hasMaximum }) => autoscaler && hasMaximum);
+  const sizesFleets = manifests.fleets.some(({ autoscaler, limits }) => autoscaler && limits);
   const server = await startInMemory(cluster, { settings, log, sizesFleets }).catch((error: unknown) => {
     const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
     throw isPortTaken

@@ -63,10 +63,11 @@ export class Autoscaler {
   get hold(): Hold | undefined {
     const { silence, isStopping } = this;
     if (isStopping) return { reason: 'stopping', cause: 'this replica is shutting down' };
-    if (!this.setup.hasWholeHistory && this.now() < HISTORY_SECONDS)
-      return { reason: 'new', cause: `this replica has counted calls for under ${HISTORY_SECONDS} s` };
-    return silence && this.now() - silence.at < HELD_AFTER_SILENCE_SECONDS
-      ? { reason: 'unheard', cause: silence.cause }
+    if (silence && this.now() - silence.at < HELD_AFTER_SILENCE_SECONDS)
+      return { reason: 'unheard', cause: silence.cause };
+    const isNew = !this.setup.hasWholeHistory && this.now() < HISTORY_SECONDS;
+    return isNew
+      ? { reason: 'new', cause: `this replica has counted calls for under ${HISTORY_SECONDS} s` }
       : undefined;
   }
 
@@ -116,7 +117,8 @@ export class Autoscaler {
       void cluster.send(replica, waiting.get(cluster) ?? []);
     }
     const cause = this.links?.silence ?? this.unheardWriter();
-    if (cause) this.silence = { at: this.now(), cause };
+    const hasHadTimeToHear = this.now() > 2 * REPORT_LASTS_SECONDS;
+    if (cause && hasHadTimeToHear) this.silence = { at: this.now(), cause };
   }
 
   /** The watch shows which replicas make grants, also if nobody has said where they are. */

@@ -142,8 +142,8 @@ export class ClusterDemand {
     // The controller sends how many servers there are. That lags behind a change of size, and is more during a rollout.
     const replicas = (fleets.isCurrent(question.namespace) ? fleets.get(id)?.replicas : undefined) ?? question.replicas;
     const { perSecond, waiting, startUpSeconds } = this.figuresOf(id, history);
-    const { syncSeconds } = history;
-    const demand = { demandPerSecond: perSecond, waiting, startUpSeconds, syncSeconds };
+    const { syncSeconds, calls } = history;
+    const demand = { demandPerSecond: perSecond, usualShare: calls.usualShare, waiting, startUpSeconds, syncSeconds };
     const size = sizeFor({ ...question, ...demand, replicas, mayShrink });
     if (!this.answerIn(history)) this.cachedDirectory = undefined;
     history.answered(now, size, question.inUse >= question.maxReplicas);

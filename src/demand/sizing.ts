@@ -1,7 +1,9 @@
 // The rule that sizes a Fleet. docs/autoscaling.md explains it, and bench/demand compares it with a Buffer.
 
 /** How many standard deviations of chance the spare servers cover. */
-const MARGIN = 3;
+const MARGIN = 4;
+/** A small count strays further upwards than its standard deviation says, by this many calls. */
+const SKEW = (MARGIN ** 2 - 1) / 6;
 /** A Fleet loses about two thirds of its surplus in this time. */
 const SHRINK_SECONDS = 30;
 
@@ -13,6 +15,8 @@ export interface SizingInputs {
   readonly inUse: number;
   readonly waiting: number;
   readonly demandPerSecond: number;
+  /** How much of a server a usual call takes. Many small calls vary less than a few large ones. */
+  readonly usualShare: number;
   /** How long a new server takes to become Ready. */
   readonly startUpSeconds: number;
   /** How long it is until the Fleet is sized again. */
@@ -25,10 +29,11 @@ export interface SizingInputs {
 
 /** How many servers a Fleet should have, those in use included. */
 export function sizeFor(inputs: SizingInputs): number {
-  const { replicas, inUse, waiting, demandPerSecond, startUpSeconds, syncSeconds, mayShrink } = inputs;
+  const { replicas, inUse, waiting, demandPerSecond, usualShare, startUpSeconds, syncSeconds, mayShrink } = inputs;
   // A server that the next sync orders is Ready only after both.
   const expected = demandPerSecond * (startUpSeconds + syncSeconds);
-  const needed = inUse + Math.ceil(waiting + expected + MARGIN * Math.sqrt(expected));
+  const margin = expected > 0 ? MARGIN * Math.sqrt(expected * usualShare) + SKEW * usualShare : 0;
+  const needed = inUse + Math.ceil(waiting + expected + margin);
   const surplus = Math.max(0, replicas - needed);
   const kept = mayShrink ? Math.floor(surplus * Math.exp(-syncSeconds / SHRINK_SECONDS)) : surplus;
   return Math.min(Math.max(needed + kept, inputs.minReplicas), inputs.maxReplicas);

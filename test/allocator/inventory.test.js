@@ -4,6 +4,7 @@ import { Inventory } from '../../dist/allocator/inventory/inventory.js';
 import { Query } from '../../dist/allocator/inventory/query.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
 import { applyActions } from '../../dist/model/actions.js';
+import { SET_LABEL } from '../../dist/model/fleet.js';
 import { idOf } from '../../dist/model/game-server.js';
 import { matchesLabels } from '../../dist/model/labels.js';
 import { matchesSelector } from '../../dist/model/matching.js';
@@ -27,7 +28,7 @@ function appliesInFull(each, actions) {
 }
 
 /** The obvious way: filter everything, then sort. Returns every acceptable answer. */
-function plainly(servers, nodes, { selector, criteria }, strictActions) {
+function plainly(servers, nodes, oldBuilds, { selector, criteria, newest }, strictActions) {
   const query = { selector, ...criteria, ...criteria.filters, strictActions };
   const mostAreDown = [...nodes.values()].filter(({ ready }) => !ready).length * 2 > nodes.size;
   const tier = ({ nodeName }) =>
@@ -46,10 +47,11 @@ function plainly(servers, nodes, { selector, criteria }, strictActions) {
   );
   const byLoad = (a, b) => onNode(b, 'Allocated') - onNode(a, 'Allocated') || onNode(b, 'Ready') - onNode(a, 'Ready');
   const isPacked = query.scheduling === 'Packed';
-  matches.sort((a, b) => tier(a) - tier(b) || (isPacked && byLoad(a, b)) || compareServers(query.priorities, a, b));
+  const rank = (each) => 2 * tier(each) + Number(Boolean(newest) && oldBuilds.has(each.labels.get(SET_LABEL)));
+  matches.sort((a, b) => rank(a) - rank(b) || (isPacked && byLoad(a, b)) || compareServers(query.priorities, a, b));
   const isRandom = !isPacked && query.priorities.length === 0;
   return matches
-    .filter((each, index) => (isRandom ? tier(each) === tier(matches[0]) : index === 0))
+    .filter((each, index) => (isRandom ? rank(each) === rank(matches[0]) : index === 0))
     .map(({ name }) => name);
 }
 
@@ -61,10 +63,13 @@ const anyNode = fc.record({
 });
 const anyOptions = fc.record({
   strict: fc.constantFrom(false, false, true),
+  prefersNewest: fc.boolean(),
   nodeSelector: fc.constantFrom(undefined, undefined, parseLabelSelector('os=linux', '')),
 });
+const anyBuild = fc.constantFrom('v1', 'v2');
 const anyStep = fc.oneof(
-  { weight: 6, arbitrary: fc.record({ put: anyServer }) },
+  { weight: 6, arbitrary: fc.record({ put: anyServer, build: anyBuild }) },
+  fc.record({ build: anyBuild, isOld: fc.constantFrom(true, true, false) }),
   fc.record({ drop: anyServer }),
   fc.record({ node: anyNode, isGone: fc.constantFrom(false, false, true) }),
 );
@@ -81,25 +86,31 @@ describe('the inventory', () => {
     const calls = fc.array(fc.tuple(anyRequest, anyOptions), { minLength: 2, maxLength: 3 });
     holds(fc.array(anyStep, { minLength: 20, maxLength: 60 }), calls, (steps, asked) => {
       const inventory = new Inventory(undefined, limits);
-      const [servers, nodes] = [new Map(), new Map()];
+      const [servers, nodes, oldBuilds] = [new Map(), new Map(), new Set()];
       // Only a call's first selectors get views, so each is also asked as a late one.
       const queries = asked.flatMap(([json, options]) => {
         const read = request(json);
         const early = Query.allOf(read, options);
-        const late = early.map(({ selector, criteria }) => new Query(selector, criteria, 999));
+        const late = early.map(
+          ({ selector, criteria, newest }) =>
+            new Query(selector, criteria, 999, newest && new Query(selector, newest.criteria, 999)),
+        );
         return [...early, ...late].map((query) => [query, options.strict && read.actions]);
       });
-      for (const [index, { put, drop, node, isGone }] of steps.entries()) {
-        const next = !node && server(put ?? drop);
+      for (const [index, { put, drop, node, isGone, build, isOld }] of steps.entries()) {
+        const next = drop ? server(drop) : put && server({ ...put, labels: { ...put.labels, [SET_LABEL]: build } });
         const entry = next && inventory.get(idOf(next));
         if (node)
           (inventory.setNode(node.name, isGone ? undefined : node),
             isGone ? nodes.delete(node.name) : nodes.set(node.name, node));
+        else if (!next)
+          (inventory.setBuild({ namespace: 'default', name: build }, isOld),
+            oldBuilds[isOld ? 'add' : 'delete'](build));
         else if (put) (entry ? inventory.project(entry, next) : inventory.add(next), servers.set(idOf(next), next));
         else if (entry) (inventory.remove(entry), servers.delete(idOf(next)));
 
         for (const [query, strictActions] of index % 3 === 0 ? queries : []) {
-          const acceptable = plainly([...servers.values()], nodes, query, strictActions);
+          const acceptable = plainly([...servers.values()], nodes, oldBuilds, query, strictActions);
           const chosen = inventory.find('default', query, { random: seeded(index) })?.best.server.name;
           if (!(acceptable.length > 0 ? acceptable.includes(chosen) : chosen === undefined))
             expect(acceptable).toEqual([chosen]);
@@ -162,20 +173,29 @@ describe('the inventory', () => {
     ['counter bounds', { gameServerSelectors: [{ counters: { players: { minAvailable: 99 } } }] }],
     ['priorities', { scheduling: 'Distributed', priorities: [{ key: 'players' }] }],
     ['Distributed', { scheduling: 'Distributed' }],
-  ])('looks at only a few of 5,000 servers for %s', (_name, json) => {
+    ['the newest build', {}, { prefersNewest: true }],
+    ['the newest build, with Distributed', { scheduling: 'Distributed' }, { prefersNewest: true }],
+    [
+      'the newest build, if it has no match',
+      { gameServerSelectors: [{ matchLabels: { odd: 'true' } }] },
+      { prefersNewest: true },
+    ],
+  ])('looks at only a few of 5,000 servers for %s', (_name, json, options = {}) => {
     const inventory = new Inventory();
+    inventory.setBuild({ namespace: 'default', name: 'old' }, true);
     const looked = new Set();
     for (const index of times(5000, Number)) {
       const labels = {
         even: String(index % 2 === 0),
         odd: String(index % 2 === 1),
+        [SET_LABEL]: index === 4998 ? 'new' : 'old',
         ...(index % 1000 === 0 && { rare: 'yes' }),
       };
       const plain = server({ name: `gs-${index}`, node: `n${index % 100}`, labels, ...seats(100, index % 100) });
       inventory.add(new Proxy(plain, { get: (target, key) => (looked.add(index), target[key]) }));
     }
     const ask = () => {
-      const queries = Query.allOf(request(json), {});
+      const queries = Query.allOf(request(json), options);
       return inventory.find('default', queries[0], { random: seeded(1) }) ?? inventory.explain('default', queries);
     };
     times(2, ask);

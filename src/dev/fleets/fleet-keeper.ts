@@ -18,9 +18,7 @@ const REFILL_MS = 1000;
 const IN_USE = ['Allocated', 'Reserved'];
 const ONLY_BUILD = { loose: '', exact: '' };
 
-type Plan = Omit<FleetManifest, 'annotations'>;
-
-interface Fleet extends Plan {
+interface Fleet extends FleetManifest {
   /** How many servers it should have now. */
   size: number;
   /** Set if it is sized this long after each change, and not as on a cluster. */
@@ -73,7 +71,7 @@ export class FleetKeeper {
 
   start({ fleets, servers, nodes }: Manifests): void {
     for (const node of nodes) this.placement.setNode(node);
-    const open = (manifest: Plan, isLone = false): Fleet => ({
+    const open = (manifest: FleetManifest, isLone = false): Fleet => ({
       ...manifest,
       size: manifest.replicas,
       refillMs: this.setup.refillMs ?? (manifest.refills ? REFILL_MS : undefined),
@@ -179,8 +177,9 @@ export class FleetKeeper {
   }
 
   /** So that calls find a Fleet that has no servers. */
-  private publish({ template: { server }, size, hasMaximum = false }: Fleet): void {
+  private publish({ template: { server }, size, limits }: Fleet): void {
     const { namespace, name } = server;
+    const hasMaximum = limits !== undefined;
     const item = { namespace, name, replicas: size, hasMaximum, traits: traitsOf(server), template: ONLY_BUILD };
     this.cluster.fleets.record(idOf(item), { type: 'changed', item });
   }

@@ -1,7 +1,7 @@
 // FleetAutoscaler policies, as the number of servers that they ask for.
 import { quote } from '../../base/errors.js';
 import type { Field } from '../../base/parsing/field.js';
-import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
+import type { FleetLimits } from '../../input/read-fleet-limits.js';
 import { MAX_REPLICAS_ANNOTATION } from '../../model/fleet.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Reading } from './reading.js';
@@ -24,8 +24,8 @@ export interface FleetView {
 /** How many servers a Fleet should have, Allocated ones included. Undefined while no Schedule is in force. */
 export type Scaling = (fleet: FleetView) => number | undefined;
 
-/** Gives the scaling for a Fleet's template and annotations. If there is none, it lists why. */
-export type Policy = (template: GameServer, annotations: Field) => Scaling | undefined;
+/** Gives the scaling for a Fleet's template and limits. If there is none, it lists why. */
+export type Policy = (template: GameServer, limits: FleetLimits | undefined) => Scaling | undefined;
 
 const natural = (field: Field) => Number(field.natural());
 const within = (value: number, least: number, most: number) =>
@@ -120,13 +120,12 @@ function readChainPolicy(field: Field, reading: Reading): Policy {
 /** A webhook is taken for Usher's if its Fleet has the annotation that only Usher reads. */
 const readWebhookPolicy =
   (field: Field, { unused, hasUshersWebhook }: Reading): Policy =>
-  (_template, annotations) => {
-    if (!hasUshersWebhook || annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent) {
+  (_template, limits) => {
+    if (!hasUshersWebhook || !limits) {
       const hint = hasUshersWebhook ? `; for Usher's own, give the Fleet ${MAX_REPLICAS_ANNOTATION}` : '';
       unused(field, `a Webhook policy is not called${hint}`);
       return undefined;
     }
-    const limits = readFleetLimits(annotations);
     return (view) => within(view.sizeByDemand?.(limits) ?? 0, limits.minReplicas, limits.maxReplicas);
   };
 

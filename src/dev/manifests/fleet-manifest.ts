@@ -1,6 +1,7 @@
 // Reads a Fleet, and adds what the Agones controller adds to the servers that it makes.
 import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
+import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
 import { readLabels } from '../../input/read-request.js';
 import { MAX_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
@@ -15,10 +16,8 @@ const AGONES_VERSION = '1.60.0';
 
 export interface FleetManifest {
   readonly template: Template;
-  /** The Fleet's own. */
-  readonly annotations: Field;
-  /** It has the annotation that Usher's autoscaler webhook needs. */
-  readonly hasMaximum?: boolean;
+  /** From the annotations that Usher's autoscaler webhook needs. */
+  readonly limits?: FleetLimits | undefined;
   /** How many servers it starts with. Allocated ones count. */
   readonly replicas: number;
   /** Which servers go first when it shrinks. */
@@ -70,8 +69,7 @@ export function readFleet(fleet: Field, defaultReplicas: number, reading: Readin
     .set(SET_LABEL, `${server.name.slice(0, 57)}-local`);
   return {
     template: { ...template, scheduling, server: { ...server, labels } },
-    annotations,
-    hasMaximum: !annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent,
+    limits: annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent ? undefined : readFleetLimits(annotations),
     replicas,
     priorities: spec.get('priorities').list().map(readPriority),
     overflow: readOverflow(spec.get('allocationOverflow')),

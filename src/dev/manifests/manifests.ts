@@ -145,7 +145,7 @@ class Collector {
       this.skipped.push(`${label} (${fleet ? `Fleet ${fleetId} has one already` : `there is no Fleet ${fleetId}`})`);
       return;
     }
-    const scaling = policy(fleet.template.server, fleet.annotations);
+    const scaling = policy(fleet.template.server, fleet.limits);
     if (scaling) {
       const replicas = scaling(NO_SERVERS) ?? fleet.replicas;
       this.fleets.set(fleetId, { ...fleet, autoscaler: { scaling, syncMs }, replicas });

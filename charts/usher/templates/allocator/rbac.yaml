@@ -3,6 +3,8 @@
 {{- $grant := dict "root" . "name" (include "usher.allocator" .) "account" (include "usher.serviceAccountName" .) }}
 {{- $rules := list
   (include "usher.rule" (list "agones.dev" "gameservers" "list" "watch" "patch") | fromJson)
+  (include "usher.rule" (list "agones.dev" "fleets" "list" "watch") | fromJson)
+  (include "usher.rule" (list "agones.dev" "gameserversets" "list" "watch") | fromJson)
   (include "usher.rule" (list "" "events" "create") | fromJson) }}
 {{- if $a.multiCluster.enabled }}
 {{- if not (or $a.multiCluster.secretNames $a.namespaces) }}
