@@ -94,6 +94,18 @@ allocator:
     # The API server must be able to reach the Pods on this port.
     targetPort: 8444
 
+  # The webhook by which Agones' FleetAutoscalers size Fleets by demand. See docs/autoscaling.md.
+  fleetAutoscaler:
+    enabled: false
+    # Where the Agones controller runs. The NetworkPolicy admits nobody else to the webhook.
+    agonesNamespace: agones-system
+    # Renders that policy even without networkPolicy.enabled, with the Pods' other ports open to anyone. Set this to
+    # false if you write your own policies, which that one would widen.
+    networkPolicy: true
+    targetPort: 8445
+    # On this port the replicas swap their counts of calls.
+    demandPort: 8446
+
   serviceMetrics:
     name: ''
     annotations: {}

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { gaugeDemand, webhookTelemetry } from '../../dist/app/telemetry/demand-telemetry.js';
 import { rightsTelemetry } from '../../dist/app/telemetry/rights-telemetry.js';
 import { createLog } from '../../dist/base/log.js';
 import { Metrics } from '../../dist/base/metrics.js';
@@ -27,7 +28,7 @@ describe('the alerts and the dashboard', () => {
     const objects = await helmOn().objects({ monitoring: { alerts: on, dashboard: on, serviceMonitor: on } });
     const find = (wanted) => objects.find(({ kind }) => kind === wanted);
     const { rules } = find('PrometheusRule').spec.groups[0];
-    const queries = JSON.parse(find('ConfigMap').data['usher.json']).panels.flatMap(({ targets }) =>
+    const queries = JSON.parse(find('ConfigMap').data['usher.json']).panels.flatMap(({ targets = [] }) =>
       targets.map(({ expr }) => expr),
     );
     const scraped = objects.find(({ kind, metadata }) => kind === 'Service' && metadata.labels['usher.dev/metrics']);
@@ -36,9 +37,12 @@ describe('the alerts and the dashboard', () => {
     const [METRICS_PORT, port] = [await freePort(), await freePort()];
     // A set of one: the port defaults to the replica's own.
     const dev = await startDev([], { METRICS_PORT, CLUSTER_SET: '127.0.0.1' });
-    // Only a replica on a cluster counts refused requests.
+    // Only a replica on a cluster counts refused requests, and has the webhook.
     const onCluster = new Metrics();
     rightsTelemetry(createLog('fatal'), onCluster);
+    const sizesNothing = { demand: { sized: () => [] } };
+    gaugeDemand(onCluster, sizesNothing);
+    webhookTelemetry(createLog('fatal'), onCluster, sizesNothing);
     const page = (await dev.probe('/metrics')).text + (await onCluster.registry.metrics());
     const used = [...rules.map(({ expr }) => expr), ...queries].join(' ').match(/\b(?:usher|agones)_\w+/g);
     expect
@@ -96,6 +100,8 @@ describe('the alerts and the dashboard', () => {
       samples = `${reach(0, 1)}usher_cluster_set_problems{problem="${problem}"} 1\n`;
       await expect.poll(active, { timeout: 20_000 }).toEqual([alert]);
     }
+    samples = `${reach(0, 1)}usher_shrinking_held{reason="unheard"} 1\n`;
+    await expect.poll(active, { timeout: 20_000 }).toEqual(['UsherReplicaUnheard']);
     await inTurn(4, 4, (index) =>
       dev.client.allocate({ namespace: 'default' }, { idempotencyKey: `${index}`, confirmWithinMs: 1000 }),
     );

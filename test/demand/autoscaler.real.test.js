@@ -203,10 +203,9 @@ describe('usher dev', () => {
     );
     onTestFinished(() => Promise.all([eu.stop(), us.stop()]));
     await untilJoined(eu, 1);
-    const call = (key) =>
-      eu.grpc(fromFleet('default', 'arena'), { 'usher-wait': '20s', 'usher-clusters': 'us', 'idempotency-key': key });
-    const replies = await Promise.all(times(5, (at) => call(`match-${at}`)));
-    expect(replies.map(({ code, message }) => message ?? code)).toEqual([0, 0, 0, 0, 0]);
+    const call = (idempotencyKey) =>
+      eu.client.allocate(fromFleet('default', 'arena'), { waitMs: 20_000, clusters: ['us'], idempotencyKey });
+    await Promise.all(times(5, (at) => call(`match-${at}`)));
 
     const { fleets } = await eu.client.capacity();
     expect(fleets).toMatchObject([

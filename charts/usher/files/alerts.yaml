@@ -68,6 +68,17 @@ groups:
         expr: increase(usher_reload_failures_total{SCOPE}[30m]) > 0
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} refused an update of {{ $labels.setting }}.' }
+      - alert: UsherCannotSizeFleet
+        expr: sum by (code) (rate(usher_autoscaler_calls_total{SCOPE,code!="OK"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: 'The autoscaler webhook answers with {{ $labels.code }}.' }
+      - alert: UsherReplicaUnheard
+        # Each rollout holds shrinking for a minute or two.
+        expr: max(usher_shrinking_held{SCOPE,reason="unheard"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: A replica's calls are unknown to another. Fleets may be too small and do not shrink. }
       - alert: UsherPeerDown
         expr: max by (policy, peer_endpoint) (usher_peer_up{SCOPE}) == 0
         for: 2m

@@ -4,7 +4,7 @@ import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import AgonesSDK from '@google-cloud/agones-sdk';
 
-const { INIT_SECONDS, BUSY_SECONDS = 0 } = process.env;
+const { INIT_SECONDS, BUSY_SECONDS = 0, READY_AFTER_SECONDS = 0 } = process.env;
 const sdk = new AgonesSDK();
 let pinger;
 
@@ -35,6 +35,7 @@ const ORDERS = {
     await sleep(afterSeconds * 1000);
     await sdk.beta.deleteListValue('expected', player);
   },
+  ready: () => sdk.ready(),
   shutdown: () => sdk.shutdown(),
   async rest() {
     const unity = await rest('GET', '/gameserver');
@@ -86,6 +87,7 @@ async function play() {
     const [name, ...args] = order.split(' ');
     Promise.resolve(ORDERS[name](...args)).catch(quit);
   }, quit);
+  await sleep(READY_AFTER_SECONDS * 1000);
   await sdk.ready();
 }
 

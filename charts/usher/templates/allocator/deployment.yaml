@@ -37,6 +37,9 @@
 {{- fail (printf "allocator.env: %s would move a port away from its Service. Set targetPort under allocator.service or allocator.serviceMetrics." .name) }}
 {{- end }}
 {{- end }}
+{{- with include "usher.fleetAutoscaler" . | fromJson }}
+{{- $_ := set $settings "DEMAND_ADDRESSES" (printf "%s.%s.svc.%s" .replicasService $.Release.Namespace $.Values.clusterDomain) }}
+{{- end }}
 {{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}

@@ -3,16 +3,26 @@
 {{- if and .Values.allocator.install (dig "apiService" "enabled" false .Values.allocator) }}true{{ end -}}
 {{- end -}}
 
+{{/* The autoscaler webhook's values as JSON, which is empty if it is off. The defaults are for --reuse-values. */}}
+{{- define "usher.fleetAutoscaler" -}}
+{{- $given := .Values.allocator.fleetAutoscaler | default dict -}}
+{{- $values := dict "targetPort" 8445 "demandPort" 8446 "agonesNamespace" "agones-system" "networkPolicy" true -}}
+{{- range $key, $value := $given }}{{ $_ := set $values $key $value }}{{ end -}}
+{{- $_ := merge $values (dict "port" 8000 "replicasService" (printf "%s-replicas" (include "usher.fullname" .))) -}}
+{{ and .Values.allocator.install $given.enabled | empty | ternary dict $values | toJson }}
+{{- end -}}
+
 {{- define "usher.apiServiceRole" -}}
 {{ include "usher.fullname" . }}-api-service
 {{- end -}}
 
 {{/*
-The allocator's ports that the control plane calls, as JSON, which is empty if there are none. They share one Service,
-and one certificate that the issuer keeps in every TLS mode:
+The allocator's ports for the API server, the Agones controller and the other replicas, as JSON, which is empty if there
+are none. They share one certificate, which the issuer keeps in every TLS mode:
   service, names: the Service, and what the certificate covers
   secret, caSecret: where the certificate and its CA are
-  ports: each with name, port, targetPort, the setting and the value that give targetPort, and from for a NetworkPolicy
+  ports: each with name, targetPort, the setting and the value that give it, from for a NetworkPolicy, and port if it is
+    on that Service
 */}}
 {{- define "usher.controlPlane" -}}
 {{- $a := .Values.allocator -}}
@@ -20,6 +30,17 @@ and one certificate that the issuer keeps in every TLS mode:
 {{- if include "usher.hasApiService" . -}}
 {{- $ports = append $ports (dict "name" "apiservice" "port" 443 "targetPort" ($a.apiService.targetPort | default 8444)
   "setting" "APISERVICE_PORT" "value" "allocator.apiService.targetPort" "from" $a.networkPolicy.apiServerFrom) -}}
+{{- end -}}
+{{- with include "usher.fleetAutoscaler" . | fromJson -}}
+{{- $controller := dict
+  "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .agonesNamespace))
+  "podSelector" (dict "matchLabels" (dict "agones.dev/role" "controller")) -}}
+{{- $replicas := dict "podSelector" (dict "matchLabels" (include "usher.selector" (list $ "allocator") | fromYaml)) -}}
+{{- $ports = concat $ports (list
+  (dict "name" "autoscaler" "port" .port "targetPort" .targetPort
+    "setting" "AUTOSCALER_PORT" "value" "allocator.fleetAutoscaler.targetPort" "from" (list $controller))
+  (dict "name" "demand" "targetPort" .demandPort
+    "setting" "DEMAND_PORT" "value" "allocator.fleetAutoscaler.demandPort" "from" (list $replicas))) -}}
 {{- end -}}
 
 {{- $taken := list (int $a.serviceMetrics.http.targetPort) -}}

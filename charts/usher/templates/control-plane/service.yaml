@@ -8,10 +8,12 @@ spec:
   selector: {{- include "usher.selector" (list $ "allocator") | nindent 4 }}
   ports:
     {{- range .ports }}
+    {{- if .port }}
     - name: {{ .name }}
       protocol: TCP
       port: {{ int .port }}
       # By name, so that Pods from before this port get no calls.
       targetPort: {{ .name }}
+    {{- end }}
     {{- end }}
 {{- end }}
