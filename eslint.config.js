@@ -66,7 +66,7 @@ const timeFromOutside = {
 };
 
 const oneGuard = {
-  files: ['src/{model,ledger,allocator,clusters,policies,cluster-set,api}/**'],
+  files: ['src/{model,ledger,allocator,clusters,policies,cluster-set,demand,api}/**'],
   ignores: ['src/ledger/shutdown-guard.ts'],
   rules: {
     'no-restricted-syntax': [
