@@ -158,7 +158,7 @@ describe('usher serve', () => {
     [{ READINESS_SHUTDOWN_DURATION: '5' }, 'READINESS_SHUTDOWN_DURATION'],
     [{ NAMESPACES: 'Games' }, 'NAMESPACES'],
     [{ KUBECONFIG: '/nonexistent' }, 'KUBECONFIG'],
-    [{ TLS_DIR: '/nonexistent' }, 'TLS_DIR'],
+    [{ TLS_DIR: '/nonexistent', DISABLE_MTLS: 'true' }, 'TLS_DIR'],
     [{ KUBERNETES_SERVICE_HOST: '' }, 'no cluster is configured'],
   ])('stops at start on %j', async (env, cause) => {
     const { code, stderr } = await usher(['serve'], {

@@ -247,11 +247,9 @@ for (const tool of ['helm', 'helm3']) {
         (await render({ ...EXISTING, ...allocator })).flatMap(({ kind, rules = [] }) =>
           rules.map(({ resources, resourceNames = [] }) => [kind, resources, ...resourceNames].join(' ')),
         );
-      const [nodes, roles] = [
-        ['ClusterRole nodes', 'ClusterRole leases'],
-        ['Role gameservers', 'Role events'],
-      ];
-      expect(await rights({})).toEqual(['ClusterRole gameservers', 'ClusterRole events', ...nodes]);
+      const namespaced = ['gameservers', 'fleets', 'gameserversets', 'events'];
+      const [nodes, roles] = [['ClusterRole nodes', 'ClusterRole leases'], namespaced.map((each) => `Role ${each}`)];
+      expect(await rights({})).toEqual([...namespaced.map((each) => `ClusterRole ${each}`), ...nodes]);
       expect(await rights({ namespaces: ['a'] })).toEqual([...nodes, ...roles]);
       expect(await rights({ namespaces: ['a'], readNodes: null })).toEqual([...nodes, ...roles]);
       expect(await rights({ namespaces: ['a'], readNodes: false })).toEqual(roles);

@@ -13,6 +13,9 @@ import { faultyLink } from '../support/network.js';
 import { countBy, times, until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
 
+/** The API server puts this on every new Node. */
+const NEW_NODE_TAINT = 'node.kubernetes.io/not-ready';
+
 const WANTED = { timeoutMs: 10_000, isWanted: () => true };
 const WRITE = { replica: 'test.abcdef', number: 1, stamp: '2026-01-01T00:00:00.000000001Z' };
 const granted = (before, json) => grant(before, request(json), WRITE).server;
@@ -128,6 +131,7 @@ function storeSuite(backend) {
       labels: new Map([['os', 'windows']]),
       ready: true,
       cordoned: true,
+      taintKeys: [NEW_NODE_TAINT],
     });
   });
 }
@@ -140,7 +144,13 @@ describe('the memory store', () => {
     setState: (namespace, name, state) => cluster.put({ ...cluster.servers.items.get(`${namespace}/${name}`), state }),
     remove: (namespace, name) => cluster.delete(`${namespace}/${name}`),
     addCordonedNode: (name, labels) =>
-      cluster.putNode({ name, labels: new Map(Object.entries(labels)), ready: true, cordoned: true }),
+      cluster.putNode({
+        name,
+        labels: new Map(Object.entries(labels)),
+        ready: true,
+        cordoned: true,
+        taintKeys: [NEW_NODE_TAINT],
+      }),
   });
 });
 
