@@ -208,7 +208,7 @@ export class LocalAllocator implements Allocator {
       writes.withholding(namespace, queries) !== undefined ||
       watch.progress.isWrongSince(performance.now(), () => undefined);
     if (first || isUnsure()) return { holdsKey, firstMatch: first?.position };
-    throw noCapacity(namespace, queries, inventory.explain(namespace, queries));
+    throw noCapacity(namespace, queries, inventory.explain(namespace, queries), inventory.fleetIds);
   }
 
   async withdraw({ namespace, idempotencyKey }: GrantCall, callId: string): Promise<WithdrawalOutcome> {

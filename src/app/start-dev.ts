@@ -81,6 +81,7 @@ export async function startDev(
   });
   teardown.add(server.stop.bind(server));
   serving.autoscaler = server.autoscaler;
+  keeper.askWebhook();
 
   const games = hasGames
     ? await prepareGames({ flags, settings, manifests, cluster, keeper, output, host, cwd })

@@ -31,8 +31,10 @@ spec:
 `;
 
 function kubectlFor(kubeconfig) {
-  const flags = [`--kubeconfig=${kubeconfig}`, `--cache-dir=${tempDir()}`];
-  return (...args) => run(findTool('kubectl'), [...flags, ...args], { input: MANIFEST });
+  // Some builds of kubectl keep a cache in the current folder, whatever --cache-dir says.
+  const cwd = tempDir();
+  const options = { cwd, input: MANIFEST, env: { PATH: process.env.PATH, HOME: cwd, KUBECONFIG: kubeconfig } };
+  return (...args) => run(findTool('kubectl'), args, options);
 }
 
 function clientNodeFor(kubeconfig) {
@@ -200,6 +202,20 @@ describe('behind the aggregator', () => {
       ['spec.counters["c"].amount', 'is required', allocationObject({ counters: { c: { action: 'Increment' } } })],
       ['spec.selectors', 'the limit is 1000', allocationObject({ selectors: Array(1001).fill({}) })],
       ['metadata.annotations', 'nearest known one is usher.dev/wait', annotated({ 'usher.dev/usher-wait': '1s' })],
+      ['metadata.annotations', 'is usher.dev/idempotency-key', annotated({ 'usher.dev/key': 'k' })],
+      ['metadata.annotations', 'one is usher.dev/idempotency-key', annotated({ 'idempotency-key': 'k' })],
+      ['metadata.annotations', 'one is usher.dev/wait', annotated({ 'usher-wait': '1s' })],
+      ['metadata.labels', 'belongs in', { metadata: { labels: { 'usher.dev/idempotency-key': 'k' } } }],
+      [
+        'spec.metadata.annotations',
+        'belongs in',
+        allocationObject({ metadata: { annotations: { 'usher.dev/wait': '1s' } } }),
+      ],
+      [
+        'metadata.annotations["usher.dev/confirm-within"]',
+        'needs an usher.dev/idempotency-key',
+        annotated({ 'usher.dev/confirm-within': '5s' }),
+      ],
       ['metadata.annotations["usher.dev/wait"]', 'a duration', annotated({ 'usher.dev/wait': '5' })],
       [
         'metadata.annotations["usher.dev/idempotency-key"]',

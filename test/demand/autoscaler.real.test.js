@@ -1,3 +1,5 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { fleetsPath } from '../../dist/store/kubernetes/fleet-json.js';
 import { untilJoined } from '../support/cluster-set.js';
@@ -5,7 +7,7 @@ import { AGONES_ROLE } from '../support/control-plane.js';
 import { addFleetCrds, addFleetObject, addServerSet } from '../support/fleet-objects.js';
 import { send } from '../support/http.js';
 import { mountSecret, tlsFiles } from '../support/pki.js';
-import { freePort, times, until, writeFiles } from '../support/processes.js';
+import { freePort, ROOT, times, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startDev, usher } from '../support/replica.js';
 import { useOwnControlPlane } from '../support/scene.js';
 
@@ -192,6 +194,19 @@ describe('usher dev', () => {
         },
       ]),
     });
+
+  it('shows a Fleet at zero from the start, tells it from a misspelt one, and lists a misspelt limit', async () => {
+    const text = fs.readFileSync(path.join(ROOT, 'examples/fleet-by-demand.yaml'), 'utf8');
+    const changed = text.replace('seconds: 2', 'seconds: 600').replace(/^ +usher.dev.*/m, "$&\n    usher.dev/min: '3'");
+    const dev = await startDev(['--fleet', writeFiles({ 'fleet.yaml': changed })]);
+    onTestFinished(() => dev.stop());
+    expect((await dev.client.capacity()).fleets).toMatchObject([{ fleet: 'arena', demand: { size: 0 } }]);
+    expect(dev.child.output()).toMatch(/usher.dev\/min\b.*Usher reads only/);
+    await expect(dev.client.allocate(fromFleet('default', 'arena'))).rejects.toThrow(
+      '"arena" exists, but has no servers',
+    );
+    await expect(dev.client.allocate(fromFleet('default', 'aerna'))).rejects.toThrow('no server in namespace');
+  });
 
   it('grows a Fleet from zero, in the one cluster of a set that a call is meant for', async () => {
     const ports = await Promise.all(times(2, freePort));

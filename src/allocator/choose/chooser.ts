@@ -105,7 +105,8 @@ export class Chooser {
     if (lostTo?.epoch === watch.epoch && !progress.hasReached(lostTo.version))
       progress.expect(lostTo.version, state.wake);
     else if (!progress.isWrongSince((attempts.unmatchedSince ??= performance.now()), state.wake)) {
-      throw noCapacity(namespace, queries, this.parts.inventory.explain(namespace, queries));
+      const { inventory } = this.parts;
+      throw noCapacity(namespace, queries, inventory.explain(namespace, queries), inventory.fleetIds);
     }
     state.heldUpBy(WATCH_IS_LATE);
     return {};

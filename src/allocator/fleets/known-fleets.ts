@@ -89,6 +89,7 @@ export class KnownFleets {
   private readonly setFleet = (id: string, fleet: Fleet | undefined): void => {
     if (fleet) this.fleets.set(id, fleet);
     else this.fleets.delete(id);
+    this.parts.inventory.fleetIds[fleet ? 'add' : 'delete'](id);
     this.markBuilds(id);
   };
 

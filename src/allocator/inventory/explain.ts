@@ -1,4 +1,5 @@
 import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../../base/errors.js';
+import { FLEET_LABEL, idOf } from '../../model/game-server.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import { counterFits, listFits } from '../../model/matching.js';
 import type { Catalog } from './catalog.js';
@@ -70,11 +71,21 @@ export function explain(catalog: Catalog | undefined, query: Query, maxTier: num
   return { selector: field, matchedLabels, ruledOut };
 }
 
+/** The Fleet that these labels name, if they ask for nothing else. */
+function onlyFleetIn([first, ...others]: Query['selector']['labels']): string | undefined {
+  const isFleet = others.length === 0 && first?.key === FLEET_LABEL && first.operator === 'In';
+  return isFleet && first.values.size === 1 ? [...first.values][0] : undefined;
+}
+
 function describe(
   { selector, matchedLabels, ruledOut }: Shortfall,
   query: Query | undefined,
   namespace: string,
+  fleetIds: ReadonlySet<string>,
 ): string {
+  const fleet = onlyFleetIn(query?.selector.labels ?? []);
+  if (matchedLabels === 0 && fleet && fleetIds.has(idOf({ namespace, name: fleet })))
+    return `${selector}: the Fleet ${quote(fleet)} exists, but has no servers now`;
   const labels = formatRequirements(query?.selector.labels ?? []);
   if (matchedLabels === 0) {
     return labels
@@ -85,8 +96,13 @@ function describe(
   return `${selector}: ${matchedLabels} matched the labels (${causes})`;
 }
 
-export function noCapacity(namespace: string, queries: readonly Query[], shortfalls: readonly Shortfall[]): UsherError {
-  const parts = shortfalls.map((shortfall, index) => describe(shortfall, queries[index], namespace));
+export function noCapacity(
+  namespace: string,
+  queries: readonly Query[],
+  shortfalls: readonly Shortfall[],
+  fleetIds: ReadonlySet<string>,
+): UsherError {
+  const parts = shortfalls.map((shortfall, index) => describe(shortfall, queries[index], namespace, fleetIds));
   if (queries.length > parts.length) parts.push(`and ${queries.length - parts.length} more selectors`);
   return new UsherError('NO_CAPACITY', `${NO_CAPACITY_PREFIX}: ${parts.join('; ')}`, { shortfalls });
 }

@@ -43,6 +43,8 @@ export class Inventory {
   private readonly catalogs = new Map<string, Catalog>();
   private readonly hosts = new Map<string, Host>();
   private readonly nodes = new Map<string, ClusterNode>();
+  /** The ids of the Fleets that are known to exist, with or without servers. */
+  readonly fleetIds = new Set<string>();
   /** The ids of the GameServerSets that their Fleets are rolling away from. */
   private readonly oldBuilds = new Set<string>();
   private nodesNotReady = 0;

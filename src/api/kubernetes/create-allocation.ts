@@ -7,7 +7,7 @@ import { Field } from '../../base/parsing/field.js';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';
 import { objectFieldFor, readManifest } from '../../input/manifest/allocation-manifest.js';
 import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
-import { annotationFieldFor } from '../../input/manifest/option-annotations.js';
+import { annotationFieldFor, withAnnotationNames } from '../../input/manifest/option-annotations.js';
 import type { Caller, Exchange } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import type { Calls } from '../handlers.js';
@@ -67,7 +67,8 @@ class Creation implements Exchange {
     const body = await http.body(MAX_REQUEST_BYTES, budget);
     const manifest = readManifest(new Field(await parse(body), dialect));
     for (const [header, text] of Object.entries(manifest.headers)) {
-      if ((headers[header] ??= text) !== text) throw invalid(annotationFieldFor(header), `differs from ${header}`);
+      if ((headers[header] ??= text) !== text)
+        throw invalid(annotationFieldFor(header), `differs from the header ${header}`);
     }
     headers['grpc-timeout'] = `${allowedMs(http.query)}m`;
     this.manifest = manifest;
@@ -103,8 +104,10 @@ class Creation implements Exchange {
     else {
       const problem = message.startsWith(`${field}: `) ? message.slice(field.length + 2) : message;
       // Until it has been read, an error already names a place in the object.
-      const rename = manifest && (Object.hasOwn(manifest.headers, field) ? annotationFieldFor : objectFieldFor);
-      sendInvalid(http, rename?.(field) ?? field, problem);
+      if (!manifest) sendInvalid(http, field, problem);
+      else if (!Object.hasOwn(manifest.headers, field)) sendInvalid(http, objectFieldFor(field), problem);
+      // Other problems may quote the caller's text.
+      else sendInvalid(http, annotationFieldFor(field), problem.replace(/^needs .*/, withAnnotationNames));
     }
   }
 }

@@ -58,6 +58,7 @@ export class FleetKeeper {
   readonly placement: Placement;
   private readonly kept = new Map<string, Kept>();
   private readonly syncs: NodeJS.Timeout[] = [];
+  private readonly sizedByDemand: (() => void)[] = [];
   private created = 0;
   private isStopped = false;
 
@@ -95,10 +96,16 @@ export class FleetKeeper {
         this.resize(fleet);
       };
       sync();
+      if (fleet.limits && fleet.autoscaler) this.sizedByDemand.push(sync);
       // Also with a refill, because a Schedule changes by itself.
       if (fleet.autoscaler && fleet.refillMs !== Infinity)
         this.syncs.push(setInterval(sync, Math.min(fleet.autoscaler.syncMs, MAX_TIMER_MS)).unref());
     }
+  }
+
+  /** For when Usher's webhook has just become able to answer. */
+  askWebhook(): void {
+    for (const sync of this.sizedByDemand) sync();
   }
 
   /** One server outside any Fleet, in the state that its template has. */

@@ -3,14 +3,15 @@ import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
 import { readLabels } from '../../input/read-request.js';
-import { MAX_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
-import { FLEET_LABEL } from '../../model/game-server.js';
+import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
+import { FLEET_LABEL, RESERVED_PREFIX } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
 import { choice, isEmpty, type Reading } from './reading.js';
 import { readScheduling, readTemplate, type Template } from './template.js';
 
 const FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
+const LIMITS = [MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION];
 const VERSION_ANNOTATION = 'agones.dev/sdk-version';
 const AGONES_VERSION = '1.60.0';
 
@@ -63,6 +64,10 @@ export function readFleet(fleet: Field, defaultReplicas: number, reading: Readin
   reading.unused(spec.get('strategy'), 'manifests are read once, so nothing is rolled out');
   const { server } = template;
   const annotations = fleet.get('metadata').get('annotations');
+  for (const key of annotations.map((each) => each).keys()) {
+    if (key.startsWith(RESERVED_PREFIX) && !LIMITS.includes(key))
+      reading.unused(annotations.get(key), `Usher reads only ${LIMITS.join(' and ')}`);
+  }
   // A label's value has 63 characters at most.
   const labels = new Map(server.labels)
     .set(FLEET_LABEL, server.name)

@@ -1,17 +1,20 @@
 // A GameServerAllocation object, as the allocator's request. This checks its shape, and `readRequest` its meaning.
 import { Field } from '../../base/parsing/field.js';
 import { ALLOCATION_SCHEMA, KIND } from './allocation-schema.js';
-import { optionsIn } from './option-annotations.js';
+import { checkHasNoOption, optionsIn } from './option-annotations.js';
 import { readBySchema } from './schema.js';
 
 interface ObjectSelector {
   readonly gameServerState: string;
 }
 
+type Metadata = Partial<Record<'labels' | 'annotations', Readonly<Record<string, string>>>>;
+
 /** What `readBySchema` leaves of an object, as far as it is used by name. */
 export interface AllocationObject {
-  readonly metadata?: { readonly namespace?: string; readonly annotations?: Readonly<Record<string, string>> };
+  readonly metadata?: Metadata & { readonly namespace?: string };
   readonly spec?: {
+    readonly metadata?: Metadata;
     readonly selectors?: readonly ObjectSelector[];
     readonly preferred?: readonly ObjectSelector[];
     readonly required?: ObjectSelector;
@@ -33,6 +36,8 @@ const selectorFrom = (selector: ObjectSelector): object => ({
 export function readManifest(field: Field): Manifest & { readonly object: AllocationObject } {
   const object = readBySchema(field, ALLOCATION_SCHEMA) as AllocationObject;
   const { selectors, preferred, required, ...same } = object.spec ?? {};
+  checkHasNoOption('metadata.labels', object.metadata?.labels);
+  checkHasNoOption('spec.metadata.annotations', same.metadata?.annotations);
   const request = {
     ...same,
     namespace: object.metadata?.namespace,
