@@ -238,6 +238,8 @@ describe('behind the aggregator', () => {
 
     it.each([
       [400, 'not valid JSON', '{"spec":'],
+      [400, 'is empty', '\n'],
+      [400, 'is empty', '# Nothing but a comment', asYaml],
       [413, 'limit of 1 MiB', JSON.stringify({ padding: 'x'.repeat(2 ** 20) })],
       [415, 'application/yaml', '{}', { headers: { 'content-type': 'application/vnd.kubernetes.protobuf' } }],
       [400, 'on line 2', 'spec:\n\tscheduling: Packed', asYaml],

@@ -21,6 +21,7 @@ export type KubernetesSetup = Pick<RestSetup, 'dialect' | 'budget'>;
 export const API_SERVER_TIMEOUT_MS = 60_000;
 /** For the time that a call spends in the API server, before it gets here and afterwards. */
 const SHARE_KEPT_BACK = 1 / 12;
+const SPACE = 0x20;
 
 type Parse = (body: Buffer) => unknown;
 
@@ -65,7 +66,10 @@ class Creation implements Exchange {
   async read(parse: Parse, { dialect, budget }: KubernetesSetup): Promise<Field> {
     const { http, headers, namespace } = this;
     const body = await http.body(MAX_REQUEST_BYTES, budget);
-    const manifest = readManifest(new Field(await parse(body), dialect));
+    const value = await parse(body);
+    // An empty object asks for any server, which an empty file must not do.
+    if (value === undefined || value === null || body.every((byte) => byte <= SPACE)) throw invalid('body', 'is empty');
+    const manifest = readManifest(new Field(value, dialect));
     for (const [header, text] of Object.entries(manifest.headers)) {
       if ((headers[header] ??= text) !== text)
         throw invalid(annotationFieldFor(header), `differs from the header ${header}`);
