@@ -81,10 +81,10 @@ function readGrantCall(calls: readonly NamedCall[], field: Field, access: Access
   return { namespace, idempotencyKey, serverName, policySelector, mayUse, ...access.context };
 }
 
-function noGrant(): never {
+function noGrant(namespace: string | undefined): never {
   throw new UsherError(
     'NOT_FOUND',
-    'the key holds no grant: it got none, or that was released, lapsed or ended with its match',
+    `the key holds no grant in namespace ${quote(namespace ?? '')}: it got none, or that was released, lapsed or ended with its match`,
   );
 }
 
@@ -130,7 +130,9 @@ export class Api implements Calls {
     const isPeek = field.get('peek').boolean();
     const calls = isPeek ? CALLS_THAT_SEARCH : (['GetGrant'] as const);
     const call = { ...readGrantCall(calls, field, new Access(exchange, this.setup)), isPeek };
-    return grantReply(withSourceNamed(exchange, (await this.setup.allocator.getGrant(call)) ?? noGrant()));
+    return grantReply(
+      withSourceNamed(exchange, (await this.setup.allocator.getGrant(call)) ?? noGrant(call.namespace)),
+    );
   };
 
   readonly Confirm: Calls['Confirm'] = async (input, exchange) => {
@@ -142,7 +144,7 @@ export class Api implements Calls {
     const outcome = await confirm().catch(asUsherError);
     record.confirm(facts, outcome);
     if (outcome instanceof UsherError) throw outcome;
-    return grantReply(withSourceNamed(exchange, outcome ?? noGrant()));
+    return grantReply(withSourceNamed(exchange, outcome ?? noGrant(facts.namespace)));
   };
 
   readonly Release: Calls['Release'] = async (input, exchange) => {

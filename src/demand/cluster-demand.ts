@@ -14,7 +14,7 @@ import {
   type ReplicaReport,
 } from './counts.js';
 import { FleetHistories, type FleetHistory } from './fleet-history.js';
-import { sizeFor, type SizingInputs } from './sizing.js';
+import { reasonFor, sizeFor, type SizingInputs } from './sizing.js';
 
 /** A Fleet counts as sized by Usher for this long after the webhook was asked about it. */
 const SIZED_FOR_SECONDS = 600;
@@ -144,9 +144,10 @@ export class ClusterDemand {
     const { perSecond, waiting, startUpSeconds } = this.figuresOf(id, history);
     const { syncSeconds, calls } = history;
     const demand = { demandPerSecond: perSecond, usualShare: calls.usualShare, waiting, startUpSeconds, syncSeconds };
-    const size = sizeFor({ ...question, ...demand, replicas, mayShrink });
+    const inputs = { ...question, ...demand, replicas, mayShrink };
+    const size = sizeFor(inputs);
     if (!this.answerIn(history)) this.cachedDirectory = undefined;
-    history.answered(now, size, question.inUse >= question.maxReplicas);
+    history.answered({ at: now, size, reason: reasonFor(inputs), isFull: question.inUse >= question.maxReplicas });
     this.ownAnswers.set(id, now);
     return size;
   }
@@ -155,7 +156,9 @@ export class ClusterDemand {
   sized(): { readonly namespace: string; readonly name: string; readonly demand: FleetDemand }[] {
     return [...this.histories.known()].flatMap(([id, history]) => {
       const answer = this.answerIn(history);
-      return answer ? { ...splitId(id), demand: { ...this.figuresOf(id, history), size: answer.size } } : [];
+      if (!answer) return [];
+      const last = { size: answer.size, reason: answer.reason, askedSecondsAgo: this.parts.now() - answer.at };
+      return { ...splitId(id), demand: { ...this.figuresOf(id, history), ...last } };
     });
   }
 
@@ -163,7 +166,7 @@ export class ClusterDemand {
     return answer && this.parts.now() - answer.at < SIZED_FOR_SECONDS ? answer : undefined;
   }
 
-  private figuresOf(id: string, history: FleetHistory): Omit<FleetDemand, 'size'> {
+  private figuresOf(id: string, history: FleetHistory): Pick<FleetDemand, 'perSecond' | 'waiting' | 'startUpSeconds'> {
     const now = this.parts.now();
     if (!this.cachedWaiting || now - this.cachedWaiting.at >= REPORT_EVERY_SECONDS) {
       const distinct = new Map(this.currentWaiting().flatMap(({ counts }) => counts.map((each) => [each.id, each])));

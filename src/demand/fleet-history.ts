@@ -1,4 +1,4 @@
-import type { ServerTraits } from '../model/fleet.js';
+import type { ServerTraits, SizeReason } from '../model/fleet.js';
 import { CallRate } from './call-rate.js';
 
 /** Until a server has been seen to start, and until the webhook has been asked twice. */
@@ -14,6 +14,7 @@ const LONGEST_SYNC_SECONDS = 300;
 export interface Answer {
   readonly at: number;
   readonly size: number;
+  readonly reason: SizeReason;
   /** Every server that the Fleet may have is in use. */
   readonly isFull: boolean;
   /** The times between this answer and the one before, and between those before it. */
@@ -50,10 +51,10 @@ export class FleetHistory {
     this.startUps = [Math.min(seconds, LONGEST_START_UP_SECONDS), ...this.startUps.slice(0, START_UPS_KEPT - 1)];
   }
 
-  answered(at: number, size: number, isFull: boolean): void {
+  answered(answer: Omit<Answer, 'gaps' | 'startUpSeconds'>): void {
     const last = this.answer;
-    const gaps = last ? [at - last.at, ...last.gaps.slice(0, 1)] : [];
-    this.answer = { at, size, isFull, gaps, startUpSeconds: this.learntStartUpSeconds };
+    const gaps = last ? [answer.at - last.at, ...last.gaps.slice(0, 1)] : [];
+    this.answer = { ...answer, gaps, startUpSeconds: this.learntStartUpSeconds };
   }
 
   /** A new replica goes by what the others have seen. */

@@ -1,4 +1,5 @@
 // The rule that sizes a Fleet. docs/autoscaling.md explains it, and bench/demand compares it with a Buffer.
+import type { SizeReason } from '../model/fleet.js';
 
 /** How many standard deviations of chance the spare servers cover. */
 const MARGIN = 4;
@@ -27,14 +28,25 @@ export interface SizingInputs {
   readonly maxReplicas: number;
 }
 
-/** How many servers a Fleet should have, those in use included. */
-export function sizeFor(inputs: SizingInputs): number {
-  const { replicas, inUse, waiting, demandPerSecond, usualShare, startUpSeconds, syncSeconds, mayShrink } = inputs;
+function neededFor({ inUse, waiting, demandPerSecond, usualShare, startUpSeconds, syncSeconds }: SizingInputs): number {
   // A server that the next sync orders is Ready only after both.
   const expected = demandPerSecond * (startUpSeconds + syncSeconds);
   const margin = expected > 0 ? MARGIN * Math.sqrt(expected * usualShare) + SKEW * usualShare : 0;
-  const needed = inUse + Math.ceil(waiting + expected + margin);
-  const surplus = Math.max(0, replicas - needed);
-  const kept = mayShrink ? Math.floor(surplus * Math.exp(-syncSeconds / SHRINK_SECONDS)) : surplus;
+  return inUse + Math.ceil(waiting + expected + margin);
+}
+
+/** How many servers a Fleet should have, those in use included. */
+export function sizeFor(inputs: SizingInputs): number {
+  const needed = neededFor(inputs);
+  const surplus = Math.max(0, inputs.replicas - needed);
+  const kept = inputs.mayShrink ? Math.floor(surplus * Math.exp(-inputs.syncSeconds / SHRINK_SECONDS)) : surplus;
   return Math.min(Math.max(needed + kept, inputs.minReplicas), inputs.maxReplicas);
+}
+
+/** What sets that size. */
+export function reasonFor(inputs: SizingInputs): SizeReason {
+  const [needed, size] = [neededFor(inputs), sizeFor(inputs)];
+  if (size <= needed) return size < needed ? 'maximum' : 'demand';
+  if (size === inputs.minReplicas) return 'minimum';
+  return inputs.mayShrink ? 'shrinking' : 'held';
 }

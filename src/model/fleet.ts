@@ -30,6 +30,9 @@ export interface Fleet {
   readonly template: TemplateHashes;
 }
 
+/** Why the autoscaler webhook asks for a size. "held" is a surplus that it may not give up yet. */
+export type SizeReason = 'demand' | 'maximum' | 'minimum' | 'shrinking' | 'held';
+
 /** A GameServerSet: the servers of one build of a Fleet. */
 export interface ServerSet {
   readonly namespace: string;

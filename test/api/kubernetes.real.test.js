@@ -69,6 +69,9 @@ describe('behind the aggregator', () => {
 
     const dry = await createdBy('create', '--dry-run=server', '-o', 'jsonpath={.status.state}');
     expect([dry.stdout, dry.stderr, await allocated()]).toEqual(['Allocated', '', []]);
+    const unmatched = allocationObject({ selectors: [fleetOf('none')] });
+    const { json } = await create(namespace, unmatched, { query: '?dryRun=All' });
+    expect(json.status.message).toContain('spec.selectors[0]: 0 matched the labels');
     const printed = await createdBy('create', '-o', 'yaml');
     expect(printed.stdout).toMatch(/gameServerName: gs-\d[^]*state: Allocated/);
     expect((await createdBy('apply')).stdout).toMatch(/^gameserverallocation.allocation.agones.dev\/gs-\d created/);

@@ -7,7 +7,7 @@ import { AGONES_ROLE } from '../support/control-plane.js';
 import { addFleetCrds, addFleetObject, addServerSet } from '../support/fleet-objects.js';
 import { send } from '../support/http.js';
 import { mountSecret, tlsFiles } from '../support/pki.js';
-import { freePort, ROOT, times, until, writeFiles } from '../support/processes.js';
+import { freePort, ROOT, run, times, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startDev, usher } from '../support/replica.js';
 import { useOwnControlPlane } from '../support/scene.js';
 
@@ -58,6 +58,9 @@ describe('on a cluster', () => {
       expect([reply.status, reply.json.message]).toEqual([status, expect.stringContaining(message)]);
     }
     expect((await send(`https://127.0.0.1:${port}/v1/capacity`, { ca: replica.tls.ca })).status).toBe(404);
+    // curl, like Go, sends an alert when it does not trust a server.
+    await run('curl', ['--noproxy', '*', `https://127.0.0.1:${port}/scale`]);
+    await until('the cause in the log', () => /AUTOSCALER_PORT: .*check its caBundle/.test(replica.child.output()));
     await addFleetCrds(stage.cluster);
   });
 
@@ -109,7 +112,9 @@ describe('on a cluster', () => {
       writeFiles({ 'ca.crt': ca, 'tls.crt': cert, 'tls.key': key }),
     ];
     expect((await usher(['capacity', '-n', namespace, ...access])).stdout).toMatch(
-      new RegExp(`DEMAND +WAITING +START-UP +SIZE ASKED\\n\\S+ +rare +0 +0 +[\\d.]+/s +6 +30 s +${size}\\n`),
+      new RegExp(
+        `DEMAND +WAITING +START-UP +SIZE ASKED +SET BY +WHEN\\n\\S+ +rare +0 +0 +[\\d.]+/s +6 +30 s +${size} +[a-z]+ +\\d+ s ago\\n`,
+      ),
     );
 
     for (const identity of [{}, replicas[0].tls, cluster.pki.issueServer(['127.0.0.1'])]) {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { contest } from '../../bench/demand/scenarios.js';
 import { CallRate } from '../../dist/demand/call-rate.js';
-import { sizeFor } from '../../dist/demand/sizing.js';
+import { reasonFor, sizeFor } from '../../dist/demand/sizing.js';
 import { holds } from '../support/properties.js';
 
 const QUIET = {
@@ -19,6 +19,16 @@ const QUIET = {
 };
 
 describe('the sizing rule', () => {
+  it.each([
+    ['demand', { waiting: 5, minReplicas: 5, maxReplicas: 5 }],
+    ['maximum', { waiting: 6, maxReplicas: 5 }],
+    ['minimum', { waiting: 4, minReplicas: 5 }],
+    ['shrinking', { replicas: 50 }],
+    ['held', { replicas: 50, mayShrink: false }],
+  ])('says when a size is set by "%s"', (reason, inputs) => {
+    expect(reasonFor({ ...QUIET, ...inputs })).toBe(reason);
+  });
+
   it.each([
     ['nothing for no demand', {}, 0],
     ['the servers in use, and the calls that wait', { inUse: 7, waiting: 2.5 }, 10],

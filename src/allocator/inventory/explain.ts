@@ -92,8 +92,12 @@ function describe(
       ? `${selector}: no server in namespace "${namespace}" has the labels ${quote(labels, 120)}`
       : `${selector}: namespace "${namespace}" has no GameServers`;
   }
+  return describeMatches(selector, matchedLabels, ruledOut);
+}
+
+export function describeMatches(selector: string, matched: number, ruledOut: Iterable<[string, number]>): string {
   const causes = Array.from(ruledOut, ([cause, count]) => `${count} ${cause}`).join(', ');
-  return `${selector}: ${matchedLabels} matched the labels (${causes})`;
+  return `${selector}: ${matched} matched the labels${causes && ` (${causes})`}`;
 }
 
 export function noCapacity(

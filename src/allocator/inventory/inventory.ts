@@ -13,6 +13,9 @@ export interface FleetDemand {
   readonly waiting: number;
   readonly startUpSeconds: number;
   readonly size: number;
+  /** A SizeReason, unless it is from a later release. */
+  readonly reason: string;
+  readonly askedSecondsAgo: number;
 }
 
 export interface FleetCapacity {

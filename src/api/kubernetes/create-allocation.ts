@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
+import { describeMatches } from '../../allocator/inventory/explain.js';
 import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../base/errors.js';
 import { parseDuration } from '../../base/parsing/duration.js';
 import { parseJsonBody } from '../../base/parsing/exact-json.js';
@@ -117,10 +118,13 @@ class Creation implements Exchange {
 }
 
 async function dryRun(api: Calls, ...call: Parameters<Calls['DryRun']>): Promise<AllocationStatus> {
-  const { allocation, unanswered } = await api.DryRun(...call);
+  const { allocation, unanswered, shortfalls } = await api.DryRun(...call);
   if (allocation) return allocatedStatus(allocation);
   const [silent] = unanswered;
-  if (!silent) throw new UsherError('NO_CAPACITY', NO_CAPACITY_PREFIX);
+  const reasons = shortfalls.map(({ selector = '', matchedLabels = 0, ruledOut = {} }) =>
+    describeMatches(selector, matchedLabels, Object.entries(ruledOut)),
+  );
+  if (!silent) throw new UsherError('NO_CAPACITY', `${NO_CAPACITY_PREFIX}: ${reasons.join('; ')}`);
   throw new UsherError('UNAVAILABLE', `cluster ${silent.cluster ?? ''} did not answer: ${silent.cause ?? ''}`);
 }
 

@@ -16,7 +16,7 @@ export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSe
   const { calls, certificate, report, replyHeaders } = setup;
   const trust = new AggregatorTrust(api, report);
   const gate = new Gate(certificate, trust, report);
-  const listener = extraListener(setup, {
+  const listener = extraListener('APISERVICE_PORT', setup, {
     gate,
     replyHeaders,
     timeoutOf: () => API_SERVER_TIMEOUT_MS,

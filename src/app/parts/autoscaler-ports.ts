@@ -16,7 +16,7 @@ const MAX_REPORT_BYTES = 16 * 1024 * 1024;
 export function webhookPort(port: number, setup: ExtraPortSetup & WebhookSetup): ExtraPort {
   const gate = new Gate(setup.certificate, undefined, setup.report);
   const admit = (): boolean => listener.connectionCount < MOST_WEBHOOK_CONNECTIONS;
-  const listener = extraListener(setup, { gate, admit, rest: autoscalerWebhook(setup) });
+  const listener = extraListener('AUTOSCALER_PORT', setup, { gate, admit, rest: autoscalerWebhook(setup) });
   return { setting: 'AUTOSCALER_PORT', port, gate, listener };
 }
 
@@ -33,7 +33,7 @@ export function demandPort(port: number, setup: DemandPortSetup): ExtraPort {
     onChange: () => undefined,
     close: () => undefined,
     refusalOf: ([given]: Parameters<Gate['refusalOf']>[0]): string | undefined =>
-      given?.raw.equals(gate.own.leaf.raw) ? undefined : `DEMAND_PORT needs the certificate in ${certificate.setting}`,
+      given?.raw.equals(gate.own.leaf.raw) ? undefined : `a replica needs the certificate in ${certificate.setting}`,
   };
   const gate = new Gate(certificate, replicas, report);
   autoscaler.links = new ReplicaLinks({
@@ -49,5 +49,5 @@ export function demandPort(port: number, setup: DemandPortSetup): ExtraPort {
     exchange.sendJson(200, autoscaler.demand.report());
   };
   const rest = (exchange: HttpExchange) => void swap(exchange).catch(exchange.sendJson.bind(exchange, 400, {}, {}));
-  return { setting: 'DEMAND_PORT', port, gate, listener: extraListener(setup, { gate, rest }) };
+  return { setting: 'DEMAND_PORT', port, gate, listener: extraListener('DEMAND_PORT', setup, { gate, rest }) };
 }

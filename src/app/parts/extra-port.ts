@@ -21,14 +21,21 @@ export interface ExtraPortSetup extends Pick<ListenerSetup, 'limits' | 'refused'
   readonly isStopping: () => boolean;
 }
 
+/** OpenSSL words an alert from the other end as if the fault were in that end's certificate. */
+const explained = (reason: string): string =>
+  /alert (?:bad certificate|unknown ca)/.test(reason)
+    ? `the caller does not trust Usher's certificate, so check its caBundle (${reason})`
+    : reason;
+
 /** Its callers repeat no call, so one that crossed HTTP/2's GOAWAY would fail. "Connection: close" crosses none. */
 export const extraListener = (
+  setting: string,
   { limits, refused, isStopping }: ExtraPortSetup,
   own: Pick<ListenerSetup, 'gate' | 'rest' | 'timeoutOf' | 'admit'> & { replyHeaders?: () => Record<string, string> },
 ): Listener =>
   new Listener({
     ...own,
-    refused,
+    refused: (address, reason) => refused?.(address, `${setting}: ${explained(reason)}`),
     isHttp1Only: true,
     replyHeaders: () => ({ ...own.replyHeaders?.(), ...(isStopping() && { connection: 'close' }) }),
     limits: { ...limits, requestTimeoutMs: QUIET_CONNECTION_MS, idleTimeoutMs: QUIET_CONNECTION_MS },

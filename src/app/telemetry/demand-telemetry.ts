@@ -1,15 +1,14 @@
-import type { FleetDemand } from '../../allocator/inventory/inventory.js';
 import type { WebhookSetup } from '../../api/autoscaler-webhook.js';
 import { boundedWarning, type Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 
-const FIGURES: Record<keyof FleetDemand, [name: string, help: string]> = {
+const FIGURES = {
   perSecond: ['fleet_demand_per_second', 'Servers a second that calls on all replicas ask of a Fleet.'],
   waiting: ['fleet_waiting_servers', 'Servers that waiting calls on all replicas ask of a Fleet.'],
   startUpSeconds: ['fleet_start_up_seconds', "How long a Fleet's slower servers take to become Ready."],
   size: ['fleet_size_asked', "The size in the autoscaler webhook's last answer."],
-};
+} as const;
 const HOLD_REASONS = ['new', 'unheard', 'stopping'];
 
 export function gaugeDemand(metrics: Metrics, autoscaler: Autoscaler): void {
@@ -19,7 +18,7 @@ export function gaugeDemand(metrics: Metrics, autoscaler: Autoscaler): void {
         .sized()
         .map(({ namespace, name: fleet, demand }): Sample => [
           { gameserver_namespace: namespace, fleet },
-          demand[figure as keyof FleetDemand],
+          demand[figure as keyof typeof FIGURES],
         ]);
     metrics.gauge(name, help, samples, ['gameserver_namespace', 'fleet']);
   }
@@ -41,6 +40,9 @@ export function webhookTelemetry(log: Log, metrics: Metrics, autoscaler: Autosca
     const { cause, reason } = autoscaler.hold ?? {};
     if (cause === loggedCause) return;
     loggedCause = cause;
-    log[reason === 'unheard' ? 'warn' : 'info']({ cause }, cause ? 'shrinking no Fleet' : 'shrinking Fleets again');
+    log[reason === 'unheard' ? 'warn' : 'info'](
+      { cause },
+      cause ? 'Fleets may not shrink for now' : 'Fleets may shrink again',
+    );
   };
 }

@@ -5,13 +5,20 @@ import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/co
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { formatTable, withClusters } from '../output/table.js';
 
-const DEMAND_COLUMNS = ['DEMAND', 'WAITING', 'START-UP', 'SIZE ASKED'];
+const DEMAND_COLUMNS = ['DEMAND', 'WAITING', 'START-UP', 'SIZE ASKED', 'SET BY', 'WHEN'];
 
 const rounded = (value: number) => Number(value < 100 ? value.toPrecision(2) : value.toFixed());
 
 const demandCells = (demand: Capacity['fleets'][number]['demand']) =>
   demand
-    ? [`${rounded(demand.perSecond)}/s`, rounded(demand.waiting), `${rounded(demand.startUpSeconds)} s`, demand.size]
+    ? [
+        `${rounded(demand.perSecond)}/s`,
+        rounded(demand.waiting),
+        `${rounded(demand.startUpSeconds)} s`,
+        demand.size,
+        demand.reason,
+        `${demand.askedSecondsAgo.toFixed()} s ago`,
+      ]
     : DEMAND_COLUMNS.map(() => '-');
 
 function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: string | undefined): string {

@@ -69,10 +69,10 @@ export class AggregatorTrust implements ClientTrust {
     const { trust } = this;
     if (!trust) return this.unreadiness;
     const problem = verifyClient(chain, trust.cas);
-    if (problem) return `only the API server may use APISERVICE_PORT, and ${problem}`;
+    if (problem) return `only the API server is admitted: ${problem}`;
     const name = (chain[0] && extensionsOf(chain[0]).commonName) ?? '';
     if (trust.names.length === 0 || trust.names.includes(name)) return undefined;
-    return `only the API server may use APISERVICE_PORT, and ${quote(name)} is not among its allowed names`;
+    return `only the API server is admitted, and ${quote(name)} is not among its allowed names`;
   }
 
   /** The user that the API server has authenticated. Node reads a header's bytes as Latin-1. */

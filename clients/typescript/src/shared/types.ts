@@ -84,7 +84,14 @@ export interface Capacity {
     cluster?: string;
     draining?: true;
     /** Set if Usher's autoscaler webhook sizes it. Calls count in servers, and `size` is the webhook's last answer. */
-    demand?: { perSecond: number; waiting: number; startUpSeconds: number; size: number };
+    demand?: {
+      perSecond: number;
+      waiting: number;
+      startUpSeconds: number;
+      size: number;
+      reason: string;
+      askedSecondsAgo: number;
+    };
   }[];
   peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
   /** Clusters that did not answer, and whose fleets are missing. Absent if there is none. */
