@@ -31,9 +31,7 @@ spec:
 `;
 
 function kubectlFor(kubeconfig) {
-  // Some builds of kubectl keep a cache in the current folder, whatever --cache-dir says.
-  const cwd = tempDir();
-  const options = { cwd, input: MANIFEST, env: { PATH: process.env.PATH, HOME: cwd, KUBECONFIG: kubeconfig } };
+  const options = { input: MANIFEST, env: { PATH: process.env.PATH, HOME: tempDir(), KUBECONFIG: kubeconfig } };
   return (...args) => run(findTool('kubectl'), args, options);
 }
 

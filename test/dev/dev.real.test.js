@@ -28,7 +28,9 @@ describe('the lines that usher dev prints', () => {
       ':',
     );
     const servers = [];
-    for (const line of lines) servers.push(/demo-\w+/.exec(await succeed('sh', ['-c', line], { env: { PATH } }))[0]);
+    // Without HOME, kubectl would keep its cache in the checkout.
+    const options = { env: { PATH, HOME: writeFiles({}) } };
+    for (const line of lines) servers.push(/demo-\w+/.exec(await succeed('sh', ['-c', line], options))[0]);
     expect(new Set(servers).size).toBe(4);
   });
 });

@@ -140,7 +140,6 @@ describe('a kubeconfig', () => {
     const urls = ['/api', '/api', '/api/v1/namespaces/usher/pods/allocator/portforward?ports=8443'];
     const expected = urls.map((url) => ({ url: (given.prefix ?? '') + url, sender }));
     expect(api.requests.splice(0)).toEqual(expected);
-    if (!KUBECTL) return;
     await kubectl();
     expect(api.requests).toContainEqual({ url: `${expected[0].url}?timeout=32s`, sender });
   });
@@ -149,7 +148,7 @@ describe('a kubeconfig', () => {
     const [given, message] = REFUSALS[name];
     const { api, connect, kubectl } = await setUp(given);
     await expect(connect().then(({ get }) => get())).rejects.toThrow(message);
-    if (KUBECTL) expect((await kubectl()).code).toBe(1);
+    expect((await kubectl()).code).toBe(1);
     expect(api.requests).toEqual([]);
   });
 
@@ -161,8 +160,8 @@ describe('a kubeconfig', () => {
     });
     const { connection, get } = await connect();
     expect([(await get()).status, await echoThrough(connection)]).toEqual([200, 'hello']);
-    if (KUBECTL) await kubectl();
-    expect(proxy.tunnels.length).toBeGreaterThanOrEqual(KUBECTL ? 3 : 2);
+    await kubectl();
+    expect(proxy.tunnels.length).toBeGreaterThanOrEqual(3);
     for (const tunnel of proxy.tunnels) expect(tunnel).toEqual([new URL(api.url).host, `Basic ${base64('ann:p@w')}`]);
 
     const socks = await setUp({ user: {}, cluster: { 'proxy-url': `socks5://${proxy.host}` } });
@@ -182,7 +181,7 @@ describe('a credential plugin', () => {
         },
       });
       await (await connect()).get();
-      if (KUBECTL) await kubectl();
+      await kubectl();
       const cluster = {
         server: api.url,
         'tls-server-name': 'usher.test',
@@ -194,7 +193,7 @@ describe('a credential plugin', () => {
         apiVersion: V1,
         spec: { interactive: false, ...(provideClusterInfo && { cluster }) },
       };
-      expect(runs()).toEqual(Array(KUBECTL ? 2 : 1).fill({ args: 'get token', realm: 'games', info }));
+      expect(runs()).toEqual(Array(2).fill({ args: 'get token', realm: 'games', info }));
     },
   );
 
