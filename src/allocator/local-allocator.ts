@@ -29,7 +29,6 @@ import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import type { KnownFleets } from './fleets/known-fleets.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
-import { noCapacity } from './inventory/explain.js';
 import type { FleetCapacity } from './inventory/inventory.js';
 import { Query } from './inventory/query.js';
 import { keyOf } from './keys/key-index.js';
@@ -208,7 +207,7 @@ export class LocalAllocator implements Allocator {
       writes.withholding(namespace, queries) !== undefined ||
       watch.progress.isWrongSince(performance.now(), () => undefined);
     if (first || isUnsure()) return { holdsKey, firstMatch: first?.position };
-    throw noCapacity(namespace, queries, inventory.explain(namespace, queries), inventory.fleetIds);
+    throw inventory.noCapacity(namespace, queries);
   }
 
   async withdraw({ namespace, idempotencyKey }: GrantCall, callId: string): Promise<WithdrawalOutcome> {

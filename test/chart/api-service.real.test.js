@@ -1,14 +1,10 @@
 // What the switch for the APIService renders. test/issuer has what then happens on an API server.
 import { describe, expect, it } from 'vitest';
-import { helmOn } from '../support/helm.js';
+import { envOf, helmOn, named, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
 
 const apiService = { enabled: true };
 const { cert: tlsCert, key: tlsKey } = createPki().server;
-const named = (objects, wanted, name) =>
-  objects.find(({ kind, metadata }) => kind === wanted && metadata.name === name);
-const podIn = (objects, name) => named(objects, 'Deployment', name).spec.template.spec;
-const envOf = ({ containers }) => Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value]));
 
 describe("the chart's switch for the APIService", () => {
   // The two Helms take turns, which halves the renders.

@@ -1,14 +1,9 @@
 // What the switch for the autoscaler webhook renders. test/e2e runs it under the Agones controller.
 import { describe, expect, it } from 'vitest';
-import { helmOn } from '../support/helm.js';
+import { envOf, helmOn, named, podIn } from '../support/helm.js';
 
 const fleetAutoscaler = { enabled: true };
-const named = (objects, wanted, name) =>
-  objects.find(({ kind, metadata }) => kind === wanted && metadata.name === name);
-const envIn = (objects, name) => {
-  const [{ env }] = named(objects, 'Deployment', name).spec.template.spec.containers;
-  return Object.fromEntries(env.map((each) => [each.name, each.value]));
-};
+const envIn = (objects, deployment) => envOf(podIn(objects, deployment));
 const callersByPort = (objects) =>
   Object.fromEntries(
     named(objects, 'NetworkPolicy', 'usher-allocator').spec.ingress.flatMap(({ ports, from = 'anyone' }) =>

@@ -40,6 +40,12 @@ export function helmOn(cluster, tool = 'helm', chart = CHART) {
   };
 }
 
+/** One object of a render. */
+export const named = (objects, wanted, name) =>
+  objects.find(({ kind, metadata }) => kind === wanted && metadata.name === name);
+export const podIn = (objects, deployment) => named(objects, 'Deployment', deployment).spec.template.spec;
+export const envOf = ({ containers }) => Object.fromEntries(containers[0].env.map(({ name, value }) => [name, value]));
+
 const rendered = new Map();
 
 /** All that the chart lets one of its programs do, with these values. */

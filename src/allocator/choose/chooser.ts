@@ -3,7 +3,6 @@ import { annotationOverflow } from '../../ledger/annotation-room.js';
 import { grant, ledgerHolding, type Granted, type KeyClaim } from '../../ledger/grants.js';
 import { idOf } from '../../model/game-server.js';
 import type { CallState } from '../call-state.js';
-import { noCapacity } from '../inventory/explain.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry, Listing } from '../inventory/listing.js';
 import type { Query } from '../inventory/query.js';
@@ -105,8 +104,7 @@ export class Chooser {
     if (lostTo?.epoch === watch.epoch && !progress.hasReached(lostTo.version))
       progress.expect(lostTo.version, state.wake);
     else if (!progress.isWrongSince((attempts.unmatchedSince ??= performance.now()), state.wake)) {
-      const { inventory } = this.parts;
-      throw noCapacity(namespace, queries, inventory.explain(namespace, queries), inventory.fleetIds);
+      throw this.parts.inventory.noCapacity(namespace, queries);
     }
     state.heldUpBy(WATCH_IS_LATE);
     return {};

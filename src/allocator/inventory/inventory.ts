@@ -1,8 +1,8 @@
-import type { Shortfall } from '../../base/errors.js';
+import type { Shortfall, UsherError } from '../../base/errors.js';
 import { SET_LABEL, type ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';
-import { explain, SELECTORS_EXPLAINED } from './explain.js';
+import { explain, SELECTORS_EXPLAINED, noCapacity } from './explain.js';
 import { Tier, tierOf, type Entry, type Listing, type NodeLoad } from './listing.js';
 import type { Query } from './query.js';
 import type { Found, Search } from './view.js';
@@ -139,6 +139,10 @@ export class Inventory {
     return unmatched
       .slice(0, SELECTORS_EXPLAINED)
       .map((query) => explain(catalog, query, this.maxTier, this.withholds(query)));
+  }
+
+  noCapacity(namespace: string, queries: readonly Query[]): UsherError {
+    return noCapacity(namespace, queries, this.explain(namespace, queries), this.fleetIds);
   }
 
   capacity(): FleetCapacity[] {

@@ -4,7 +4,7 @@ import { kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { AggregatorTrust } from '../../net/tls/aggregator-trust.js';
 import { Gate } from '../../net/tls/gate.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
-import { extraListener, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
+import { extraPort, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
 
 interface ApiServiceSetup extends ExtraPortSetup, KubernetesSetup {
   readonly calls: Calls;
@@ -16,7 +16,7 @@ export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSe
   const { calls, certificate, report, replyHeaders } = setup;
   const trust = new AggregatorTrust(api, report);
   const gate = new Gate(certificate, trust, report);
-  const listener = extraListener('APISERVICE_PORT', setup, {
+  const served = extraPort({ setting: 'APISERVICE_PORT', port }, setup, {
     gate,
     replyHeaders,
     timeoutOf: () => API_SERVER_TIMEOUT_MS,
@@ -26,5 +26,5 @@ export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSe
       return user ? { address, identity: undefined, user } : undefined;
     }),
   });
-  return { setting: 'APISERVICE_PORT', port, gate, listener, unreadiness: () => trust.unreadiness };
+  return { ...served, unreadiness: () => trust.unreadiness };
 }

@@ -6,7 +6,7 @@ import { ReplicaLinks } from '../../demand/replica-links.js';
 import { Gate } from '../../net/tls/gate.js';
 import { ByteBudget } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
-import { extraListener, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
+import { extraPort, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
 
 /** The controller keeps one for each FleetAutoscaler. */
 const MOST_WEBHOOK_CONNECTIONS = 2000;
@@ -15,9 +15,13 @@ const MAX_REPORT_BYTES = 16 * 1024 * 1024;
 /** The port that Agones' FleetAutoscalers call. */
 export function webhookPort(port: number, setup: ExtraPortSetup & WebhookSetup): ExtraPort {
   const gate = new Gate(setup.certificate, undefined, setup.report);
-  const admit = (): boolean => listener.connectionCount < MOST_WEBHOOK_CONNECTIONS;
-  const listener = extraListener('AUTOSCALER_PORT', setup, { gate, admit, rest: autoscalerWebhook(setup) });
-  return { setting: 'AUTOSCALER_PORT', port, gate, listener };
+  const admit = (): boolean => served.listener.connectionCount < MOST_WEBHOOK_CONNECTIONS;
+  const served = extraPort({ setting: 'AUTOSCALER_PORT', port }, setup, {
+    gate,
+    admit,
+    rest: autoscalerWebhook(setup),
+  });
+  return served;
 }
 
 interface DemandPortSetup extends ExtraPortSetup {
@@ -49,5 +53,5 @@ export function demandPort(port: number, setup: DemandPortSetup): ExtraPort {
     exchange.sendJson(200, autoscaler.demand.report());
   };
   const rest = (exchange: HttpExchange) => void swap(exchange).catch(exchange.sendJson.bind(exchange, 400, {}, {}));
-  return { setting: 'DEMAND_PORT', port, gate, listener: extraListener('DEMAND_PORT', setup, { gate, rest }) };
+  return extraPort({ setting: 'DEMAND_PORT', port }, setup, { gate, rest });
 }

@@ -28,17 +28,22 @@ const explained = (reason: string): string =>
     : reason;
 
 /** Its callers repeat no call, so one that crossed HTTP/2's GOAWAY would fail. "Connection: close" crosses none. */
-export const extraListener = (
-  setting: string,
+export function extraPort(
+  place: Pick<ExtraPort, 'setting' | 'port'>,
   { limits, refused, isStopping }: ExtraPortSetup,
-  own: Pick<ListenerSetup, 'gate' | 'rest' | 'timeoutOf' | 'admit'> & { replyHeaders?: () => Record<string, string> },
-): Listener =>
-  new Listener({
+  own: Pick<ListenerSetup, 'rest' | 'timeoutOf' | 'admit'> & {
+    gate: Gate;
+    replyHeaders?: () => Record<string, string>;
+  },
+): ExtraPort {
+  const listener = new Listener({
     ...own,
-    refused: (address, reason) => refused?.(address, `${setting}: ${explained(reason)}`),
+    refused: (address, reason) => refused?.(address, `${place.setting}: ${explained(reason)}`),
     isHttp1Only: true,
     replyHeaders: () => ({ ...own.replyHeaders?.(), ...(isStopping() && { connection: 'close' }) }),
     limits: { ...limits, requestTimeoutMs: QUIET_CONNECTION_MS, idleTimeoutMs: QUIET_CONNECTION_MS },
     handshakeTimeoutMs: limits.requestTimeoutMs,
     isEndless: () => false,
   });
+  return { ...place, gate: own.gate, listener };
+}
