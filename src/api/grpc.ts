@@ -18,6 +18,8 @@ const HEALTH = 'grpc.health.v1.Health';
 const MAX_MESSAGE_BYTES = 3000;
 const MAX_DETAILS_BYTES = 3000;
 
+const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
+
 export const isEndlessRpc = (path: string): boolean => path === `/${HEALTH}/Watch` || isReflection(path);
 
 function shortened(message: string): string {
@@ -27,7 +29,7 @@ function shortened(message: string): string {
   return kept.length < message.length ? `${kept}...` : kept;
 }
 
-function statusOf(error: UsherError, code: number, protos: Protos): object {
+function statusOf(error: UsherError, code: number): object {
   const message = shortened(error.message);
   const metadata = new Metadata();
   if (error.details.wasNotRun) metadata.set(NOT_RUN_TRAILER, 'true');
@@ -43,7 +45,6 @@ function statusOf(error: UsherError, code: number, protos: Protos): object {
 
 /** Serves the API, health and reflection. Returns a function that sets the health status. */
 export function serveGrpc(router: GrpcRouter, api: Calls, unallocatedStatus: number): (isServing: boolean) => void {
-  const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
   const unary = (service: string, method: string, handler: Handler): handleUnaryCall<Buffer, object> => {
     const read = protos.requestReader(service, method);
     return (call, reply) => {
@@ -62,7 +63,7 @@ export function serveGrpc(router: GrpcRouter, api: Calls, unallocatedStatus: num
           const { grpc } = codesFor(error.code, unallocatedStatus);
           // With "no capacity" set to 200, Agones clients expect an empty response.
           if (grpc === 0) reply(null, {});
-          else reply(statusOf(error, grpc, protos));
+          else reply(statusOf(error, grpc));
         },
       );
     };

@@ -10,7 +10,11 @@ export function tuneForService(): void {
   setFlagsFromString('--heap-growing-percent=30');
   // Few young objects survive, so waking helper threads costs more than it saves.
   setFlagsFromString('--no-parallel-scavenge');
-  // The only WebAssembly is undici's parser of HTTP headers. Optimising it costs a fifth of a start, and 12 MiB.
+  leaveWebAssemblyUnoptimised();
+}
+
+/** The only WebAssembly is undici's parser of HTTP headers. Optimising it costs a fifth of a start, and 12 MiB. */
+export function leaveWebAssemblyUnoptimised(): void {
   setFlagsFromString('--no-wasm-tier-up --no-wasm-dynamic-tiering');
 }
 

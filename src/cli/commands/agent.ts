@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { AGENT_SETTINGS } from '../../app/settings/sdk-settings.js';
 import { addSettings } from '../flags/flags.js';
 import { stopOnSignal } from '../signals.js';
+import { leaveWebAssemblyUnoptimised } from '../tune-v8.js';
 
 export function agentCommand(command: Command): void {
   const readSettings = addSettings(
@@ -12,6 +13,7 @@ export function agentCommand(command: Command): void {
     const settings = readSettings();
     if (settings.NODE_NAME === undefined) throw new Error('NODE_NAME (--node-name) is required');
     const { startAgent } = await import('../../app/start-agent.js');
+    leaveWebAssemblyUnoptimised();
     stopOnSignal(await startAgent(settings, settings.NODE_NAME));
   });
 }

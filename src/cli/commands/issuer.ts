@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { ISSUER_SETTINGS } from '../../app/settings/issuer-settings.js';
 import { addSettings } from '../flags/flags.js';
 import { stopOnSignal } from '../signals.js';
+import { leaveWebAssemblyUnoptimised } from '../tune-v8.js';
 
 export function issuerCommand(command: Command): void {
   const readSettings = addSettings(
@@ -11,6 +12,7 @@ export function issuerCommand(command: Command): void {
   command.action(async () => {
     const settings = readSettings();
     const { startIssuer } = await import('../../app/start-issuer.js');
+    leaveWebAssemblyUnoptimised();
     stopOnSignal(await startIssuer(settings));
   });
 }
