@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Inventory } from '../../dist/allocator/inventory/inventory.js';
@@ -120,10 +121,8 @@ describe('the inventory', () => {
             const labelled = [...servers.values()].filter(
               (each) => each.namespace === 'default' && matchesLabels(query.selector.labels, each.labels),
             );
-            expect([matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)]).toEqual([
-              labelled.length,
-              labelled.length,
-            ]);
+            const counts = [matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)];
+            assert.deepEqual(counts, [labelled.length, labelled.length]);
           }
         }
       }

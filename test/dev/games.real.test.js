@@ -155,7 +155,7 @@ describe('usher dev --attach', () => {
 describe('the example', () => {
   it('takes its players through a match, with the game on the stock SDK', async () => {
     const env = { ...outsideEnvironment(), ...(await ownDnsVariables()), XDG_STATE_HOME: tempDir() };
-    const cwd = freshCheckout();
+    const cwd = await freshCheckout();
     const { code, stdout, stderr } = await run('npm', ['run', '--silent', 'example'], { cwd, env });
     expect(code, stderr).toBe(0);
     expect(stdout).toMatch(

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { freshCheckout, outsideEnvironment, TSC } from '../support/checkout.js';
+import { freshCheckout, lockWithAddresses, outsideEnvironment, TSC } from '../support/checkout.js';
 import { ROOT, succeed, succeedInBackground, tempDir, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
@@ -9,11 +9,17 @@ const env = outsideEnvironment();
 /** Version 7 has dropped the oldest module settings, which many projects still have. */
 const TSC_6 = path.join(ROOT, 'node_modules/typescript/bin/tsc6');
 const compilerFor = (settings) => (settings.includes('node10') ? TSC_6 : TSC);
-const STRICT = '--strict --types node --lib es2022'.split(' ');
+const STRICT = '--strict --types node --lib es2022 --skipDefaultLibCheck'.split(' ');
 const COMMONJS_SETTINGS = ['--module commonjs --moduleResolution node10 --ignoreDeprecations 6.0', '--module node16'];
 
+/** npm keeps only those of the locked packages that `source` asks for. */
 async function install(source, files) {
-  const cwd = writeFiles({ 'package.json': '{"private":true,"type":"module"}', ...files });
+  const { lockfileVersion, packages } = await lockWithAddresses();
+  const cwd = writeFiles({
+    'package.json': '{"private":true,"type":"module"}',
+    'package-lock.json': JSON.stringify({ lockfileVersion, packages: { ...packages, '': {} } }),
+    ...files,
+  });
   await succeedInBackground('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', ...[source].flat()], {
     cwd,
     env,
@@ -35,7 +41,7 @@ const project = once(async () =>
 );
 
 async function gitUrl() {
-  const cwd = freshCheckout();
+  const cwd = await freshCheckout();
   const git = (...args) =>
     succeed('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], { cwd });
   await git('init', '--quiet');

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { ROOT, run, succeed, tempDir } from './processes.js';
+import { ROOT, run, succeed, tempDir, writeFiles } from './processes.js';
 
 export const TSC = path.join(ROOT, 'node_modules/@typescript/native/bin/tsc');
 
@@ -13,11 +13,24 @@ const RELEASES = {
 const UNTRACKED =
   /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE|src\/generated)$/;
 
+export const npmRegistry = async () =>
+  (await succeed('npm', ['config', 'get', 'registry'], { env: outsideEnvironment() })).trim().replace(/\/$/, '');
+
+/** The project's lockfile, with each package's address. npm would otherwise spend most of an install on finding those. */
+export async function lockWithAddresses() {
+  const [lock, registry] = [JSON.parse(fs.readFileSync(`${ROOT}/package-lock.json`)), await npmRegistry()];
+  for (const [folder, entry] of Object.entries(lock.packages).filter(([folder]) => folder !== '')) {
+    const name = entry.name ?? folder.split('node_modules/').at(-1);
+    entry.resolved = `${registry}/${name}/-/${path.basename(name)}-${entry.version}.tgz`;
+  }
+  return lock;
+}
+
 /** The project as a fresh clone would have it, with any uncommitted changes. */
-export function freshCheckout() {
+export async function freshCheckout() {
   const dir = tempDir();
   fs.cpSync(ROOT, dir, { recursive: true, filter: (file) => !UNTRACKED.test(path.relative(ROOT, file)) });
-  return dir;
+  return writeFiles({ 'package-lock.json': JSON.stringify(await lockWithAddresses()) }, dir);
 }
 
 /** A shallow clone lacks earlier releases, so they come from where it was cloned. The clone itself stays as it is. */
@@ -54,8 +67,11 @@ export const outsideEnvironment = () =>
   Object.fromEntries(
     Object.entries({
       ...process.env,
+      NODE_EXTRA_CA_CERTS: process.env.TEST_EXTRA_CA_CERTS,
       PATH: process.env.PATH.split(':')
         .filter((dir) => !dir.includes('node_modules'))
         .join(':'),
-    }).filter(([name]) => !/^(?:npm_(?:package|lifecycle|command|config_local_prefix)|NODE_ENV)/.test(name)),
+    }).filter(
+      ([name, value]) => value && !/^(?:npm_(?:package|lifecycle|command|config_local_prefix)|NODE_ENV)/.test(name),
+    ),
   );

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { findTool } from '../../scripts/tools.js';
-import { freshCheckout, outsideEnvironment } from './checkout.js';
+import { freshCheckout, npmRegistry, outsideEnvironment } from './checkout.js';
 import { succeed, succeedInBackground, tempDir } from './processes.js';
 
 export const AS_USER = process.getuid() === 0 ? { uid: 1000, gid: 1000 } : {};
@@ -22,7 +22,6 @@ async function userEnvironment() {
     filter: (file) => !/\/(?:include|share)$/.test(path.dirname(file) === prefix ? file : ''),
   });
   const outside = outsideEnvironment();
-  const registry = (await succeed('npm', ['config', 'get', 'registry'], { env: outside })).trim();
   const network = Object.entries(outside).filter(([name]) => /proxy$|^NODE_EXTRA_CA_CERTS$/i.test(name));
   return {
     ...Object.fromEntries(network),
@@ -30,13 +29,13 @@ async function userEnvironment() {
     PATH: `${home}/node/bin:/usr/bin:/bin`,
     // conda-forge's build would otherwise read this from the folder that it was installed in.
     OPENSSL_CONF: `${home}/node/ssl/openssl.cnf`,
-    npm_config_registry: registry,
+    npm_config_registry: await npmRegistry(),
   };
 }
 
 /** Resolves to the stages by name, each with its `env`, `user`, `entrypoint` and `cmd`. The last is also `default`. */
 export async function buildStages() {
-  const context = freshCheckout();
+  const context = await freshCheckout();
   const base = await userEnvironment();
   const stages = {};
   let stage;
@@ -53,7 +52,9 @@ export async function buildStages() {
       const target = words.pop();
       for (const source of words) {
         const destination = path.join(stage.cwd, target, target.endsWith('/') ? path.basename(source) : '');
-        fs.cpSync(path.join(from, source), destination, { recursive: true, verbatimSymlinks: true });
+        fs.mkdirSync(path.dirname(destination), { recursive: true });
+        // Links save copying the thousands of files in node_modules.
+        await succeed('cp', ['--archive', '--link', '--no-target-directory', path.join(from, source), destination]);
       }
       await handOver(stage.root);
     } else if (instruction === 'RUN')

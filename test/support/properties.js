@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
 
+fc.configureGlobal({ seed: Number(process.env.SEED ?? 1), numRuns: 300 });
+
 /** Checks a seeded property: arbitraries first, then the function that asserts on their values. */
 export const holds = (...parts) =>
   fc.assert(fc.property(...parts.slice(0, -1), (...values) => void parts.at(-1)(...values)));
