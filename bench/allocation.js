@@ -29,6 +29,13 @@ export const ALLOCATION_WORKLOADS = {
   large: { ...CROWD, shares: [0], servers: 20_000 },
 };
 
+/** The workload at `--scale`, with its warm-up. */
+export const shrunk = (workload, scaled) => ({
+  ...workload,
+  calls: scaled(workload.calls),
+  warmUp: { ...WARM_UP, calls: scaled(WARM_UP.calls) },
+});
+
 export async function writeCounts(cluster) {
   const page = await cluster.metrics();
   const answered = (code) =>
@@ -93,7 +100,7 @@ export function callsIn(namespace, { shares, isKeyed, isFirst, isBySeat }, repli
 export async function measureAllocator(cluster, workload, command) {
   const { shares, replicas: count = Math.max(...shares) + 1 } = workload;
   const { replicas, children, stop } = await startReplicas(cluster, count, command);
-  await drive(WARM_UP, callsIn('warm-up', workload, replicas));
+  await drive(workload.warmUp, callsIn('warm-up', workload, replicas));
   await sleep(1000);
 
   const usedCpuMs = () => sum(children.map(cpuMs));
@@ -118,12 +125,12 @@ export async function measureAllocator(cluster, workload, command) {
 }
 
 export async function allocationWorkload(name, { cluster, allocators, rounds, scaled }) {
-  const workload = { ...ALLOCATION_WORKLOADS[name], calls: scaled(ALLOCATION_WORKLOADS[name].calls) };
+  const workload = shrunk(ALLOCATION_WORKLOADS[name], scaled);
   const results = {};
   for (let round = 1; round <= rounds; round++) {
     for (const [label, command] of [['limit'], ...allocators]) {
       progress(`${name}: round ${round} of ${rounds}, ${label}`);
-      await resetFleet(cluster, 'warm-up', 1000);
+      await resetFleet(cluster, 'warm-up', scaled(1000));
       await resetFleet(cluster, 'default', scaled(workload.servers));
       (results[label] ??= []).push(
         await (label === 'limit' ? measureLimit(cluster, workload) : measureAllocator(cluster, workload, command)),

@@ -12,9 +12,8 @@ import {
 import { AGGREGATOR, AGONES_ROLE } from '../test/support/control-plane.js';
 import { send } from '../test/support/http.js';
 import { tlsFiles } from '../test/support/pki.js';
-import { base64 } from '../test/support/policies.js';
 import { freePort, times, untilRunning, writeFiles } from '../test/support/processes.js';
-import { ALLOCATION_WORKLOADS, audit, measureAllocator, WARM_UP, writeCounts } from './allocation.js';
+import { ALLOCATION_WORKLOADS, audit, measureAllocator, shrunk, writeCounts } from './allocation.js';
 import { launchAllocator, launchCompanions } from './allocators.js';
 import { cpuMs, progress, sum, summarise } from './figures.js';
 import { ARENA, resetFleet } from './fleets.js';
@@ -58,8 +57,7 @@ async function putEndpoints(cluster, ports) {
       endpoints: [{ addresses: ['127.0.0.1'], conditions: { ready: true } }],
       ports: [{ name: 'https', port, protocol: 'TCP' }],
     };
-    const key = base64(`/registry/endpointslices/default/${name}`);
-    await cluster.etcdCall('put', { key, value: base64(JSON.stringify(slice)) });
+    await cluster.stored.put([[`/registry/endpointslices/default/${name}`, slice]]);
   }
 }
 
@@ -89,7 +87,7 @@ async function measureBackend(cluster, workload, commands, token) {
   );
   await registerBackend(cluster, 443, { ports: [{ name: 'https', port: 443 }] });
   const session = http2.connect(`https://127.0.0.1:${cluster.port}`, { ca: cluster.pki.ca.cert });
-  await drive(WARM_UP, () => create(session, token, 'warm-up'));
+  await drive(workload.warmUp, () => create(session, token, 'warm-up'));
   await sleep(1000);
 
   const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
@@ -114,7 +112,7 @@ async function measureBackend(cluster, workload, commands, token) {
 }
 
 export async function kubernetesWorkload(name, { cluster, backends, rounds, scaled }) {
-  const workload = { ...KUBERNETES_WORKLOADS[name], calls: scaled(KUBERNETES_WORKLOADS[name].calls) };
+  const workload = shrunk(KUBERNETES_WORKLOADS[name], scaled);
   // There is no kube-proxy here, so the aggregator must choose a replica for each call.
   await cluster.apiServer.stop();
   await cluster.startApiServer(['--enable-aggregator-routing']);
@@ -130,7 +128,7 @@ export async function kubernetesWorkload(name, { cluster, backends, rounds, scal
   for (let round = 1; round <= rounds; round++) {
     for (const [label, measure] of runs) {
       progress(`${name}: round ${round} of ${rounds}, ${label}`);
-      await resetFleet(cluster, 'warm-up', 1000);
+      await resetFleet(cluster, 'warm-up', scaled(1000));
       await resetFleet(cluster, 'default', scaled(workload.servers));
       (results[label] ??= []).push(await measure());
     }

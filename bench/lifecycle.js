@@ -26,12 +26,12 @@ function matchesIn(namespace, replicas) {
   };
 }
 
-async function measureMatches(cluster, matches, command) {
+async function measureMatches(cluster, command, scaled) {
   const { replicas, children, stop } = await startReplicas(cluster, 3, command);
-  await drive({ ...WARM_UP, calls: WARM_UP.calls / 3 }, matchesIn('warm-up', replicas));
+  await drive({ ...WARM_UP, calls: scaled(WARM_UP.calls / 3) }, matchesIn('warm-up', replicas));
   await sleep(1000);
   const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
-  const { figures, succeeded } = await drive({ calls: matches, callers: 64 }, matchesIn('default', replicas));
+  const { figures, succeeded } = await drive({ calls: scaled(1500), callers: 64 }, matchesIn('default', replicas));
   const usedCpuMs = sum(children.map(cpuMs)) - before.cpuMs;
   await stop();
   await sleep(500);
@@ -50,9 +50,9 @@ export async function lifecycleWorkload(name, { cluster, allocators, rounds, sca
   for (let round = 1; round <= rounds; round++) {
     for (const [label, command] of allocators) {
       progress(`${name}: round ${round} of ${rounds}, ${label}`);
-      await resetFleet(cluster, 'warm-up', 1000);
+      await resetFleet(cluster, 'warm-up', scaled(1000));
       await resetFleet(cluster, 'default', scaled(2000));
-      (results[label] ??= []).push(await measureMatches(cluster, scaled(1500), command));
+      (results[label] ??= []).push(await measureMatches(cluster, command, scaled));
     }
   }
   return Object.fromEntries(Object.entries(results).map(([label, all]) => [label, summarise(all)]));

@@ -26,21 +26,23 @@ function session({ address, tls: identity }, options) {
 const ask = async (opened, headers, body) =>
   Buffer.concat(await opened.request(headers).end(body).toArray()).toString('latin1');
 
+/** For the tests that need no settings of their own. */
+let shared;
+beforeAll(async () => (shared = await startDev(['--servers', '50'])));
+
 describe('outside clients', () => {
-  let dev;
   const files = (...flags) =>
-    flags.flatMap((flag, index) => [flag, `${dev.clientDir}/${['ca.crt', 'tls.crt', 'tls.key'][index]}`]);
+    flags.flatMap((flag, index) => [flag, `${shared.clientDir}/${['ca.crt', 'tls.crt', 'tls.key'][index]}`]);
   const grpcurl = (flags, ...words) =>
-    run(findTool('grpcurl'), [...files('-cacert', '-cert', '-key'), ...flags, dev.address, ...words]);
+    run(findTool('grpcurl'), [...files('-cacert', '-cert', '-key'), ...flags, shared.address, ...words]);
   const curl = (...args) => succeed(findTool('curl'), ['-sS', '-w', '%{http_version} %{http_code}', ...args]);
-  beforeAll(async () => (dev = await startDev(['--servers', '50'])));
 
   it.each([
     ['--http1.1', '1.1'],
     ['--http2', '2'],
     ['--no-alpn', '1.1'],
   ])('curl %s allocates over mTLS', async (flag, version) => {
-    const url = `https://${dev.address}/gameserverallocation`;
+    const url = `https://${shared.address}/gameserverallocation`;
     const [reply, status] = (await curl(flag, ...files('--cacert', '--cert', '--key'), '-d', BODY, url)).split('\n');
     expect(status).toBe(`${version} 200`);
     expect(JSON.parse(reply)).toMatchObject({
@@ -79,9 +81,8 @@ describe('ports and connections', () => {
   it.each([[['h2']], [['http/1.1', 'h2']]])(
     'a proxy that offers %j gets gRPC and REST on one connection',
     async (ALPNProtocols) => {
-      const dev = await startDev();
-      const opened = session(dev, {
-        createConnection: () => tls.connect({ ...dev.tls, host: dev.host, port: dev.port, ALPNProtocols }),
+      const opened = session(shared, {
+        createConnection: () => tls.connect({ ...shared.tls, host: shared.host, port: shared.port, ALPNProtocols }),
       });
       expect(await ask(opened, REST, BODY)).toContain('"gameServerName":"demo-');
       expect(await ask(opened, GRPC, FRAME)).toContain('demo-');
@@ -119,7 +120,7 @@ describe('ports and connections', () => {
     const body = compress(Buffer.alloc(mebibytes * 1024 * 1024));
     const prefix = Buffer.from([Number(encoding === 'gzip'), 0, 0, 0, 0]);
     prefix.writeUInt32BE(body.length, 1);
-    const stream = session(await startDev()).request({ ...GRPC, 'grpc-encoding': encoding });
+    const stream = session(shared).request({ ...GRPC, 'grpc-encoding': encoding });
     const [headers] = await once(stream.on('error', () => {}).end(Buffer.concat([prefix, body])), 'response');
     expect([headers['grpc-status'], decodeURI(headers['grpc-message'])]).toEqual([
       '3',

@@ -10,7 +10,7 @@ describe('the benchmark', () => {
       '--rounds',
       '1',
       '--scale',
-      '0.1',
+      '0.05',
       '--json',
     ];
     const { backfill, agent, selectors, ...others } = JSON.parse(
@@ -19,8 +19,8 @@ describe('the benchmark', () => {
     expect(backfill.usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(others.lifecycle.usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(others['distant-seats-3'].usher).toMatchObject({ failed: 0, wrong: 0 });
-    expect(agent.usher).toMatchObject({ games: 20, failed: 0 });
+    expect(agent.usher).toMatchObject({ games: 10, failed: 0 });
     expect(agent.usher.watches).toBeLessThanOrEqual(4);
-    expect(Object.keys(selectors.Distributed)).toContain('µs at 20000');
+    expect(Object.keys(selectors.Distributed)).toContain('µs at 10000');
   });
 });

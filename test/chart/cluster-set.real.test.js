@@ -11,7 +11,7 @@ import { startDns } from '../support/network.js';
 import { createPki } from '../support/pki.js';
 import { freePort, tempDir, writeFiles } from '../support/processes.js';
 import { startUsher, usher } from '../support/replica.js';
-import { useOwnControlPlane } from '../support/scene.js';
+import { useControlPlane } from '../support/scene.js';
 
 const NAME = 'usher-allocator.usher.svc.clusterset.local';
 const tls = { existingCASecret: 'usher-root' };
@@ -26,7 +26,7 @@ const SERVICE_EXPORT_CRD = {
 };
 
 describe('the chart in several clusters', () => {
-  const stages = { eu: useOwnControlPlane(), us: useOwnControlPlane() };
+  const stages = { eu: useControlPlane(), us: useControlPlane() };
 
   it("lets one cluster's client and Pods call them all, with a CA from usher certs", async () => {
     const dir = tempDir();

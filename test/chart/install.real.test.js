@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
-import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { helmOn, podOf, readSecret, UNCHECKED } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
 import { startDns } from '../support/network.js';
 import { UNSCHEDULED } from '../support/node-scene.js';
@@ -65,7 +65,7 @@ for (const tool of ['helm', 'helm3']) {
       const service = ports === 'split' ? { ...given, ...SPLIT, grpc: { ...SPLIT.grpc, ...given.grpc } } : given;
       await helm.lint({ allocator: { service } });
       const notes = await helm.install(namespace, { allocator: { service } });
-      await helm.upgrade(namespace, { allocator: { service, replicas: 4 } });
+      await helm.upgrade(namespace, { allocator: { service, replicas: 4 } }, UNCHECKED);
 
       const { spec } = await get('/api/v1', namespace, 'services');
       expect(spec).toMatchObject(wanted);

@@ -30,6 +30,8 @@ describe("a caller's control characters", () => {
 });
 
 describe('a log that nobody reads', () => {
+  const FLOOD = 6000;
+
   async function unread() {
     const [port, METRICS_PORT] = [await freePort(), await freePort()];
     const env = { XDG_STATE_HOME: tempDir(), HTTP_PORT: port, METRICS_PORT, DISABLE_TLS: 'true' };
@@ -41,23 +43,27 @@ describe('a log that nobody reads', () => {
     await until('usher dev', async () => (await send(`http://127.0.0.1:${METRICS_PORT}/ready`)).status === 200);
     const agent = new http.Agent({ keepAlive: true });
     const body = { namespace: 'default', gameServerSelectors: [{ matchLabels: { long: 'x'.repeat(63), more: 'y' } }] };
+    // Each quote takes two bytes of a line, so fewer calls fill the buffer.
+    const keyed = (index) => ({ 'idempotency-key': `${index}`.padEnd(250, '"') });
     const flood = (calls) =>
-      inTurn(calls, 16, () => send(`http://127.0.0.1:${port}/gameserverallocation`, { body, agent }));
+      inTurn(calls, 16, (index) =>
+        send(`http://127.0.0.1:${port}/gameserverallocation`, { body, agent, headers: keyed(index) }),
+      );
     return { child, flood };
   }
 
   it('loses lines past a limit, and says how many once it is read', async () => {
     const { child, flood } = await unread();
-    expect(new Set((await flood(16_000)).map(({ status }) => status))).toEqual(new Set([429]));
+    expect(new Set((await flood(FLOOD)).map(({ status }) => status))).toEqual(new Set([429]));
     let text = '';
     child.stdout.on('data', (chunk) => (text += chunk));
     const [, dropped] = await until('the warning', () => /"dropped":(\d+)/.exec(text.slice(-500)));
-    expect(text.match(/"message":"allocate"/g).length + Number(dropped)).toBe(16_000);
+    expect(text.match(/"message":"allocate"/g).length + Number(dropped)).toBe(FLOOD);
   });
 
   it('does not keep the process from exiting', async () => {
     const { child, flood } = await unread();
-    await flood(2000);
+    await flood(FLOOD / 8);
     child.kill('SIGTERM');
     expect(await once(child, 'exit')).toEqual([0, null]);
   }, 30_000);

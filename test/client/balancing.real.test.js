@@ -24,13 +24,13 @@ import { useControlPlane } from '../support/scene.js';
 const NAME = 'usher.test';
 const grants = (replica) => replica.metric('usher_calls_total', '"OK"');
 
-async function headless(stage, env = {}) {
+async function headless(stage, NAMESPACES, env = {}) {
   const port = await freePort();
   const dns = await startDns(NAME, []);
   let pods = 0;
   const add = async () => {
     const replica = await stage.replica({
-      env: { ...env, BIND_ADDRESS: `127.0.1.${++pods}`, GRPC_PORT: port, HTTP_PORT: port },
+      env: { ...env, NAMESPACES, BIND_ADDRESS: `127.0.1.${++pods}`, GRPC_PORT: port, HTTP_PORT: port },
     });
     dns.ips = [...dns.ips, replica.host];
     return replica;
@@ -54,7 +54,7 @@ describe('the TypeScript client behind a headless name', () => {
   /** Keeps calls in flight while `disturb` runs, then checks that the cluster holds exactly what was answered. */
   async function underLoad(env, disturb) {
     const { request, allocated } = await stage.fleet(1200);
-    const service = await headless(stage, env);
+    const service = await headless(stage, request.namespace, env);
     const client = await connect(service);
     const outcomes = [];
     let isOver = false;
@@ -77,7 +77,7 @@ describe('the TypeScript client behind a headless name', () => {
 
   it('spreads 300 calls evenly, and finds a fourth replica', async () => {
     const { request } = await stage.fleet(300);
-    const service = await headless(stage);
+    const service = await headless(stage, request.namespace);
     const client = await connect(service);
     await inTurn(300, 8, () => client.allocate(request));
     for (const replica of service.replicas) expect(Math.abs((await grants(replica)) - 100)).toBeLessThanOrEqual(10);
@@ -132,7 +132,7 @@ describe('the Python example, with stock grpcio', () => {
 
   it('plays matches on every replica, finds a new one as connections age out, and reports no capacity', async () => {
     const { namespace } = await stage.fleet(600);
-    const service = await headless(stage, { MAX_CONNECTION_AGE: '2s' });
+    const service = await headless(stage, namespace, { MAX_CONNECTION_AGE: '2s' });
 
     const python = launch(...command(service, namespace, '--fleet=arena', '--count=600', '--length=0.03'));
     for (const replica of service.replicas)
@@ -153,7 +153,7 @@ describe('the Python example, with stock grpcio', () => {
 
   it('leaves frozen replicas, and sends the release that was stuck there to another', async () => {
     const { namespace } = await stage.fleet(1);
-    const service = await headless(stage);
+    const service = await headless(stage, namespace);
     const python = launch(...command(service, namespace, '--fleet=arena', '--length=2'));
     await untilRunning(python, 'the confirmation', () => python.output().includes('CONFIRMED'));
     for (const replica of service.replicas) {

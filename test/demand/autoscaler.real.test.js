@@ -9,7 +9,7 @@ import { send } from '../support/http.js';
 import { mountSecret, tlsFiles } from '../support/pki.js';
 import { freePort, ROOT, run, times, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startDev, usher } from '../support/replica.js';
-import { useOwnControlPlane } from '../support/scene.js';
+import { useControlPlane } from '../support/scene.js';
 
 const LIMITS = { 'usher.dev/max-replicas': '100' };
 const fromFleet = (namespace, name) => ({
@@ -18,7 +18,7 @@ const fromFleet = (namespace, name) => ({
 });
 
 describe('on a cluster', () => {
-  const stage = useOwnControlPlane();
+  const stage = useControlPlane();
 
   /** As the Agones controller asks: with no client certificate. */
   const ask = (port, request) =>

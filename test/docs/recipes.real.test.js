@@ -38,7 +38,7 @@ describe('the recipes', () => {
     const scene = await stage.node();
     const { namespace } = scene;
     const pods = await Promise.all(names.map((name) => scene.addGame(name, { state: 'Ready', counters, lists })));
-    const [replica] = await Promise.all([stage.replica(), scene.startAgent()]);
+    const [replica] = await Promise.all([stage.sharedReplica(namespace), scene.startAgent()]);
     const sdks = await Promise.all(pods.map(async ({ ip }) => sdkOf(await startSdkGame(await scene.startRelay(ip)))));
     const code = blocksOf('js').join('').replace("'default'", `'${namespace}'`);
     const recipes = await import(`data:text/javascript,${encodeURIComponent(code)}`);

@@ -11,7 +11,7 @@ import { startIssuer } from '../support/issuer.js';
 import { createPki } from '../support/pki.js';
 import { base64 } from '../support/policies.js';
 import { until } from '../support/processes.js';
-import { useOwnControlPlane } from '../support/scene.js';
+import { useControlPlane } from '../support/scene.js';
 
 const ALL = '/apis/apiregistration.k8s.io/v1/apiservices';
 const PATH = `${ALL}/v1.allocation.agones.dev`;
@@ -24,7 +24,7 @@ const CONSENT = { 'usher.dev/hand-over-to': 'usher/usher-control-plane' };
 const ROLLED_OUT = { replicas: 3, updatedReplicas: 3, readyReplicas: 3 };
 
 describe("the chart's APIService", () => {
-  const stage = useOwnControlPlane([]);
+  const stage = useControlPlane();
   const stored = () => stage.cluster.must('GET', PATH);
   const ca = async () => (await readSecret(stage.cluster, 'usher', 'usher-control-plane-tls'))['ca.crt'];
   const register = (service, annotations, spec) =>

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue, renewRoot } from '../../dist/net/tls/issue.js';
 import { releasedSource } from '../support/checkout.js';
-import { helmOn, podOf, readSecret } from '../support/helm.js';
+import { helmOn, podOf, readSecret, UNCHECKED } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { startIssuer } from '../support/issuer.js';
 import { CA, certificate } from '../support/openssl.js';
@@ -13,7 +13,7 @@ import { base64 } from '../support/policies.js';
 import { freePort, until } from '../support/processes.js';
 import { startUsher } from '../support/replica.js';
 import { storedSample } from '../support/samples.js';
-import { useOwnControlPlane } from '../support/scene.js';
+import { useControlPlane } from '../support/scene.js';
 
 const RELEASE = '6b85daf';
 const NAMES = ['ca', 'tls', 'client'];
@@ -26,7 +26,7 @@ const clusterSet = { addresses: ['127.0.0.1'] };
 const daysLeft = (files) => (Date.parse(new X509Certificate(files['tls.crt']).validTo) - Date.now()) / 86_400_000;
 
 describe("the chart's issuer", () => {
-  const stage = useOwnControlPlane();
+  const stage = useControlPlane();
   let installs = 0;
 
   /** A namespace for one release. Its Secrets are named without `usher-allocator-`. */
@@ -55,7 +55,7 @@ describe("the chart's issuer", () => {
         for (const [file, text] of Object.entries(files)) secret.data[file] = base64(text);
         await cluster.must('PUT', pathOf(name), secret);
       },
-      install: (allocator = {}) => helmOn(cluster).install(namespace, { allocator }),
+      install: (allocator) => helmOn(cluster).install(namespace, { allocator }, ...(allocator ? [] : [UNCHECKED])),
       issuer: (options) => startIssuer(cluster, namespace, options),
       async allocator() {
         const deployment = await cluster.must(

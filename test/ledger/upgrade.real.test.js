@@ -17,7 +17,10 @@ function besideRelease(commit, suite) {
 
     async function lobby() {
       const { namespace, request } = await stage.fleet(1, seats(100));
-      const [released, current] = await Promise.all([stage.replica({ main }), stage.replica()]);
+      const [released, current] = await Promise.all([
+        stage.sharedReplica(namespace, { main }),
+        stage.sharedReplica(namespace),
+      ]);
       const seat = { ...request, ...seatRequest() };
       const stored = async () => {
         const { status } = await stage.cluster.server(namespace, 'gs-0');
@@ -119,9 +122,11 @@ besideRelease('6b85daf', (lobby, stage, program) => {
     onTestFinished(link.stop);
     const behind = await stage.replica({ apiPort: link.port });
     const named = { namespace, idempotencyKey: 'twice' };
+    const giveBacks = () => released.metric('usher_give_backs_total');
+    const before = await giveBacks();
     await released.client.allocate(seat, { idempotencyKey: 'twice' });
     await behind.client.allocate(seat, { idempotencyKey: 'twice', isFirst: true, callId: 'proxy' });
-    await until('its attempt to give the duplicate back', () => released.metric('usher_give_backs_total'));
+    await until('its attempt to give the duplicate back', async () => (await giveBacks()) > before);
     expect(await stored()).toEqual(['Allocated', 2]);
     await released.client.giveBack({ ...named, callId: 'proxy' });
     expect(await stored()).toEqual(['Allocated', 1]);

@@ -1,10 +1,11 @@
 // Plays test/cases, which include answers recorded from Agones 1.60, over gRPC, REST and the Kubernetes API.
 import fs from 'node:fs';
+import { Agent } from 'node:https';
 import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseExactJson } from '../../dist/base/parsing/exact-json.js';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
-import { allocationObject, createAllocation, startBackend, unregisterBackend } from '../support/api-service.js';
+import { allocationObject, createAllocation, startBackend } from '../support/api-service.js';
 import { serverObject } from '../support/fleet.js';
 import { inTurn, ROOT } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
@@ -70,6 +71,7 @@ function outcomeOf({ status: http, text }) {
 
 describe('the cases', () => {
   const stage = useControlPlane();
+  const agent = new Agent({ keepAlive: true });
   let replica;
   beforeAll(async () => {
     const servers = plays.flatMap((play) => play.servers);
@@ -77,14 +79,14 @@ describe('the cases', () => {
     for (const node of plays.flatMap((play) => play.nodes)) await stage.cluster.addNode(node);
     replica = await startBackend(stage.cluster);
   });
-  afterAll(() => unregisterBackend(stage.cluster));
+  afterAll(() => agent.destroy());
 
   async function call({ transport, namespace }, { body, request, headers }) {
     if (transport === 'kubernetes')
-      return outcomeOf(await createAllocation(stage.cluster, namespace, objectFor(request, headers)));
+      return outcomeOf(await createAllocation(stage.cluster, namespace, objectFor(request, headers), { agent }));
     const json = body?.replace('NAMESPACE', namespace) ?? { namespace, ...request };
     if (transport === 'grpc') return replica.grpc(json, headers);
-    const { status, json: reply } = await replica.rest(json, headers);
+    const { status, json: reply } = await replica.rest(json, headers, { agent });
     expect(status).toBe(HTTP_STATUS[reply.code ?? 0]);
     return status === 200 ? { code: 0, response: reply } : reply;
   }

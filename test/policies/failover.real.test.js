@@ -137,9 +137,9 @@ describe('failing over', () => {
   });
 
   it('gives a marked retry its grant, though it now selects other policies or names other clusters', async () => {
-    const { near, policy, enter } = await scene({ homeServers: 1, farServers: 2 });
+    const { near, policy, enter, sharedPeer } = await scene({ homeServers: 1, farServers: 2 });
     await policy('home', 1, undefined, { labels: { region: 'eu' } });
-    await policy('far', 2, [(await far.replica()).address], { labels: { region: 'us' } });
+    await policy('far', 2, [(await sharedPeer()).address], { labels: { region: 'us' } });
     const entry = await enter();
     const region = (region) => ({
       multiClusterSetting: { enabled: true, policySelector: { matchLabels: { region } } },
@@ -155,9 +155,9 @@ describe('failing over', () => {
   });
 
   it('tries just the clusters that usher-clusters names, in that order', async () => {
-    const { request, policy, enter } = await scene({ homeServers: 2, farServers: 1 });
+    const { request, policy, enter, sharedPeer } = await scene({ homeServers: 2, farServers: 1 });
     await policy('home', 1);
-    await policy('far', 2, [(await far.replica()).address], { weight: 0 });
+    await policy('far', 2, [(await sharedPeer()).address], { weight: 0 });
     const { rest } = await enter();
     const ask = async (names, body = request) => {
       const { status, headers, json } = await rest(body, { 'usher-clusters': names });
@@ -181,9 +181,9 @@ describe('failing over', () => {
   });
 
   it('gives a marked retry the grant that spilled over, though the first cluster now has room', async () => {
-    const { near, policy, enter } = await scene({ farServers: 2 });
+    const { near, policy, enter, sharedPeer } = await scene({ farServers: 2 });
     await policy('home', 1);
-    await policy('far', 2, [(await far.replica()).address]);
+    await policy('far', 2, [(await sharedPeer()).address]);
     const first = await (await enter()).call({ idempotencyKey: 'match' });
     await home.cluster.addServer({ name: 'new', namespace: near.namespace });
 

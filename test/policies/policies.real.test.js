@@ -12,8 +12,8 @@ describe('allocation policies', () => {
   const { home, far, scene } = useTwoClusters();
 
   it('are tried by priority, spill over, and explain a sell-out', async () => {
-    const { away, request, policy, enter } = await scene({ homeServers: 1, farServers: 1 });
-    const peer = await far.replica();
+    const { away, request, policy, enter, sharedPeer } = await scene({ homeServers: 1, farServers: 1 });
+    const peer = await sharedPeer();
     await policy('far', 2, [peer.address], { labels: { region: 'eu' } });
     await policy('home', 1);
     const entry = await enter();
@@ -52,8 +52,8 @@ describe('allocation policies', () => {
   });
 
   it('share 1,000 keyed calls by weight, over one kept connection', async () => {
-    const { policy, enter } = await scene({ homeServers: 3, farServers: 3, extra: seats(1000) });
-    const link = await faultyLink((await far.replica()).port);
+    const { policy, enter, sharedPeer } = await scene({ homeServers: 20, farServers: 20, extra: seats(50) });
+    const link = await faultyLink((await sharedPeer()).port);
     await policy('home', 1, undefined, { weight: 30 });
     await policy('far', 1, [`127.0.0.1:${link.port}`], { weight: 70 });
     await policy('never', 1, ['127.0.0.1:1'], { weight: 0 });
@@ -180,8 +180,8 @@ describe('allocation policies', () => {
   });
 
   it('make a call wait for any cluster, in order of arrival', async () => {
-    const { near, away, policy, enter } = await scene({ farServers: 1 });
-    const peer = await far.replica();
+    const { near, away, policy, enter, sharedPeer } = await scene({ farServers: 1 });
+    const peer = await sharedPeer();
     await policy('home', 1);
     await policy('far', 2, [peer.address]);
     const entry = await enter();

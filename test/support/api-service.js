@@ -50,7 +50,7 @@ export async function registerBackend(cluster, port, spec = { type: 'ExternalNam
   await until('the APIService', async () => (await cluster.api('GET', GROUP_PATH)).status === 200);
 }
 
-/** A replica with APISERVICE_PORT. `unregisterBackend` must follow, because a dead APIService breaks discovery. */
+/** A replica with APISERVICE_PORT, behind the API server. */
 export async function startBackend(cluster, { env, values, ...options } = {}) {
   const apiServicePort = await freePort();
   const replica = await startReplica(cluster, {

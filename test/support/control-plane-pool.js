@@ -3,31 +3,54 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { findTool, TEST_TOOLS } from '../../scripts/tools.js';
 import { startControlPlane } from './control-plane.js';
-import { leafKey } from './pki.js';
-import { cleanUp } from './processes.js';
+import { sharedKey } from './pki.js';
+import { cleanUp, until } from './processes.js';
 import { devCertificates } from './replica.js';
+
+/** What the API server takes a moment to forget, once it is deleted from etcd. */
+const CACHED = ['/apis', '/apis/agones.dev/v1', '/apis/agones.dev/v1/gameservers?resourceVersion=0'];
+
+/** A control plane to lend. Between loans it is paused, because an idle one takes a fortieth of a core. */
+async function startLendable() {
+  const cluster = await startControlPlane();
+  const { port, etcdUrl, adminToken, pki, aggregatorPki } = cluster;
+  const defaultToken = await cluster.chartAccount();
+  const cached = async () => {
+    const replies = await Promise.all(CACHED.map((path) => cluster.must('GET', path)));
+    return replies.flatMap(({ groups, resources, items }) => groups ?? resources ?? items).length;
+  };
+  const [revision, cachedWhenEmpty] = [await cluster.stored.revision(), await cached()];
+  const signal = (name) => [cluster.apiServer, cluster.etcd].forEach((child) => child.kill(name));
+  return {
+    details: { port, etcdUrl, adminToken, ca: pki.ca, aggregatorCa: aggregatorPki.ca, defaultToken },
+    resume: () => signal('SIGCONT'),
+    async emptyAndPause() {
+      await cluster.stored.deleteAllMadeAfter(revision);
+      await until('the API server to be empty', async () => (await cached()) === cachedWhenEmpty);
+      signal('SIGSTOP');
+    },
+  };
+}
 
 export default async function setup(project) {
   const missing = TEST_TOOLS.filter((name) => !findTool(name));
   if (missing.length > 0) throw new Error(`Missing: ${missing.join(', ')}. Run the tests with "npm test".`);
 
   // Workers inherit these.
-  ['server', 'client'].forEach(leafKey);
+  ['server', 'client', 'aggregator'].forEach(sharedKey);
   await devCertificates();
-  const free = [];
-  async function answer(request) {
-    if (request.url === '/return') return free.push(Buffer.concat(await request.toArray()).toString()).toString();
-    if (free.length > 0) return free.pop();
-    const cluster = await startControlPlane();
-    const { port, etcdUrl, adminToken, pki, aggregatorPki } = cluster;
-    return JSON.stringify({
-      port,
-      etcdUrl,
-      adminToken,
-      ca: pki.ca,
-      aggregatorCa: aggregatorPki.ca,
-      defaultToken: await cluster.chartAccount(),
-    });
+  const [free, lent] = [[], new Map()];
+  async function answer({ url }) {
+    const returned = lent.get(url);
+    if (returned) {
+      await returned.emptyAndPause();
+      free.push(returned);
+      return '';
+    }
+    const next = free.pop() ?? (await startLendable());
+    next.resume();
+    lent.set(`/return/${next.details.port}`, next);
+    return JSON.stringify(next.details);
   }
   const server = http.createServer((request, response) =>
     answer(request).then(

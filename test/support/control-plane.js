@@ -6,15 +6,15 @@ import path from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { findTool } from '../../scripts/tools.js';
+import { etcdAt } from './etcd.js';
 import { serverObject } from './fleet.js';
 import { chartRights } from './helm.js';
 import { send } from './http.js';
-import { createPki } from './pki.js';
-import { base64 } from './policies.js';
+import { caWithSharedKey, createPki } from './pki.js';
 import { freePort, inTurn, launch, ROOT, tempDir, times, until, untilRunning, writeFiles } from './processes.js';
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
-const FOLDERS_EMPTIED = ['agones.dev', 'multicluster.agones.dev', 'pods', 'minions', 'secrets', 'events'];
+const MOST_SERVERS_CREATED_SINGLY = 20;
 const READ = ['get', 'list', 'watch'];
 export const AGGREGATOR = 'front-proxy';
 export const OWN_CRDS = ['gameserver', 'policy'].map((name) => path.join(ROOT, `charts/usher/files/${name}-crd.yaml`));
@@ -31,12 +31,12 @@ export const AGONES_ROLE = {
 
 class ControlPlane {
   #agent;
-  #namespaces = new Map([['default', Promise.resolve()]]);
+  #namespaces = new Map(['default', 'kube-system'].map((name) => [name, Promise.resolve()]));
   #etcdPeerUrl;
   #tokens = new Map();
 
   /** With `running`, it is a handle on one that another process started. */
-  constructor({ ca, aggregatorCa, adminToken = randomUUID(), ...running } = {}) {
+  constructor({ ca, aggregatorCa = caWithSharedKey('aggregator'), adminToken = randomUUID(), ...running } = {}) {
     Object.assign(this, running, { adminToken, pki: createPki([], ca), aggregatorPki: createPki([], aggregatorCa) });
     this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
   }
@@ -112,28 +112,19 @@ class ControlPlane {
     return child;
   }
 
-  /** A shared one is emptied, and goes on running. */
+  /** A borrowed one goes on running. */
   async stop() {
     this.#agent.destroy();
-    if (this.etcd) await Promise.all([this.apiServer.stop(), this.etcd.stop()]);
-    else {
-      for (const folder of FOLDERS_EMPTIED) {
-        await this.etcdCall('deleterange', {
-          key: base64(`/registry/${folder}/`),
-          range_end: base64(`/registry/${folder}0`),
-        });
-      }
-    }
+    await Promise.all([this.apiServer?.stop(), this.etcd?.stop()]);
   }
 
-  async etcdCall(operation, body) {
-    const { status, text } = await send(`${this.etcdUrl}/v3/kv/${operation}`, { body });
-    if (status !== 200) throw new Error(`etcd: ${status} ${text}`);
+  get stored() {
+    return etcdAt(this.etcdUrl);
   }
 
   /** As the rest of a cluster does. */
   useUpRevisions(count) {
-    return inTurn(count, 4, () => this.etcdCall('put', { key: base64('other'), value: '' }));
+    return inTurn(count, 4, () => this.stored.put([['other', '']]));
   }
 
   /** Copies etcd's data, and returns a function that restarts the control plane from that copy. */
@@ -176,14 +167,9 @@ class ControlPlane {
   }
 
   namespace(name) {
-    if (!this.#namespaces.has(name)) this.#namespaces.set(name, this.#createNamespace(name));
+    if (!this.#namespaces.has(name))
+      this.#namespaces.set(name, this.must('POST', '/api/v1/namespaces', { metadata: { name } }));
     return this.#namespaces.get(name);
-  }
-
-  /** An earlier suite may have made it. */
-  async #createNamespace(name) {
-    const { status } = await this.api('GET', `/api/v1/namespaces/${name}`);
-    if (status !== 200) await this.must('POST', '/api/v1/namespaces', { metadata: { name } });
   }
 
   /** A number too large for JavaScript may be written as "int64:DIGITS". */
@@ -207,7 +193,32 @@ class ControlPlane {
       node: `${namespace}-${index % 5}`,
       ...extra,
     }));
+    if (count > MOST_SERVERS_CREATED_SINGLY) return this.storeFleet(fleet);
     return inTurn(count, 8, (index) => this.addServer(fleet[index]));
+  }
+
+  /**
+   * Stores servers that differ only in name, node and `statusOf`, over any earlier ones. They go straight into etcd,
+   * in the form that the API server gives them, which takes a tenth of the time.
+   */
+  async storeFleet(fleet, statusOf = () => ({})) {
+    const [{ namespace }] = fleet;
+    await this.namespace(namespace);
+    const model = await this.must(
+      'POST',
+      `${serversPath(namespace)}?dryRun=All&fieldManager=controller`,
+      serverObject({ ...fleet[0], name: 'model' }),
+    );
+    const objects = fleet.map(({ name, node }, index) => ({
+      ...model,
+      metadata: { ...model.metadata, name, uid: randomUUID() },
+      status: { ...model.status, nodeName: node, ...statusOf(index) },
+    }));
+    const folder = `/registry/agones.dev/gameservers/${namespace}`;
+    await this.stored.put(objects.map((object) => [`${folder}/${object.metadata.name}`, object]));
+    const { name, uid } = objects.at(-1).metadata;
+    const cached = () => this.api('GET', `${serversPath(namespace, name)}?resourceVersion=0`);
+    await until("the API server's cache", async () => (await cached()).text.includes(uid), 600);
   }
 
   addNode({ name, labels, annotations, unschedulable, ready = 'True', addresses }) {

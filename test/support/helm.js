@@ -6,12 +6,14 @@ import { ROOT, run, succeed, tempDir, writeFiles } from './processes.js';
 
 export const CHART = path.join(ROOT, 'charts/usher');
 
+/** Half of Helm's time goes on the cluster's schemas. This is for objects that were checked against those already. */
+export const UNCHECKED = '--disable-openapi-validation';
+
 /** Helm, on one control plane or on none. `values` is an object; further words are flags. */
 export function helmOn(cluster, tool = 'helm', chart = CHART) {
   const options = {
     env: {
       GOGC: process.env.GOGC,
-
       HOME: tempDir(),
       KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent',
     },

@@ -3,12 +3,16 @@ import path from 'node:path';
 import { issue, newKey } from '../../dist/net/tls/issue.js';
 import { writeFiles } from './processes.js';
 
-/** A key takes a noticeable time to make, so a run has one for its servers and one for its clients. */
-export const leafKey = (role) => (process.env[`TEST_KEY_${role}`] ??= newKey());
-const leaf = (order) => issue({ ...order, days: 90 }, leafKey(order.role));
+/** A key takes a noticeable time to make, so a run has one for each role, such as all its servers. */
+export const sharedKey = (role) => (process.env[`TEST_KEY_${role}`] ??= newKey());
+const leaf = (order) => issue({ ...order, days: 90 }, sharedKey(order.role));
+const CA = { role: 'ca', commonName: 'test CA', days: 90 };
+
+/** CAs of one role trust each other's certificates. */
+export const caWithSharedKey = (role) => issue(CA, sharedKey(role));
 
 /** A CA, with one server and one client certificate. */
-export function createPki(serverNames = [], ca = issue({ role: 'ca', commonName: 'test CA', days: 90 })) {
+export function createPki(serverNames = [], ca = issue(CA)) {
   const server = (names) => leaf({ role: 'server', commonName: 'server', names, issuer: ca });
   const client = (commonName, names) => ({
     ca: ca.cert,

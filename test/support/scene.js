@@ -2,6 +2,7 @@ import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
 import { joinControlPlane, startControlPlane } from './control-plane.js';
 import { send } from './http.js';
 import { nodeScene } from './node-scene.js';
+import { until } from './processes.js';
 import { startReplica } from './replica.js';
 
 const endingWithTest =
@@ -15,17 +16,18 @@ const endingWithTest =
 /** A control plane that is this suite's alone until it ends. It is then emptied, and lent to the next. */
 export function useControlPlane() {
   const pool = inject('controlPlanePool');
-  let lent;
-  // Hooks run in reverse, so this follows the emptying.
-  afterAll(() => lent && send(`${pool}/return`, { body: lent }));
-  return useStage(async () => {
-    const { status, text, json } = await send(`${pool}/borrow`);
-    if (status !== 200) throw new Error(`no control plane: ${text}`);
-    return joinControlPlane((lent = json));
-  });
+  async function ask(path) {
+    const reply = await send(pool + path);
+    if (reply.status !== 200) throw new Error(`the pool of control planes: ${reply.text}`);
+    return reply;
+  }
+  // Hooks run in reverse, so its replicas have stopped by then.
+  afterAll(() => stage.cluster && ask(`/return/${stage.cluster.port}`));
+  const stage = useStage(async () => joinControlPlane((await ask('/borrow')).json));
+  return stage;
 }
 
-/** For a suite that stops its control plane, or installs things in it. */
+/** For a suite that stops its control plane, or needs other CRDs than Usher's. */
 export const useOwnControlPlane = (crdFiles) => useStage(() => startControlPlane(crdFiles));
 
 /** Each test gets a namespace of its own, and replicas that end with it. */
@@ -33,9 +35,21 @@ function useStage(start) {
   const stage = {};
   let scenes = 0;
   beforeAll(async () => (stage.cluster = await start()));
-  afterAll(() => stage.cluster.stop());
+  const shared = new Map();
+  afterAll(async () => {
+    for (const replica of shared.values()) await (await replica).stop();
+    await stage.cluster?.stop();
+  });
 
   stage.replica = endingWithTest((options) => startReplica(stage.cluster, options));
+  /** One replica for all of the suite's tests that only call it. Resolves once it has seen the namespace's servers. */
+  stage.sharedReplica = async (namespace, options) => {
+    const key = JSON.stringify(options);
+    if (!shared.has(key)) shared.set(key, startReplica(stage.cluster, options));
+    const [replica, { length }] = [await shared.get(key), await stage.cluster.servers(namespace)];
+    await until('its watch', async () => (await replica.metric('usher_gameservers', `"${namespace}"`)) === length);
+    return replica;
+  };
   stage.node = async (node) => {
     const scene = await nodeScene(stage.cluster, node);
     return { ...scene, startAgent: endingWithTest(scene.startAgent), startRelay: endingWithTest(scene.startRelay) };

@@ -20,6 +20,7 @@ export function useTwoClusters() {
       near,
       away,
       request,
+      sharedPeer: () => far.sharedReplica(away.namespace),
       /** Without endpoints it means the home cluster. */
       policy: (name, priority, allocationEndpoints, more) =>
         addPolicy(home.cluster, namespace, {
