@@ -97,14 +97,15 @@ describe('on a cluster', () => {
         (await replicas[0].metric('usher_fleet_waiting_servers')) === 6
       ),
     );
-    const size = await sizeOf(ports[1], { namespace, name: 'rare' });
-    expect(size).toBeGreaterThan(6);
+    // A report that is delayed makes its answer look later, so the question is repeated, as the controller does.
+    const sizes = new Set();
+    await until('the answer', async () => {
+      sizes.add(await sizeOf(ports[1], { namespace, name: 'rare' }));
+      return sizes.has(await replicas[2].metric('usher_fleet_size_asked', 'fleet="rare"'));
+    });
+    expect(Math.min(...sizes)).toBeGreaterThan(6);
 
     const { ca, cert, key } = replicas[2].tls;
-    await until(
-      'the answer',
-      async () => (await replicas[2].metric('usher_fleet_size_asked', 'fleet="rare"')) === size,
-    );
     const access = [
       '--address',
       replicas[2].address,
@@ -113,7 +114,7 @@ describe('on a cluster', () => {
     ];
     expect((await usher(['capacity', '-n', namespace, ...access])).stdout).toMatch(
       new RegExp(
-        `DEMAND +WAITING +START-UP +SIZE ASKED +SET BY +WHEN\\n\\S+ +rare +0 +0 +[\\d.]+/s +6 +30 s +${size} +[a-z]+ +\\d+ s ago\\n`,
+        `DEMAND +WAITING +START-UP +SIZE ASKED +SET BY +WHEN\\n\\S+ +rare +0 +0 +[\\d.]+/s +6 +30 s +(${[...sizes].join('|')}) +[a-z]+ +\\d+ s ago\\n`,
       ),
     );
 
