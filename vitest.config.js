@@ -39,6 +39,8 @@ export default defineConfig({
     maxWorkers: Math.min(3 * os.availableParallelism(), 11),
     // A worker runs one file after another, and loads the libraries once.
     isolate: false,
+    // No core is free to help with it.
+    execArgv: ['--single-threaded-gc'],
     sequence: { sequencer: LongestFirst },
     // Tests run the build as it ships.
     server: { deps: { external: [/\/dist\//] } },

@@ -37,7 +37,7 @@ export default async function setup(project) {
   if (missing.length > 0) throw new Error(`Missing: ${missing.join(', ')}. Run the tests with "npm test".`);
 
   // Workers inherit these.
-  ['server', 'client', 'aggregator'].forEach(sharedKey);
+  ['server', 'client', 'cluster', 'aggregator'].forEach(sharedKey);
   await devCertificates();
   const [free, lent] = [[], new Map()];
   async function answer({ url }) {

@@ -36,7 +36,12 @@ class ControlPlane {
   #tokens = new Map();
 
   /** With `running`, it is a handle on one that another process started. */
-  constructor({ ca, aggregatorCa = caWithSharedKey('aggregator'), adminToken = randomUUID(), ...running } = {}) {
+  constructor({
+    ca = caWithSharedKey('cluster'),
+    aggregatorCa = caWithSharedKey('aggregator'),
+    adminToken = randomUUID(),
+    ...running
+  } = {}) {
     Object.assign(this, running, { adminToken, pki: createPki([], ca), aggregatorPki: createPki([], aggregatorCa) });
     this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
   }

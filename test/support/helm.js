@@ -14,6 +14,7 @@ export function helmOn(cluster, tool = 'helm', chart = CHART) {
   const options = {
     env: {
       GOGC: process.env.GOGC,
+      GOMAXPROCS: process.env.GOMAXPROCS,
       HOME: tempDir(),
       KUBECONFIG: cluster?.kubeconfig() ?? '/nonexistent',
     },

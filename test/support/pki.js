@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { issue, newKey } from '../../dist/net/tls/issue.js';
@@ -8,8 +9,8 @@ export const sharedKey = (role) => (process.env[`TEST_KEY_${role}`] ??= newKey()
 const leaf = (order) => issue({ ...order, days: 90 }, sharedKey(order.role));
 const CA = { role: 'ca', commonName: 'test CA', days: 90 };
 
-/** CAs of one role trust each other's certificates. */
-export const caWithSharedKey = (role) => issue(CA, sharedKey(role));
+/** Its name is its own, so no other CA of that role vouches for its certificates. */
+export const caWithSharedKey = (role) => issue({ ...CA, commonName: `test CA ${randomUUID()}` }, sharedKey(role));
 
 /** A CA, with one server and one client certificate. */
 export function createPki(serverNames = [], ca = issue(CA)) {
