@@ -47,7 +47,10 @@ function useStage(start) {
     const key = JSON.stringify(options);
     if (!shared.has(key)) shared.set(key, startReplica(stage.cluster, options));
     const [replica, { length }] = [await shared.get(key), await stage.cluster.servers(namespace)];
-    await until('its watch', async () => (await replica.metric('usher_gameservers', `"${namespace}"`)) === length);
+    await until(
+      `its watch of ${namespace}`,
+      async () => (await replica.metric('usher_gameservers', `"${namespace}"`)) === length,
+    );
     return replica;
   };
   stage.node = async (node) => {

@@ -7,9 +7,10 @@ export interface OptionRule {
   readonly header: string;
   readonly kind: OptionKind;
   /**
-   * "match": it decides which servers match. So a dry run takes it, a key compares it, and other clusters are told it.
+   * "match": it changes which server is chosen, or what is written to it. A dry run takes it, a key compares it, and
+   * other clusters are told it.
    * "grant": it sets the confirm rule of a new grant. Other clusters are told it, but a key does not compare it.
-   * "call": it is about one attempt at a call, and may differ between copies.
+   * "call": it is about one attempt at a call, and may differ between copies. It does not reach other clusters by itself.
    */
   readonly scope: 'match' | 'grant' | 'call';
   /** Its flag and help in `usher allocate`, if it has one. */
