@@ -8,8 +8,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 export const ROOT = path.join(import.meta.dirname, '..', '..');
 export const USHER = path.join(ROOT, 'dist', 'cli', 'main.js');
-/** No test trusts a public CA, and parsing Node's own list of them is a fifteenth of a start. */
-export const NO_PUBLIC_CAS = '--use-openssl-ca';
+/** No test needs a public CA, and parsing Node's built-in list of them is a fifteenth of a start. */
+export const USE_SYSTEM_CAS = '--use-openssl-ca';
 
 const children = new Set();
 const folders = [];

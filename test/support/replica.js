@@ -5,10 +5,10 @@ import { ensureDevCertificates } from '../../dist/app/parts/dev-certificates.js'
 import { LOOPBACK_NAMES } from '../../dist/app/settings/server-settings.js';
 import { send, sumMetric } from './http.js';
 import { mountSecret, tlsFiles } from './pki.js';
-import { freePort, launch, NO_PUBLIC_CAS, run, tempDir, untilRunning, USHER } from './processes.js';
+import { freePort, launch, run, tempDir, untilRunning, USE_SYSTEM_CAS, USHER } from './processes.js';
 import { stockClient } from './stock-grpc.js';
 
-export const usher = (args, options) => run(process.execPath, [NO_PUBLIC_CAS, USHER, ...args], options);
+export const usher = (args, options) => run(process.execPath, [USE_SYSTEM_CAS, USHER, ...args], options);
 
 export const logLines = (child) =>
   child
@@ -21,7 +21,7 @@ export const logLines = (child) =>
 export async function startUsher(
   args,
   env,
-  { main = USHER, command = [process.execPath, NO_PUBLIC_CAS, main, ...args], readyPath = '/ready', ...options } = {},
+  { main = USHER, command = [process.execPath, USE_SYSTEM_CAS, main, ...args], readyPath = '/ready', ...options } = {},
 ) {
   const { BIND_ADDRESS: host = '127.0.0.1', METRICS_PORT = await freePort() } = env;
   const child = launch(command[0], command.slice(1), {
