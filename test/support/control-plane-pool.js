@@ -4,7 +4,7 @@ import http from 'node:http';
 import { findTool, TEST_TOOLS } from '../../scripts/tools.js';
 import { startControlPlane } from './control-plane.js';
 import { sharedKey } from './pki.js';
-import { cleanUp, until } from './processes.js';
+import { cleanUp, cleanUpAtOnce, until } from './processes.js';
 import { devCertificates } from './replica.js';
 
 /** What the API server takes a moment to forget, once it is deleted from etcd. */
@@ -36,6 +36,8 @@ export default async function setup(project) {
   const missing = TEST_TOOLS.filter((name) => !findTool(name));
   if (missing.length > 0) throw new Error(`Missing: ${missing.join(', ')}. Run the tests with "npm test".`);
 
+  // Ctrl-C ends Vitest with no exit event, and etcd's folders are in memory.
+  process.prependOnceListener('SIGINT', cleanUpAtOnce);
   // Workers inherit these.
   ['server', 'client', 'cluster', 'aggregator'].forEach(sharedKey);
   await devCertificates();

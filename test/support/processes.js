@@ -20,7 +20,8 @@ function killAll() {
 function removeFolders() {
   for (const folder of folders.splice(0)) fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
 }
-process.on('exit', () => (killAll(), removeFolders()));
+export const cleanUpAtOnce = () => (killAll(), removeFolders());
+process.on('exit', cleanUpAtOnce);
 
 export async function cleanUp() {
   killAll();
