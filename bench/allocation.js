@@ -29,11 +29,12 @@ export const ALLOCATION_WORKLOADS = {
   large: { ...CROWD, shares: [0], servers: 20_000 },
 };
 
+export const withScaledCalls = (phase, scaled) => ({ ...phase, calls: scaled(phase.calls) });
+
 /** The workload at `--scale`, with its warm-up. */
 export const shrunk = (workload, scaled) => ({
-  ...workload,
-  calls: scaled(workload.calls),
-  warmUp: { ...WARM_UP, calls: scaled(WARM_UP.calls) },
+  ...withScaledCalls(workload, scaled),
+  warmUp: withScaledCalls(WARM_UP, scaled),
 });
 
 export async function writeCounts(cluster) {

@@ -1,7 +1,7 @@
 // Allocation where the API server is a network away and its watches lag: at a steady rate, and then under load.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { slowLink } from '../test/support/slow-link.js';
-import { audit, callsIn, writeCounts } from './allocation.js';
+import { audit, callsIn, withScaledCalls, writeCounts } from './allocation.js';
 import { startReplicas } from './allocators.js';
 import { progress, summarise } from './figures.js';
 import { resetFleet } from './fleets.js';
@@ -28,13 +28,15 @@ export const DISTANT_WORKLOADS = Object.fromEntries(
 async function measure(cluster, workload, command, scaled) {
   const link = await slowLink(cluster, LINK);
   const { replicas, stop } = await startReplicas(cluster, workload.replicas, command, link.port);
-  const sized = (phase) => ({ ...phase, calls: scaled(phase.calls) });
-  await drive(sized(WARM_UP), callsIn('warm-up', workload, replicas));
+  await drive(withScaledCalls(WARM_UP, scaled), callsIn('warm-up', workload, replicas));
   await sleep(1000);
-  const steady = await driveAtRate(sized(STEADY), callsIn('steady', workload, replicas, { 'grpc-timeout': '3S' }));
+  const steady = await driveAtRate(
+    withScaledCalls(STEADY, scaled),
+    callsIn('steady', workload, replicas, { 'grpc-timeout': '3S' }),
+  );
   await sleep(1000);
   const before = await writeCounts(cluster);
-  const load = await drive(sized(LOAD), callsIn('default', workload, replicas));
+  const load = await drive(withScaledCalls(LOAD, scaled), callsIn('default', workload, replicas));
   await stop();
   link.stop();
   await sleep(500);

@@ -68,7 +68,7 @@ const options = new Command('npm run bench --')
   ])
   .option(
     '--scale <share>',
-    'shrinks fleets, calls and warm-ups, for a quick look',
+    'shrinks fleets and calls, for a quick look',
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )
