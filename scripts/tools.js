@@ -10,9 +10,16 @@ const prints =
   (file) =>
     pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
 
-/** `packages` are conda-forge's. `accepts` tells whether a program on PATH will do. `npm test` needs all but those `onDemand`. */
+/**
+ * `packages` are conda-forge's, and `debian` is a package of Debian's. `accepts` tells whether a program on PATH will do.
+ * `npm test` needs all but those `onDemand`.
+ */
 export const TOOLS = {
-  etcd: { packages: ['etcd'] },
+  // From 3.5.13, the API server answers lists from its cache, as in every current cluster. conda-forge has only 3.4.
+  etcd: {
+    debian: { suite: 'trixie', name: 'etcd-server' },
+    accepts: prints(/Version: 3\.(?:5\.(?:1[3-9]|[2-9]\d)|[6-9]\.)/, '--version'),
+  },
   'kube-apiserver': { packages: ['kubernetes-server>=1.32'] },
   helm: { packages: ['kubernetes-helm>=4'], accepts: prints(/^v4/, 'version', '--short') },
   helm3: { program: 'helm', packages: ['kubernetes-helm=3'], accepts: prints(/^v3/, 'version', '--short') },
@@ -45,8 +52,8 @@ const found = new Map();
 
 /** The tool's path, or undefined if it is neither on PATH nor installed. */
 export function findTool(name) {
-  const { program = name, accepts = () => true } = TOOLS[name];
-  const installed = path.join(TOOLS_DIR, name, 'bin', program);
+  const { program = name, accepts = () => true, debian } = TOOLS[name];
+  const installed = path.join(TOOLS_DIR, name, debian ? 'usr/bin' : 'bin', program);
   found.set(name, found.get(name) ?? onPath(program).find(accepts) ?? (existsSync(installed) ? installed : undefined));
   return found.get(name);
 }

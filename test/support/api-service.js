@@ -51,10 +51,10 @@ export async function registerBackend(cluster, port, spec = { type: 'ExternalNam
 }
 
 /** A replica with APISERVICE_PORT, behind the API server. */
-export async function startBackend(cluster, { env, values, ...options } = {}) {
+export async function startBackend(cluster, { env, values, token, ...options } = {}) {
   const apiServicePort = await freePort();
   const replica = await startReplica(cluster, {
-    token: await cluster.account(...(await chartRights(values)), await readerRole(cluster)),
+    token: token ?? (await cluster.account(...(await chartRights(values)), await readerRole(cluster))),
     env: {
       APISERVICE_PORT: apiServicePort,
       CONTROL_PLANE_TLS_DIR: mountSecret(tlsFiles(cluster.pki.issueServer([BACKEND_NAME, '127.0.0.1']))),
@@ -66,11 +66,13 @@ export async function startBackend(cluster, { env, values, ...options } = {}) {
   return Object.assign(replica, { apiServicePort });
 }
 
-/** Creates a GameServerAllocation through the API server, as its administrator unless there is a `token`. */
-export const createAllocation = (cluster, namespace, body, { query = '', headers, token, ...options } = {}) =>
-  send(`https://127.0.0.1:${cluster.port}${allocationsPath(namespace)}${query}`, {
+/** Creates a GameServerAllocation through the API server, as a matchmaker's ServiceAccount unless there is a `token`. */
+export async function createAllocation(cluster, namespace, body, { query = '', headers, token, ...options } = {}) {
+  const authorization = `Bearer ${token ?? (await cluster.matchmakerAccount())}`;
+  return send(`https://127.0.0.1:${cluster.port}${allocationsPath(namespace)}${query}`, {
     body,
     ca: cluster.pki.ca.cert,
-    headers: { authorization: `Bearer ${token ?? cluster.adminToken}`, 'content-type': 'application/json', ...headers },
+    headers: { authorization, 'content-type': 'application/json', ...headers },
     ...options,
   });
+}

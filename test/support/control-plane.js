@@ -29,6 +29,10 @@ export const AGONES_ROLE = {
   ],
 };
 
+const MATCHMAKER_ROLE = {
+  rules: [{ apiGroups: ['allocation.agones.dev'], resources: ['gameserverallocations'], verbs: ['create', 'get'] }],
+};
+
 class ControlPlane {
   #agent;
   #namespaces = new Map(['default', 'kube-system'].map((name) => [name, Promise.resolve()]));
@@ -46,7 +50,7 @@ class ControlPlane {
     this.#agent = new https.Agent({ ca: this.pki.ca.cert, keepAlive: true });
   }
 
-  async start(crdFiles) {
+  async start(crdFiles, flags) {
     [this.etcdUrl, this.#etcdPeerUrl] = [await freePort(), await freePort()].map((port) => `http://127.0.0.1:${port}`);
     this.port = await freePort();
     const aggregator = this.aggregatorPki.issueClient(AGGREGATOR);
@@ -60,7 +64,7 @@ class ControlPlane {
     };
     this.dir = writeFiles(files, tempDir(fs.existsSync('/dev/shm') ? '/dev/shm' : undefined));
     this.#startEtcd();
-    await this.startApiServer();
+    await this.startApiServer(flags);
     const documents = crdFiles.flatMap((file) =>
       parseAllDocuments(fs.readFileSync(file, 'utf8')).flatMap((each) => each.toJS()),
     );
@@ -290,6 +294,12 @@ class ControlPlane {
     return this.#tokens.get(key);
   }
 
+  /** A caller of the Kubernetes API. Unlike the administrator, it is subject to the API server's flow control. */
+  matchmakerAccount() {
+    if (!this.#tokens.has(MATCHMAKER_ROLE)) this.#tokens.set(MATCHMAKER_ROLE, this.account(MATCHMAKER_ROLE));
+    return this.#tokens.get(MATCHMAKER_ROLE);
+  }
+
   /** What a Pod with this token would be given. */
   podEnvironment(token, port = this.port) {
     const SERVICE_ACCOUNT_DIR = writeFiles({ token, 'ca.crt': this.pki.ca.cert, namespace: 'default' });
@@ -312,6 +322,6 @@ class ControlPlane {
   }
 }
 
-export const startControlPlane = (crdFiles = OWN_CRDS) => new ControlPlane().start(crdFiles);
+export const startControlPlane = (crdFiles = OWN_CRDS, flags = []) => new ControlPlane().start(crdFiles, flags);
 
 export const joinControlPlane = (running) => new ControlPlane(running);

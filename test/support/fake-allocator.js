@@ -70,4 +70,10 @@ export function notRunning(_call, reply) {
   metadata.set('usher-not-run', 'true');
   reply({ code: 14, details: 'GameServers are still being loaded', metadata });
 }
+export function overloaded(_call, reply) {
+  const metadata = new Metadata();
+  metadata.set('usher-not-run', 'true');
+  metadata.set('grpc-retry-pushback-ms', '1000');
+  reply({ code: 14, details: 'overloaded', metadata });
+}
 export const granting = (gameServerName) => (_call, reply) => reply(null, { gameServerName, address: '203.0.113.7' });

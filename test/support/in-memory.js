@@ -6,6 +6,8 @@ import { request, seeded, server } from './fleet.js';
 
 export const QUIET = {
   wrote() {},
+  queued() {},
+  shed() {},
   gaveBack() {},
   kept() {},
   madePending() {},

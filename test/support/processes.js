@@ -145,6 +145,10 @@ export async function inTurn(count, callers, call) {
   return results;
 }
 
+/** Makes `count` calls at even intervals, whether or not earlier ones have been answered. */
+export const atRate = (count, perSecond, call) =>
+  Promise.all(times(count, (index) => sleep((index * 1000) / perSecond, index).then(call)));
+
 export function countBy(items, keyOf = (item) => item) {
   const counts = {};
   for (const item of items) counts[keyOf(item)] = (counts[keyOf(item)] ?? 0) + 1;

@@ -27,8 +27,8 @@ export function useControlPlane() {
   return stage;
 }
 
-/** For a suite that stops its control plane, or needs other CRDs than Usher's. */
-export const useOwnControlPlane = (crdFiles) => useStage(() => startControlPlane(crdFiles));
+/** For a suite that stops its control plane, or needs other CRDs than Usher's, or flags for its API server. */
+export const useOwnControlPlane = (crdFiles, flags) => useStage(() => startControlPlane(crdFiles, flags));
 
 /** Each test gets a namespace of its own, and replicas that end with it. */
 function useStage(start) {

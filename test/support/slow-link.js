@@ -2,7 +2,9 @@ import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
 
-const WATCH = /^GET \S*\/gameservers\?\S*\bwatch=/;
+const REQUEST = /^[A-Z]+ \//;
+/** Watches and lists, also those of one name. A GET goes to etcd. */
+const FROM_CACHE = /^GET \S*\/gameservers[? ]/;
 
 /** Passes on what `from` sends, in order, each piece `delayMs()` later. */
 function relay(from, to, delayMs) {
@@ -20,15 +22,19 @@ function relay(from, to, delayMs) {
   from.on('error', () => {}).on('close', () => later(0, () => to.destroySoon()));
 }
 
-/** An API server that is `roundTripMs` away, and whose watches show each GameServer `lagMs` late. It speaks HTTP/1.1. */
+/** An API server that is `roundTripMs` away, and whose cache shows each GameServer `lagMs` late. It speaks HTTP/1.1. */
 export async function slowLink({ port, pki }, { roundTripMs = 0, lagMs = 0 }) {
   const sockets = new Set();
   const server = tls.createServer({ ...pki.server, ALPNProtocols: ['http/1.1'], noDelay: true }, (near) => {
     const far = tls.connect({ host: '127.0.0.1', port, ca: pki.ca.cert }).setNoDelay();
-    let isWatch = false;
+    let isFromCache = false;
     for (const socket of [near, far]) sockets.add(socket.on('close', () => sockets.delete(socket)));
-    relay(near, far, (chunk) => ((isWatch = WATCH.test(chunk.toString('latin1', 0, 500))), roundTripMs / 2));
-    relay(far, near, () => roundTripMs / 2 + (isWatch ? lagMs : 0));
+    relay(near, far, (chunk) => {
+      const head = chunk.toString('latin1', 0, 500);
+      if (REQUEST.test(head)) isFromCache = FROM_CACHE.test(head);
+      return roundTripMs / 2;
+    });
+    relay(far, near, () => roundTripMs / 2 + (isFromCache ? lagMs : 0));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {

@@ -27,7 +27,10 @@ from_conda() {
   "$installer" create --quiet --yes --prefix "$NODE_DIR/$1" --override-channels --channel conda-forge "${@:2}"
 }
 # Later kubelets refuse cgroup v1 and Debian's containerd.
-from_conda tools etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm coredns
+from_conda tools kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm coredns
+# The same etcd as in the other tests.
+(cd "$project" && node scripts/install-tools.js etcd)
+cp --remove-destination "$(cd "$project" && node -e "import('./scripts/tools.js').then((tools) => console.log(tools.findTool('etcd')))")" tools/bin/etcd
 
 builder() { buildah --root "$NODE_DIR/buildah" --runroot "$NODE_DIR/buildah-run" --storage-driver overlay "$@"; }
 
