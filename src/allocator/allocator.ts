@@ -3,7 +3,7 @@ import type { GameServer } from '../model/game-server.js';
 import type { Requirement } from '../model/labels.js';
 import type { KeyedGrant } from '../model/ledger-types.js';
 import type { AllocationRequest, CallOptions } from '../model/request.js';
-import type { Caller } from '../net/transport/exchange.js';
+import type { Caller, Exchange } from '../net/transport/exchange.js';
 import type { Stopwatch } from './stopwatch.js';
 
 export interface CallContext {
@@ -29,6 +29,9 @@ export interface Call extends CallContext {
   readonly request: AllocationRequest;
   readonly options: CallOptions;
   readonly client?: string;
+  readonly api?: Exchange['api'];
+  /** How much of its time the call and its reply spend on the way. */
+  readonly transitMs?: number | undefined;
   /** The size of the request as it was sent. */
   readonly bytes?: number;
 }

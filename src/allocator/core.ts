@@ -72,10 +72,15 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     mayPredateReplica: true,
     ...setup.sidecars,
   });
-  const scheduler = new WriteScheduler(store, setup.limits, (namespace, outcome, begun) => {
-    const tookMs = performance.now() - begun;
-    report.wrote(outcome.kind, tookMs / 1000);
-    sidecars.wrote(namespace, outcome, tookMs);
+  const scheduler = new WriteScheduler(store, setup.limits, {
+    waited(ms) {
+      report.queued(ms / 1000);
+    },
+    ended(namespace, outcome, begun) {
+      const tookMs = performance.now() - begun;
+      report.wrote(outcome.kind, tookMs / 1000);
+      sidecars.wrote(namespace, outcome, tookMs);
+    },
   });
   const newWrite = writeNamer(replica, random, store.now.bind(store));
 

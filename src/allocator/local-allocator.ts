@@ -22,7 +22,7 @@ import type {
   WithdrawalOutcome,
 } from './allocator.js';
 import { callAllowances, type CallKind } from './allowance.js';
-import { CallState } from './call-state.js';
+import { CallState, NO_TIME_TO_WRITE } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
@@ -32,8 +32,11 @@ import type { GrantJob } from './grants/grant-finder.js';
 import type { FleetCapacity } from './inventory/inventory.js';
 import { Query } from './inventory/query.js';
 import { keyOf } from './keys/key-index.js';
+import { isInTime } from './overload/admission.js';
+import { Flood } from './overload/flood.js';
+import { Patience } from './overload/patience.js';
 import type { ServerPage } from './server-pages.js';
-import { TimedCall } from './timed-call.js';
+import { expiryOf, TimedCall } from './timed-call.js';
 import type { ServerWatch } from './watch/server-watch.js';
 
 const READY_WHILE_FAILING_MS = 3000;
@@ -51,8 +54,11 @@ export interface DryRun {
 export class LocalAllocator implements Allocator {
   /** A call that may go to other clusters takes its place here once, before it is sent to this cluster or another. */
   readonly allowances = callAllowances();
+  readonly flood: Flood;
   private readonly core: Core;
   private readonly work = new Map<TimedCall<unknown>, Promise<void>>();
+  /** By API, since each has its own kind of client. */
+  private readonly patience = { grpc: new Patience(), rest: new Patience(), kubernetes: new Patience() };
   private arrivals = 0;
   private isClosed = false;
 
@@ -60,6 +66,7 @@ export class LocalAllocator implements Allocator {
     private readonly store: Store,
     private readonly setup: AllocatorSetup,
   ) {
+    this.flood = new Flood(setup.report);
     this.core = buildCore(store, setup, (watch) => {
       for (const state of this.work.keys()) {
         if (!watch.covers(state.namespace)) continue;
@@ -77,14 +84,15 @@ export class LocalAllocator implements Allocator {
     );
     if (stale) return stale.staleError.message;
     if (!this.core.nodes.hasSettled) return 'Nodes are still being loaded';
-    return this.store.isConnecting ? 'connections to the API server are still being opened' : undefined;
+    return this.store.unreadiness;
   }
 
-  get gauges(): { calls: number; lanes: number; giveBacks: number; pendingGrants: number; staleSeconds: number } {
-    const { lanes, giveBacks, pendingGrants, watches } = this.core;
+  get gauges(): Record<'calls' | 'lanes' | 'queuedWrites' | 'giveBacks' | 'pendingGrants' | 'staleSeconds', number> {
+    const { lanes, scheduler, giveBacks, pendingGrants, watches } = this.core;
     return {
       calls: Object.values(this.allowances).reduce((sum, { used }) => sum + used, 0),
       lanes: lanes.count,
+      queuedWrites: scheduler.waiting,
       giveBacks: giveBacks.unfinished,
       pendingGrants: pendingGrants.count,
       staleSeconds: Math.max(...watches.map((watch) => watch.staleForMs)) / 1000,
@@ -111,9 +119,27 @@ export class LocalAllocator implements Allocator {
     const refusal = this.core.scheduler.refusalIn(namespace);
     if (refusal) throw notRun(refusal.message);
     const leave = call.isCounted ? undefined : this.allowances.allocate.take(namespace);
-    const state = new CallState(call, ++this.arrivals);
+    const state = new CallState(call, ++this.arrivals, {
+      patience: this.patience[call.api ?? 'grpc'],
+      flood: this.flood,
+      progress: watch.progress,
+    });
     this.work.set(state, this.serve({ state, watch, attempts: new Attempts() }, leave));
     return state.answer;
+  }
+
+  /** What `allocate` would say, in a flood, to a call that needs a write of its own, without the cost of reading it or choosing a server. */
+  refusalFor(
+    namespace: string,
+    { deadline, transitMs = 0 }: Pick<Call, 'deadline' | 'transitMs'>,
+  ): UsherError | undefined {
+    const now = performance.now();
+    const leftMs = expiryOf(deadline, now) - now;
+    const call = { standing: 'inFlood', leftMs, transitMs, patienceLeftMs: Infinity, queuedMs: 0, lagMs: 0 } as const;
+    const forecast = this.core.scheduler.forecast(namespace);
+    if (isInTime(forecast, call)) return undefined;
+    this.flood.refused();
+    return NO_TIME_TO_WRITE;
   }
 
   async dryRun(call: Pick<Call, 'request' | 'options'>): Promise<DryRun> {
@@ -177,6 +203,11 @@ export class LocalAllocator implements Allocator {
       fleets.set(idOf(fleet), { ...(fleets.get(idOf(fleet)) ?? empty), demand });
     }
     return [...fleets.values()].filter((fleet) => !namespace || fleet.namespace === namespace);
+  }
+
+  /** How long the namespace's writes have gone without any answer. */
+  silenceMsIn(namespace: string): number {
+    return this.core.scheduler.silenceMsIn(namespace);
   }
 
   /** Throws for a namespace that this allocator is not set up for. */

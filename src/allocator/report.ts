@@ -6,9 +6,16 @@ import type { WatchReport, WriteOutcome } from '../store/store.js';
 
 export type GiveBackOutcome = 'shutdown' | 'reversed' | 'left' | 'failed';
 
+export const SHED_REASONS = ['writes', 'waiting', 'slots'] as const;
+export type ShedReason = (typeof SHED_REASONS)[number];
+
 /** What the allocator tells logs and metrics. */
 export interface Report extends WatchReport {
   wrote(outcome: WriteOutcome['kind'], seconds: number): void;
+  /** A write waited this long for its turn. */
+  queued(seconds: number): void;
+  /** A call was refused, because it could not be served in time or for want of room. */
+  shed(reason: ShedReason): void;
   /** A write was stored without its ledger. */
   lostLedger(server: GameServer): void;
   /** The store was found to have gone back in time. */

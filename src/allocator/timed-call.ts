@@ -13,13 +13,13 @@ export const expiryOf = (deadline: number, now: number): number =>
 export class TimedCall<Answer> {
   readonly answer: Promise<Answer>;
   readonly expiresAt: number;
+  protected readonly allowedMs: number;
 
   /** What the caller is told at the deadline, if that is not simply that it passed. */
-  private setback: UsherError | undefined;
+  protected setback: UsherError | undefined;
   private settle: { resolve(answer: Answer): void; reject(error: UsherError): void } | undefined;
   private sleeper: Sleeper | undefined;
   private readonly timer: NodeJS.Timeout;
-  private readonly allowedMs: number;
 
   constructor(
     readonly namespace: string,
@@ -32,7 +32,7 @@ export class TimedCall<Answer> {
     this.allowedMs = this.expiresAt - now;
     this.answer = new Promise((resolve, reject) => (this.settle = { resolve, reject }));
     this.timer = setTimeout(this.expire, this.allowedMs);
-    if (context.signal.aborted) this.cancel();
+    if (context.signal.aborted) this.fail(this.cancellation);
     else context.signal.addEventListener('abort', this.cancel);
   }
 
@@ -87,13 +87,27 @@ export class TimedCall<Answer> {
     this.sleeper?.wake();
   };
 
-  private readonly expire = (): void => {
+  /** The caller has left before its answer. */
+  protected left(): void {
+    this.fail(this.cancellation);
+  }
+
+  /** Its time is up before its answer. */
+  protected expired(): void {
     this.fail(this.setback ?? new UsherError('DEADLINE_EXCEEDED', `the deadline passed before ${this.goal}`));
+  }
+
+  private readonly expire = (): void => {
+    this.expired();
   };
 
   private readonly cancel = (): void => {
-    this.fail(new UsherError('CANCELLED', `the caller left before ${this.goal}`));
+    this.left();
   };
+
+  private get cancellation(): UsherError {
+    return new UsherError('CANCELLED', `the caller left before ${this.goal}`);
+  }
 
   private close(): void {
     this.settle = undefined;

@@ -16,7 +16,8 @@ export interface AccessRules {
   readonly peerName: string;
 }
 
-const clientOf = ({ user, identity, address }: Caller): string => user ?? (identity ? nameOf(identity) : address);
+export const clientOf = ({ user, identity, address }: Caller): string =>
+  user ?? (identity ? nameOf(identity) : address);
 
 /** What creating a GameServerAllocation comes to. RBAC has allowed that, in place of the client policy. */
 const USER_CALLS: readonly NamedCall[] = ['Allocate', 'DryRun'];

@@ -20,6 +20,8 @@ export interface CallFacts {
 /** What the API tells logs and metrics. A key without a grant is undefined. */
 export interface CallRecords {
   allocate(facts: CallFacts, request: AllocationRequest | undefined, outcome: Allocation | UsherError): void;
+  /** An Allocate call over gRPC was refused before it was read. */
+  turnedAway(client: string, namespace: string, error: UsherError): void;
   confirm(facts: CallFacts, outcome: Grant | UsherError | undefined): void;
   release(facts: CallFacts, outcome: Release | UsherError | undefined): void;
 }

@@ -1,13 +1,17 @@
 import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { NOT_RUN_TRAILER } from '#client/shared/call-options';
+import { CALL_OPTIONS, NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '#client/shared/call-options';
+import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { asUsherError, type UsherError } from '../base/errors.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';
-import type { GrpcRouter } from '../net/transport/grpc-router.js';
+import type { Door, GrpcRouter } from '../net/transport/grpc-router.js';
 import { tooLarge } from '../net/transport/http-exchange.js';
 import { Protos } from '../net/transport/protos.js';
 import { isReflection } from '../net/transport/reflection.js';
 import { codesFor } from '../net/transport/status.js';
+import { clientOf } from './access.js';
+import type { CallRecords } from './call-records.js';
+import { allowedMs } from './deadline.js';
 import type { Calls, Handler } from './handlers.js';
 import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
 
@@ -29,10 +33,15 @@ function shortened(message: string): string {
   return kept.length < message.length ? `${kept}...` : kept;
 }
 
+const refusalTrailers = ({ details: { wasNotRun, retryInMs } }: UsherError): Record<string, string> => ({
+  ...(wasNotRun && { [NOT_RUN_TRAILER]: 'true' }),
+  ...(retryInMs !== undefined && { [PUSHBACK_TRAILER]: String(retryInMs) }),
+});
+
 function statusOf(error: UsherError, code: number): object {
   const message = shortened(error.message);
   const metadata = new Metadata();
-  if (error.details.wasNotRun) metadata.set(NOT_RUN_TRAILER, 'true');
+  for (const [name, value] of Object.entries(refusalTrailers(error))) metadata.set(name, value);
   let bytes = 0;
   const details = errorInfos(error)
     .map((info) => ({ type_url: ERROR_INFO_TYPE, value: protos.encode('google.rpc.ErrorInfo', info) }))
@@ -41,6 +50,38 @@ function statusOf(error: UsherError, code: number): object {
     metadata.set('grpc-status-details-bin', protos.encode('google.rpc.Status', { code, message, details }));
   }
   return { code, details: message, metadata };
+}
+
+/** In a flood, it turns away the calls for this cluster alone that its queue has no time for. */
+export function doorFor(local: Pick<LocalAllocator, 'flood' | 'refusalFor'>, record: CallRecords): Door {
+  const read = protos.requestReader(ALLOCATION, 'Allocate');
+  const namespaceOf = (message: Buffer) => {
+    try {
+      const request = read(message);
+      return request.get('multiClusterSetting').get('enabled').boolean()
+        ? undefined
+        : request.get('namespace').string();
+    } catch {
+      // The handler says what is wrong with it.
+      return undefined;
+    }
+  };
+  return {
+    // By the end of a wait, the queue may be another.
+    isGuarding: (headers) =>
+      local.flood.isOn && headers[':path'] === `/${ALLOCATION}/Allocate` && !headers[CALL_OPTIONS.waitMs.header],
+    refusalOf(message, { headers, caller, transitMs }) {
+      const [namespace, ms] = [namespaceOf(message), allowedMs(headers)];
+      const error = namespace && ms > 0 && local.refusalFor(namespace, { deadline: performance.now() + ms, transitMs });
+      if (!error) return undefined;
+      record.turnedAway(clientOf(caller), namespace, error);
+      return {
+        'grpc-status': codesFor(error.code).grpc,
+        'grpc-message': encodeURI(error.message),
+        ...refusalTrailers(error),
+      };
+    },
+  };
 }
 
 /** Serves the API, health and reflection. Returns a function that sets the health status. */

@@ -105,6 +105,8 @@ export class Api implements Calls {
       const allocation = await allocator.allocate({
         request,
         options,
+        api: exchange.api,
+        transitMs: exchange.transitMs,
         bytes: exchange.requestBytes(),
         mayUse,
         ...access.context,
@@ -113,6 +115,7 @@ export class Api implements Calls {
         allocation.giveBack();
         throw new UsherError('CANCELLED', 'the caller left before the reply');
       }
+      exchange.onUnsent(allocation.giveBack.bind(allocation));
       record.allocate(facts, request, allocation);
       if (allocation.isRepeat) exchange.replyHeaders[REPEAT_HEADER] = 'true';
       if (allocation.isUnrecorded) exchange.replyHeaders[UNRECORDED_HEADER] = 'true';

@@ -3,6 +3,7 @@ import type { ErrorInfo } from '#client/generated/google/rpc/ErrorInfo';
 import type { Grant as GrantReply } from '#client/generated/usher/v1/Grant';
 import type { Server } from '#client/generated/usher/v1/Server';
 import type { Shortfall as ShortfallReply } from '#client/generated/usher/v1/Shortfall';
+import { NOT_RUN_TRAILER } from '#client/shared/call-options';
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
 import type { Shortfall, UsherError } from '../base/errors.js';
 import type { ListedServer } from '../clusters/reader.js';
@@ -65,6 +66,12 @@ export function serverReply(listed: ListedServer & { readonly cluster: string })
 export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({
   ...shortfall,
   ruledOut: Object.fromEntries(shortfall.ruledOut),
+});
+
+/** The HTTP headers that say whether a call ran, and when to repeat it. */
+export const refusalHeaders = ({ details: { wasNotRun, retryInMs } }: UsherError): Record<string, string> => ({
+  ...(wasNotRun && { [NOT_RUN_TRAILER]: 'true' }),
+  ...(retryInMs !== undefined && { 'retry-after': String(Math.ceil(retryInMs / 1000)) }),
 });
 
 export const ERROR_INFO_TYPE = 'type.googleapis.com/google.rpc.ErrorInfo';

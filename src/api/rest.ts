@@ -1,4 +1,3 @@
-import { NOT_RUN_TRAILER } from '#client/shared/call-options';
 import { asUsherError, quote } from '../base/errors.js';
 import { parseJsonBody } from '../base/parsing/exact-json.js';
 import { Field, type Dialect } from '../base/parsing/field.js';
@@ -8,7 +7,7 @@ import type { ByteBudget } from '../net/transport/exchange.js';
 import type { HttpExchange } from '../net/transport/http-exchange.js';
 import { codesFor } from '../net/transport/status.js';
 import type { Calls, Handler } from './handlers.js';
-import { ERROR_INFO_TYPE, errorInfos } from './replies.js';
+import { ERROR_INFO_TYPE, errorInfos, refusalHeaders } from './replies.js';
 
 export interface RestSetup {
   readonly dialect: Dialect;
@@ -54,8 +53,7 @@ export function restApi(
         const error = asUsherError(thrown);
         const { grpc, http } = codesFor(error.code, unallocatedStatus);
         const details = errorInfos(error).map((info) => ({ '@type': ERROR_INFO_TYPE, ...info }));
-        const headers = error.details.wasNotRun ? { [NOT_RUN_TRAILER]: 'true' } : undefined;
-        exchange.sendJson(http, { code: grpc, message: error.message, details }, headers);
+        exchange.sendJson(http, { code: grpc, message: error.message, details }, refusalHeaders(error));
       },
     );
   };

@@ -30,6 +30,8 @@ interface ErrorDetails {
   readonly shortfalls?: readonly Shortfall[];
   /** The call was turned away before anything was done for it, so its caller has nothing to recover or withdraw. */
   readonly wasNotRun?: boolean;
+  /** The whole cluster is overloaded, so a repeat is of no use before this, on any of its replicas. */
+  readonly retryInMs?: number | undefined;
 }
 
 export class UsherError extends Error {
@@ -50,6 +52,9 @@ export const invalid = (field: string, problem: string): UsherError =>
 export const unavailable = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause);
 
 export const notRun = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause, { wasNotRun: true });
+
+export const overloaded = (cause: string, retryInMs = 1000): UsherError =>
+  new UsherError('UNAVAILABLE', `overloaded: ${cause}`, { wasNotRun: true, retryInMs });
 
 export const messageOf = (error: unknown): string =>
   error instanceof AggregateError && !error.message

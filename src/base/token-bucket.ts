@@ -15,10 +15,11 @@ export class TokenBucket {
     return true;
   }
 
-  msUntilToken(): number {
+  /** With `earlier`, until the token after so many others. */
+  msUntilToken(earlier = 0): number {
     const now = performance.now();
     this.tokens = Math.min(this.burst, this.tokens + ((now - this.filledAt) * this.perSecond) / 1000);
     this.filledAt = now;
-    return Math.max(0, ((1 - this.tokens) * 1000) / this.perSecond);
+    return Math.max(0, ((earlier + 1 - this.tokens) * 1000) / this.perSecond);
   }
 }

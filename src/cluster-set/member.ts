@@ -276,11 +276,15 @@ export class Member implements Hop, Readable {
       return answer;
     } catch (error) {
       if (!(error instanceof ClientError)) throw error;
-      const { code, message, shortfalls, outcomeUnknown } = error;
+      const { code, message, shortfalls, outcomeUnknown, retryAfterMs } = error;
       const isRefused = code === 'PERMISSION_DENIED' && message.startsWith(`client ${quote(this.parts.peerName)} `);
       const verdict = isRefused ? undefined : VERDICTS.find((each) => each === code);
       if (verdict ?? isRefused) this.refusal = isRefused ? message : undefined;
-      const details = { shortfalls: renamed(request, shortfallsFrom(shortfalls)), wasNotRun: !outcomeUnknown };
+      const details = {
+        shortfalls: renamed(request, shortfallsFrom(shortfalls)),
+        wasNotRun: !outcomeUnknown,
+        retryInMs: outcomeUnknown ? undefined : retryAfterMs,
+      };
       throw new UsherError(
         verdict ?? 'UNAVAILABLE',
         (verdict ?? code === 'UNAVAILABLE') ? message : `${code}: ${message}`,

@@ -42,7 +42,10 @@ export function allFailed(failures: readonly Failure[]): UsherError {
     failures.every(({ error }) => error.code === code),
   );
   const wasNotRun = failures.every(({ error }) => error.code === 'NO_CAPACITY' || error.details.wasNotRun);
-  return new UsherError(shared ?? 'UNAVAILABLE', `no cluster could allocate: ${causes}`, { wasNotRun });
+  const retryInMs = wasNotRun
+    ? failures.find(({ error }) => error.details.retryInMs)?.error.details.retryInMs
+    : undefined;
+  return new UsherError(shared ?? 'UNAVAILABLE', `no cluster could allocate: ${causes}`, { wasNotRun, retryInMs });
 }
 
 /** Why a connection failed. gRPC's words for the two commonest mistakes say little. */

@@ -15,6 +15,9 @@ const UNMET: readonly UsherError['code'][] = [
   'CANCELLED',
 ];
 
+/** A call that was refused for overload had a server, and more of them would only add to the API server's work. */
+const isUnmet = ({ code, details }: UsherError) => UNMET.includes(code) && details.retryInMs === undefined;
+
 /** Where counts go: to this cluster's own demand, or to another cluster. */
 export interface CountSink {
   count(count: Count): void;
@@ -47,7 +50,7 @@ export class CallCounter {
     if (waitMs) this.mayWait.add(counted);
     return (outcome) => {
       this.mayWait.delete(counted);
-      const isDemand = outcome instanceof UsherError ? UNMET.includes(outcome.code) : outcome.isRepeat !== true;
+      const isDemand = outcome instanceof UsherError ? isUnmet(outcome) : outcome.isRepeat !== true;
       const { sink, counts = [] } = (isDemand && this.countsOf(counted)) || {};
       for (const count of counts) sink?.count(count);
     };

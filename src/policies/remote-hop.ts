@@ -98,7 +98,7 @@ export class RemoteHop implements Hop {
     marks.unanswered.forEach(withdraw);
     if (answer instanceof ClientError) {
       peer.report.forwarded(answer.code === 'NO_CAPACITY' ? 'no_capacity' : marks.isInDoubt ? 'unknown' : 'failed');
-      throw this.judge(answer, call, allowedMs);
+      throw this.judge(answer, call, allowedMs, marks.isInDoubt);
     }
     peer.breaker.answered();
     peer.report.forwarded('granted');
@@ -167,12 +167,18 @@ export class RemoteHop implements Hop {
     }
   }
 
-  private judge({ code, message, shortfalls }: ClientError, call: Call, allowedMs: number): UsherError {
+  private judge(error: ClientError, call: Call, allowedMs: number, isInDoubt: boolean): UsherError {
+    const { code, message, shortfalls, retryAfterMs: retryInMs } = error;
     const { breaker } = this.peer;
     const verdict = VERDICTS.find((each) => each === code);
     if (verdict) {
       breaker.answered();
       return new UsherError(verdict, message, { shortfalls: shortfallsFrom(shortfalls) });
+    }
+    // An overloaded peer grants at its full rate, so it stays in use.
+    if (retryInMs !== undefined) {
+      breaker.answered();
+      return new UsherError('UNAVAILABLE', message, isInDoubt ? {} : { wasNotRun: true, retryInMs });
     }
     const isLate = code === 'DEADLINE_EXCEEDED';
     const cause = isLate ? `no answer within ${Math.round(allowedMs)} ms` : `${code}: ${message}`;

@@ -69,8 +69,8 @@ export interface NodeLease {
 }
 
 export interface Store {
-  /** A call would still have to wait for the store's first connections. */
-  readonly isConnecting?: boolean;
+  /** Why calls should not come yet, if so. */
+  readonly unreadiness?: string | undefined;
   /** An empty namespace means all. */
   watchServers(namespace: string, watcher: Watcher<GameServer>): void;
   watchNodes(watcher: Watcher<ClusterNode>): void;

@@ -90,6 +90,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
         replyHeaders,
         signal,
         isOpen,
+        onUnsent: exchange.onUnsent.bind(exchange),
         requestBytes: () => exchange.requestBytes(),
       })
         .finally(() => this.running.delete(end))

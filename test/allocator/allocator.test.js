@@ -230,7 +230,9 @@ describe('three replicas', () => {
     const cluster = memoryCluster(
       times(2000, (index) => ({ name: `gs-${(index * 7919) % 2003}`, node: `node-${Math.floor(index / 50)}` })),
     );
-    const replicas = await Promise.all(times(3, () => stage([], {}, cluster)));
+    // Lanes go by the replicas' names, which must not depend on the tests that ran before.
+    const setupOf = (index) => ({ replica: `replica.00000${index}`, random: seeded(index) });
+    const replicas = await Promise.all(times(3, (index) => stage([], setupOf(index), cluster)));
     const targets = shares.flatMap((share, index) => times(share, () => replicas[index]));
     const random = seeded(3);
     const run = inTurn(1500, callers, (index) => {

@@ -56,7 +56,7 @@ describe('behind the aggregator', () => {
     // It names no Kubernetes user, and must not apply to them.
     const policy = `${writeFiles({ policy: 'clients: [{ commonName: matchmaker, namespaces: ["*"] }]' })}/policy`;
     replica = await startBackend(stage.cluster, { values, env: { CLIENT_POLICY_FILE: policy } });
-    kubectl = kubectlFor(stage.cluster.kubeconfig());
+    kubectl = kubectlFor(stage.cluster.kubeconfig(await stage.cluster.matchmakerAccount()));
   });
   afterAll(() => replica.stop());
 
@@ -317,7 +317,7 @@ describe('behind the aggregator', () => {
     const names = await inTurn(2, 1, async () => (await create('default', object)).json.status?.gameServerName);
     expect(names).toEqual([expect.stringMatching(/^demo-/), names[0]]);
     expect(await entry.client.getGrant({ namespace: 'default', idempotencyKey: 'far' })).toMatchObject({
-      client: 'admin',
+      client: expect.stringMatching(/^system:serviceaccount:default:/),
     });
     const local = await create('default', annotated({ 'usher.dev/local': 'true' }));
     expect(local.json.status.state).toBe('UnAllocated');

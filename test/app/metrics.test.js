@@ -14,6 +14,7 @@ describe('the metrics', () => {
   gaugeAllocator({ fleets: () => fleets }, () => ({
     calls: 0,
     lanes: 1,
+    queuedWrites: 0,
     giveBacks: 0,
     pendingGrants: 0,
     staleSeconds: 0,

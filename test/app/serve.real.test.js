@@ -12,13 +12,12 @@ describe('usher serve', () => {
 
   it('lists once, and reads nothing for a call', async () => {
     const { request } = await stage.fleet(20);
-    // The API server counts a list of one name as a GET.
     const reads = async () => {
       const page = await stage.cluster.metrics();
       return sumMetric(page, 'apiserver_request_total', 'resource="gameservers"', 'verb="GET"');
     };
-    const gets = await reads();
     const replica = await stage.replica();
+    const gets = await reads();
     await inTurn(20, 4, () => replica.client.allocate(request));
     expect([await reads(), await replica.metric('usher_lists_total', 'gameservers')]).toEqual([gets, 1]);
     await settle(replica.client.getGrant({ ...request, idempotencyKey: 'none', gameServerName: 'gs-0' }));
@@ -59,10 +58,20 @@ describe('usher serve', () => {
     await until('an allocation', async () => (await replica.grpc(request)).code === 0);
   });
 
+  it('stays unready and names the right until it may get a GameServer', async () => {
+    const rules = [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch', 'patch'] }];
+    const env = stage.cluster.podEnvironment(await stage.cluster.account({ rules }));
+    const replica = await stage.replica({ env, readyPath: '/live' });
+    await until('the cause', async () => (await replica.probe('/ready')).text.includes('right to get gameservers'));
+    expect((await replica.probe('/ready')).status).toBe(503);
+    fs.writeFileSync(`${env.SERVICE_ACCOUNT_DIR}/token`, await stage.cluster.chartAccount());
+    await until('readiness', async () => (await replica.probe('/ready')).status === 200);
+  });
+
   it('says UNAVAILABLE, with the cause, if it may not write', async () => {
     const { request } = await stage.fleet(1);
     const token = await stage.cluster.account({
-      rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch'] }],
+      rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['get', 'list', 'watch'] }],
     });
     const replica = await stage.replica({ token });
     expect(await replica.grpc(request)).toEqual({ code: 14, message: expect.stringContaining('cannot patch') });
@@ -76,10 +85,10 @@ describe('usher serve', () => {
     ["the chart's rights", (cluster) => cluster.chartAccount()],
     ["the Agones allocator's rights", (cluster) => cluster.account(AGONES_ROLE)],
     [
-      'only list, watch and patch',
+      'only get, list, watch and patch',
       (cluster) =>
         cluster.account({
-          rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['list', 'watch', 'patch'] }],
+          rules: [{ apiGroups: ['agones.dev'], resources: ['gameservers'], verbs: ['get', 'list', 'watch', 'patch'] }],
         }),
     ],
   ])('reads a server directly behind a late watch, with %s', async (_rights, account) => {

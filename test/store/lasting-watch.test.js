@@ -26,7 +26,7 @@ it('a lasting watch that a restore has left silent is replaced, though its pings
   const mirror = new Mirror({ idOf: () => 'one', set: (_id, { state }) => states.push(state), report });
   const reflector = new Reflector(
     api,
-    { path: '/', decode: (item) => item, isLasting: true, checksRevision: true },
+    { path: '/', decode: (item) => item, isLasting: true, revisionPath: '/' },
     mirror,
   );
   onTestFinished(() => reflector.stop());

@@ -175,6 +175,7 @@ export class Chooser {
     keyed?.claimed();
     this.claims++;
     const result = await writes.submit(entry, {
+      urgency: 'opens',
       requester: state,
       metadata: request.metadata,
       alone: attempts.writesAlone,
@@ -183,7 +184,10 @@ export class Chooser {
     });
     this.claims--;
 
-    if (result.kind === 'written' || result.kind === 'untraceable') attempts.granted();
+    if (result.kind === 'written' || result.kind === 'untraceable') {
+      attempts.granted();
+      state.hasStored = true;
+    }
     if (result.kind === 'written') {
       state.heldUpBy(undefined);
       const {

@@ -93,6 +93,7 @@ export class GiveBacks {
       if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
       if (!isDue()) return { outcome: 'left' };
       const result = await this.writes.submit(this.inventory.get(serverId), {
+        urgency: 'tidies',
         requester: { isLive: isDue },
         apply: (server) => giveBack(server, hold),
       });

@@ -159,7 +159,7 @@ export class GrantCalls {
       while (isWanted() && notBefore() > this.parts.clock.now())
         await this.sleeper.sleep(notBefore() - this.parts.clock.now());
       if (!isWanted()) return undefined;
-      const result = await writes.submit(found.entry, { requester, apply, isUrgent: true });
+      const result = await writes.submit(found.entry, { requester, apply, urgency: 'saves' });
       if (result.kind === 'written') return result.applied;
       if (result.kind === 'failed') throw result.error;
       if (tries > 1 && result.kind === 'lost') state.heldUpBy(KEEPS_LOSING);

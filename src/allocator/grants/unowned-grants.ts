@@ -66,6 +66,7 @@ export class UnownedGrants {
     const earlier = this.corrections.get(entry);
     const tries = earlier?.ended === ledger.ended ? earlier.tries + 1 : 1;
     this.corrections.set(entry, { ended: ledger.ended, tries });
-    if (tries <= TRIES_AT_CORRECTING) void this.writes.submit(entry, { apply: (server) => ({ server }) });
+    if (tries <= TRIES_AT_CORRECTING)
+      void this.writes.submit(entry, { urgency: 'tidies', apply: (server) => ({ server }) });
   }
 }

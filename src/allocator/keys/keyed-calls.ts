@@ -137,6 +137,7 @@ export class KeyedCalls {
       }
       ({ state: keyState, effect } = step(keyState, this.factsFor(copy)));
       if (effect.type === 'answer') break;
+      state.awaitsWatch = effect.type === 'grant' && !isFirst;
       switch (effect.type) {
         case 'refuse':
           throw effect.error;
@@ -215,6 +216,7 @@ export class KeyedCalls {
     const { epoch } = watch;
     const hold = winner && holdOn(winner, this.newHolder(state));
     const result = await this.parts.writes.submit(entry, {
+      urgency: 'opens',
       requester: state,
       apply(before) {
         const server = hold && watch.epoch === epoch ? pin(before, hold) : undefined;

@@ -209,7 +209,7 @@ export class PendingGrants {
       const { kind } = await this.parts.writes.submit(entry, {
         requester: { isLive: isWanted },
         apply,
-        isUrgent: true,
+        urgency: 'saves',
       });
       if (kind === 'failed') task.breaks.began();
       return kind === 'written';
@@ -219,6 +219,7 @@ export class PendingGrants {
     const trial = await this.parts.writes.submit(entry, {
       requester: { isLive: isWanted },
       apply: (server) => ({ server }),
+      urgency: 'tidies',
     });
     if (trial.kind === 'written') task.breaks.ended();
     else if (trial.kind === 'failed') task.breaks.began();
@@ -245,6 +246,7 @@ export class PendingGrants {
     const result = await writes.submit(entry, {
       requester: { isLive: isDue, delayed: task.breaks.began.bind(task.breaks, begun) },
       apply: (server) => (mayHideLabel(server) ? undefined : lapse(server, idOfGrant(task))),
+      urgency: 'tidies',
     });
     if (result.kind === 'failed') task.breaks.began(begun);
     if (result.kind !== 'written') return false;

@@ -5,6 +5,9 @@ const PATIENCE_MS = 1000;
 /** By then the store has been asked for its revision, and a restore would have been noticed. */
 const SURPRISE_LASTS_MS = 45_000;
 
+/** An older lag may be long over, and must not keep out the calls whose writes would show that. */
+const LAG_TELLS_FOR_MS = 2000;
+
 interface Awaited {
   readonly since: number;
   readonly wakes: (() => void)[];
@@ -28,6 +31,7 @@ export class WatchProgress {
   private readonly explainedByRead = new Set<string>();
   private advancedAt = 0;
   private usualLagMs: number | undefined;
+  private lagNotedAt = -Infinity;
   private watchdog: NodeJS.Timeout | undefined;
 
   constructor(private readonly onLate: () => void) {}
@@ -35,6 +39,11 @@ export class WatchProgress {
   /** How long after a reply the watch shows the same version: usually, or right now if that is longer. */
   get lagMs(): number {
     return Math.max(this.usualLagMs ?? 0, this.behindMs);
+  }
+
+  /** The lag that a write which is sent now must reckon with. */
+  get recentLagMs(): number {
+    return performance.now() - this.lagNotedAt < LAG_TELLS_FOR_MS ? this.lagMs : this.behindMs;
   }
 
   hasReached(version: string): boolean {
@@ -124,6 +133,7 @@ export class WatchProgress {
 
   private noteLag(ms: number): void {
     const sample = Math.min(ms, PATIENCE_MS);
+    this.lagNotedAt = performance.now();
     this.usualLagMs = (3 * (this.usualLagMs ?? sample) + sample) / 4;
   }
 

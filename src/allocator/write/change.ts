@@ -3,11 +3,16 @@ import type { UsherError } from '../../base/errors.js';
 import type { Write } from '../../ledger/grants.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Metadata } from '../../model/request.js';
+import type { Forecast } from '../overload/admission.js';
 import type { Phase } from '../stopwatch.js';
 
 export interface Applied {
   readonly server: GameServer;
 }
+
+/** The order in which writes get their turns: those that keep a match from being lost, those that are owed, new grants. */
+export const URGENCIES = ['saves', 'tidies', 'opens'] as const;
+export type Urgency = (typeof URGENCIES)[number];
 
 /** Something to do to one server: a grant, a pin, a confirmation or a release. Several may share a write. */
 export interface Change<T extends Applied = Applied> {
@@ -15,8 +20,7 @@ export interface Change<T extends Applied = Applied> {
   apply(server: GameServer, write: Write): T | undefined;
   readonly metadata?: Metadata;
   readonly alone?: boolean;
-  /** It keeps a match from being lost, so it goes before the writes that wait for the limits. */
-  readonly isUrgent?: boolean;
+  readonly urgency: Urgency;
   /** Absent if the change is always wanted. */
   readonly requester?: Requester;
 }
@@ -25,6 +29,10 @@ export interface Change<T extends Applied = Applied> {
 interface Requester {
   /** Asked before each attempt. */
   isLive(): boolean;
+  /** The time that it allows in all. */
+  readonly allowsMs?: number;
+  /** Told what lies ahead, only while nothing of the change can have been stored. The requester may stop wanting it. */
+  expect?(forecast: Forecast, cause?: string): void;
   /** The write will not land before `until`. The requester may stop wanting it. */
   delayed?(error: UsherError, until: number): void;
   enter?(phase: Phase): void;
@@ -41,7 +49,7 @@ export type ChangeResult<T extends Applied = Applied> =
   | { readonly kind: 'lost' }
   | { readonly kind: 'failed'; readonly error: UsherError; readonly shared: boolean };
 
-const MAX_CHANGES_PER_WRITE = 128;
+export const MAX_CHANGES_PER_WRITE = 128;
 
 function agrees(seen: Map<string, string>, wanted: StringMap | undefined): boolean {
   for (const [key, value] of wanted ?? []) {

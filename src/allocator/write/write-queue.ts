@@ -4,10 +4,19 @@ import type { GameServer } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
+import type { Forecast } from '../overload/admission.js';
 import type { Report } from '../report.js';
 import type { Replies } from '../watch/server-watch.js';
 import { Batch, isRecordedIn, isWanted, type Attempt, type QueuedChange } from './batch.js';
-import { countSharing, type Applied, type Change, type ChangeResult } from './change.js';
+import {
+  countSharing,
+  MAX_CHANGES_PER_WRITE,
+  URGENCIES,
+  type Applied,
+  type Change,
+  type ChangeResult,
+  type Urgency,
+} from './change.js';
 import type { Contention } from './contention.js';
 import type { WriteScheduler } from './write-scheduler.js';
 import { IDLE, isWriting, step, type WriteEffect, type WriteEvent, type WriteState } from './write-state.js';
@@ -49,6 +58,8 @@ export class WriteQueue {
   private queued: QueuedChange[] = [];
   private batch: Batch | undefined;
   private timer: NodeJS.Timeout | undefined;
+  /** How many changes a write takes along. Those that set one label to different values each need their own. */
+  private perWrite = MAX_CHANGES_PER_WRITE;
 
   constructor(
     readonly entry: Entry,
@@ -68,13 +79,24 @@ export class WriteQueue {
     return this.state.name === 'idle';
   }
 
-  get isUrgent(): boolean {
-    return [this.queued, this.batch?.changes ?? []].some((changes) => changes.some(({ change }) => change.isUrgent));
+  get urgency(): Urgency {
+    const changes = this.batch ? [...this.batch.changes, ...this.queued] : this.queued;
+    // A write that is to be sent again has waited its turn once.
+    const least = ['backingOff', 'inDoubt'].includes(this.state.name) && !this.trouble ? 'tidies' : 'opens';
+    return URGENCIES.find((each) => each === least || changes.some(({ change }) => change.urgency === each)) ?? least;
   }
 
   /** Set while its write keeps failing with an unknown outcome. */
   get trouble(): UsherError | undefined {
     return isWriting(this.state) ? this.state.trouble : undefined;
+  }
+
+  /** For a change that is submitted now. If a write waits for its turn already, the change may ride on that. */
+  forecast(): Forecast {
+    const { waitMs, writeMs, usualMs } = this.parts.scheduler.forecast(this.namespace);
+    const writesAhead = Math.floor(this.queued.length / this.perWrite);
+    const untilNextMs = this.batch ? waitMs + usualMs / 2 : this.isIdle ? waitMs : 0;
+    return { waitMs: untilNextMs + writesAhead * (waitMs + usualMs), writeMs };
   }
 
   submit<T extends Applied>(change: Change<T>, projected: GameServer): Promise<ChangeResult<T>> {
@@ -87,18 +109,29 @@ export class WriteQueue {
       };
       this.queued.push({ change, resolve: end });
       if (this.trouble) change.requester?.delayed?.(this.trouble, Infinity);
-      if (change.isUrgent) this.parts.scheduler.hurry(this);
+      if (change.urgency !== 'opens') this.parts.scheduler.hurry(this);
       this.beginIfIdle();
     });
   }
 
   /** The scheduler's answer to `schedule`. */
   permit(): void {
+    this.tell({ waitMs: 0, writeMs: this.parts.scheduler.forecast(this.namespace).writeMs });
     if (this.state.name === 'queued') {
-      this.batch = new Batch(this.entry.observed, this.queued.splice(0, countSharing(this.queued)));
+      if (!this.queued.every(isWanted)) this.reproject();
+      const count = countSharing(this.queued);
+      this.perWrite =
+        count < this.queued.length ? count : count > this.perWrite ? MAX_CHANGES_PER_WRITE : this.perWrite;
+      this.batch = new Batch(this.entry.observed, this.queued.splice(0, count));
     }
     const attempt = this.batch?.draft(this.parts.newWrite);
     if (attempt) this.dispatch({ type: 'permitted', isWanted: attempt.applied.size > 0 }, { attempt });
+  }
+
+  review(forecast: Forecast): void {
+    this.tell(forecast);
+    if (this.state.name === 'queued' && !this.queued.some(isWanted))
+      this.dispatch({ type: 'permitted', isWanted: false });
   }
 
   /** The entry has a newer observed version. `afterGap` says that others may lie between. */
@@ -109,6 +142,12 @@ export class WriteQueue {
   /** The server no longer exists. */
   close(): void {
     this.dispatch({ type: 'deleted' });
+  }
+
+  /** Tells the requesters of the next write, unless an earlier attempt at it may have been stored. */
+  private tell(forecast: Forecast, cause?: string): void {
+    if (isWriting(this.state) && this.state.mayHaveLanded) return;
+    for (const { change } of this.batch?.changes ?? this.queued) change.requester?.expect?.(forecast, cause);
   }
 
   private beginIfIdle(): void {
@@ -150,6 +189,7 @@ export class WriteQueue {
         this.parts.store.reconnect();
         return;
       case 'delay':
+        this.tell({ waitMs: effect.ms, writeMs: 0 }, effect.error.message);
         for (const { change } of [...(this.batch?.changes ?? []), ...this.queued]) {
           change.requester?.delayed?.(effect.error, performance.now() + effect.ms);
         }
@@ -176,7 +216,7 @@ export class WriteQueue {
     const replies = this.parts.repliesAbout(this.entry);
     for (const { change } of attempt.applied.keys()) change.requester?.enter?.('writing');
     const isStillWanted = () => this.batch === batch && [...attempt.applied.keys()].every(isWanted);
-    const outcome = await this.parts.scheduler.write(batch.base, attempt.target, failures, isStillWanted);
+    const outcome = await this.parts.scheduler.write(this, [batch.base, attempt.target], failures, isStillWanted);
     if (outcome.kind === 'written') batch.acknowledge(attempt);
     replies.toWrite(outcome);
     // The watch may have been quicker than the reply, or the reply may have settled the batch just now.

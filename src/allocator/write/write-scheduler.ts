@@ -2,50 +2,30 @@ import type { UsherError } from '../../base/errors.js';
 import { TokenBucket } from '../../base/token-bucket.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Store, WriteOutcome } from '../../store/store.js';
+import type { Forecast } from '../overload/admission.js';
+import { SharedWindow } from '../overload/shared-window.js';
+import { NamespaceWrites, OVERDUE_MS, type Commons, type Writer } from './namespace-writes.js';
 
 export interface WriteLimits {
   readonly maxConcurrent: number;
   readonly rate?: { readonly perSecond: number; readonly burst: number } | undefined;
 }
 
-/** A WriteQueue, as the scheduler sees it. */
-interface Writer {
-  readonly namespace: string;
-  readonly trouble: UsherError | undefined;
-  readonly isUrgent: boolean;
-  permit(): void;
+export interface SchedulerListener {
+  /** A write waited this long for its turn. */
+  waited(ms: number): void;
+  ended(namespace: string, outcome: WriteOutcome, begun: number): void;
 }
 
 /** With this many writes stuck in doubt, a namespace's new calls would only tie up more servers. */
 const STUCK_WRITES_TOLERATED = 16;
 /** Even then one call goes through this often, in case only those servers are at fault. */
 const TRIAL_EVERY_MS = 5000;
-const OVERDUE_MS = 500;
+const REVIEW_EVERY_MS = 100;
 /** By the failures so far. */
 const TIMEOUTS_MS = [3000, 3000, 6000];
 const LONGEST_TIMEOUT_MS = 15_000;
 const SHORTEST_TIMEOUT_MS = 1000;
-
-class NamespaceWrites {
-  readonly due = new Set<Writer>();
-  /** Those of `due` that go first. */
-  readonly urgent = new Set<Writer>();
-  readonly stuck = new Set<Writer>();
-  /** Oldest first. */
-  readonly inFlight = new Set<{ readonly begun: number }>();
-  lastFailed = false;
-  writtenAt = -Infinity;
-  triedAt = -Infinity;
-
-  get isFailing(): boolean {
-    const [oldest] = this.inFlight;
-    return this.lastFailed || (oldest !== undefined && performance.now() - oldest.begun > OVERDUE_MS);
-  }
-
-  get isEmpty(): boolean {
-    return this.due.size + this.stuck.size + this.inFlight.size === 0;
-  }
-}
 
 /**
  * Keeps writes within their limits, and one namespace's trouble from the others: namespaces take turns, and those whose
@@ -57,18 +37,46 @@ export class WriteScheduler {
 
   /** The one that was served longest ago comes first. */
   private readonly namespaces = new Map<string, NamespaceWrites>();
-  private readonly bucket: TokenBucket | undefined;
+  /** Those with no write, whose pace is remembered. The one that has been idle longest comes first. */
+  private readonly idle = new Map<string, NamespaceWrites>();
+  private readonly commons: Commons;
   private inFlight = 0;
-  private isPumpSet = false;
+  /** Set while a round is due. */
+  private pumpSetAt: number | undefined;
+  /** A moving average. A round comes, on average, half a turn of the event loop after it was set. */
+  private loopTurnMs = 0;
+  private reviewedAt = -Infinity;
   /** Set while a limit holds a write back. */
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly store: Store,
     private readonly limits: WriteLimits,
-    private readonly ended: (namespace: string, outcome: WriteOutcome, begun: number) => void,
+    private readonly listener: SchedulerListener,
   ) {
-    this.bucket = limits.rate && new TokenBucket(limits.rate.perSecond, limits.rate.burst);
+    const bucket = limits.rate && new TokenBucket(limits.rate.perSecond, limits.rate.burst);
+    this.commons = { ...limits, bucket, window: new SharedWindow(), queues: { namespaces: 0, writes: 0 } };
+  }
+
+  /** Writes that wait for their turn. */
+  get waiting(): number {
+    return [...this.namespaces.values()].reduce((sum, { waiting }) => sum + waiting, 0);
+  }
+
+  /** For a new grant's write at the end of the namespace's queue. */
+  forecast(namespace: string): Forecast & { readonly usualMs: number } {
+    const writes = this.namespaces.get(namespace) ?? this.idle.get(namespace) ?? new NamespaceWrites(this.commons);
+    return { ...writes.forecast(), usualMs: writes.pace.usualMs };
+  }
+
+  /** How long the namespace's writes have gone without any answer. */
+  silenceMsIn(namespace: string): number {
+    return this.namespaces.get(namespace)?.silenceMs ?? 0;
+  }
+
+  /** A caller who allows this long in all has had a write queued. */
+  callerAllows(namespace: string, ms: number): void {
+    for (const { pace } of [this.writesIn(namespace), this.commons.window]) pace.callerAllows(ms);
   }
 
   /** Why a new call in the namespace should be turned away, if so. */
@@ -91,20 +99,17 @@ export class WriteScheduler {
 
   /** Has `permit` called as soon as the limits allow. */
   schedule(writer: Writer): void {
-    this.writesIn(writer.namespace).due.add(writer);
-    if (writer.isUrgent) this.hurry(writer);
+    this.writesIn(writer.namespace).add(writer);
     this.setPump();
   }
 
-  /** Moves a writer that waits for the limits ahead of those that are not urgent. */
+  /** Moves a writer that waits for the limits ahead of those that are less urgent. */
   hurry(writer: Writer): void {
-    const writes = this.namespaces.get(writer.namespace);
-    if (writes?.due.has(writer)) writes.urgent.add(writer);
+    this.namespaces.get(writer.namespace)?.hurry(writer);
   }
 
   cancel(writer: Writer): void {
-    const writes = this.namespaces.get(writer.namespace);
-    if (writes?.due.delete(writer)) writes.urgent.delete(writer);
+    this.namespaces.get(writer.namespace)?.remove(writer);
   }
 
   noteTrouble(writer: Writer): void {
@@ -116,24 +121,23 @@ export class WriteScheduler {
     }
   }
 
-  async write(before: GameServer, after: GameServer, failures: number, isWanted: () => boolean): Promise<WriteOutcome> {
+  async write(
+    writer: Writer,
+    [before, after]: readonly [GameServer, GameServer],
+    failures: number,
+    isWanted: () => boolean,
+  ): Promise<WriteOutcome> {
     const writes = this.writesIn(before.namespace);
-    const flight = { begun: performance.now() };
     const timeoutMs = this.timeoutMs(failures);
-    this.bucket?.take();
-    writes.inFlight.add(flight);
+    const flight = writes.sent(writer);
+    this.commons.bucket?.take();
     this.inFlight++;
     const outcome = await this.store.write(before, after, { timeoutMs, isWanted });
     this.inFlight--;
-    writes.inFlight.delete(flight);
-
-    const now = performance.now();
-    writes.lastFailed = outcome.kind === 'unknown';
-    if (outcome.kind === 'written') {
-      writes.writtenAt = now;
-      this.usualWriteMs += (now - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
-    }
-    this.ended(before.namespace, outcome, flight.begun);
+    writes.ended(flight, outcome);
+    if (outcome.kind === 'written')
+      this.usualWriteMs += (performance.now() - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
+    this.listener.ended(before.namespace, outcome, flight.begun);
     if (this.timer) this.setPump();
     return outcome;
   }
@@ -152,19 +156,34 @@ export class WriteScheduler {
 
   private writesIn(namespace: string): NamespaceWrites {
     let writes = this.namespaces.get(namespace);
-    if (!writes) this.namespaces.set(namespace, (writes = new NamespaceWrites()));
+    if (writes) return writes;
+    writes = this.idle.get(namespace) ?? new NamespaceWrites(this.commons);
+    this.namespaces.set(namespace, writes);
+    this.idle.delete(namespace);
     return writes;
+  }
+
+  /** Keeps the work of a round to the namespaces that have writes. */
+  private setAside(namespace: string, writes: NamespaceWrites): void {
+    this.namespaces.delete(namespace);
+    writes.roundEnded();
+    this.idle.set(namespace, writes);
+    for (const [each, { isForgotten }] of this.idle) {
+      if (!isForgotten) break;
+      this.idle.delete(each);
+    }
   }
 
   /** Waits for no timer: only for the end of this turn of the event loop, so that calls read together share a write. */
   private setPump(): void {
-    if (this.isPumpSet) return;
-    this.isPumpSet = true;
+    if (this.pumpSetAt !== undefined) return;
+    this.pumpSetAt = performance.now();
     setImmediate(this.pump);
   }
 
   private readonly pump = (): void => {
-    this.isPumpSet = false;
+    this.loopTurnMs += (2 * (performance.now() - (this.pumpSetAt ?? 0)) - this.loopTurnMs) / 8;
+    this.pumpSetAt = undefined;
     clearTimeout(this.timer);
     this.timer = undefined;
     const allowances = { failing: this.limits.maxConcurrent, healthy: this.limits.maxConcurrent };
@@ -172,29 +191,50 @@ export class WriteScheduler {
     for (const [namespace, writes] of this.namespaces) {
       const health = writes.isFailing ? 'failing' : 'healthy';
       allowances[health] -= writes.inFlight.size;
-      if (writes.isEmpty) this.namespaces.delete(namespace);
+      writes.pace.ownDelayMs = this.loopTurnMs;
+      if (writes.isIdle) this.setAside(namespace, writes);
       else turns.push([namespace, writes, health]);
     }
 
+    const { window, queues } = this.commons;
+    window.pace.ownDelayMs = this.loopTurnMs;
+    const isShared = turns.length > 1;
+    let isHeldByOthers = false;
+    let againInMs = Infinity;
     // The array grows while it is walked: a namespace that was served goes to the end.
     for (const turn of turns) {
       const [namespace, writes, health] = turn;
-      const [writer] = writes.urgent.size > 0 ? writes.urgent : writes.due;
+      const [writer, since = 0] = writes.next ?? [];
       if (!writer) continue;
       // Another namespace may hold the allowance with writes that are about to become overdue.
-      const waitMs = allowances[health] > 0 ? (this.bucket?.msUntilToken() ?? 0) : OVERDUE_MS / 4;
+      const hasOwnRoom = allowances[health] > 0 && writes.hasRoom;
+      const hasRoom = hasOwnRoom && (!isShared || writes.hasSharedRoom);
+      isHeldByOthers ||= hasOwnRoom && !hasRoom;
+      const waitMs = hasRoom ? (this.commons.bucket?.msUntilToken() ?? 0) : OVERDUE_MS / 4;
       if (waitMs > 0) {
-        clearTimeout(this.timer);
-        this.timer = setTimeout(this.setPump.bind(this), waitMs);
+        againInMs = Math.min(againInMs, waitMs, REVIEW_EVERY_MS);
         continue;
       }
       const before = writes.inFlight.size;
-      this.cancel(writer);
+      writes.remove(writer);
       writer.permit();
+      if (writes.inFlight.size > before) this.listener.waited(performance.now() - since);
       allowances[health] -= writes.inFlight.size - before;
       this.namespaces.delete(namespace);
       this.namespaces.set(namespace, writes);
       turns.push(turn);
     }
+    window.speed.roundEnded(isHeldByOthers, performance.now());
+    queues.namespaces = queues.writes = 0;
+    for (const writes of this.namespaces.values()) {
+      writes.roundEnded();
+      queues.namespaces += Number(writes.waiting > 0);
+      queues.writes += writes.waiting;
+    }
+    if (againInMs === Infinity) return;
+    this.timer = setTimeout(this.setPump.bind(this), againInMs);
+    if (performance.now() - this.reviewedAt < REVIEW_EVERY_MS) return;
+    this.reviewedAt = performance.now();
+    for (const writes of this.namespaces.values()) writes.review();
   };
 }

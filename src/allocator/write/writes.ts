@@ -3,6 +3,8 @@ import type { Query } from '../inventory/query.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 import { WriteQueue, type QueueParts } from './write-queue.js';
 
+const VOID = Promise.resolve({ kind: 'void' } as const);
+
 /** A WriteQueue for every server that this replica is changing. */
 export class Writes {
   private readonly queues = new Map<Entry, WriteQueue>();
@@ -19,12 +21,17 @@ export class Writes {
     };
   }
 
-  /** The change counts in the inventory by the time this returns. */
+  /** The change counts in the inventory by the time this returns, unless its requester cannot wait for the write. */
   submit<T extends Applied>(entry: Entry | undefined, change: Change<T>): Promise<ChangeResult<T>> {
-    const projected = entry && WriteQueue.project(entry, change);
-    if (!projected) return Promise.resolve({ kind: 'void' });
-    let queue = this.queues.get(entry);
-    if (!queue) this.queues.set(entry, (queue = new WriteQueue(entry, this.parts)));
+    if (!entry) return VOID;
+    const { requester } = change;
+    const queue = this.queues.get(entry) ?? new WriteQueue(entry, this.parts);
+    requester?.expect?.(queue.forecast());
+    const isRefused = requester?.expect !== undefined && !requester.isLive();
+    const projected = !isRefused && WriteQueue.project(entry, change);
+    if (!projected) return VOID;
+    if (requester?.allowsMs) this.parts.scheduler.callerAllows(queue.namespace, requester.allowsMs);
+    this.queues.set(entry, queue);
     return queue.submit(change, projected);
   }
 

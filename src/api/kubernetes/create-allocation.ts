@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
+import { CALL_OPTIONS } from '#client/shared/call-options';
 import { describeMatches } from '../../allocator/inventory/explain.js';
 import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../base/errors.js';
 import { parseDuration } from '../../base/parsing/duration.js';
@@ -14,14 +15,19 @@ import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import type { Calls } from '../handlers.js';
 import type { RestSetup } from '../rest.js';
 import { allocatedStatus, STATES, unallocatedStatus, type AllocationStatus } from './allocation-status.js';
+import type { Slots } from './slots.js';
 import { sendError, sendInvalid, sendStatus } from './status.js';
 
-export type KubernetesSetup = Pick<RestSetup, 'dialect' | 'budget'>;
+export interface KubernetesSetup extends Pick<RestSetup, 'dialect' | 'budget'> {
+  /** Absent where no API server is in between. */
+  readonly slots?: Slots;
+}
 
 /** The API server ends a call after this, counted from when it got it. */
 export const API_SERVER_TIMEOUT_MS = 60_000;
-/** For the time that a call spends in the API server, before it gets here and afterwards. */
-const SHARE_KEPT_BACK = 1 / 12;
+/** A call may queue in the API server for a quarter of its time, and nothing tells Usher whether it did. */
+const KEPT_BACK = { share: 0.3, mostMs: 5000 };
+const WAIT = CALL_OPTIONS.waitMs.header;
 const SPACE = 0x20;
 
 type Parse = (body: Buffer) => unknown;
@@ -35,7 +41,8 @@ function allowedMs(query: URLSearchParams): number {
   const text = query.get('timeout') ?? '';
   const asked = text === '' ? 0 : parseDuration(text);
   if (asked === undefined) throw invalid('timeout', `must be such as 5s, not ${quote(text)}`);
-  return Math.ceil(Math.min(asked || Infinity, API_SERVER_TIMEOUT_MS) * (1 - SHARE_KEPT_BACK));
+  const ms = Math.min(asked || Infinity, API_SERVER_TIMEOUT_MS);
+  return Math.ceil(ms - Math.min(ms * KEPT_BACK.share, KEPT_BACK.mostMs));
 }
 
 /** One POST of a GameServerAllocation, as the call that the handlers know. Its headers are whole once it is read. */
@@ -45,6 +52,9 @@ class Creation implements Exchange {
   readonly receivedAt: number;
   readonly signal: AbortSignal;
   readonly replyHeaders: Exchange['replyHeaders'];
+  private giveUpSlot: (() => void) | undefined;
+  /** Set if it may not wait as it asked to. */
+  private refusalToWait: (() => UsherError) | undefined;
   private manifest: ReturnType<typeof readManifest> | undefined;
 
   constructor(
@@ -64,7 +74,11 @@ class Creation implements Exchange {
     return this.http.isOpen();
   }
 
-  async read(parse: Parse, { dialect, budget }: KubernetesSetup): Promise<Field> {
+  onUnsent(tell: () => void): void {
+    this.http.onUnsent(tell);
+  }
+
+  async read(parse: Parse, { dialect, budget, slots }: KubernetesSetup): Promise<Field> {
     const { http, headers, namespace } = this;
     const body = await http.body(MAX_REQUEST_BYTES, budget);
     const value = await parse(body);
@@ -77,6 +91,7 @@ class Creation implements Exchange {
     }
     headers['grpc-timeout'] = `${allowedMs(http.query)}m`;
     this.manifest = manifest;
+    if (slots) await this.takeSlot(slots);
     return new Field({ ...manifest.request, namespace }, dialect);
   }
 
@@ -97,8 +112,10 @@ class Creation implements Exchange {
     this.http.send(201, `${stringify(object) ?? ''}\n`);
   }
 
-  fail(error: UsherError): void {
+  fail(thrown: UsherError): void {
     const { http, manifest } = this;
+    // A wait that was cut short must not pass for "no capacity".
+    const error = thrown.code === 'NO_CAPACITY' ? (this.refusalToWait?.() ?? thrown) : thrown;
     const { code, message, details } = error;
     const { field = 'request' } = details;
     const state = STATES[code];
@@ -114,6 +131,25 @@ class Creation implements Exchange {
       // Other problems may quote the caller's text.
       else sendInvalid(http, annotationFieldFor(field), problem.replace(/^needs .*/, withAnnotationNames));
     }
+  }
+
+  end(): void {
+    this.giveUpSlot?.();
+  }
+
+  /** Where too many calls wait, this one is served only if that needs no wait. */
+  private async takeSlot(slots: Slots): Promise<void> {
+    const { headers, http } = this;
+    const waitMs = Math.min(parseDuration(String(headers[WAIT] ?? '')) ?? 0, allowedMs(http.query));
+    const awaitsGame = headers[CALL_OPTIONS.replyWhen.header] !== undefined;
+    if ((waitMs > 0 || awaitsGame) && !http.query.has('dryRun')) {
+      this.giveUpSlot = slots.letWait();
+      if (this.giveUpSlot) return;
+      if (awaitsGame) throw slots.refusalToWait(waitMs);
+      this.refusalToWait = () => slots.refusalToWait(waitMs);
+      headers[WAIT] = '0s';
+    }
+    this.giveUpSlot = await slots.letWork(this.namespace);
   }
 }
 
@@ -142,11 +178,10 @@ export function createAllocation(
   else {
     const creation = new Creation(http, caller, namespace);
     const input = () => creation.read(parse, setup);
-    (dryRuns.length > 0 ? dryRun(api, input, creation) : api.Allocate(input, creation).then(allocatedStatus)).then(
-      creation.succeed.bind(creation),
-      (thrown: unknown) => {
+    void (dryRuns.length > 0 ? dryRun(api, input, creation) : api.Allocate(input, creation).then(allocatedStatus))
+      .then(creation.succeed.bind(creation), (thrown: unknown) => {
         creation.fail(asUsherError(thrown));
-      },
-    );
+      })
+      .finally(creation.end.bind(creation));
   }
 }

@@ -61,6 +61,13 @@ const OPENAPI_V3 = {
         'x-kubernetes-action': 'post',
         'x-kubernetes-group-version-kind': GROUP_VERSION_KIND,
       },
+      // Only this tells kubectl to leave the checking to the server. Otherwise it lists CRDs, which few callers may.
+      patch: {
+        description: 'Not served. Every object that is created is checked, whatever fieldValidation says.',
+        parameters: [{ name: 'fieldValidation', in: 'query', schema: { type: 'string' } }],
+        responses: { 405: { description: 'Always.' } },
+        'x-kubernetes-group-version-kind': GROUP_VERSION_KIND,
+      },
     },
   },
   components: {

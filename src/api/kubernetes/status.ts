@@ -4,6 +4,7 @@ import type { UsherError } from '../../base/errors.js';
 import { GROUP, KIND } from '../../input/manifest/allocation-schema.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import { codesFor } from '../../net/transport/status.js';
+import { refusalHeaders } from '../replies.js';
 
 const REASONS: Readonly<Record<number, string>> = {
   400: 'BadRequest',
@@ -44,7 +45,7 @@ export function sendError(exchange: HttpExchange, error: UsherError): void {
   // client-go repeats a call by itself after Retry-After. Without a key, that is safe only if the call took nothing.
   const hasOnlyWaited = error === SHUTTING_DOWN;
   if (error.details.wasNotRun || hasOnlyWaited) {
-    const headers = { 'retry-after': String(RETRY_AFTER_SECONDS) };
-    sendStatus(exchange, http, error.message, { retryAfterSeconds: RETRY_AFTER_SECONDS }, headers);
+    const headers = { 'retry-after': String(RETRY_AFTER_SECONDS), ...refusalHeaders(error) };
+    sendStatus(exchange, http, error.message, { retryAfterSeconds: Number(headers['retry-after']) }, headers);
   } else sendStatus(exchange, http, error.message);
 }

@@ -1,18 +1,21 @@
 import type { Calls } from '../../api/handlers.js';
 import { API_SERVER_TIMEOUT_MS, type KubernetesSetup } from '../../api/kubernetes/create-allocation.js';
 import { kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
+import { Slots, type SlotSetup } from '../../api/kubernetes/slots.js';
 import { AggregatorTrust } from '../../net/tls/aggregator-trust.js';
 import { Gate } from '../../net/tls/gate.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { extraPort, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
 
 interface ApiServiceSetup extends ExtraPortSetup, KubernetesSetup {
+  readonly report: ExtraPortSetup['report'] & SlotSetup['report'];
+  readonly silenceMsIn: SlotSetup['silenceMsIn'];
   readonly calls: Calls;
   readonly replyHeaders: () => Record<string, string>;
 }
 
 /** The port behind the APIService v1.allocation.agones.dev. */
-export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSetup): ExtraPort {
+export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSetup, mostWaiting: number): ExtraPort {
   const { calls, certificate, report, replyHeaders } = setup;
   const trust = new AggregatorTrust(api, report);
   const gate = new Gate(certificate, trust, report);
@@ -20,11 +23,15 @@ export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSe
     gate,
     replyHeaders,
     timeoutOf: () => API_SERVER_TIMEOUT_MS,
-    rest: kubernetesApi(calls, setup, ({ headers, caller: { address } }) => {
-      const user = trust.userIn(headers);
-      // The aggregator's own certificate must not stand for the caller.
-      return user ? { address, identity: undefined, user } : undefined;
-    }),
+    rest: kubernetesApi(
+      calls,
+      { ...setup, slots: new Slots({ ...setup, mostWaiting }) },
+      ({ headers, caller: { address } }) => {
+        const user = trust.userIn(headers);
+        // The aggregator's own certificate must not stand for the caller.
+        return user ? { address, identity: undefined, user } : undefined;
+      },
+    ),
   });
   return { ...served, unreadiness: () => trust.unreadiness };
 }

@@ -27,7 +27,8 @@ export function extraPortsOf(
   if (DEMAND_PORT >= 0 !== (DEMAND_ADDRESSES !== undefined) || (DEMAND_ADDRESSES && !autoscaler))
     throw new Error('DEMAND_PORT and DEMAND_ADDRESSES need each other, and AUTOSCALER_PORT');
 
-  const ports = APISERVICE_PORT >= 0 ? [apiServicePort(APISERVICE_PORT, api, setup)] : [];
+  const ports =
+    APISERVICE_PORT >= 0 ? [apiServicePort(APISERVICE_PORT, api, setup, settings.APISERVICE_MAX_WAITING)] : [];
   if (!autoscaler) return ports;
   const answered = webhookTelemetry(log, metrics, autoscaler);
   const sizeOf = autoscaler.sizeOf.bind(autoscaler);

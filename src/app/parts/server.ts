@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { allowedMs } from '../../api/deadline.js';
-import { isEndlessRpc, serveGrpc } from '../../api/grpc.js';
+import { doorFor, isEndlessRpc, serveGrpc } from '../../api/grpc.js';
 import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
 import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
@@ -105,6 +105,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
   const setServing = serveGrpc(grpc, api, unallocatedStatus);
+  // In a set, another cluster may have time for the call.
+  if (!settings.CLUSTER_SET) grpc.door = doorFor(running.local, record);
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const ownRoutes = restApi(api, { dialect, unallocatedStatus, budget });
   const standIn = parts.standsInForKubernetes && kubernetesApi(api, { dialect, budget }, ({ caller }) => caller);
@@ -122,7 +124,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { autoscaler } = running;
   const states = { isStopping: () => isStopping, isUpToDate: () => running.unreadiness() === undefined };
   const forPorts = { calls: api, autoscaler, budget, limits, report, refused, replyHeaders, ...states };
-  const extraPorts = parts.extraPorts?.({ ...forPorts, dialect }) ?? [];
+  const extraPorts =
+    parts.extraPorts?.({ ...forPorts, dialect, silenceMsIn: running.local.silenceMsIn.bind(running.local) }) ?? [];
   for (const each of extraPorts) teardown.add(each.gate.close.bind(each.gate));
   const listeners: Listener[] = [];
   const ports: Ports = {};

@@ -54,13 +54,14 @@ export const API_SETTINGS = {
     default: '8s',
     help: 'time after that for calls under way, of which half, or 10s at most, is kept for give-backs',
   },
-  MAX_CONNECTION_AGE: { kind: limit, default: '5m', help: 'connections are renewed after this, ±10%; 0 for never' },
+  MAX_CONNECTION_AGE: { kind: limit, default: '0', help: 'connections are renewed after this, ±10%; 0 for never' },
   MAX_CONNECTION_AGE_GRACE: {
     kind: positiveDuration,
     default: '35s',
     help: 'time left to a closing connection; a call on it may always run to its deadline',
   },
-  IDLE_TIMEOUT: { kind: limit, default: '75s', help: 'a connection without calls is closed after this; 0 for never' },
+  // A proxy must be the one to close a pooled connection, or that could cross a call. Envoy keeps one for an hour.
+  IDLE_TIMEOUT: { kind: limit, default: '65m', help: 'a connection without calls is closed after this; 0 for never' },
   REQUEST_TIMEOUT: {
     kind: positiveDuration,
     default: '10s',
@@ -125,6 +126,11 @@ export const SERVE_SETTINGS = {
     kind: port,
     default: '-1',
     help: 'port on which the API server passes on GameServerAllocations; -1 for none',
+  },
+  APISERVICE_MAX_WAITING: {
+    kind: integer(0, 10_000),
+    default: '16',
+    help: 'most calls on that port that wait for a server or a game',
   },
   AUTOSCALER_PORT: { kind: port, default: '-1', help: "port of the webhook for Agones' FleetAutoscalers; -1 for none" },
   DEMAND_PORT: {

@@ -1,5 +1,5 @@
 import type { LocalAllocator } from '../../allocator/local-allocator.js';
-import type { Report } from '../../allocator/report.js';
+import { SHED_REASONS, type Report } from '../../allocator/report.js';
 import { boundedWarning, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { isPostponedRelease } from '../../ledger/release.js';
@@ -13,6 +13,13 @@ import { watchTelemetry } from './watch-telemetry.js';
 /** The allocator's logs and metrics. */
 export function allocatorTelemetry(log: Log, metrics: Metrics) {
   const writes = metrics.histogram('usher_write_duration_seconds', 'Conditional writes.', ['outcome'], SECONDS);
+  const waits = metrics.histogram(
+    'usher_write_queue_wait_seconds',
+    'How long writes waited for their turn.',
+    [],
+    SECONDS,
+  );
+  const countShed = metrics.counter('shed_calls_total', 'Calls refused for overload.', 'reason', SHED_REASONS);
   const countPending = metrics.counter('pending_grants_total', 'Grants made that lapse unless confirmed.');
   const countLapse = metrics.counter('lapses_total', 'Grants that lapsed.', 'outcome', [
     'shutdown',
@@ -51,6 +58,10 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     wrote(outcome, seconds) {
       writes.observe({ outcome }, seconds);
     },
+    queued(seconds) {
+      waits.observe(seconds);
+    },
+    shed: countShed,
     lostLedger(server) {
       countLostLedger();
       warnOfLostLedger({ server: idOf(server) });
@@ -110,6 +121,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     const labels = ['gameserver_namespace', 'fleet', 'state'];
     metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
     metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
+    metrics.gauge('write_queue_length', 'Writes that wait for their turn.', () => gauges().queuedWrites);
     metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);
     metrics.gauge('give_backs_pending', 'Unanswered grants not yet given back.', () => gauges().giveBacks);
     metrics.gauge('grants_pending', 'Pending grants, as this replica sees them.', () => gauges().pendingGrants);

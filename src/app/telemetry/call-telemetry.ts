@@ -1,12 +1,13 @@
 import type { CallFacts, CallRecords } from '../../api/call-records.js';
 import { STATES } from '../../api/kubernetes/allocation-status.js';
 import { UsherError } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
+import { boundedWarning, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { hashKey } from '../../ledger/hash.js';
 import { APIS } from '../../net/transport/exchange.js';
 
 const AGONES_LABELS = ['fleet_name', 'cluster_name', 'is_multicluster', 'status', 'scheduling_strategy'];
+const UNREAD_CALL = { ...Object.fromEntries(AGONES_LABELS.map((label) => [label, 'none'])), status: 'error' };
 const LOGGED_CAUSE_LENGTH = 200;
 
 const rounded = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 10) / 10);
@@ -37,6 +38,8 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     'NOT_FOUND',
     'error',
   ]);
+
+  const warnOfFlood = boundedWarning(log, 'refused a flood of calls');
 
   function write(
     message: string,
@@ -98,6 +101,11 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
         skipped: result?.skipped?.[0] && `${result.skipped[0].key}: ${result.skipped[0].cause}`,
         source: result?.source,
       });
+    },
+    turnedAway(client, namespace, { code, message: cause }) {
+      durations.observe(UNREAD_CALL, 0);
+      countCall({ api: 'grpc', code });
+      warnOfFlood({ client, namespace, cause });
     },
     confirm(facts, outcome) {
       const { error, result } = split(outcome);

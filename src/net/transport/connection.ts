@@ -2,7 +2,9 @@ import type { X509Certificate } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { constants, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
+import { TokenBucket } from '../../base/token-bucket.js';
 import type { Caller } from './exchange.js';
+import { CANCELS } from './session-options.js';
 
 export interface ConnectionLimits {
   /** For a handshake, and for receiving one request. */
@@ -18,6 +20,8 @@ const AGE_JITTER = 0.1;
 /** Lets the last reply and the GOAWAY reach a client that does not hang up by itself. */
 const LINGER_MS = 1000;
 const PING_PATIENCE_MS = 1000;
+/** HTTP/2 also counts the cancels that cross a reply, which do not show here. */
+const SHARE_OF_CANCELS_SEEN = 0.6;
 
 /** One admitted connection's lifetime: it is closed when slow, idle or old, and without cutting a call short. */
 export class Connection {
@@ -26,7 +30,12 @@ export class Connection {
   private readonly endlessStreams = new Set<ServerHttp2Stream>();
   private readonly responses = new Set<ServerResponse>();
   private readonly retireAt: number;
+  private readonly cancels = new TokenBucket(
+    CANCELS.perSecond * SHARE_OF_CANCELS_SEEN,
+    CANCELS.burst * SHARE_OF_CANCELS_SEEN,
+  );
   private hasSpoken = false;
+  private hasSentGoaway = false;
   private activeAt = performance.now();
   private latestDeadline = 0;
   private retiredAt: number | undefined;
@@ -50,6 +59,7 @@ export class Connection {
   trackStream(stream: ServerHttp2Stream, isEndless: boolean): void {
     if (isEndless) this.endlessStreams.add(stream);
     else this.streams.set(stream, performance.now());
+    stream.on('aborted', this.cancelled);
     stream.on('close', () => {
       if (!this.streams.delete(stream)) this.endlessStreams.delete(stream);
       this.activeAt = performance.now();
@@ -113,6 +123,14 @@ export class Connection {
     // HTTP/1.1 has no GOAWAY, so it is retired by a reply's "Connection: close", which cannot cross a request.
     else if (this.session && now >= this.retireAt) this.retire();
   }
+
+  /** An orderly GOAWAY lifts the limit on cancels. It cannot wait, because the next thousand may be in the same packet. */
+  private readonly cancelled = (): void => {
+    if (this.hasSentGoaway || this.cancels.take() || this.session?.destroyed !== false) return;
+    this.hasSentGoaway = true;
+    this.session.goaway();
+    this.retire();
+  };
 
   private readonly close = (): void => {
     if (this.closingSince !== undefined) return;

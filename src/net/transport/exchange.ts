@@ -18,6 +18,8 @@ export interface Exchange {
   readonly caller: Caller;
   /** On the clock of `performance.now()`. */
   readonly receivedAt: number;
+  /** How much of its time the call and its reply spend on the way, if that is known. */
+  readonly transitMs?: number | undefined;
   /** Aborted if the caller leaves before the reply. */
   readonly signal: AbortSignal;
   /** What is added here is sent with the reply. */
@@ -26,6 +28,8 @@ export interface Exchange {
   requestBytes(): number;
   /** Whether a reply could still be sent. */
   isOpen(): boolean;
+  /** To be called before the reply. `tell` is called if it becomes certain that the reply never left. */
+  onUnsent(tell: () => void): void;
 }
 
 /** Bounds the request bytes that are held at once, over all connections. */

@@ -1,15 +1,33 @@
-import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { Server, status, type Metadata } from '@grpc/grpc-js';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
 import { tooLarge } from './http-exchange.js';
 import { addReflection, isReflection } from './reflection.js';
+import { onUnsentReply } from './unsent-reply.js';
 
 const EXCHANGE_ID = 'usher-exchange';
 const OVERSIZE = {
   'grpc-status': status.INVALID_ARGUMENT,
   'grpc-message': encodeURI(tooLarge(MAX_REQUEST_BYTES).message),
 };
+
+/** Refuses some calls from their bytes alone, which spares them the way through grpc-js and their handler. */
+export interface Door {
+  isGuarding(headers: IncomingHttpHeaders): boolean;
+  /** The trailers to end the call with, if so. */
+  refusalOf(message: Buffer, call: GrpcCall): OutgoingHttpHeaders | undefined;
+}
+
+const FRAME_HEADER_BYTES = 5;
+const isOneMessage = (chunk: Buffer) =>
+  chunk.length >= FRAME_HEADER_BYTES && chunk[0] === 0 && chunk.readUInt32BE(1) === chunk.length - FRAME_HEADER_BYTES;
+
+export interface GrpcCall extends Pick<Exchange, 'caller' | 'replyHeaders' | 'transitMs'> {
+  readonly headers: IncomingHttpHeaders;
+  readonly stream: ServerHttp2Stream;
+  readonly isEndless: boolean;
+}
 
 interface StreamHandling {
   _streamHandler(interceptors: never[], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
@@ -32,6 +50,7 @@ function amendReply(stream: ServerHttp2Stream, replyHeaders: Exchange['replyHead
  */
 export class GrpcRouter {
   readonly server = new Server({ 'grpc.enable_channelz': 0 });
+  door: Door | undefined;
   private readonly exchanges = new Map<string, Exchange>();
   private lastId = 0;
   /** The services that reflection will list, once it is first asked. */
@@ -48,14 +67,31 @@ export class GrpcRouter {
     return this.exchanges.get(String(call.metadata.get(EXCHANGE_ID)[0]));
   }
 
+  route(call: GrpcCall): void {
+    const { stream, headers, replyHeaders } = call;
+    const { door } = this;
+    const receivedAt = performance.now();
+    if (!door?.isGuarding(headers)) {
+      this.serve(call, receivedAt);
+      return;
+    }
+    stream.once('readable', () => {
+      const chunk = stream.read() as Buffer | null;
+      if (stream.closed || stream.destroyed) return;
+      const refusal = chunk && isOneMessage(chunk) && door.refusalOf(chunk.subarray(FRAME_HEADER_BYTES), call);
+      if (refusal) {
+        stream
+          .resume()
+          .respond({ ...replyHeaders, 'content-type': 'application/grpc', ...refusal }, { endStream: true });
+        return;
+      }
+      if (chunk) stream.unshift(chunk);
+      this.serve(call, receivedAt);
+    });
+  }
+
   /** The bytes of an endless stream are not held, so they are not counted. */
-  route(
-    stream: ServerHttp2Stream,
-    headers: IncomingHttpHeaders,
-    caller: Caller,
-    isEndless: boolean,
-    replyHeaders: Exchange['replyHeaders'],
-  ): void {
+  private serve({ stream, headers, caller, isEndless, replyHeaders, transitMs }: GrpcCall, receivedAt: number): void {
     if (isEndless && this.toReflect && isReflection(headers[':path'] ?? '')) {
       addReflection(this.server, this.toReflect);
       this.toReflect = undefined;
@@ -69,10 +105,12 @@ export class GrpcRouter {
       headers,
       replyHeaders,
       caller,
-      receivedAt: performance.now(),
+      receivedAt,
+      transitMs,
       signal: left.signal,
       requestBytes: () => bytes,
       isOpen,
+      onUnsent: onUnsentReply.bind(null, stream),
     });
 
     const budget = this.budgetOf(caller, headers);

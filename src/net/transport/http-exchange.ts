@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
 import { notRun, UsherError } from '../../base/errors.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
+import { onUnsentReply } from './unsent-reply.js';
 
 export type HttpRequest = IncomingMessage | Http2ServerRequest;
 export type HttpResponse = ServerResponse | Http2ServerResponse;
@@ -54,6 +55,11 @@ export class HttpExchange implements Exchange {
     return !response.destroyed && this.request.socket.writable;
   }
 
+  /** Over HTTP/1.1, a reply goes to the operating system at once. */
+  onUnsent(tell: () => void): void {
+    if (this.response instanceof Http2ServerResponse) onUnsentReply(this.response.stream, tell);
+  }
+
   /** After a refusal the rest is read and dropped, because a client that is cut off mid-send never sees the reply. */
   body(limit: number, budget: ByteBudget): Promise<Buffer> {
     return new Promise((resolve, reject) => {
@@ -92,6 +98,8 @@ export class HttpExchange implements Exchange {
       ...headers,
       'content-length': Buffer.byteLength(text),
     });
-    response.end(text);
+    // A stream that has been ended no longer reports that it was aborted.
+    if (this.response instanceof Http2ServerResponse) response.write(text, () => response.end());
+    else response.end(text);
   }
 }

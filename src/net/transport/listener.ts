@@ -10,18 +10,14 @@ import { Connection, type ConnectionLimits } from './connection.js';
 import type { Caller } from './exchange.js';
 import type { GrpcRouter } from './grpc-router.js';
 import { HttpExchange } from './http-exchange.js';
+import { SESSION_OPTIONS } from './session-options.js';
+import { Transit } from './transit.js';
 import { WebSocketOnlyRequest } from './watch-socket.js';
 
 const SWEEP_MS = 250;
 const HTTP2_PREFACE = 'PRI * HTTP/2';
-const MAX_STREAMS_PER_CONNECTION = 20_000;
-// A matchmaker that cancels many calls at once is no attack, and must not lose its connection for it.
-const SESSION_OPTIONS = {
-  settings: { maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION },
-  maxSessionMemory: 128,
-  streamResetBurst: MAX_STREAMS_PER_CONNECTION,
-  streamResetRate: 1000,
-};
+/** A peer that has vanished is found out by this, since a quiet connection is kept for long. */
+const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
 
 const NO_GRPC_HERE = {
   'content-type': 'application/grpc',
@@ -77,7 +73,7 @@ export class Listener {
 
   constructor(private readonly setup: ListenerSetup) {
     const { gate, limits } = setup;
-    this.server = gate ? this.secureServer(gate) : net.createServer({ noDelay: true }, this.accept);
+    this.server = gate ? this.secureServer(gate) : net.createServer(SOCKET_OPTIONS, this.accept);
     this.http1 = this.http1Server(limits);
     this.sweeper = setInterval(() => {
       const now = performance.now();
@@ -116,7 +112,7 @@ export class Listener {
       rejectUnauthorized: false,
       ALPNProtocols: isHttp1Only ? ['http/1.1'] : ['h2', 'http/1.1'],
       handshakeTimeout: handshakeTimeoutMs,
-      noDelay: true,
+      ...SOCKET_OPTIONS,
     });
     server.on('secureConnection', this.accept);
     server.on('tlsClientError', (error: Error & { code?: string; reason?: string }, socket) => {
@@ -194,6 +190,7 @@ export class Listener {
 
   private serveHttp2(socket: Socket, connection: Connection): void {
     const session = http2.performServerHandshake(socket, SESSION_OPTIONS);
+    const transit = new Transit(session);
     connection.useSession(session);
     session.on('error', () => undefined);
     session.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
@@ -204,7 +201,15 @@ export class Listener {
       connection.trackStream(stream, endless);
       if (!endless) connection.allowCall(this.setup.timeoutOf?.(headers));
       if (headers['content-type']?.startsWith('application/grpc')) {
-        if (grpc) grpc.route(stream, headers, connection.caller, endless, replyHeaders);
+        if (grpc)
+          grpc.route({
+            stream,
+            headers,
+            caller: connection.caller,
+            isEndless: endless,
+            replyHeaders,
+            transitMs: transit.msForCall(),
+          });
         else stream.resume().respond({ ...replyHeaders, ...NO_GRPC_HERE }, { endStream: true });
       } else {
         const request = new http2.Http2ServerRequest(stream, headers, {}, []);

@@ -76,11 +76,21 @@ export class Agent implements SdkHost {
 
     const onNode = (field: string) => ({ query: { fieldSelector: `${field}=${nodeName}` }, consistent: true });
     this.follow(
-      { path: '/api/v1/pods', decode: decodePod, checksRevision: true, ...onNode('spec.nodeName') },
+      {
+        path: '/api/v1/pods',
+        decode: decodePod,
+        revisionPath: '/api/v1/namespaces/default/pods',
+        ...onNode('spec.nodeName'),
+      },
       { resource: 'pods', idOf: ({ uid }) => uid, set: pods.set.bind(pods) },
     );
     this.serverWatch = this.follow(
-      { path: serversPath(''), decode: decodeServedServer, checksRevision: true, ...onNode('status.nodeName') },
+      {
+        path: serversPath(''),
+        decode: decodeServedServer,
+        revisionPath: serversPath('default'),
+        ...onNode('status.nodeName'),
+      },
       {
         resource: 'gameservers',
         idOf: keyOf,

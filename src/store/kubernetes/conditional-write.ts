@@ -7,7 +7,8 @@ import { describeReply, TransportError, type ApiReply } from './client/api-excha
 import { serversPath, type GameServerJson } from './game-server-json.js';
 
 /** A 404 can also come from a missing CRD or a proxy, and then says nothing about the server. */
-const namesServer = ({ text }: ApiReply, name: string): boolean => text.includes(`"name":${JSON.stringify(name)}`);
+export const isGone = ({ status, text }: ApiReply, name: string): boolean =>
+  status === 404 && text.includes(`"name":${JSON.stringify(name)}`);
 
 /** A webhook or a quota can throttle one namespace, and then the others need not wait. */
 export const scopeOf = (namespace: string): string => `gameservers in ${namespace}`;
@@ -16,7 +17,7 @@ function outcomeOf(reply: ApiReply, name: string, pauseMs: number): WriteOutcome
   const { status, text } = reply;
   if (status === 200) return { kind: 'written', stored: parseExactJson(text) as GameServerJson };
   if (status === 409) return { kind: 'conflict' };
-  if (status === 404 && namesServer(reply, name)) return { kind: 'gone' };
+  if (isGone(reply, name)) return { kind: 'gone' };
   if (status === 429) return { kind: 'throttled', retryInMs: Math.max(pauseMs, 100) };
   if (status >= 500 || status === 408) return { kind: 'unknown', cause: describeReply(reply) };
   const blamesWrite = status === 400 || status === 413 || status === 422;

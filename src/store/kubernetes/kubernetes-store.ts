@@ -3,7 +3,7 @@ import type { Fleet, ServerSet } from '../../model/fleet.js';
 import type { ClusterNode, GameServer } from '../../model/game-server.js';
 import type { NodeLease, ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store.js';
 import type { ApiClient } from './client/api-client.js';
-import { conditionalWrite, scopeOf } from './conditional-write.js';
+import { conditionalWrite, isGone, scopeOf } from './conditional-write.js';
 import { EventRecorder } from './events.js';
 import { decodeFleet, decodeServerSet, fleetsPath, serverSetsPath } from './fleet-json.js';
 import {
@@ -13,6 +13,7 @@ import {
   serversPath,
   type GameServerJson,
 } from './game-server-json.js';
+import { getServer, GetRight } from './get-server.js';
 import { decodeLease, decodeNode, NODE_LEASES_PATH, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
 
@@ -20,12 +21,12 @@ import { Reflector } from './reflector.js';
 const BUSY_WRITES = 4;
 /** A burst's writes end in bunches, and the lulls between those are no time for Events either. */
 const BUSY_LINGERS_MS = 1000;
-const READ_TIMEOUT_MS = 3000;
 
 /** The Store on a real API server. */
 export class KubernetesStore implements Store {
   private readonly serverWatches: Reflector<GameServer>[] = [];
   private readonly otherWatches: { stop(): void }[] = [];
+  private readonly getRights: GetRight[] = [];
   private readonly events: EventRecorder;
   private writing = 0;
   private busyUntil = 0;
@@ -34,18 +35,20 @@ export class KubernetesStore implements Store {
     this.events = new EventRecorder(api, 'usher-allocator');
   }
 
-  get isConnecting(): boolean {
-    return this.serverWatches.some((watch) => watch.isStarting);
+  get unreadiness(): string | undefined {
+    const isStarting = this.serverWatches.some((watch) => watch.isStarting);
+    if (isStarting) return 'connections to the API server are still being opened';
+    return this.getRights.find(({ doubt }) => doubt)?.doubt;
   }
 
   watchServers(namespace: string, watcher: Watcher<GameServer>): void {
-    this.serverWatches.push(
-      new Reflector(
-        this.api,
-        { path: serversPath(namespace), decode: decodeGameServer, checksRevision: true },
-        watcher,
-      ),
-    );
+    const source = {
+      path: serversPath(namespace),
+      decode: decodeGameServer,
+      revisionPath: serversPath(namespace || 'default'),
+    };
+    this.serverWatches.push(new Reflector(this.api, source, watcher));
+    this.getRights.push(new GetRight(this.api, namespace || 'default'));
   }
 
   watchNodes(watcher: Watcher<ClusterNode>): void {
@@ -82,22 +85,14 @@ export class KubernetesStore implements Store {
     return outcome;
   }
 
-  /** A list of one name, which is as current as a GET, and needs no right beyond the one that the watch does. */
+  /** A GET, because a list waits for the API server's cache, also a list of one name. */
   async read({ namespace, name }: Pick<GameServer, 'namespace' | 'name'>): Promise<ReadOutcome> {
-    const scope = scopeOf(namespace);
-    if (this.api.pauseMs(scope) > 0) return { kind: 'failed' };
+    if (this.api.pauseMs(scopeOf(namespace)) > 0) return { kind: 'failed' };
     try {
-      const path = `${serversPath(namespace)}?fieldSelector=${encodeURIComponent(`metadata.name=${name}`)}`;
-      const reply = await this.api.request({
-        method: 'GET',
-        path,
-        scope,
-        isBestEffort: true,
-        timeoutMs: READ_TIMEOUT_MS,
-      });
+      const reply = await getServer(this.api, namespace, name);
+      if (isGone(reply, name)) return { kind: 'gone' };
       if (reply.status !== 200) return { kind: 'failed' };
-      const [found] = (parseExactJson(reply.text) as { items: GameServerJson[] }).items;
-      return found ? { kind: 'found', stored: this.decodeReply(found) } : { kind: 'gone' };
+      return { kind: 'found', stored: this.decodeReply(parseExactJson(reply.text) as GameServerJson) };
     } catch {
       return { kind: 'failed' };
     }
@@ -117,7 +112,7 @@ export class KubernetesStore implements Store {
   }
 
   close(): void {
-    for (const watch of [...this.serverWatches, ...this.otherWatches]) watch.stop();
+    for (const watch of [...this.serverWatches, ...this.otherWatches, ...this.getRights]) watch.stop();
     this.api.close();
   }
 

@@ -36,6 +36,9 @@ export const recordOf = <V, W>(map: ReadonlyMap<string, V>, convert: (value: V) 
 
 export const stringMapOf = (record: Maybe<Record<string, string>>): StringMap => mapOf(record, String);
 
+/** For a request that is not about any object. */
+export const UNUSED_NAME = 'usher-asks-for-no-object';
+
 /** The path of a collection, or of one object in it. An empty namespace means all. */
 export const pathOf = (prefix: string, resource: string, namespace: string, name?: string): string =>
   [prefix, ...(namespace ? ['namespaces', encodeURIComponent(namespace)] : []), resource]

@@ -9,6 +9,7 @@ import { describeReply, TransportError, type Receiver } from './client/api-excha
 import { briefWatch, lastingWatch } from './client/watch-timing.js';
 import { ListSplitter } from './list-splitter.js';
 import { describeMissing, type KubernetesObject } from './objects.js';
+import { askRevision, judgeRevision, REVISION_LAG_MS, type Reached } from './revisions.js';
 
 const WATCH_HEADERS_TIMEOUT_MS = 5000;
 const LIST_TIMEOUT_MS = 65_000;
@@ -25,6 +26,7 @@ const RESTORES_FORGOTTEN_AFTER_MS = 60_000;
 const OUTAGE_BEFORE_RELIST_MS = 3000;
 /** A refusal that lasts this many attempts may have made the watcher drop what it knew. */
 const REFUSALS_BEFORE_RELIST = 3;
+const NOTHING_REACHED: Reached = { version: '', at: -Infinity };
 
 export interface Source<T> {
   readonly path: string;
@@ -32,8 +34,11 @@ export interface Source<T> {
   readonly query?: Readonly<Record<string, string>>;
   /** Read the first list from etcd. The watch cache is far cheaper, but may be behind. */
   readonly consistent?: boolean;
-  /** Ask for the store's revision with each watch, and during a lasting one. A watch from a version that a restore has lost stays silent. */
-  readonly checksRevision?: boolean;
+  /**
+   * The same resource in one namespace, where the store's revision is asked for with each watch, and during a lasting one.
+   * A watch from a version that a restore has lost stays silent.
+   */
+  readonly revisionPath?: string;
   /** Watch for minutes at a time, over a connection that is kept and pinged, and list again if it breaks. For few objects. */
   readonly isLasting?: boolean;
   decode(object: never): T;
@@ -70,8 +75,10 @@ export class Reflector<T> {
   private wasQuiet = false;
   private setbacks = 0;
   private outageSince: number | undefined;
-  /** The newest version that a reply has shown, which the store cannot be behind either. */
-  private repliedVersion = '';
+  /** The newest version that the watch or a reply has shown. */
+  private reached = NOTHING_REACHED;
+  /** The same, as it was when a list first came back older. */
+  private listMustReach: Reached | undefined;
   private restores = { count: 0, at: -Infinity };
 
   constructor(
@@ -86,7 +93,7 @@ export class Reflector<T> {
 
   /** Until the first watch is open, and the request for the revision has left a connection in the pool. */
   get isStarting(): boolean {
-    return !this.hasWatched || (this.source.checksRevision === true && !this.hasAskedForRevision);
+    return !this.hasWatched || (this.source.revisionPath !== undefined && !this.hasAskedForRevision);
   }
 
   /** Replaces the watch, unless it has just shown that it is alive. */
@@ -98,7 +105,7 @@ export class Reflector<T> {
   }
 
   noteVersion(version: string): void {
-    if (isNewer(version, this.repliedVersion)) this.repliedVersion = version;
+    if (isNewer(version, this.reached.version)) this.reached = { version, at: performance.now() };
   }
 
   stop(): void {
@@ -111,8 +118,8 @@ export class Reflector<T> {
   private readonly rewind = (): void => {
     const isRepeat = performance.now() - this.restores.at < RESTORES_FORGOTTEN_AFTER_MS;
     this.restores = { count: isRepeat ? this.restores.count + 1 : 0, at: performance.now() };
-    this.version = undefined;
-    this.repliedVersion = '';
+    this.version = this.listMustReach = undefined;
+    this.reached = NOTHING_REACHED;
     this.mustList = this.mustReadEtcd = true;
     this.exchange.abort();
     this.sleeper.wake();
@@ -127,10 +134,10 @@ export class Reflector<T> {
       const begun = performance.now();
       const isInterrupted = () => this.isStopped || this.restores !== restores;
       this.exchange = new AbortController();
-      if (this.source.checksRevision) void this.checkRevision();
+      void this.checkRevision();
       let delayMs = 0;
       try {
-        if (this.mustList) await this.list();
+        if (this.mustList) delayMs = await this.list();
         else {
           await this.watch();
           delayMs = this.backoff(BACKOFF);
@@ -149,20 +156,18 @@ export class Reflector<T> {
     return this.isStopped || count === 0 ? 0 : backoffMs(count - 1, RESTORE_BACKOFF);
   }
 
-  /** A read without a version is consistent, and one item makes it cheap. */
   private async checkRevision(): Promise<void> {
-    const { version, repliedVersion, restores } = this;
-    if (version === undefined) return;
-    const request = { method: 'GET', path: `${this.source.path}?limit=1`, scope: 'revision', isBestEffort: true };
-    try {
-      const { status, text } = await this.api.request({ ...request, timeoutMs: WATCH_HEADERS_TIMEOUT_MS });
-      const current = status === 200 && (JSON.parse(text) as KubernetesObject).metadata.resourceVersion;
-      const isBehind = current && (isNewer(version, current) || isNewer(repliedVersion, current));
-      if (isBehind && restores === this.restores && !this.isStopped) this.api.noteRestore();
-    } catch {
-      // The watch reports what is wrong, and the next one asks again.
+    const { reached, restores, source } = this;
+    if (this.version === undefined || source.revisionPath === undefined) return;
+    for (let verdict = 'unsure'; verdict === 'unsure';) {
+      const askedAt = performance.now();
+      const revision = await askRevision(this.api, source.revisionPath);
+      this.hasAskedForRevision = true;
+      if (!revision || restores !== this.restores || this.isStopped) return;
+      verdict = judgeRevision(revision, askedAt, reached);
+      if (verdict === 'restored') this.api.noteRestore();
+      if (verdict === 'unsure') await this.sleeper.sleep(reached.at + REVISION_LAG_MS - performance.now());
     }
-    this.hasAskedForRevision = true;
   }
 
   /** Returns how long to wait. */
@@ -207,8 +212,11 @@ export class Reflector<T> {
     if (reply.status !== 200) throw new StatusError(reply.status, describeReply(reply), reply.retryInMs);
   }
 
-  private async list(): Promise<void> {
+  /** Returns how long to wait. */
+  private async list(): Promise<number> {
     const { version, watcher, exchange } = this;
+    const askedAt = performance.now();
+    const mustReach = this.listMustReach ?? { version: version ?? '', at: this.reached.at };
     const notOlder = version && { resourceVersion: version, resourceVersionMatch: 'NotOlderThan' };
     const splitter = new ListSplitter((json) => {
       watcher.listed(this.source.decode(parseExactJson(json) as never));
@@ -232,15 +240,17 @@ export class Reflector<T> {
     }
     const listed = (splitter.end() as KubernetesObject).metadata.resourceVersion ?? '';
 
-    if (exchange.signal.aborted) return;
-    if (version && isNewer(version, listed)) {
-      this.api.noteRestore();
-      return;
-    }
+    if (exchange.signal.aborted) return 0;
+    const verdict = judgeRevision(listed, askedAt, mustReach);
+    this.listMustReach = verdict === 'unsure' ? mustReach : undefined;
+    if (verdict === 'restored') this.api.noteRestore();
+    if (verdict !== 'current') return mustReach.at + REVISION_LAG_MS - performance.now();
     this.version = listed;
+    this.noteVersion(listed);
     this.outageSince = undefined;
     this.mustList = this.mustReadEtcd = false;
     watcher.listEnded(listed);
+    return 0;
   }
 
   /** Resolves when the stream ends or breaks, since it can then be resumed. */
@@ -259,10 +269,7 @@ export class Reflector<T> {
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
     const alive = isLasting ? () => void cutOff?.refresh() : undefined;
-    const checks =
-      isLasting && this.source.checksRevision
-        ? setInterval(() => void this.checkRevision(), REVISION_EVERY_MS)
-        : undefined;
+    const checks = isLasting ? setInterval(() => void this.checkRevision(), REVISION_EVERY_MS) : undefined;
     try {
       await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
         opened: () => {
@@ -310,6 +317,7 @@ export class Reflector<T> {
     if (type !== 'BOOKMARK')
       this.watcher[type === 'DELETED' ? 'deleted' : 'changed'](this.source.decode(object as never));
     this.version = object.metadata.resourceVersion;
+    this.noteVersion(this.version ?? '');
     this.setbacks = 0;
   }
 }

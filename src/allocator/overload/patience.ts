@@ -1,0 +1,41 @@
+/** Timeouts come one after another. Callers that leave together do so for another reason, such as a restart. */
+const TOGETHER_MS = 50;
+const LEAVERS_THAT_TELL = 3;
+const MOST_LEAVERS_COUNTED = 8;
+/** So many callers who stay longer outweigh one that left. */
+const STAYERS_PER_LEAVER = 4;
+/** Too few to tell are forgotten after this. */
+const FEW_FORGOTTEN_MS = 3000;
+/** The limit relaxes, since no caller can prove it wrong while none is allowed to wait longer. */
+const DOUBLES_IN_MS = 60_000;
+
+/** How long callers really wait. Most REST and Kubernetes clients send no deadline, and just leave. */
+export class Patience {
+  private leavers = 0;
+  private stayedMs = 0;
+  private leftAt = -Infinity;
+
+  /** Infinity unless callers have been leaving. */
+  get ms(): number {
+    if (this.leavers < LEAVERS_THAT_TELL) return Infinity;
+    return this.stayedMs * 2 ** ((performance.now() - this.leftAt) / DOUBLES_IN_MS);
+  }
+
+  /** A caller left after this long, when its write had been sent. */
+  left(afterMs: number): void {
+    const sinceMs = performance.now() - this.leftAt;
+    if (sinceMs < TOGETHER_MS) {
+      this.stayedMs = Math.max(this.stayedMs, afterMs);
+      return;
+    }
+    const isFresh = sinceMs > (this.leavers < LEAVERS_THAT_TELL ? FEW_FORGOTTEN_MS : 2 * DOUBLES_IN_MS);
+    this.leavers = isFresh ? 1 : Math.min(MOST_LEAVERS_COUNTED, this.leavers + 1);
+    this.stayedMs = sinceMs < FEW_FORGOTTEN_MS ? Math.max(this.stayedMs, afterMs) : afterMs;
+    this.leftAt = performance.now();
+  }
+
+  /** A caller was still there for its answer after this long. */
+  stayed(forMs: number): void {
+    if (forMs > this.stayedMs) this.leavers = Math.max(0, this.leavers - 1 / STAYERS_PER_LEAVER);
+  }
+}
