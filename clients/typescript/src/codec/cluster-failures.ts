@@ -21,6 +21,7 @@ export function allFailed(failures: Failures, summary: string): UsherError {
   return new UsherError(code, `${code === 'NO_CAPACITY' ? NO_CAPACITY : summary}: ${describe(failures)}`, {
     shortfalls: [...failures].flatMap(([name, { shortfalls }]) => shortfallsIn(name, shortfalls)),
     outcomeUnknown: [...failures.values()].some(({ outcomeUnknown }) => outcomeUnknown),
+    retryAfterMs: [...failures.values()].find(({ retryAfterMs }) => retryAfterMs !== undefined)?.retryAfterMs,
   });
 }
 

@@ -6,7 +6,7 @@ import type { ErrorInfo__Output } from '../generated/google/rpc/ErrorInfo.js';
 import type { Status__Output } from '../generated/google/rpc/Status.js';
 import type { HealthDefinition } from '../generated/grpc/health/v1/Health.js';
 import type { UsherDefinition } from '../generated/usher/v1/Usher.js';
-import { NOT_RUN_TRAILER } from '../shared/call-options.js';
+import { NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../shared/call-options.js';
 import { UsherError, type ErrorCode } from '../shared/errors.js';
 import type { Shortfall } from '../shared/types.js';
 
@@ -71,5 +71,7 @@ export function decodeError(error: ServiceError): UsherError {
   const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0;
   const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);
   const outcomeUnknown = isAmbiguous && !wasNeverSent && !wasNotRun;
-  return Object.assign(new UsherError(code, message, { outcomeUnknown }), { wasTurnedAway: wasNotRun });
+  const pushbackMs = Number(error.metadata.get(PUSHBACK_TRAILER)[0]);
+  const retryAfterMs = pushbackMs >= 0 ? pushbackMs : undefined;
+  return Object.assign(new UsherError(code, message, { outcomeUnknown, retryAfterMs }), { wasTurnedAway: wasNotRun });
 }

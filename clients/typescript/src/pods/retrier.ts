@@ -46,6 +46,7 @@ export interface Plan<Request, Reply> extends CallContext, Aim {
 interface Progress extends CallContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs' | 'outlastsClose'> {
   readonly tried: Set<Backend>;
   mayHaveRun: boolean;
+  metOverload?: boolean;
   /** What an unready Pod answered. The call then waits for one that is serving. */
   refusal?: UsherError;
 }
@@ -61,6 +62,11 @@ const graceMsOf = (attempt: number): number => Math.min(LONGEST_TIMEOUT_MS, 1000
 export class Retrier {
   isClosed = false;
   private readonly budget: RetryBudget;
+  /**
+   * A cluster's Pods share one API server, so a call that one refuses for overload seldom fares better on another. It
+   * does if that Pod alone is slow, and then each such retry earns the next.
+   */
+  private readonly overloadBudget = new RetryBudget(0.01, 3, 10);
   private readonly waitsForReady: boolean;
   private readonly maxAttempts: number;
   private readonly untilStatusChanges = new Sleeper();
@@ -69,7 +75,7 @@ export class Retrier {
     private readonly balancer: Balancer,
     private readonly options: ClientOptions,
   ) {
-    this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO);
+    this.budget = new RetryBudget(options.retryRatio ?? DEFAULT_RETRY_RATIO, 100, 2000);
     this.waitsForReady = options.waitForReady ?? true;
     this.maxAttempts = options.maxAttempts ?? DEFAULT_ATTEMPTS;
     balancer.listeners.add(this.untilStatusChanges.wake);
@@ -90,6 +96,7 @@ export class Retrier {
     const timeoutMs = given ?? (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitingMs;
     if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
     this.budget.earn();
+    this.overloadBudget.earn();
     return { deadline: Date.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS), signal, traceparent };
   }
 
@@ -130,6 +137,7 @@ export class Retrier {
         const graceMs = backend.isUsher ? graceMsOf(attempt) : undefined;
         const answer = await backend.channel.unary(method, request, { ...sending, graceMs });
         check?.(answer.reply);
+        if (progress.metOverload) this.overloadBudget.earn(1);
         return answer;
       } catch (error) {
         if (!(error instanceof UsherError)) throw error;
@@ -142,7 +150,10 @@ export class Retrier {
         const willWait = this.waitsForReady && !this.balancer.hasServingBesides(new Set(), cluster);
         const mayRetry = isTransient(error) && isSafe && isAllowed && !this.isClosed;
         if (willWait && backend?.state === 'unready') progress.refusal = error;
-        if (!mayRetry || !(willWait || this.budget.spend())) {
+        const isOverload = error.retryAfterMs !== undefined;
+        const isAffordable = () =>
+          isOverload ? this.triesAnotherPod(plan, progress) : willWait || this.budget.spend();
+        if (!mayRetry || !isAffordable()) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
           error.outcomeUnknown = progress.mayHaveRun;
           throw error;
@@ -159,6 +170,15 @@ export class Retrier {
         await new Sleeper().sleep(Math.min(backoffMs(attempt - 1, BACKOFF), (deadline - Date.now()) / 2), signal);
       }
     }
+  }
+
+  /** After a refusal for overload. */
+  private triesAnotherPod(
+    { hasFallback, cluster }: Pick<Plan<unknown, unknown>, 'hasFallback' | 'cluster'>,
+    progress: Progress,
+  ): boolean {
+    if (hasFallback || progress.metOverload || !this.balancer.hasServingBesides(progress.tried, cluster)) return false;
+    return (progress.metOverload = this.overloadBudget.spend());
   }
 
   private async choose(progress: Progress): Promise<Backend> {

@@ -1,14 +1,17 @@
-const RESERVE = 100;
-const MOST_SAVED = 2000;
-
 /** Lets retries be a share of calls, so that they cannot multiply the load on an allocator that is already failing. */
 export class RetryBudget {
-  private retries = RESERVE;
+  private retries: number;
 
-  constructor(private readonly ratio: number) {}
+  constructor(
+    private readonly ratio: number,
+    reserve: number,
+    private readonly mostSaved: number,
+  ) {
+    this.retries = reserve;
+  }
 
-  earn(): void {
-    this.retries = Math.min(MOST_SAVED, this.retries + this.ratio);
+  earn(retries = this.ratio): void {
+    this.retries = Math.min(this.mostSaved, this.retries + retries);
   }
 
   spend(): boolean {

@@ -143,3 +143,5 @@ export const CLUSTER_NAME_HINT = '1 to 253 printable ASCII characters, with no c
 
 /** The trailer on an error which says that the call was turned away before anything was done for it. */
 export const NOT_RUN_TRAILER = 'usher-not-run';
+/** Beside that, if the whole cluster is overloaded. It is gRPC's own, so stock clients that retry wait that long first. */
+export const PUSHBACK_TRAILER = 'grpc-retry-pushback-ms';

@@ -25,17 +25,20 @@ export class UsherError extends Error {
   outcomeUnknown: boolean;
   /** @internal A Pod got the call, and did nothing for it. */
   wasTurnedAway = false;
+  /** Set if the cluster is overloaded. A repeat before then only adds to that. */
+  readonly retryAfterMs: number | undefined;
   /** The key that the call carried. */
   idempotencyKey: string | undefined;
 
   constructor(
     readonly code: ErrorCode,
     message: string,
-    details: { shortfalls?: readonly Shortfall[]; outcomeUnknown?: boolean } = {},
+    details: { shortfalls?: readonly Shortfall[]; outcomeUnknown?: boolean; retryAfterMs?: number | undefined } = {},
   ) {
     super(message);
     this.shortfalls = details.shortfalls ?? [];
     this.outcomeUnknown = details.outcomeUnknown ?? false;
+    this.retryAfterMs = details.retryAfterMs;
   }
 }
 
