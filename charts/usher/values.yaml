@@ -94,6 +94,13 @@ allocator:
     # The API server must be able to reach the Pods on this port.
     targetPort: 8444
 
+  # Gives Usher, and GameServerAllocations, each a priority level of their own in the API server. See docs/overload.md.
+  flowControl:
+    # Set it to false where you may not create FlowSchemas. If null, it is on where the chart grants cluster-wide rights.
+    enabled: null
+    # Each level's part of the API server. Kubernetes' own levels have 245 in all.
+    shares: 30
+
   # The webhook by which Agones' FleetAutoscalers size Fleets by demand. See docs/autoscaling.md.
   fleetAutoscaler:
     enabled: false
@@ -173,7 +180,7 @@ allocator:
   # 0 means no limit.
   apiServerQPS: 0
   apiServerQPSBurst: 0
-  # Stock round_robin clients find new Pods when their connections are renewed. If empty: 1m, or 30s when headless.
+  # Stock round_robin clients find new Pods when their connections are renewed. If empty: 30s when headless, else never.
   maxConnectionAge: ''
   # How long new Pods are Ready before old ones leave. If null: 0, or when headless, long enough for every client
   # to learn of them, which is 68 by default. docs/load-balancing.md has the rule.

@@ -102,6 +102,10 @@ describe('the alerts and the dashboard', () => {
     }
     samples = `${reach(0, 1)}usher_shrinking_held{reason="unheard"} 1\n`;
     await expect.poll(active, { timeout: 20_000 }).toEqual(['UsherReplicaUnheard']);
+    samples = `${reach(0, 1)}usher_shed_calls_total{reason="writes"} 0\n`;
+    await until('a scrape', async () => (await query('count(usher_shed_calls_total) == 4')).text.includes('"value"'));
+    samples = `${reach(0, 1)}usher_shed_calls_total{reason="writes"} 500\n`;
+    await expect.poll(active, { timeout: 20_000 }).toEqual(['UsherOverloaded']);
     await inTurn(4, 4, (index) =>
       dev.client.allocate({ namespace: 'default' }, { idempotencyKey: `${index}`, confirmWithinMs: 1000 }),
     );

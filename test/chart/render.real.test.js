@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { NAMED_CALLS } from '../../dist/net/tls/client-calls.js';
-import { CHART, helmOn } from '../support/helm.js';
+import { CHART, envOf, helmOn, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
 
 const probe = { initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3 };
@@ -132,7 +132,21 @@ for (const tool of ['helm', 'helm3']) {
     });
 
     it.each([
-      [{ service: {} }, 0, '1m', 1],
+      [{}, 1, undefined],
+      [{ apiService: { enabled: true } }, 2, '16'],
+      [{ apiService: { enabled: true }, autoscaling: { enabled: true, maxReplicas: 12 } }, 2, '4'],
+      [{ apiService: { enabled: true }, flowControl: { enabled: false } }, 0, '6'],
+      [{ apiService: { enabled: true }, flowControl: { shares: 60 } }, 2, '32'],
+      [{ namespaces: ['games'], readNodes: false }, 0, undefined],
+    ])('with %j, has %i priority levels, and lets %s calls wait on a replica', async (allocator, levels, waiting) => {
+      const objects = await helmOn().objects({ allocator });
+      const count = (wanted) => objects.filter(({ kind }) => kind === wanted).length;
+      expect([count('PriorityLevelConfiguration'), count('FlowSchema')]).toEqual([levels, levels]);
+      expect(envOf(podIn(objects, 'usher-allocator')).APISERVICE_MAX_WAITING).toBe(waiting);
+    });
+
+    it.each([
+      [{ service: {} }, 0, '0', 1],
       [{}, 68, '30s', '100%'],
       [{ maxConnectionAge: '1m' }, 101, '1m', '100%'],
       [{ maxConnectionAge: '10s', dnsCacheSeconds: 5 }, 40, '10s', '100%'],

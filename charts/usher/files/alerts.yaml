@@ -18,6 +18,11 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: Over 2% of allocations fail for reasons other than capacity. }
+      - alert: UsherOverloaded
+        expr: sum by (reason) (rate(usher_shed_calls_total{SCOPE}[2m])) > 0.1
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: 'Usher refuses calls for overload. The reason is {{ $labels.reason }}.' }
       - alert: UsherNoCapacity
         expr: >-
           sum(rate(usher_calls_total{SCOPE,code="NO_CAPACITY"}[5m]))

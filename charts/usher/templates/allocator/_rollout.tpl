@@ -28,7 +28,8 @@ How Pods are replaced, as JSON: settings, graceSeconds, minReadySeconds and stra
 {{- define "usher.rollout" -}}
 {{- $a := .Values.allocator -}}
 {{- $isHeadless := eq ($a.service.clusterIP | default "") "None" -}}
-{{- $age := $isHeadless | ternary "30s" "1m" -}}
+{{- /* Only the clients of a headless Service need renewals, and a proxy can lose a call at each. */ -}}
+{{- $age := $isHeadless | ternary "30s" "0" -}}
 {{- if not (has (toString $a.maxConnectionAge) (list "" "<nil>")) }}{{ $age = toString $a.maxConnectionAge }}{{ end -}}
 {{- $settings := dict "MAX_CONNECTION_AGE" $age "READINESS_SHUTDOWN_DURATION" (printf "%ds" (int $a.drainSeconds)) "SHUTDOWN_TIMEOUT" "45s" -}}
 

@@ -40,6 +40,9 @@
 {{- with include "usher.fleetAutoscaler" . | fromJson }}
 {{- $_ := set $settings "DEMAND_ADDRESSES" (printf "%s.%s.svc.%s" .replicasService $.Release.Namespace $.Values.clusterDomain) }}
 {{- end }}
+{{- if include "usher.hasApiService" . }}
+{{- $_ := set $settings "APISERVICE_MAX_WAITING" (include "usher.mostWaiting" .) }}
+{{- end }}
 {{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}

@@ -2,7 +2,7 @@
 {{- $a := .Values.allocator }}
 {{- $grant := dict "root" . "name" (include "usher.allocator" .) "account" (include "usher.serviceAccountName" .) }}
 {{- $rules := list
-  (include "usher.rule" (list "agones.dev" "gameservers" "list" "watch" "patch") | fromJson)
+  (include "usher.rule" (list "agones.dev" "gameservers" "get" "list" "watch" "patch") | fromJson)
   (include "usher.rule" (list "agones.dev" "fleets" "list" "watch") | fromJson)
   (include "usher.rule" (list "agones.dev" "gameserversets" "list" "watch") | fromJson)
   (include "usher.rule" (list "" "events" "create") | fromJson) }}
