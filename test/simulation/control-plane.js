@@ -17,6 +17,9 @@ export class SimulatedControlPlane extends MemoryCluster {
   /** Told of each Node's Lease as it is renewed. */
   leaseListeners = new Set();
 
+  /** Without one, it takes any number of writes at once. */
+  writeLimit;
+
   reaches(nodeName) {
     return !this.isDown && !this.cutOffNodes.has(nodeName);
   }

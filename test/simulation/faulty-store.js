@@ -3,6 +3,8 @@ import { idOf } from '../../dist/model/game-server.js';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const WATCH_RENEWAL_MS = 20_000;
+/** A list waits for a late cache, and then goes to etcd. */
+const LONGEST_CACHE_WAIT_MS = 3000;
 
 /** One replica's Store, across a bad network: late, silent and broken watches, and lost or late writes. */
 export class FaultyStore {
@@ -79,6 +81,11 @@ export class FaultyStore {
     };
     if (this.#happens('lateRequest')) {
       setTimeout(land, this.random() * 1500);
+      return { kind: 'unknown', cause: 'timeout' };
+    }
+    const turn = this.cluster.writeLimit?.turn();
+    if (turn && (await Promise.race([turn, sleep(timeoutMs).then(() => 'late')]))) {
+      turn.then(land);
       return { kind: 'unknown', cause: 'timeout' };
     }
     const outcome = await this.#roundTrip(land);
@@ -187,7 +194,7 @@ export class FaultyStore {
     this.#enqueue(async () => {
       noteTrouble();
       this.watcher.listStarted();
-      await sleep(this.#jitter() * 20);
+      await sleep(this.#jitter() * 20 + (list > 1 ? Math.min(this.link.lagMs, LONGEST_CACHE_WAIT_MS) : 0));
       if (list !== this.#lists) return;
       const { version, restores } = this.cluster;
       const items = [...this.cluster.servers.items.values()];

@@ -8,6 +8,8 @@ const PROMPT_MS = 1500;
 const RETRY_MS = 1500;
 /** A call ends up to this long before its deadline. */
 const HEAD_START_MS = 101;
+/** What a write may take on a bad network. */
+const SLOW_WRITE_MS = 400;
 const MOST_SERVERS_PER_CALL = 3;
 
 export const hasRoom = ({ state, labels, counters }) =>
@@ -65,7 +67,11 @@ export class Oracle {
       .map(([caller, { calls, servers }]) => `${caller} changed ${servers.size} servers in ${calls} calls`);
   }
 
-  #problemWith({ code }, call, start, hadTrouble) {
+  #problemWith({ code, message }, call, start, hadTrouble) {
+    const { roundTripMs, lagMs } = call.store.link;
+    const leftMs = call.timeoutMs - (performance.now() - start.at);
+    const isTooLateToWrite =
+      leftMs < HEAD_START_MS + 1.5 * ((hadTrouble ? SLOW_WRITE_MS : roundTripMs) + (call.idempotencyKey ? lagMs : 0));
     const isAtDeadline = performance.now() - start.at >= call.timeoutMs - HEAD_START_MS;
     switch (code) {
       case 'NO_CAPACITY':
@@ -74,8 +80,9 @@ export class Oracle {
         return call.signal.aborted ? undefined : 'its caller had not left';
       case 'DEADLINE_EXCEEDED':
       case 'ABORTED':
-        return isAtDeadline ? undefined : 'it had time left';
+        return isAtDeadline || (code === 'ABORTED' && isTooLateToWrite) ? undefined : 'it had time left';
       case 'UNAVAILABLE':
+        if (message.startsWith('overloaded') && isTooLateToWrite) return undefined;
         // A keyed call that is short of time is told that the watch was too late for it.
         return hadTrouble || call.hasCrashed() || (isAtDeadline && call.timeoutMs < PROMPT_MS)
           ? undefined

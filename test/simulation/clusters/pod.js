@@ -85,6 +85,7 @@ export class Pod {
       receivedAt: performance.now(),
       requestBytes: () => request.length,
       isOpen: () => !signal.aborted,
+      onUnsent: nothing,
     };
     return new Promise((resolve) => {
       this.#underWay.add(resolve);
