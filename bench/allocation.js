@@ -61,7 +61,7 @@ async function amid(cluster, { hasChurn }, measure) {
   return measure().finally(() => (clearInterval(timer), Promise.all(writes)));
 }
 
-async function measureLimit(cluster, workload) {
+export async function measureLimit(cluster, workload) {
   const servers = await cachedServers(cluster, 'default');
   const take = async ({ status, ...server }) =>
     (

@@ -3,7 +3,7 @@ import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeRequest } from '../clients/typescript/dist/codec/encode-request.js';
 import { allocationService, healthService, usherService } from '../clients/typescript/dist/codec/wire.js';
-import { inTurn, times } from '../test/support/processes.js';
+import { atRate, inTurn } from '../test/support/processes.js';
 import { median, quantile } from './figures.js';
 
 export function framed(message = Buffer.alloc(0)) {
@@ -19,18 +19,19 @@ export const grpcHeaders = (path) => ({
   te: 'trailers',
 });
 
-/** Resolves to the reply's bytes, or to undefined if the call failed. */
-export const unary = (session, path, body, headers) =>
+/** Resolves to the reply's bytes, or to undefined if the call failed. The caller cancels it at its deadline. */
+export const unary = (session, path, body, headers, deadlineMs = 30_000) =>
   new Promise((resolve) => {
     const chunks = [];
     let isOk = false;
-    session
-      .request({ ...grpcHeaders(path), 'grpc-timeout': '30S', ...headers })
+    const stream = session
+      .request({ ...grpcHeaders(path), 'grpc-timeout': `${deadlineMs}m`, ...headers })
       .on('trailers', (trailers) => (isOk = trailers['grpc-status'] === '0'))
       .on('data', (chunk) => chunks.push(chunk))
       .on('error', () => {})
-      .on('close', () => resolve(isOk ? Buffer.concat(chunks).subarray(5) : undefined))
+      .on('close', () => (clearTimeout(timer), resolve(isOk ? Buffer.concat(chunks).subarray(5) : undefined)))
       .end(body);
+    const timer = setTimeout(() => (resolve(undefined), stream.close(http2.constants.NGHTTP2_CANCEL)), deadlineMs);
   });
 
 export const allocationBody = (json) => framed(allocationService().Allocate.requestSerialize(encodeRequest(json)));
@@ -43,7 +44,7 @@ export function connect(address, tls) {
       ? session
       : (session = http2.connect(`https://${address}`, tls).on('error', () => {}));
   return {
-    allocate: (body, headers) => unary(open(), allocationService().Allocate.path, body, headers),
+    allocate: (...call) => unary(open(), allocationService().Allocate.path, ...call),
     call: async (name, message) => {
       const { path, requestSerialize, responseDeserialize } = usherService()[name];
       const reply = await unary(open(), path, framed(requestSerialize(message)));
@@ -85,5 +86,4 @@ export async function drive({ calls, callers, pauseMs }, call) {
 }
 
 /** Calls are sent at even intervals, whether or not earlier ones have been answered. */
-export const driveAtRate = ({ calls, perSecond }, call) =>
-  timed(call, (make) => Promise.all(times(calls, (index) => sleep((index * 1000) / perSecond, index).then(make))));
+export const driveAtRate = ({ calls, perSecond }, call) => timed(call, (make) => atRate(calls, perSecond, make));

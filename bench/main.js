@@ -14,6 +14,7 @@ import { forwardingWorkload } from './forwarding.js';
 import { KUBERNETES_WORKLOADS, kubernetesWorkload } from './kubernetes.js';
 import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
+import { OVERLOAD_WORKLOADS, overloadWorkload } from './overload.js';
 
 const IN_MEMORY = {
   ceiling: ceilingWorkload,
@@ -26,6 +27,7 @@ const WORKLOADS = {
   ...Object.fromEntries(Object.keys(ALLOCATION_WORKLOADS).map((name) => [name, allocationWorkload])),
   ...Object.fromEntries(Object.keys(DISTANT_WORKLOADS).map((name) => [name, distantWorkload])),
   ...Object.fromEntries(Object.keys(KUBERNETES_WORKLOADS).map((name) => [name, kubernetesWorkload])),
+  ...Object.fromEntries(Object.keys(OVERLOAD_WORKLOADS).map((name) => [name, overloadWorkload])),
   lifecycle: lifecycleWorkload,
   footprint: footprintWorkload,
   forwarding: forwardingWorkload,
@@ -72,7 +74,7 @@ const options = new Command('npm run bench --')
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )
-  .option('--plot <file>', 'where `demand` writes its spike as an SVG')
+  .option('--plot <file>', 'where `demand` or `overload`, run alone, writes its SVG')
   .option('--json', 'print JSON in place of tables')
   .parse()
   .opts();

@@ -1,36 +1,13 @@
 // A launch spike as an SVG: a column for each start-up time, and a row for calls, spare servers and failed calls.
+import { coloured, COLOURS, heading, panel, picture } from '../plot.js';
 import { callsOf, play } from './model.js';
 import { bufferPolicy, describeBuffer, usherPolicy } from './policies.js';
 import { contest, SCENARIOS } from './scenarios.js';
 
-const [WIDTH, HEIGHT, LEFT, TOP, GAP] = [330, 110, 50, 46, 52];
-const [USHER, BUFFER, CALLS] = ['#0072b2', '#d55e00', '#555'];
+const [USHER, BUFFER] = COLOURS;
+const CALLS = '#555';
 const POINT_EVERY_SECONDS = 20;
-
-const text = (x, y, words, more = '') => `<text x="${x}" y="${y}" ${more}>${words}</text>`;
-
-function panel(column, row, title, lines) {
-  const top = Math.ceil(Math.max(...lines.flatMap(([values]) => values)));
-  const pathOf = (values) =>
-    values.map(
-      (value, at) => `${((at / values.length) * WIDTH).toFixed(1)},${(HEIGHT * (1 - value / top)).toFixed(1)}`,
-    );
-  return [
-    `<g transform="translate(${LEFT + column * (WIDTH + LEFT + 10)} ${TOP + row * (HEIGHT + GAP)})">`,
-    text(0, -8, title),
-    `<path d="M0 0V${HEIGHT}H${WIDTH}" fill="none" stroke="#999"/>`,
-    text(-5, 8, top, 'text-anchor="end"'),
-    text(-5, HEIGHT, 0, 'text-anchor="end"'),
-    ...[0, 60, 120].map((minutes) =>
-      text((minutes / 120) * WIDTH, HEIGHT + 15, `${minutes} min`, 'text-anchor="middle"'),
-    ),
-    ...lines.map(
-      ([values, colour]) =>
-        `<polyline points="${pathOf(values).join(' ')}" fill="none" stroke="${colour}" stroke-width="1.5"/>`,
-    ),
-    '</g>',
-  ];
-}
+const TICKS = ['0 min', '60 min', '120 min'];
 
 export function plotSpike(startUps, replicas, seed) {
   const { seconds, rateAt } = SCENARIOS.spike;
@@ -43,15 +20,13 @@ export function plotSpike(startUps, replicas, seed) {
       return trace.filter((_, at) => at % POINT_EVERY_SECONDS === 0);
     });
     const both = (figure) => [USHER, BUFFER].map((colour, at) => [traces[at].map((each) => each[figure]), colour]);
-    const legend = `<tspan fill="${USHER}">Usher</tspan> and <tspan fill="${BUFFER}">a Buffer of ${describeBuffer(buffer)}</tspan>`;
+    const legend = `${coloured('Usher', USHER)} and ${coloured(`a Buffer of ${describeBuffer(buffer)}`, BUFFER)}`;
     return [
-      text(LEFT + column * (WIDTH + LEFT + 10), 18, `${startUpSeconds} s to start: ${legend}`, 'font-weight="bold"'),
-      ...panel(column, 0, 'Calls a second', [[rates, CALLS]]),
-      ...panel(column, 1, 'Servers that are Ready or starting', both('spare')),
-      ...panel(column, 2, 'Failed calls so far', both('failed')),
+      heading(column, `${startUpSeconds} s to start: ${legend}`),
+      ...panel(column, 0, 'Calls a second', TICKS, [[rates, CALLS]]),
+      ...panel(column, 1, 'Servers that are Ready or starting', TICKS, both('spare')),
+      ...panel(column, 2, 'Failed calls so far', TICKS, both('failed')),
     ];
   });
-  const size = `viewBox="0 0 ${startUps.length * (WIDTH + LEFT + 10) + 20} ${TOP + 3 * (HEIGHT + GAP) - 24}"`;
-  const head = `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="sans-serif" font-size="11">`;
-  return [head, '<rect width="100%" height="100%" fill="#fff"/>', ...columns, '</svg>', ''].join('\n');
+  return picture(startUps.length, 3, columns);
 }
