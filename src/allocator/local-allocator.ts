@@ -22,7 +22,7 @@ import type {
   WithdrawalOutcome,
 } from './allocator.js';
 import { callAllowances, type CallKind } from './allowance.js';
-import { CallState, NO_TIME_TO_WRITE } from './call-state.js';
+import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
@@ -128,18 +128,13 @@ export class LocalAllocator implements Allocator {
     return state.answer;
   }
 
-  /** What `allocate` would say, in a flood, to a call that needs a write of its own, without the cost of reading it or choosing a server. */
-  refusalFor(
-    namespace: string,
-    { deadline, transitMs = 0 }: Pick<Call, 'deadline' | 'transitMs'>,
-  ): UsherError | undefined {
-    const now = performance.now();
-    const leftMs = expiryOf(deadline, now) - now;
+  /** Whether `allocate` would refuse, in a flood, a call that needs a write of its own. It spares reading the call. */
+  turnsAway(namespace: string, allowedMs: number, transitMs = 0): boolean {
+    const leftMs = expiryOf(allowedMs, 0);
     const call = { standing: 'inFlood', leftMs, transitMs, patienceLeftMs: Infinity, queuedMs: 0, lagMs: 0 } as const;
-    const forecast = this.core.scheduler.forecast(namespace);
-    if (isInTime(forecast, call)) return undefined;
+    if (isInTime(this.core.scheduler.forecast(namespace), call)) return false;
     this.flood.refused();
-    return NO_TIME_TO_WRITE;
+    return true;
   }
 
   async dryRun(call: Pick<Call, 'request' | 'options'>): Promise<DryRun> {

@@ -20,6 +20,7 @@ export class TimedCall<Answer> {
   private settle: { resolve(answer: Answer): void; reject(error: UsherError): void } | undefined;
   private sleeper: Sleeper | undefined;
   private readonly timer: NodeJS.Timeout;
+  private readonly cancel = this.left.bind(this);
 
   constructor(
     readonly namespace: string,
@@ -31,7 +32,7 @@ export class TimedCall<Answer> {
     this.expiresAt = expiryOf(context.deadline, now);
     this.allowedMs = this.expiresAt - now;
     this.answer = new Promise((resolve, reject) => (this.settle = { resolve, reject }));
-    this.timer = setTimeout(this.expire, this.allowedMs);
+    this.timer = setTimeout(this.expired.bind(this), this.allowedMs);
     if (context.signal.aborted) this.fail(this.cancellation);
     else context.signal.addEventListener('abort', this.cancel);
   }
@@ -46,7 +47,7 @@ export class TimedCall<Answer> {
 
   /** Whether the caller is still waiting. It reads the clock, because timers run late in a busy process. */
   isLive(): boolean {
-    if (this.settle && performance.now() >= this.expiresAt) this.expire();
+    if (this.settle && performance.now() >= this.expiresAt) this.expired();
     return this.settle !== undefined;
   }
 
@@ -96,14 +97,6 @@ export class TimedCall<Answer> {
   protected expired(): void {
     this.fail(this.setback ?? new UsherError('DEADLINE_EXCEEDED', `the deadline passed before ${this.goal}`));
   }
-
-  private readonly expire = (): void => {
-    this.expired();
-  };
-
-  private readonly cancel = (): void => {
-    this.left();
-  };
 
   private get cancellation(): UsherError {
     return new UsherError('CANCELLED', `the caller left before ${this.goal}`);

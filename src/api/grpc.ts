@@ -1,6 +1,7 @@
 import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { CALL_OPTIONS, NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '#client/shared/call-options';
+import { NO_TIME_TO_WRITE } from '../allocator/call-state.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { asUsherError, type UsherError } from '../base/errors.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';
@@ -52,12 +53,18 @@ function statusOf(error: UsherError, code: number): object {
   return { code, details: message, metadata };
 }
 
+const readDestination = protos.requestReader(ALLOCATION, 'Allocate', ['namespace', 'multiClusterSetting']);
+const TURNED_AWAY = {
+  'grpc-status': codesFor(NO_TIME_TO_WRITE.code).grpc,
+  'grpc-message': encodeURI(NO_TIME_TO_WRITE.message),
+  ...refusalTrailers(NO_TIME_TO_WRITE),
+};
+
 /** In a flood, it turns away the calls for this cluster alone that its queue has no time for. */
-export function doorFor(local: Pick<LocalAllocator, 'flood' | 'refusalFor'>, record: CallRecords): Door {
-  const read = protos.requestReader(ALLOCATION, 'Allocate');
+export function doorFor(local: Pick<LocalAllocator, 'flood' | 'turnsAway'>, record: CallRecords): Door {
   const namespaceOf = (message: Buffer) => {
     try {
-      const request = read(message);
+      const request = readDestination(message);
       return request.get('multiClusterSetting').get('enabled').boolean()
         ? undefined
         : request.get('namespace').string();
@@ -72,14 +79,9 @@ export function doorFor(local: Pick<LocalAllocator, 'flood' | 'refusalFor'>, rec
       local.flood.isOn && headers[':path'] === `/${ALLOCATION}/Allocate` && !headers[CALL_OPTIONS.waitMs.header],
     refusalOf(message, { headers, caller, transitMs }) {
       const [namespace, ms] = [namespaceOf(message), allowedMs(headers)];
-      const error = namespace && ms > 0 && local.refusalFor(namespace, { deadline: performance.now() + ms, transitMs });
-      if (!error) return undefined;
-      record.turnedAway(clientOf(caller), namespace, error);
-      return {
-        'grpc-status': codesFor(error.code).grpc,
-        'grpc-message': encodeURI(error.message),
-        ...refusalTrailers(error),
-      };
+      if (!namespace || !(ms > 0) || !local.turnsAway(namespace, ms, transitMs)) return undefined;
+      record.turnedAway(clientOf(caller), namespace, NO_TIME_TO_WRITE);
+      return TURNED_AWAY;
     },
   };
 }

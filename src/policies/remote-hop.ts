@@ -175,7 +175,7 @@ export class RemoteHop implements Hop {
       breaker.answered();
       return new UsherError(verdict, message, { shortfalls: shortfallsFrom(shortfalls) });
     }
-    // An overloaded peer grants at its full rate, so it stays in use.
+    // An overloaded peer still grants, so it stays in use.
     if (retryInMs !== undefined) {
       breaker.answered();
       return new UsherError('UNAVAILABLE', message, isInDoubt ? {} : { wasNotRun: true, retryInMs });

@@ -119,9 +119,14 @@ export class NamespaceWrites {
   }
 
   /** For a new grant's write. */
-  forecast(): Forecast {
+  forecast(): Forecast & { readonly usualMs: number } {
+    const { pace, crowd, silenceMs } = this;
     const { waitMs, writeMs } = this.forecastAfter(this.waiting);
-    return { waitMs, writeMs: Math.max(writeMs, this.pace.slowMs(this.crowd, performance.now()), this.silenceMs) };
+    return {
+      waitMs,
+      writeMs: Math.max(writeMs, pace.slowMs(crowd, performance.now()), silenceMs),
+      usualMs: pace.usualMs,
+    };
   }
 
   /** Tells every writer that waits what it can now expect. */

@@ -80,10 +80,14 @@ export class WriteQueue {
   }
 
   get urgency(): Urgency {
-    const changes = this.batch ? [...this.batch.changes, ...this.queued] : this.queued;
     // A write that is to be sent again has waited its turn once.
     const least = ['backingOff', 'inDoubt'].includes(this.state.name) && !this.trouble ? 'tidies' : 'opens';
-    return URGENCIES.find((each) => each === least || changes.some(({ change }) => change.urgency === each)) ?? least;
+    const isAnyOf = (urgency: Urgency, changes: readonly QueuedChange[] = []) =>
+      changes.some(({ change }) => change.urgency === urgency);
+    return (
+      URGENCIES.find((each) => each === least || isAnyOf(each, this.batch?.changes) || isAnyOf(each, this.queued)) ??
+      least
+    );
   }
 
   /** Set while its write keeps failing with an unknown outcome. */

@@ -17,6 +17,12 @@ export interface SchedulerListener {
   ended(namespace: string, outcome: WriteOutcome, begun: number): void;
 }
 
+interface Turn {
+  readonly namespace: string;
+  readonly writes: NamespaceWrites;
+  readonly allowance: { left: number };
+}
+
 /** With this many writes stuck in doubt, a namespace's new calls would only tie up more servers. */
 const STUCK_WRITES_TOLERATED = 16;
 /** Even then one call goes through this often, in case only those servers are at fault. */
@@ -32,9 +38,6 @@ const SHORTEST_TIMEOUT_MS = 1000;
  * writes fail or hang share an allowance of their own.
  */
 export class WriteScheduler {
-  /** A moving average over writes that were stored. */
-  usualWriteMs = 0;
-
   /** The one that was served longest ago comes first. */
   private readonly namespaces = new Map<string, NamespaceWrites>();
   /** Those with no write, whose pace is remembered. The one that has been idle longest comes first. */
@@ -58,6 +61,11 @@ export class WriteScheduler {
     this.commons = { ...limits, bucket, window: new SharedWindow(), queues: { namespaces: 0, writes: 0 } };
   }
 
+  /** Over all namespaces. It is 0 until a write has been timed. */
+  get usualWriteMs(): number {
+    return this.commons.window.pace.usualMs;
+  }
+
   /** Writes that wait for their turn. */
   get waiting(): number {
     return [...this.namespaces.values()].reduce((sum, { waiting }) => sum + waiting, 0);
@@ -66,7 +74,7 @@ export class WriteScheduler {
   /** For a new grant's write at the end of the namespace's queue. */
   forecast(namespace: string): Forecast & { readonly usualMs: number } {
     const writes = this.namespaces.get(namespace) ?? this.idle.get(namespace) ?? new NamespaceWrites(this.commons);
-    return { ...writes.forecast(), usualMs: writes.pace.usualMs };
+    return writes.forecast();
   }
 
   /** How long the namespace's writes have gone without any answer. */
@@ -135,8 +143,6 @@ export class WriteScheduler {
     const outcome = await this.store.write(before, after, { timeoutMs, isWanted });
     this.inFlight--;
     writes.ended(flight, outcome);
-    if (outcome.kind === 'written')
-      this.usualWriteMs += (performance.now() - flight.begun - this.usualWriteMs) / (this.usualWriteMs > 0 ? 8 : 1);
     this.listener.ended(before.namespace, outcome, flight.begun);
     if (this.timer) this.setPump();
     return outcome;
@@ -181,33 +187,32 @@ export class WriteScheduler {
     setImmediate(this.pump);
   }
 
-  private readonly pump = (): void => {
-    this.loopTurnMs += (2 * (performance.now() - (this.pumpSetAt ?? 0)) - this.loopTurnMs) / 8;
-    this.pumpSetAt = undefined;
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    const allowances = { failing: this.limits.maxConcurrent, healthy: this.limits.maxConcurrent };
-    const turns: [namespace: string, writes: NamespaceWrites, health: keyof typeof allowances][] = [];
+  /** The namespaces that have writes, each with what is left of the allowance that it draws on. */
+  private turns(): Turn[] {
+    const [failing, healthy] = [{ left: this.limits.maxConcurrent }, { left: this.limits.maxConcurrent }];
+    const turns: Turn[] = [];
     for (const [namespace, writes] of this.namespaces) {
-      const health = writes.isFailing ? 'failing' : 'healthy';
-      allowances[health] -= writes.inFlight.size;
+      const allowance = writes.isFailing ? failing : healthy;
+      allowance.left -= writes.inFlight.size;
       writes.pace.ownDelayMs = this.loopTurnMs;
       if (writes.isIdle) this.setAside(namespace, writes);
-      else turns.push([namespace, writes, health]);
+      else turns.push({ namespace, writes, allowance });
     }
+    return turns;
+  }
 
-    const { window, queues } = this.commons;
-    window.pace.ownDelayMs = this.loopTurnMs;
+  /** Permits every write that the limits allow. `againInMs` is Infinity if none is left waiting. */
+  private serve(turns: Turn[]): { isHeldByOthers: boolean; againInMs: number } {
     const isShared = turns.length > 1;
     let isHeldByOthers = false;
     let againInMs = Infinity;
     // The array grows while it is walked: a namespace that was served goes to the end.
     for (const turn of turns) {
-      const [namespace, writes, health] = turn;
+      const { namespace, writes, allowance } = turn;
       const [writer, since = 0] = writes.next ?? [];
       if (!writer) continue;
       // Another namespace may hold the allowance with writes that are about to become overdue.
-      const hasOwnRoom = allowances[health] > 0 && writes.hasRoom;
+      const hasOwnRoom = allowance.left > 0 && writes.hasRoom;
       const hasRoom = hasOwnRoom && (!isShared || writes.hasSharedRoom);
       isHeldByOthers ||= hasOwnRoom && !hasRoom;
       const waitMs = hasRoom ? (this.commons.bucket?.msUntilToken() ?? 0) : OVERDUE_MS / 4;
@@ -219,11 +224,22 @@ export class WriteScheduler {
       writes.remove(writer);
       writer.permit();
       if (writes.inFlight.size > before) this.listener.waited(performance.now() - since);
-      allowances[health] -= writes.inFlight.size - before;
+      allowance.left -= writes.inFlight.size - before;
       this.namespaces.delete(namespace);
       this.namespaces.set(namespace, writes);
       turns.push(turn);
     }
+    return { isHeldByOthers, againInMs };
+  }
+
+  private readonly pump = (): void => {
+    this.loopTurnMs += (2 * (performance.now() - (this.pumpSetAt ?? 0)) - this.loopTurnMs) / 8;
+    this.pumpSetAt = undefined;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const { window, queues } = this.commons;
+    window.pace.ownDelayMs = this.loopTurnMs;
+    const { isHeldByOthers, againInMs } = this.serve(this.turns());
     window.speed.roundEnded(isHeldByOthers, performance.now());
     queues.namespaces = queues.writes = 0;
     for (const writes of this.namespaces.values()) {

@@ -16,6 +16,13 @@ class StrictReader extends protobuf.BufferReader {
   }
 }
 
+function partOf(whole: protobuf.Type, names: readonly string[]): protobuf.Type {
+  const fields = Object.entries(whole.toJSON().fields).filter(([name]) => names.includes(name));
+  const part = protobuf.Type.fromJSON(`PartOf${whole.name}`, { fields: Object.fromEntries(fields) });
+  whole.add(part).resolveAll();
+  return part;
+}
+
 /** Its messages are bytes until a handler reads them. */
 export type RawMethod = MethodDefinition<Buffer, object>;
 
@@ -49,9 +56,11 @@ export class Protos {
     return Object.fromEntries(methods);
   }
 
-  requestReader(service: string, method: string): (bytes: Buffer) => Field {
-    const type = this.root.lookupService(service).methods[method]?.resolvedRequestType;
-    if (!type) throw new Error(`${service} has no method ${method}`);
+  /** With `only`, the other fields are skipped unread. */
+  requestReader(service: string, method: string, only?: readonly string[]): (bytes: Buffer) => Field {
+    const whole = this.root.lookupService(service).methods[method]?.resolvedRequestType;
+    if (!whole) throw new Error(`${service} has no method ${method}`);
+    const type = only ? partOf(whole, only) : whole;
     return (bytes) => {
       try {
         return new Field(type.decode(new StrictReader(bytes)), 'protobuf');

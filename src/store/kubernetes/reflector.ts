@@ -269,7 +269,10 @@ export class Reflector<T> {
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
     const alive = isLasting ? () => void cutOff?.refresh() : undefined;
-    const checks = isLasting ? setInterval(() => void this.checkRevision(), REVISION_EVERY_MS) : undefined;
+    const checks =
+      isLasting && this.source.revisionPath
+        ? setInterval(() => void this.checkRevision(), REVISION_EVERY_MS)
+        : undefined;
     try {
       await this.read(query, WATCH_HEADERS_TIMEOUT_MS, {
         opened: () => {
