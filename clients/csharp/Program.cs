@@ -42,10 +42,12 @@ var headers = new Metadata { { "idempotency-key", key }, { "usher-first", "true"
 var selector = new GameServerSelector { MatchLabels = { { "agones.dev/fleet", fleet } } };
 var request = new AllocationRequest { Namespace = space, GameServerSelectors = { selector } };
 var server = await allocator.AllocateAsync(request, Patiently().WithHeaders(headers));
-Console.WriteLine($"{server.GameServerName} {server.Address} {server.Ports}");
 
-// Confirm once the players have the address. If this program dies first, Usher releases the server.
+// Confirm before any player gets the address. If this program dies first, the grant lapses, and the server ends.
 var grant = await usher.ConfirmAsync(new GrantRequest { Namespace = space, IdempotencyKey = key, GameServerName = server.GameServerName }, Patiently());
+
+// Now send the players.
+Console.WriteLine($"{server.GameServerName} {server.Address} {server.Ports}");
 Console.WriteLine(grant.State);
 var release = await usher.ReleaseAsync(new ReleaseRequest { Namespace = space, IdempotencyKey = key, GameServerName = server.GameServerName }, Patiently());
 Console.WriteLine(release.Outcome);

@@ -39,11 +39,14 @@ func main() {
 		Namespace:           *namespace,
 		GameServerSelectors: []*allocation.GameServerSelector{{MatchLabels: map[string]string{"agones.dev/fleet": *fleet}}},
 	}))
-	fmt.Println(server.GameServerName, server.Address, server.Ports)
 
-	// Confirm once the players have the address. If this program dies first, Usher releases the server.
+	// Confirm before any player gets the address. If this program dies first, the grant lapses, and the server ends.
 	// The server's name keeps the call from meaning another, if the key got two while a cluster was out of reach.
-	fmt.Println(must(usher.Confirm(ctx, &usherv1.GrantRequest{Namespace: *namespace, IdempotencyKey: key, GameServerName: server.GameServerName})).State)
+	grant := must(usher.Confirm(ctx, &usherv1.GrantRequest{Namespace: *namespace, IdempotencyKey: key, GameServerName: server.GameServerName}))
+
+	// Now send the players.
+	fmt.Println(server.GameServerName, server.Address, server.Ports)
+	fmt.Println(grant.State)
 	time.Sleep(*length)
 	fmt.Println(must(usher.Release(ctx, &usherv1.ReleaseRequest{Namespace: *namespace, IdempotencyKey: key, GameServerName: server.GameServerName})).Outcome)
 }

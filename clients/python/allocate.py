@@ -54,12 +54,14 @@ def play(channel: grpc.Channel, namespace: str, fleet: str, seconds: float) -> N
     selector = messages.GameServerSelector(matchLabels={"agones.dev/fleet": fleet})
     request = messages.AllocationRequest(namespace=namespace, gameServerSelectors=[selector])
     server = allocator.Allocate(request, metadata=headers)
-    print(server.gameServerName, server.address, *(port.port for port in server.ports), flush=True)
 
-    # Confirm once the players have the address. If this program dies first, Usher releases the server.
+    # Confirm before any player gets the address. If this program dies first, the grant lapses, and the server ends.
     # The server's name keeps the call from meaning another, if the key got two while a cluster was out of reach.
     named = {"namespace": namespace, "idempotencyKey": key, "gameServerName": server.gameServerName}
     grant = usher.Confirm(usher_messages.GrantRequest(**named))
+
+    # Now send the players.
+    print(server.gameServerName, server.address, *(port.port for port in server.ports), flush=True)
     print(grant.State.Name(grant.state), flush=True)
     time.sleep(seconds)
     release = usher.Release(usher_messages.ReleaseRequest(**named))
