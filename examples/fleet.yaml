@@ -3,6 +3,9 @@ apiVersion: agones.dev/v1
 kind: Fleet
 metadata:
   name: arena
+  annotations:
+    usher.dev/players: connected
+    usher.dev/empty-for: 10m
 spec:
   replicas: 5
   template:

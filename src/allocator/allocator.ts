@@ -99,6 +99,8 @@ export interface Release extends Pick<Allocation, 'source'> {
   readonly serverName: string;
   /** What could not be undone, and why. */
   readonly kept: readonly string[];
+  /** When the server ends if it stays empty, in milliseconds since the epoch. */
+  readonly endsAt: number | undefined;
 }
 
 /** Each resolves to undefined if the key holds no grant, and rejects with an UsherError. */

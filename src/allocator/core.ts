@@ -5,6 +5,9 @@ import type { Store } from '../store/store.js';
 import { Chooser } from './choose/chooser.js';
 import { Lanes } from './choose/lanes.js';
 import { WaitingRoom } from './choose/waiting-room.js';
+import { Closings } from './closings.js';
+import { Endings } from './endings/endings.js';
+import { DEFAULT_QUIET_MS } from './endings/quiet-time.js';
 import { KnownFleets } from './fleets/known-fleets.js';
 import { GiveBacks } from './grants/give-backs.js';
 import { GrantCalls } from './grants/grant-calls.js';
@@ -43,6 +46,8 @@ export interface AllocatorSetup {
   /** Times lapses, releases and give-backs. */
   readonly clock?: Clock;
   readonly sidecars?: Partial<SidecarSetup>;
+  /** How long an empty server's game has to object before the server ends. */
+  readonly quietMs?: number;
   /** It opens no Ready server. */
   readonly isDraining?: boolean;
   /** A Node with one of these taints is being removed, and counts as cordoned. */
@@ -57,7 +62,7 @@ export type Core = ReturnType<typeof buildCore>;
 
 /** All the wiring between the allocator's parts. Nothing is watched or written yet. */
 export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: WatchListener['statusChanged']) {
-  const { replica, report, random, clock = systemClock, leavingTaints = [] } = setup;
+  const { replica, report, random, clock = systemClock, leavingTaints = [], quietMs = DEFAULT_QUIET_MS } = setup;
   const namespaces = setup.namespaces.length > 0 ? setup.namespaces : [''];
   const inventory: Inventory = new Inventory((entry) => {
     room.offer(entry);
@@ -117,21 +122,33 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     progressed: room.unblock.bind(room),
   });
   const chooser = new Chooser({ inventory, writes, room, lanes, contention, random, isBehind });
-  const giveBacks = new GiveBacks(clock, inventory, writes, sidecars, report);
+  const rulesChanged = () => {
+    endings.rulesChanged();
+  };
+  const fleets = new KnownFleets({ store, inventory, report, namespaces, rulesChanged });
+  const shared = { clock, inventory, writes, store, sidecars, report, random };
+  const endings: Endings = new Endings({ ...shared, fleets, quietMs, watchOf });
+  const giveBacks = new GiveBacks({ ...shared, endings });
   const unowned = new UnownedGrants(giveBacks, writes, random);
   const keyedCalls = new KeyedCalls({ inventory, writes, chooser, giveBacks, replica });
-  const grantCalls = new GrantCalls({ clock, inventory, writes, store, sidecars, report, random });
-  const pendingGrants = new PendingGrants({ clock, inventory, writes, store, sidecars, report, replica, random });
+  const grantCalls = new GrantCalls({ ...shared, endings });
+  const pendingGrants = new PendingGrants({ ...shared, endings, replica });
 
   const listener: WatchListener = {
     statusChanged,
-    seen: setup.onSeen,
+    seen(entry, server, seenIn) {
+      endings.seen(entry, server, seenIn);
+      setup.onSeen?.(entry, server, seenIn !== 'watch');
+    },
     observed(entry, afterGap) {
       sidecars.changed(entry);
       writes.observed(entry, afterGap);
     },
     opened: contention.opened.bind(contention),
-    deleted: writes.deleted.bind(writes),
+    deleted(entry) {
+      writes.deleted(entry);
+      endings.deleted(entry);
+    },
     watched(entry, { server, stored, ledger }) {
       lanes.sawChange(server, ledger);
       unowned.correctLedger(entry, server, stored);
@@ -173,7 +190,7 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     inventory,
     watches,
     nodes,
-    fleets: new KnownFleets({ store, inventory, report, namespaces }),
+    fleets,
     lanes,
     scheduler,
     writes,
@@ -184,6 +201,8 @@ export function buildCore(store: Store, setup: AllocatorSetup, statusChanged: Wa
     unowned,
     grantCalls,
     pendingGrants,
+    endings,
+    closings: new Closings(inventory, writes),
     pages: new ServerPages(inventory),
   };
 }

@@ -6,8 +6,8 @@ import { annotationOverflow } from '../ledger/annotation-room.js';
 import { grant } from '../ledger/grants.js';
 import { hashKey } from '../ledger/hash.js';
 import { standingGrants } from '../ledger/match.js';
-import { idOf } from '../model/game-server.js';
-import type { ServerFilter } from '../model/request.js';
+import { idOf, type GameServer } from '../model/game-server.js';
+import type { Closing, ServerFilter } from '../model/request.js';
 import type { Store } from '../store/store.js';
 import type {
   AllocatedServer,
@@ -26,6 +26,7 @@ import { CallState } from './call-state.js';
 import { Attempts } from './choose/attempts.js';
 import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
+import type { EndingCensus, EndingFacts } from './endings/endings.js';
 import type { KnownFleets } from './fleets/known-fleets.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
@@ -84,6 +85,7 @@ export class LocalAllocator implements Allocator {
     );
     if (stale) return stale.staleError.message;
     if (!this.core.nodes.hasSettled) return 'Nodes are still being loaded';
+    if (!this.core.fleets.hasSettled) return 'Fleets are still being loaded';
     return this.store.unreadiness;
   }
 
@@ -99,6 +101,10 @@ export class LocalAllocator implements Allocator {
     };
   }
 
+  get endingCensus(): EndingCensus {
+    return this.core.endings.census;
+  }
+
   get knownFleets(): KnownFleets {
     return this.core.fleets;
   }
@@ -106,6 +112,7 @@ export class LocalAllocator implements Allocator {
   start(): this {
     for (const watch of this.core.watches) this.store.watchServers(watch.namespace, watch);
     this.store.watchNodes(this.core.nodes);
+    void this.core.fleets.watch();
     return this;
   }
 
@@ -144,9 +151,7 @@ export class LocalAllocator implements Allocator {
     const watch = this.admit(call);
     const queries = Query.allOf(request, options);
     await chooser.turns.takeFor(queries);
-    for (const query of queries) {
-      const found = inventory.find(request.namespace, query, this.setup);
-      if (!found) continue;
+    for (const { query, found } of inventory.matchesOf(request.namespace, queries, this.setup)) {
       const overflow = annotationOverflow(found.best.server, request);
       if (overflow) throw overflow;
       const { server } = grant(found.best.server, request, newWrite());
@@ -176,6 +181,19 @@ export class LocalAllocator implements Allocator {
     const leave = this.allowances.allocate.take(filter.namespace);
     const state = new TimedCall<ServerPage>(filter.namespace, context, 'the servers were listed');
     return this.track(state, this.core.pages.page(filter, state.isLive.bind(state)), leave);
+  }
+
+  /** Resolves to the names of the servers that were meant, which may be none. */
+  async closeServers(closing: Closing, context: CallContext): Promise<string[]> {
+    this.currentWatch(closing.namespace);
+    const leave = this.allowances.release.take(closing.namespace);
+    const state = new TimedCall<string[]>(closing.namespace, context, 'every server was changed');
+    return this.track(state, this.core.closings.close(closing, state), leave);
+  }
+
+  endingOf(server: GameServer): EndingFacts | undefined {
+    const entry = this.core.inventory.get(idOf(server));
+    return entry && this.core.endings.factsOf(entry);
   }
 
   /** What was last seen, however stale. */
@@ -228,11 +246,11 @@ export class LocalAllocator implements Allocator {
     if (holdsKey || !match) return { holdsKey };
 
     this.admit(match);
-    const first = queries.find((query) => inventory.find(namespace, query, this.setup));
+    const [first] = inventory.matchesOf(namespace, queries, this.setup);
     const isUnsure = () =>
       writes.withholding(namespace, queries) !== undefined ||
       watch.progress.isWrongSince(performance.now(), () => undefined);
-    if (first || isUnsure()) return { holdsKey, firstMatch: first?.position };
+    if (first || isUnsure()) return { holdsKey, firstMatch: first?.query.position };
     throw inventory.noCapacity(namespace, queries);
   }
 
@@ -257,6 +275,7 @@ export class LocalAllocator implements Allocator {
     this.core.giveBacks.close();
     this.core.grantCalls.close();
     this.core.pendingGrants.close();
+    this.core.endings.close();
     this.core.writes.close();
     for (const { progress } of this.core.watches) progress.close();
     this.store.close();

@@ -1,8 +1,10 @@
 import type { Released } from '../ledger/release.js';
-import type { KeepReason } from '../ledger/shutdown-guard.js';
+import type { EndingCause, KeepReason } from '../ledger/shutdown-guard.js';
+import type { AnnotationProblem } from '../model/ending-rule.js';
 import type { GameServer } from '../model/game-server.js';
 import type { KeyedGrant } from '../model/ledger-types.js';
 import type { WatchReport, WriteOutcome } from '../store/store.js';
+import type { Entry } from './inventory/listing.js';
 
 export type GiveBackOutcome = 'shutdown' | 'reversed' | 'left' | 'failed';
 
@@ -25,8 +27,12 @@ export interface Report extends WatchReport {
     outcome: GiveBackOutcome,
     details: { cause?: string | undefined; keyHash?: string | undefined; keptBecause?: KeepReason | undefined },
   ): void;
-  /** This replica undid a grant, and left its server Allocated. */
+  /** This replica undid a grant, and left its server Allocated for good. */
   kept(reason: KeepReason): void;
+  /** This replica shut a server down that it had seen empty for so long. */
+  reclaimed(entry: Entry, cause: EndingCause, emptyMs: number): void;
+  couldNotReclaim(entry: Entry, cause: string): void;
+  badAnnotation(entry: Entry, problem: AnnotationProblem): void;
   /** This replica made a grant that lapses unless it is confirmed. */
   madePending(): void;
   /** This replica stored a lapse, or gave up on it. */

@@ -1,7 +1,7 @@
 import type { Allocation, Grant, Release } from '../allocator/allocator.js';
 import type { Stopwatch } from '../allocator/stopwatch.js';
 import type { UsherError } from '../base/errors.js';
-import type { AllocationRequest, CallOptions } from '../model/request.js';
+import type { AllocationRequest, CallOptions, Closing } from '../model/request.js';
 import type { Exchange } from '../net/transport/exchange.js';
 
 /** What is known of any call, also of one that could not be read. */
@@ -22,6 +22,7 @@ export interface CallRecords {
   allocate(facts: CallFacts, request: AllocationRequest | undefined, outcome: Allocation | UsherError): void;
   /** An Allocate call over gRPC was refused before it was read. */
   turnedAway(client: string, namespace: string, error: UsherError): void;
+  close(facts: CallFacts, closing: Closing, servers: number): void;
   confirm(facts: CallFacts, outcome: Grant | UsherError | undefined): void;
   release(facts: CallFacts, outcome: Release | UsherError | undefined): void;
 }

@@ -17,6 +17,7 @@ import type { Reader } from '../clusters/reader.js';
 import type { Autoscaler } from '../demand/autoscaler.js';
 import type { Counts } from '../demand/counts.js';
 import { sizedFleetsIn } from '../demand/other-cluster.js';
+import { readClosing } from '../input/read-closing.js';
 import { checkHeaderNames, checkConfirmRule, readKey, readOptions } from '../input/read-options.js';
 import { readNamespace, readPolicySelector, readRequest } from '../input/read-request.js';
 import { readServerFilter } from '../input/read-server-filter.js';
@@ -27,7 +28,7 @@ import type { Exchange } from '../net/transport/exchange.js';
 import type { PeerStatus } from '../policies/report.js';
 import { Access, type AccessRules } from './access.js';
 import type { CallRecords } from './call-records.js';
-import { allocationReply, grantReply, serverReply, shortfallReply, type Complete } from './replies.js';
+import { allocationReply, grantReply, serverReply, shortfallReply, timeReply, type Complete } from './replies.js';
 
 /** Decodes the request when called, so that a malformed one is logged and counted like any other failure. */
 export type Input = () => Field | Promise<Field>;
@@ -165,6 +166,7 @@ export class Api implements Calls {
       outcome: result?.outcome ?? 'NOT_FOUND',
       kept: [...(result?.kept ?? [])],
       gameServerName: result?.serverName ?? '',
+      endsAt: timeReply(result?.endsAt),
     };
   };
 
@@ -176,6 +178,16 @@ export class Api implements Calls {
     const { context } = access;
     const { servers, ...rest } = await (await this.setup.readerFor(context)).listServers(filter, context);
     return { servers: servers.map(serverReply), ...rest };
+  };
+
+  readonly Close: Calls['Close'] = async (input, exchange) => {
+    const closing = readClosing(await input());
+    const access = new Access(exchange, this.setup);
+    access.require(['Close'], closing.namespace);
+    checkHeaderNames(exchange.headers);
+    const gameServerNames = await this.setup.local.closeServers(closing, access.context);
+    this.setup.record.close(access.facts, closing, gameServerNames.length);
+    return { gameServerNames };
   };
 
   readonly DryRun: Calls['DryRun'] = async (input, exchange) => {

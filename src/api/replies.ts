@@ -38,7 +38,7 @@ export const allocationReply = (server: AllocatedServer, source: string): Comple
 });
 
 /** Empty for a time that is unknown, or that a damaged annotation has put out of range. */
-function timeReply(ms = NaN): string {
+export function timeReply(ms = NaN): string {
   const time = new Date(ms);
   return Number.isNaN(time.getTime()) ? '' : time.toISOString();
 }
@@ -58,9 +58,20 @@ export const grantReply = (grant: Grant): Complete<GrantReply> => ({
 });
 
 export function serverReply(listed: ListedServer & { readonly cluster: string }): Complete<Server> {
-  const { server, state, deleting, lastAllocatedAt, pendingGrants, cluster } = listed;
+  const { server, state, deleting, closed, lastAllocatedAt, pendingGrants, cluster } = listed;
   const { source, ...described } = allocationReply(server, '');
-  return { ...described, state, deleting, lastAllocatedAt, pendingGrants: pendingGrants.map(factsReply), cluster };
+  return {
+    ...described,
+    state,
+    deleting,
+    closed,
+    lastAllocatedAt,
+    pendingGrants: pendingGrants.map(factsReply),
+    cluster,
+    emptySince: timeReply(listed.emptySince),
+    endsAt: timeReply(listed.endsAt),
+    keptBecause: listed.keptBecause ?? '',
+  };
 }
 
 export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({

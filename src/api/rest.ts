@@ -26,6 +26,7 @@ export function restApi(
     ['/v1/grant', { method: 'GET', handler: api.GetGrant }],
     ['/v1/confirm', { method: 'POST', handler: api.Confirm }],
     ['/v1/release', { method: 'POST', handler: api.Release }],
+    ['/v1/close', { method: 'POST', handler: api.Close }],
     ['/v1/servers', { method: 'GET', handler: api.ListServers }],
   ]);
 

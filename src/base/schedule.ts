@@ -1,8 +1,11 @@
 import sortedBtree from 'sorted-btree';
-import type { Clock } from '#client/shared/timing';
+import { Sleeper, type Clock } from '#client/shared/timing';
 
 const BTree = sortedBtree.default;
 type Slot = readonly [at: number, order: number];
+
+/** A run that hangs must not keep others from starting. */
+const PLACE_HELD_MS = 1000;
 
 /** Many things that are each due at some time, with one timer for them all. */
 export class Schedule<Item> {
@@ -26,6 +29,11 @@ export class Schedule<Item> {
     this.slots.set(item, slot);
     this.byTime.set(slot, item);
     this.setTimer();
+  }
+
+  /** Infinity if it is not set. */
+  timeOf(item: Item): number {
+    return this.slots.get(item)?.[0] ?? Infinity;
   }
 
   delete(item: Item): void {
@@ -55,7 +63,10 @@ export class Schedule<Item> {
       if (!next || next[0][0] > this.clock.now()) break;
       this.delete(next[1]);
       this.running++;
-      void this.run(next[1]).finally(() => {
+      const place = new Sleeper(this.clock);
+      const held = place.sleep(PLACE_HELD_MS);
+      void this.run(next[1]).finally(place.wake);
+      void held.then(() => {
         this.running--;
         this.setTimer();
       });

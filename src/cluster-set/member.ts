@@ -39,6 +39,7 @@ import {
   grantFrom,
   serverFrom,
   shortfallsFrom,
+  timeFrom,
 } from '../clusters/translate.js';
 import { pageTokenAfter } from '../input/read-server-filter.js';
 import { FLEET_LABEL } from '../model/game-server.js';
@@ -178,8 +179,8 @@ export class Member implements Hop, Readable {
   async release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
     const answer = await this.askAboutGrant(usherService().Release, call, { keepServer });
     if (!answer || answer.reply.outcome === 'NOT_FOUND') return undefined;
-    const { outcome, kept, gameServerName } = answer.reply;
-    return { outcome, kept, serverName: gameServerName, source: this.sourceOf(answer) };
+    const { outcome, kept, gameServerName, endsAt } = answer.reply;
+    return { outcome, kept, endsAt: timeFrom(endsAt), serverName: gameServerName, source: this.sourceOf(answer) };
   }
 
   async withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome> {
@@ -220,6 +221,9 @@ export class Member implements Hop, Readable {
     const servers = page.servers.map((each) => ({
       ...each,
       server: serverFrom(each),
+      closed: each.closed === true,
+      emptySince: timeFrom(each.emptySince),
+      endsAt: timeFrom(each.endsAt),
       pendingGrants: each.pendingGrants.map(grantFactsFrom),
     }));
     return { servers, hasMore: page.nextPageToken !== '' };

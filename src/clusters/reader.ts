@@ -17,6 +17,10 @@ export interface ListedServer {
   readonly server: AllocatedServer;
   readonly state: string;
   readonly deleting: boolean;
+  readonly closed: boolean;
+  readonly emptySince?: number | undefined;
+  readonly endsAt?: number | undefined;
+  readonly keptBecause?: string | undefined;
   readonly lastAllocatedAt: string;
   readonly pendingGrants: readonly GrantFacts[];
 }
@@ -37,8 +41,10 @@ export interface Unanswered {
   readonly cause: string;
 }
 
-const listed = (server: GameServer): ListedServer => ({
+const listed = (local: LocalAllocator, server: GameServer): ListedServer => ({
   server,
+  ...local.endingOf(server),
+  closed: server.isClosed,
   state: server.state,
   deleting: server.deleting,
   lastAllocatedAt: server.annotations.get(LAST_ALLOCATED) ?? '',
@@ -56,7 +62,7 @@ export const localReadable = (local: LocalAllocator, { name, id }: Pick<Readable
     }),
   async listServers(filter, context) {
     const { servers, hasMore } = await local.listServers(filter, context);
-    return { servers: servers.map(listed), hasMore };
+    return { servers: servers.map((server) => listed(local, server)), hasMore };
   },
 });
 

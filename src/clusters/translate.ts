@@ -94,9 +94,11 @@ export const serverFrom = ({
   lists: mapOf(lists, ({ values, capacity }) => ({ values, capacity: Number(capacity) })),
 });
 
+export const timeFrom = (text = ''): number | undefined => Date.parse(text) || undefined;
+
 export const grantFactsFrom = ({ grantedAt, lapsesAt, client }: Client.PendingGrant): GrantFacts => ({
-  grantedAt: Date.parse(grantedAt) || undefined,
-  lapsesAt: Date.parse(lapsesAt) || undefined,
+  grantedAt: timeFrom(grantedAt),
+  lapsesAt: timeFrom(lapsesAt),
   client,
 });
 

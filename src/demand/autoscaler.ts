@@ -48,7 +48,6 @@ export class Autoscaler {
 
   constructor(private readonly setup: AutoscalerSetup) {
     this.demand = new ClusterDemand({ replica: setup.replica, now: this.now, fleets: setup.local.knownFleets });
-    void setup.local.knownFleets.watch();
   }
 
   get replica(): string {

@@ -1,4 +1,4 @@
-// A ledger is stored in three annotations. Each release leaves alone those that came after it.
+// A ledger is stored in three annotations.
 import type { Ledger } from '../model/ledger-types.js';
 import { DETAILS_ANNOTATION, encodeDetails, hasDetails, withDetails } from './details-format.js';
 import { decodeLedger, encodeLedger, LEDGER_ANNOTATION } from './ledger-format.js';

@@ -1,7 +1,6 @@
-// The parts of a ledger that format 1 has no place for. Older replicas leave this annotation as it is.
-import { isInteger, OPERATORS, requirement, type Requirement } from '../model/labels.js';
+// The details of a ledger's keyed grants.
 import type { Holdings, Marked, ConfirmRule, KeyedGrant, Ledger } from '../model/ledger-types.js';
-import { array, malformed, rows, text, texts, whole } from './stored-json.js';
+import { array, encodeRequirements, requirements, rows, text, texts, unlessEmpty, whole } from './stored-json.js';
 
 export const DETAILS_ANNOTATION = 'usher.dev/grant-details';
 const FORMAT = 1;
@@ -18,15 +17,17 @@ const encodeHoldings = ({ counts, added, shared, handedOver, hasDeleted }: Holdi
   Number(hasDeleted),
 ];
 
-const encodeRule = ({ withinMs, labels, awaited }: ConfirmRule) => [
+const encodeRule = ({ withinMs, labels, awaited, holdsReply }: ConfirmRule) => [
   withinMs,
-  labels?.map(({ key, operator, values }) => [key, operator, [...values]]) ?? null,
+  labels ? encodeRequirements(labels) : null,
   awaited ? encodeMarked(awaited) : null,
+  ...(holdsReply ? [1] : []),
 ];
 
 const hasOwnDetails = ({ grantedAt, holdings }: KeyedGrant) => grantedAt !== undefined || holdings !== undefined;
 
-export const hasDetails = ({ keyed }: Ledger): boolean => keyed.some(hasOwnDetails);
+export const hasDetails = ({ keyed, unknown }: Ledger): boolean =>
+  keyed.some(hasOwnDetails) || unknown.details !== undefined;
 
 /** Undefined if there is nothing to store. */
 export function encodeDetails(ledger: Ledger): string | undefined {
@@ -41,7 +42,7 @@ export function encodeDetails(ledger: Ledger): string | undefined {
     if (rule) row.push(encodeRule(rule));
     return row;
   });
-  return JSON.stringify({ v: FORMAT, origin, clients: [...clients.keys()], grants });
+  return JSON.stringify({ v: FORMAT, origin, clients: [...clients.keys()], grants, ...ledger.unknown.details });
 }
 
 const decodeMarked = ([list, marks]: unknown[]): Marked => ({ list: text(list), marks: texts(marks) });
@@ -54,27 +55,22 @@ const decodeHoldings = ([counts, added, shared, handedOver, hasDeleted]: unknown
   hasDeleted: hasDeleted === 1,
 });
 
-function decodeRequirement([key, name, values]: unknown[]): Requirement {
-  const operator = OPERATORS.find((each) => each === name) ?? malformed();
-  if ((operator === 'Gt' || operator === 'Lt') && !texts(values).every(isInteger)) malformed();
-  return requirement(text(key), operator, texts(values));
-}
-
-const decodeRule = ([withinMs, labels, awaited]: unknown[]): ConfirmRule => ({
+const decodeRule = ([withinMs, labels, awaited, holdsReply]: unknown[]): ConfirmRule => ({
   withinMs: whole(withinMs),
-  labels: labels === null ? undefined : rows(labels).map(decodeRequirement),
+  labels: labels === null ? undefined : requirements(labels),
   awaited: awaited === null ? undefined : decodeMarked(array(awaited)),
+  holdsReply: holdsReply === 1,
 });
 
 /** Unreadable details count as none, and so do those of another ledger. That is the safe side: nothing lapses. */
 export function withDetails(ledger: Ledger | undefined, annotation: string | undefined): Ledger | undefined {
   if (!ledger || annotation === undefined) return ledger;
   try {
-    const stored = JSON.parse(annotation) as Record<string, unknown>;
-    if (stored.v !== FORMAT || stored.origin !== ledger.origin) return ledger;
-    const clients = texts(stored.clients);
+    const { v, origin, clients: names, grants, ...rest } = JSON.parse(annotation) as Record<string, unknown>;
+    if (v !== FORMAT || origin !== ledger.origin) return ledger;
+    const clients = texts(names);
     const details = new Map<number, Details>();
-    for (const [serial, grantedAt, client, holdings, rule] of rows(stored.grants)) {
+    for (const [serial, grantedAt, client, holdings, rule] of rows(grants)) {
       details.set(whole(serial), {
         grantedAt: whole(grantedAt) || undefined,
         client: text(clients[whole(client)]) || undefined,
@@ -84,7 +80,7 @@ export function withDetails(ledger: Ledger | undefined, annotation: string | und
     }
     // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
     const keyed = ledger.keyed.map((record) => Object.assign({}, record, details.get(record.serial)));
-    return { ...ledger, keyed };
+    return { ...ledger, keyed, unknown: { ...ledger.unknown, details: unlessEmpty(rest) } };
   } catch {
     return ledger;
   }

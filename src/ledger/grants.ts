@@ -1,15 +1,16 @@
 import { merged } from '../base/collections.js';
 import { applyActions, type SkippedAction } from '../model/actions.js';
-import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
+import { filledPaths, LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import type { Actions, AllocationRequest, CallOptions } from '../model/request.js';
+import { UNTOUCHED } from './authorship.js';
 import { hashValue } from './hash.js';
 import { openingHolders } from './holders.js';
 import { holdingsFrom } from './holdings.js';
-import { alreadyListed, withinLimits, yieldValues } from './keyed-records.js';
+import { alreadyListed, KEYS_REMEMBERED, withinLimits, yieldValues } from './keyed-records.js';
 import { endGrantsThrough, ledgerOf, PERMANENT_HOLDER, VALUES_REMEMBERED, withRecord, type WriteId } from './ledger.js';
 import { storable } from './ledger-format.js';
-import { newMatch, occupancyOf } from './match.js';
+import { newMatch, withEnding } from './match.js';
 import { confirmRuleFor } from './pending.js';
 
 const HOLDERS_LISTED = 6;
@@ -65,14 +66,23 @@ function touch(ledger: Ledger, actions: Actions, serial: number): Ledger['touche
 export function grant(server: GameServer, request: AllocationRequest, write: Write, claim?: KeyClaim): Granted {
   const fromReady = server.state === 'Ready';
   let ledger = ledgerOf(server, write);
-  if (fromReady) ledger = endGrantsThrough(ledger, ledger.serial);
+  if (!fromReady) ledger = withEnding(ledger, undefined);
+  else {
+    const match = newMatch(filledPaths(server).length === 0);
+    ledger = {
+      ...endGrantsThrough(ledger, ledger.serial),
+      opened: true,
+      match,
+      keptFor: undefined,
+      authorship: UNTOUCHED,
+    };
+  }
   const serial = ledger.serial + 1;
   const { counters, lists, effects, skipped } = applyActions(server, request.actions);
 
   const granted: GameServer = {
     ...server,
     state: 'Allocated',
-    stateSetElsewhere: server.stateSetElsewhere && !fromReady,
     labels: merged(server.labels, request.metadata.labels),
     annotations: new Map(merged(server.annotations, request.metadata.annotations)).set(LAST_ALLOCATED, write.stamp),
     counters,
@@ -83,18 +93,21 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
   let keyed = yieldValues(ledger.keyed, effects, claim ? [] : shared);
   if (claim) {
     const { keyHash, requestHash, holder, isFirst = false, client, options = {} } = claim;
+    // Marks are short however long the values are, which lets a large lobby keep all its keys.
+    const isCrowded = keyed.length >= KEYS_REMEMBERED && effects.lists.length > 0;
     const stored = storable(effects);
     const pending = confirmRuleFor(granted, request.actions, options);
-    const needsHoldings = !stored || shared.length > 0 || options.confirmList !== undefined;
+    const needsHoldings = !stored || isCrowded || shared.length > 0 || options.confirmList !== undefined;
+    const holdings = needsHoldings ? holdingsFrom(effects, shared, options.confirmList) : undefined;
     const record: KeyedGrant = {
       serial,
       keyHash,
       requestHash,
       holders: openingHolders(holder, isFirst),
-      effects: stored,
+      effects: holdings && !holdings.hasDeleted ? undefined : stored,
       grantedAt: Date.parse(write.stamp) || undefined,
       client: client?.slice(0, CLIENT_LENGTH_KEPT),
-      holdings: needsHoldings ? holdingsFrom(effects, shared, options.confirmList) : undefined,
+      holdings,
       pending,
     };
     keyed = [...keyed, record];
@@ -106,8 +119,6 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
         ...ledger,
         serial,
         stamp: write.stamp,
-        opened: ledger.opened || fromReady,
-        match: fromReady ? newMatch(occupancyOf(server)) : ledger.match,
         keyed: keyed === ledger.keyed ? keyed : withinLimits(keyed, granted),
         touched: touch(ledger, request.actions, serial),
       },
@@ -126,10 +137,13 @@ export const recordOf = (server: GameServer, id: GrantId): KeyedGrant | undefine
   ledgerHolding(server, id)?.keyed.find(({ serial }) => serial === id.serial);
 
 /** Adds a holder to a keyed grant, so that nobody else can give it back. Undefined if the grant is gone. */
-export function pin(server: GameServer, hold: Hold & { holder: string }): GameServer | undefined {
+export function pin(server: GameServer, hold: Hold & { holder: string }, holdsReply = false): GameServer | undefined {
   const { ledger } = server;
   const record = recordOf(server, hold);
   if (!ledger || !record) return undefined;
-  const holder = record.holders.length < HOLDERS_LISTED ? hold.holder : PERMANENT_HOLDER;
-  return { ...server, ledger: withRecord(ledger, { ...record, holders: [...new Set([...record.holders, holder])] }) };
+  const hasRoom = record.holders.length < HOLDERS_LISTED && ledger.keyed.length <= KEYS_REMEMBERED;
+  const holder = hasRoom ? hold.holder : PERMANENT_HOLDER;
+  const holders = [...new Set([...record.holders, holder])];
+  const pending = record.pending && { ...record.pending, holdsReply: holdsReply && record.pending.holdsReply === true };
+  return { ...server, ledger: withRecord(ledger, { ...record, holders, pending }) };
 }

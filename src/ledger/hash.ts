@@ -20,6 +20,8 @@ export function markOf(value: string): string {
 
 export const hashKey = (idempotencyKey: string): string => digest(idempotencyKey, 16);
 
+export const hashUid = (uid: string): string => markOf(uid);
+
 export const hashCallId = (callId: string): string => digest(callId, 8);
 
 /** Covers what decides the grant. How long to wait, and the route that the call took, may differ between copies. */

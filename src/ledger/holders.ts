@@ -5,7 +5,7 @@ import { hashCallId } from './hash.js';
 
 /**
  * A key's first call is answered before anyone can know whether its grant is a duplicate. So it holds the grant twice,
- * the second time with this ending. Earlier releases take only the first holder off a duplicate, and so leave it standing.
+ * the second time with this ending.
  */
 const ANSWERED = '!';
 const ORIGIN_HASH_LENGTH = 6;

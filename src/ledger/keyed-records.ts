@@ -4,12 +4,19 @@ import type { Effects, Holdings, Marked, KeyedGrant } from '../model/ledger-type
 import type { Actions } from '../model/request.js';
 import { markOf } from './hash.js';
 import { holdingsFrom, includesMark, inherit, onlyFilled, withoutMarks, withTies } from './holdings.js';
-import { KEYS_REMEMBERED } from './ledger.js';
 import { ARRIVED, detailBytes, isPending, marksIn, MAX_DETAIL_BYTES } from './pending.js';
 
+/** Beside those of pending grants, and of grants whose values are still listed. */
+export const KEYS_REMEMBERED = 256;
+
+const impliedHoldings = new WeakMap<Effects, Holdings>();
+
 /** Undefined if they were too large to keep. */
-export const holdingsOf = ({ holdings, effects }: KeyedGrant): Holdings | undefined =>
-  holdings ?? (effects && holdingsFrom(effects));
+export function holdingsOf({ holdings, effects }: KeyedGrant): Holdings | undefined {
+  if (holdings ?? !effects) return holdings;
+  if (!impliedHoldings.has(effects)) impliedHoldings.set(effects, holdingsFrom(effects));
+  return impliedHoldings.get(effects);
+}
 
 /** The values that the actions add, and that the server has already. */
 export function alreadyListed({ lists }: GameServer, actions: Actions): Marked[] {
@@ -39,16 +46,14 @@ export function yieldValues(
   const isHandedOver = lookUpIn(handedOver);
   const isTaken = (list: string, mark: string) => isAdded(list, mark) || isHandedOver(list, mark);
 
-  const isAffected = ({ holdings, effects: own }: KeyedGrant) =>
-    holdings
-      ? [...holdings.added, ...holdings.shared, ...holdings.handedOver].some(({ list, marks }) =>
-          marks.some((mark) => isTaken(list, mark)),
-        )
-      : own?.lists.some(([list, added]) => added.some((value) => isTaken(list, markOf(value))));
+  const isAffected = ({ added, shared, handedOver: others }: Holdings) =>
+    [added, shared, others].some((groups) =>
+      groups.some(({ list, marks }) => marks.some((mark) => isTaken(list, mark))),
+    );
 
   return keyed.map((record) => {
-    const holdings = isAffected(record) && holdingsOf(record);
-    if (!holdings) return record;
+    const holdings = holdingsOf(record);
+    if (!holdings || !isAffected(holdings)) return record;
     const newlyHandedOver = holdings.added.map(({ list, marks }) => ({
       list,
       marks: marks.filter((mark) => isHandedOver(list, mark)),
@@ -88,46 +93,56 @@ export function handOverValues(keyed: readonly KeyedGrant[], { lists }: Effects)
   });
 }
 
-/** Whether the grant put values on lists, and none of them is there any more. */
-function haveAllLeft({ lists }: GameServer, record: KeyedGrant): boolean {
-  const holdings = holdingsOf(record);
-  if (!holdings || holdings.added.length === 0 || holdings.hasDeleted) return false;
+/** Whether any list value that the grant holds is still there. */
+export function hasValuesListed({ lists }: GameServer, record: KeyedGrant): boolean {
+  const { added = [], shared = [] } = holdingsOf(record) ?? {};
   const isListed = ({ list, marks }: Marked) => marks.some((mark) => marksIn(lists.get(list)).has(mark));
-  return ![holdings.added, holdings.shared, holdings.handedOver].some((groups) => groups.some(isListed));
+  return added.some(isListed) || shared.some(isListed);
 }
 
-/** The confirmed grants in the order in which they are forgotten: those whose players have left, and then the oldest. */
-function* leastNeeded(keyed: readonly KeyedGrant[], server: GameServer): Generator<KeyedGrant> {
-  const others: KeyedGrant[] = [];
-  for (const record of keyed) {
-    if (isPending(record)) continue;
-    if (server.lists.size > 0 && haveAllLeft(server, record)) yield record;
-    else others.push(record);
-  }
-  yield* others;
+/** A release is the only way to get its seats back, so it is never forgotten. */
+export const isNeeded = (server: GameServer, record: KeyedGrant): boolean =>
+  isPending(record) || hasValuesListed(server, record);
+
+/** The other grants in the order in which they are forgotten: those whose players have left, and then the oldest. */
+function leastNeeded(keyed: readonly KeyedGrant[], server: GameServer): KeyedGrant[] {
+  const hasLeft = (record: KeyedGrant) => {
+    const { added = [], handedOver = [], hasDeleted } = holdingsOf(record) ?? {};
+    return added.length > 0 && handedOver.length === 0 && !hasDeleted;
+  };
+  const spare = keyed.filter((record) => !isNeeded(server, record));
+  return [...spare.filter(hasLeft), ...spare.filter((record) => !hasLeft(record))];
 }
 
+/** The newest is the grant that is being made. */
 function withinCount(keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] {
-  const surplus = keyed.slice(0, Math.max(0, keyed.length - KEYS_REMEMBERED)).filter((each) => !isPending(each)).length;
+  const older = keyed.slice(0, Math.max(0, keyed.length - KEYS_REMEMBERED));
+  const surplus = older.filter((each) => !isPending(each)).length;
   if (surplus === 0) return keyed;
-  const forgotten = new Set<KeyedGrant>();
-  for (const record of leastNeeded(keyed, server)) if (forgotten.add(record).size === surplus) break;
-  return keyed.filter((record) => !forgotten.has(record));
+  const isRecent = (record: KeyedGrant) => record.serial > (older.at(-1)?.serial ?? 0) && !holdingsOf(record)?.added[0];
+  const forgotten = new Set(
+    leastNeeded(keyed.slice(0, -1), server)
+      .filter((record) => !isRecent(record))
+      .slice(0, surplus),
+  );
+  return forgotten.size === 0 ? keyed : keyed.filter((record) => !forgotten.has(record));
 }
 
 function withinBytes(keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] {
-  let surplus = keyed.reduce((bytes, record) => bytes + detailBytes(record), -MAX_DETAIL_BYTES);
-  if (surplus <= 0) return keyed;
+  const bytesOf = (records: readonly KeyedGrant[]) => records.reduce((bytes, each) => bytes + detailBytes(each), 0);
+  if (bytesOf(keyed) <= MAX_DETAIL_BYTES) return keyed;
+  const spare = leastNeeded(keyed, server);
+  let surplus = bytesOf(spare) + bytesOf(keyed.filter(isPending)) - MAX_DETAIL_BYTES;
   const stripped = new Set<KeyedGrant>();
-  for (const record of leastNeeded(keyed, server)) {
-    if (!record.holdings) continue;
-    stripped.add(record);
-    if ((surplus -= detailBytes(record)) <= 0) break;
+  for (const record of spare) {
+    if (surplus <= 0) break;
+    if (record.holdings) stripped.add(record);
+    surplus -= detailBytes(record);
   }
   // Without its holdings, its effects would claim values that may be others' by now.
   return keyed.map((each) => (stripped.has(each) ? { ...each, holdings: undefined, effects: undefined } : each));
 }
 
-/** Forgets confirmed grants, and then their holdings, until the rest are within the limits. */
+/** Forgets the grants that are not needed, and then their holdings, until those are within the limits. */
 export const withinLimits = (keyed: readonly KeyedGrant[], server: GameServer): readonly KeyedGrant[] =>
   withinBytes(withinCount(keyed, server), server);

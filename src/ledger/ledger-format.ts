@@ -1,29 +1,47 @@
-import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
+import type { Authorship, Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
+import { UNTOUCHED } from './authorship.js';
 import { newMatch } from './match.js';
-import { rows, text, texts, whole } from './stored-json.js';
+import { array, rows, text, texts, unlessEmpty, whole } from './stored-json.js';
 
 export const LEDGER_ANNOTATION = 'usher.dev/grants';
 const FORMAT = 1;
 const MAX_EFFECTS_BYTES = 200;
-
-/** Room for 256 keyed grants with all their holders, 256 values and 16 writers. */
-export const MAX_LEDGER_BYTES = 112 * 1024;
 
 const encodeEffects = ({ counts, lists }: Effects): unknown[] => [
   ...counts.map(([key, change]) => [key, String(change)]),
   ...lists,
 ];
 
+export const effectsBytes = (effects: Effects | undefined): number =>
+  effects ? Buffer.byteLength(JSON.stringify(encodeEffects(effects))) : 0;
+
 /** The effects, if they are small enough to keep beside a key. */
 export const storable = (effects: Effects): Effects | undefined =>
-  Buffer.byteLength(JSON.stringify(encodeEffects(effects))) <= MAX_EFFECTS_BYTES ? effects : undefined;
+  effectsBytes(effects) <= MAX_EFFECTS_BYTES ? effects : undefined;
 
-export function encodeLedger({ keyed, touched, match, ...plain }: Ledger): string {
+const encodeAuthorship = ({ hasGameWritten, isUnheard, changedByUsher, shown, zeroed }: Authorship) => [
+  Number(hasGameWritten),
+  Number(isUnheard),
+  changedByUsher,
+  shown,
+  zeroed,
+];
+
+const decodeAuthorship = ([hasGameWritten, isUnheard, changedByUsher, shown, zeroed]: unknown[]): Authorship => ({
+  hasGameWritten: hasGameWritten !== 0,
+  isUnheard: isUnheard !== 0,
+  changedByUsher: texts(changedByUsher),
+  shown: texts(shown),
+  zeroed: texts(zeroed),
+});
+
+export function encodeLedger({ keyed, touched, match, keptFor, authorship, unknown, ...plain }: Ledger): string {
   return JSON.stringify({
     v: FORMAT,
     ...plain,
-    // Above 0, it would let a replica of an earlier release shut the server down, with no guard.
+    // The format requires it.
     soleGrants: 0,
+    authorship: authorship === UNTOUCHED ? undefined : encodeAuthorship(authorship),
     touched,
     keyed: keyed.map(({ serial, keyHash, requestHash, holders, effects }) => [
       serial,
@@ -32,6 +50,7 @@ export function encodeLedger({ keyed, touched, match, ...plain }: Ledger): strin
       holders,
       effects ? encodeEffects(effects) : null,
     ]),
+    ...unknown.grants,
   });
 }
 
@@ -57,20 +76,27 @@ export function decodeLedger(annotation: string | undefined): Ledger | undefined
   if (annotation === undefined) return undefined;
   try {
     const stored = JSON.parse(annotation) as Record<string, unknown>;
-    if (stored.v !== FORMAT) return undefined;
-    const [serial, ended, soleGrants] = [whole(stored.serial), whole(stored.ended), whole(stored.soleGrants)];
+    const { v, origin, writers, serial, ended, opened, overtaken, doubted, stamp, soleGrants, ...more } = stored;
+    const { generation, uid, authorship, keyed, touched, ...rest } = more;
+    if (v !== FORMAT) return undefined;
+    const undone = Math.max(0, whole(serial) - whole(ended) - whole(soleGrants));
     return {
-      origin: text(stored.origin),
-      writers: rows(stored.writers).map(([replica, write]) => [text(replica), whole(write)]),
-      serial,
-      ended,
-      opened: stored.opened === true,
-      overtaken: whole(stored.overtaken),
-      doubted: whole(stored.doubted),
-      stamp: text(stored.stamp),
-      match: soleGrants > 0 ? newMatch(undefined, Math.max(0, serial - ended - soleGrants)) : undefined,
-      keyed: rows(stored.keyed).map(decodeGrant),
-      touched: rows(stored.touched).map(([hash, serial]) => [whole(hash), whole(serial)]),
+      origin: text(origin),
+      writers: rows(writers).map(([replica, write]) => [text(replica), whole(write)]),
+      serial: whole(serial),
+      ended: whole(ended),
+      opened: opened === true,
+      overtaken: whole(overtaken),
+      doubted: whole(doubted),
+      stamp: text(stamp),
+      match: soleGrants === 0 ? undefined : newMatch(false, undone),
+      keptFor: undefined,
+      generation: generation === undefined ? undefined : whole(generation),
+      uid: uid === undefined ? undefined : text(uid),
+      authorship: authorship === undefined ? UNTOUCHED : decodeAuthorship(array(authorship)),
+      unknown: { grants: unlessEmpty(rest) },
+      keyed: rows(keyed).map(decodeGrant),
+      touched: rows(touched).map(([hash, toucher]) => [whole(hash), whole(toucher)]),
     };
   } catch {
     return undefined;

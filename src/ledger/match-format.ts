@@ -1,16 +1,19 @@
-// The parts of a ledger that the guard on Shutdown and partial lapses need. Earlier releases leave this annotation as it is.
-import { LASTING_REASONS, type KeyedGrant, type Ledger } from '../model/ledger-types.js';
-import { malformed, rows, text, texts, whole } from './stored-json.js';
+// The parts of a ledger that the guard on Shutdown and partial lapses need.
+import { LASTING_REASONS, UNDOINGS, type KeyedGrant, type Ledger } from '../model/ledger-types.js';
+import { encodeRequirements, malformed, requirements, rows, texts, unlessEmpty, whole } from './stored-json.js';
 
 export const MATCH_ANNOTATION = 'usher.dev/match';
 const FORMAT = 1;
 /** Beyond this, the oldest grants keep only the number of their values that lapsed. */
 const MAX_LAPSED_BYTES = 16 * 1024;
-export const MAX_MATCH_BYTES = MAX_LAPSED_BYTES + 8 * 1024;
+export const MAX_MATCH_BYTES = MAX_LAPSED_BYTES + 16 * 1024;
+/** Release 7095244 ends a server whose hash of counters and lists equals `opening`. None equals these. */
+const OPENINGS = { empty: 'empty', filled: 'filled' };
 
 const hasLapsed = ({ lapsed }: KeyedGrant) => lapsed !== undefined;
 
-export const hasMatchRecord = ({ match, keyed }: Ledger): boolean => match !== undefined || keyed.some(hasLapsed);
+export const hasMatchRecord = ({ match, keptFor, keyed, unknown }: Ledger): boolean =>
+  (match ?? keptFor ?? unknown.match) !== undefined || keyed.some(hasLapsed);
 
 function encodeLapsed(keyed: readonly KeyedGrant[]): unknown[] | undefined {
   let room = MAX_LAPSED_BYTES;
@@ -27,16 +30,19 @@ function encodeLapsed(keyed: readonly KeyedGrant[]): unknown[] | undefined {
 /** Undefined if there is nothing to store. */
 export function encodeMatch(ledger: Ledger): string | undefined {
   if (!hasMatchRecord(ledger)) return undefined;
-  const { origin, ended, match, keyed } = ledger;
+  const { origin, ended, match, keptFor, keyed, unknown } = ledger;
   return JSON.stringify({
     v: FORMAT,
     origin,
     ended,
-    opening: match?.opening,
+    opening: match && OPENINGS[match.openedEmpty ? 'empty' : 'filled'],
     undone: match?.undone,
     answered: match?.wasAnswered ? true : undefined,
-    keptFor: match?.keptFor,
+    labels: match?.awaitedLabels && encodeRequirements(match.awaitedLabels),
+    ending: match?.ending,
+    keptFor,
     lapsed: encodeLapsed(keyed),
+    ...unknown.match,
   });
 }
 
@@ -45,13 +51,14 @@ export function withMatch(ledger: Ledger | undefined, annotation: string | undef
   if (!ledger || annotation === undefined) return ledger;
   try {
     const stored = JSON.parse(annotation) as Record<string, unknown>;
-    if (stored.v !== FORMAT || stored.origin !== ledger.origin || stored.ended !== ledger.ended) return ledger;
-    const { opening, undone, answered, keptFor, lapsed } = stored;
+    const { v, origin, ended, opening, undone, answered, labels, ending, keptFor, lapsed, ...rest } = stored;
+    if (v !== FORMAT || origin !== ledger.origin || ended !== ledger.ended) return ledger;
     const match = undone !== undefined && {
-      opening: opening === undefined ? undefined : text(opening),
+      openedEmpty: opening === OPENINGS.empty || opening === '',
       undone: whole(undone),
       wasAnswered: answered !== undefined,
-      keptFor: keptFor === undefined ? undefined : (LASTING_REASONS.find((each) => each === keptFor) ?? malformed()),
+      awaitedLabels: labels === undefined ? undefined : requirements(labels),
+      ending: ending === undefined ? undefined : (UNDOINGS.find((each) => each === ending) ?? malformed()),
     };
     const lapses = new Map(
       rows(lapsed ?? []).map(([serial, count, values]) => [serial, { count: whole(count), values: texts(values) }]),
@@ -61,6 +68,9 @@ export function withMatch(ledger: Ledger | undefined, annotation: string | undef
     return {
       ...ledger,
       match: match || undefined,
+      // A stored "clipped" needs no reason: such a ledger has no generation, so its zeros are in doubt.
+      keptFor: LASTING_REASONS.find((each) => each === keptFor),
+      unknown: { ...ledger.unknown, match: unlessEmpty(rest) },
       keyed: lapses.size > 0 ? ledger.keyed.map(withLapse) : ledger.keyed,
     };
   } catch {

@@ -1,25 +1,15 @@
-import { compareText } from '../base/collections.js';
-import { digest } from '../base/hash.js';
 import type { GameServer } from '../model/game-server.js';
 import type { LastingReason, Match, Ledger } from '../model/ledger-types.js';
 
-const OPENING_HASH_LENGTH = 12;
+/** A server that has a ledger. */
+export type Recorded = GameServer & { readonly ledger: Ledger };
 
-/** Text that is equal for equal counts and equal list values in any order. Empty if all are zero or empty. */
-export function occupancyOf({ counters, lists }: GameServer): string {
-  const parts: string[] = [];
-  for (const [key, { count }] of counters) if (count !== 0n) parts.push(JSON.stringify([key, String(count)]));
-  for (const [key, { values }] of lists) {
-    if (values.length > 0) parts.push(JSON.stringify([key, values.toSorted(compareText)]));
-  }
-  return parts.length === 0 ? '' : digest(parts.sort(compareText).join(), OPENING_HASH_LENGTH);
-}
-
-export const newMatch = (opening: string | undefined, undone = 0): Match => ({
-  opening,
+export const newMatch = (openedEmpty: boolean, undone = 0): Match => ({
+  openedEmpty,
   undone,
   wasAnswered: false,
-  keptFor: undefined,
+  awaitedLabels: undefined,
+  ending: undefined,
 });
 
 /** Undefined if Usher did not open the server. */
@@ -27,11 +17,29 @@ export const standingGrants = ({ match, serial, ended }: Ledger): number | undef
   match && serial - ended - match.undone;
 
 /** The ledger once one more grant no longer stands. */
-export const countUndone = (ledger: Ledger, wasAnswered: boolean): Ledger => {
+export function countUndone(ledger: Ledger, wasAnswered: boolean, labels?: Match['awaitedLabels']): Ledger {
   const { match } = ledger;
   if (!match) return ledger;
-  return { ...ledger, match: { ...match, undone: match.undone + 1, wasAnswered: match.wasAnswered || wasAnswered } };
-};
+  return {
+    ...ledger,
+    match: {
+      ...match,
+      undone: match.undone + 1,
+      wasAnswered: match.wasAnswered || wasAnswered,
+      awaitedLabels: labels ?? match.awaitedLabels,
+    },
+  };
+}
 
-export const keptFor = (ledger: Ledger, reason: LastingReason | undefined): Ledger =>
-  reason && ledger.match && !ledger.match.keptFor ? { ...ledger, match: { ...ledger.match, keptFor: reason } } : ledger;
+export const withEnding = (ledger: Ledger, ending: Match['ending']): Ledger =>
+  !ledger.match || ledger.match.ending === ending ? ledger : { ...ledger, match: { ...ledger.match, ending } };
+
+/** `keep_server` also keeps an empty server from being reclaimed, so no other reason replaces it. */
+export const keptFor = (ledger: Ledger, reason: LastingReason): Ledger =>
+  ledger.keptFor === 'keep_server' ? ledger : { ...ledger, keptFor: reason };
+
+/** A backup or a saved copy may lack both grants and players. */
+export const asRestored = (ledger: Ledger): Ledger => ({
+  ...keptFor(ledger, 'restored'),
+  authorship: { ...ledger.authorship, isUnheard: true },
+});

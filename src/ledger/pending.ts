@@ -8,12 +8,15 @@ import { counterBytes, holdingsBytes, markedBytes, textBytes } from './holdings.
 /** A lapse comes no sooner than this after its deadline, because the Agones sidecar writes late. */
 export const LAPSE_GRACE_MS = 2000;
 export const MOST_PENDING = 256;
-/** For the holdings and confirm rules of all of a server's grants. Pending ones may take all of it. */
+/** For the holdings and confirm rules of a server's grants, but for confirmed ones whose values are listed. */
 export const MAX_DETAIL_BYTES = 48 * 1024;
 /** In `awaited`, a player who has arrived, and whom a later grant has put on the list again. */
 export const ARRIVED = '';
 
 export const isPending = ({ pending }: KeyedGrant): boolean => pending !== undefined && !pending.isMet;
+
+export const awaitedLabels = (record: KeyedGrant): ConfirmRule['labels'] =>
+  isPending(record) ? record.pending?.labels : undefined;
 
 /** In milliseconds since the epoch. */
 export const deadlineOf = ({ pending, grantedAt = 0 }: KeyedGrant): number => grantedAt + (pending?.withinMs ?? 0);
@@ -51,7 +54,7 @@ export function confirmRuleFor(granted: GameServer, { lists }: Actions, options:
   if (withinMs === undefined) return undefined;
   const asked = list === undefined ? undefined : { list, marks: [...new Set(lists.get(list)?.add)].map(markOf) };
   const awaited = asked && { ...asked, marks: absentees(granted, asked) };
-  const rule = { withinMs: Math.ceil(withinMs), labels, awaited };
+  const rule = { withinMs: Math.ceil(withinMs), labels, awaited, holdsReply: options.replyWhen !== undefined };
   return isConfirmedByGame(granted, rule) ? undefined : rule;
 }
 

@@ -1,19 +1,16 @@
 // What can follow a keyed grant: its confirmation, its release or its lapse.
-import { hasCountersOrLists, type GameServer } from '../model/game-server.js';
-import type { KeyedGrant, LastingReason } from '../model/ledger-types.js';
+import type { GameServer } from '../model/game-server.js';
+import type { KeyedGrant, Undoing } from '../model/ledger-types.js';
 import { hasAmpleRoom } from './annotation-room.js';
 import { recordOf, type GrantId } from './grants.js';
 import { markOf } from './hash.js';
 import { onlyFilled, withoutMarks } from './holdings.js';
 import { holdingsOf } from './keyed-records.js';
 import { inUse, isInUse, withRecord } from './ledger.js';
-import { countUndone, keptFor } from './match.js';
-import { absentees, hasArrivals, isPending } from './pending.js';
-import { KEEP_REASONS, shutDownIfUnused, type KeepReason, type Undoing, type Verdict } from './shutdown-guard.js';
-import { removeValues, restoreValues, reverseCounts, type Recorded } from './undo.js';
-
-/** No hash of a key has this character. */
-const NO_KEY = '~';
+import { asRestored, countUndone, keptFor, type Recorded } from './match.js';
+import { absentees, awaitedLabels, hasArrivals, isPending } from './pending.js';
+import { afterUndoing, KEEP_REASONS, type Circumstances, type KeepReason, type Verdict } from './shutdown-guard.js';
+import { removeValues, restoreValues, reverseCounts } from './undo.js';
 
 export interface Released {
   readonly server: GameServer;
@@ -21,23 +18,13 @@ export interface Released {
   readonly outcome: 'shutdown' | 'returned' | 'partial';
   /** How many players those were. */
   readonly absent?: number;
-  /** Set if the outcome is "returned". */
+  /** Set if the outcome is "returned", unless the server ends after the quiet time. */
   readonly keptBecause?: KeepReason | undefined;
   /** What could not be undone, and why. */
   readonly kept: readonly string[];
 }
 
-export interface ReleaseOptions {
-  /** Keeps the server for the rest of its match. */
-  readonly keepFor?: LastingReason | undefined;
-  /** Set while the game may be cut off: for how much longer, and the time now. */
-  readonly unheard?: { readonly forMs: number; readonly now: number } | undefined;
-}
-
 export const needsConfirming = (record: KeyedGrant): boolean => record.pending !== undefined || !isInUse(record);
-
-/** Its key is free already, and its seats wait for the game to be heard. */
-export const isPostponedRelease = ({ keyHash }: KeyedGrant): boolean => keyHash.startsWith(NO_KEY);
 
 function changeRecord(server: GameServer, id: GrantId, change: (record: KeyedGrant) => KeyedGrant) {
   const { ledger } = server;
@@ -53,27 +40,21 @@ export const markAnswered = (server: GameServer, id: GrantId): GameServer | unde
 export const confirm = (server: GameServer, id: GrantId, by: 'call' | 'game'): GameServer | undefined =>
   changeRecord(server, id, (record) => ({ ...(by === 'call' ? inUse(record) : record), pending: undefined }));
 
-const released = ({ server, keptBecause }: Verdict, kept: readonly string[] = []): Released =>
-  keptBecause
-    ? {
-        server,
-        outcome: 'returned',
-        keptBecause,
-        kept: [...kept, `the server stays Allocated (${keptBecause}): ${KEEP_REASONS[keptBecause]}`],
-      }
-    : { server, outcome: 'shutdown', kept: [] };
-
-function withoutGrant(server: GameServer, id: GrantId, keepFor?: LastingReason) {
-  const { ledger } = server;
-  const record = recordOf(server, id);
-  if (!ledger || !record) return undefined;
-  const keyed = ledger.keyed.filter((each) => each !== record);
-  return { record, rest: { ...server, ledger: keptFor(countUndone({ ...ledger, keyed }, true), keepFor) } };
+function released({ server, keptBecause }: Verdict, kept: readonly string[]): Released {
+  if (server.state === 'Shutdown') return { server, outcome: 'shutdown', kept: [] };
+  const why = keptBecause ? [`the server stays Allocated (${keptBecause}): ${KEEP_REASONS[keptBecause]}`] : [];
+  return { server, outcome: 'returned', keptBecause, kept: [...kept, ...why] };
 }
 
-function undo(server: Recorded, record: KeyedGrant, by: Undoing['by']): Released {
+function undo(standing: Recorded, record: KeyedGrant, by: Undoing, circumstances: Circumstances): Released {
+  const wasAnswered = by === 'release' || !record.pending?.holdsReply || isInUse(record);
+  const keyed = standing.ledger.keyed.filter((each) => each !== record);
+  const server = {
+    ...standing,
+    ledger: countUndone({ ...standing.ledger, keyed }, wasAnswered, awaitedLabels(record)),
+  };
   const holdings = holdingsOf(record);
-  const end = (undone: GameServer, kept: string[]) => released(shutDownIfUnused(undone, { by, holdings }), kept);
+  const end = (undone: Recorded, kept: string[]) => released(afterUndoing(undone, by, circumstances), kept);
   if (!holdings)
     return end(server, ['counters and lists stay as they are: what the grant changed was too large to record']);
 
@@ -88,50 +69,32 @@ function undo(server: Recorded, record: KeyedGrant, by: Undoing['by']): Released
   return end(restoreValues(reverseCounts(removed, holdings.counts), record, kept), kept);
 }
 
-/**
- * A sidecar that is cut off may yet count the same players out, or count others in. So the seats pass to a new grant
- * that no key leads to, and that lapses once the game can have been heard.
- */
-function postpone(
-  server: Recorded,
-  record: KeyedGrant,
-  { forMs, now }: NonNullable<ReleaseOptions['unheard']>,
-): Released {
-  const { ledger } = server;
-  const serial = ledger.serial + 1;
-  const heir: KeyedGrant = {
-    ...inUse(record),
-    serial,
-    keyHash: `${NO_KEY}${ledger.origin}.${serial}`,
-    grantedAt: Math.round(now),
-    pending: { withinMs: Math.ceil(forMs) },
-    lapsed: undefined,
-  };
-  const postponed = { ...server, ledger: { ...ledger, serial, keyed: [...ledger.keyed, heir] } };
-  return released({ server: postponed, keptBecause: 'unheard' });
-}
-
 /** Undoes a grant, however many calls were answered with it, and frees its key. Undefined if it is gone. */
 export function release(
   server: GameServer,
   id: GrantId,
-  { keepFor, unheard }: ReleaseOptions = {},
+  { keepServer, ...circumstances }: Circumstances & { readonly keepServer?: boolean } = {},
 ): Released | undefined {
-  const { record, rest } = withoutGrant(server, id, keepFor) ?? {};
-  if (!record || !rest) return undefined;
-  const mustWait = unheard && hasCountersOrLists(server) && record.serial > rest.ledger.doubted;
-  return mustWait ? postpone(rest, record, unheard) : undo(rest, record, 'release');
+  const { ledger } = server;
+  const record = recordOf(server, id);
+  if (!ledger || !record) return undefined;
+  return undo(
+    { ...server, ledger: keepServer ? keptFor(ledger, 'keep_server') : ledger },
+    record,
+    'release',
+    circumstances,
+  );
 }
 
 /** Ends a grant that nothing confirmed in time. Undefined if it is gone or confirmed. */
-export function lapse(server: GameServer, id: GrantId): Released | undefined {
+export function lapse(server: GameServer, id: GrantId, circumstances: Circumstances = {}): Released | undefined {
   const { ledger } = server;
-  const { record, rest } = withoutGrant(server, id) ?? {};
-  if (!ledger || !record || !rest || !isPending(record)) return undefined;
+  const record = recordOf(server, id);
+  if (!ledger || !record || !isPending(record)) return undefined;
   const { awaited } = record.pending ?? {};
   const { holdings } = record;
   if (!awaited || !holdings || !hasArrivals(server, record))
-    return undo(rest, record, isPostponedRelease(record) ? 'release' : 'lapse');
+    return undo({ ...server, ledger }, record, 'lapse', circumstances);
 
   const absent = new Set(absentees(server, awaited));
   const isAbsent = (_list: string, mark: string) => absent.has(mark);
@@ -143,6 +106,7 @@ export function lapse(server: GameServer, id: GrantId): Released | undefined {
   const listed = hasAmpleRoom(server) ? (server.lists.get(awaited.list)?.values ?? []) : [];
   const lapsed = { count: absent.size, values: listed.filter((value) => absent.has(markOf(value))) };
   const standing = withRecord(ledger, { ...inUse(record), pending: undefined, holdings: remaining, lapsed });
-  const removed = removeValues({ ...server, ledger: standing }, record.serial, holdings, (mark) => absent.has(mark));
+  const noted = circumstances.isRestored ? asRestored(standing) : standing;
+  const removed = removeValues({ ...server, ledger: noted }, record.serial, holdings, (mark) => absent.has(mark));
   return { ...removed, outcome: 'partial', absent: absent.size };
 }

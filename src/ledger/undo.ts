@@ -2,16 +2,13 @@
 import { merged } from '../base/collections.js';
 import { quote } from '../base/errors.js';
 import { moveCounters, reversed, reverseLists } from '../model/actions.js';
-import type { GameServer, List } from '../model/game-server.js';
-import type { Effects, Holdings, KeyedGrant, Ledger } from '../model/ledger-types.js';
+import type { List } from '../model/game-server.js';
+import type { Effects, Holdings, KeyedGrant } from '../model/ledger-types.js';
 import { hashValue, markOf } from './hash.js';
 import { includesMark, inherit, withoutTies, withTies } from './holdings.js';
 import { handOverValues, heirOf } from './keyed-records.js';
 import { withRecord } from './ledger.js';
-import { keptFor } from './match.js';
-
-/** A server that has a ledger. */
-export type Recorded = GameServer & { readonly ledger: Ledger };
+import type { Recorded } from './match.js';
 
 const VALUES_NAMED = 10;
 
@@ -21,11 +18,10 @@ function describeStaying(list: string, values: readonly string[]): string {
   return `list ${quote(list)} keeps ${named.join(', ')}${more}, which a later call asked for too`;
 }
 
-/** A counter that cannot take a reversal was wrong before it, and so no longer shows that the server is empty. */
-export function reverseCounts(server: Recorded, counts: Effects['counts']): Recorded {
-  const { counters, isClipped } = moveCounters(server, reversed(counts));
-  return { ...server, counters, ledger: keptFor(server.ledger, isClipped ? 'clipped' : undefined) };
-}
+export const reverseCounts = (server: Recorded, counts: Effects['counts']): Recorded => ({
+  ...server,
+  counters: moveCounters(server, reversed(counts)),
+});
 
 /** Removes the grant's values that pass `isLeaving` and that nobody else needs, and lowers their tied counters. */
 export function removeValues(
@@ -35,7 +31,7 @@ export function removeValues(
   isLeaving: (mark: string) => boolean,
 ): { server: Recorded; kept: string[] } {
   let { ledger } = server;
-  // Replicas that keep no holdings still note which values their grants asked for.
+  // Grants without a key keep no holdings, but note which values they asked for.
   const touchedBy = new Map(ledger.touched);
   const lists = new Map<string, List>();
   const falls = new Map<string, bigint>();

@@ -74,12 +74,10 @@ export function applyActions(server: GameServer, actions: Actions): ActionResult
   return { counters: merged(server.counters, counters), lists: merged(server.lists, lists), effects, skipped };
 }
 
-/** The counters after these changes. `isClipped` says that one of them did not fit. */
-export function moveCounters(server: GameServer, changes: Effects['counts']) {
+/** The counters after these changes, as far as they fit. */
+export function moveCounters(server: GameServer, changes: Effects['counts']): GameServer['counters'] {
   const counters = new Map(changes.map(([key, change]) => [key, { capacity: undefined, change }]));
-  const moved = applyActions(server, { counters, lists: NOTHING });
-  const made = new Map(moved.effects.counts);
-  return { counters: moved.counters, isClipped: changes.some(([key, change]) => change !== (made.get(key) ?? 0n)) };
+  return applyActions(server, { counters, lists: NOTHING }).counters;
 }
 
 export const reversed = (counts: Effects['counts']): Effects['counts'] => counts.map(([key, change]) => [key, -change]);

@@ -1,5 +1,5 @@
 import type { StringMap } from '../base/collections.js';
-import type { GameServer } from './game-server.js';
+import type { EndingAnnotations, GameServer } from './game-server.js';
 
 export const SET_LABEL = 'agones.dev/gameserverset';
 export const MAX_REPLICAS_ANNOTATION = 'usher.dev/max-replicas';
@@ -26,6 +26,7 @@ export interface Fleet {
   readonly replicas: number;
   /** It has the annotation that Usher's autoscaler webhook needs. */
   readonly hasMaximum: boolean;
+  readonly endingAnnotations: EndingAnnotations | undefined;
   readonly traits: ServerTraits;
   readonly template: TemplateHashes;
 }

@@ -4,6 +4,7 @@ import type { Ledger } from './ledger-types.js';
 export const FLEET_LABEL = 'agones.dev/fleet';
 export const LAST_ALLOCATED = 'agones.dev/last-allocated';
 export const RESERVED_PREFIX = 'usher.dev/';
+export const CLOSED_ANNOTATION = 'usher.dev/closed';
 export const MAX_LIST_CAPACITY = 1000;
 
 export interface Counter {
@@ -26,19 +27,28 @@ export interface Address {
   readonly address: string;
 }
 
+/** `usher.dev/players` and `usher.dev/empty-for` of a Fleet or of a GameServer, as they were written. */
+export interface EndingAnnotations {
+  readonly players: string | undefined;
+  readonly emptyFor: string | undefined;
+}
+
 /** The parts of a GameServer that allocation reads. Values are never changed in place. */
 export interface GameServer {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
   readonly version: string;
+  /** It rises by one with each write that changes more than labels and annotations. */
+  readonly generation: number;
   readonly state: string;
-  /** The store knows that the last change of state was not an allocator write of Usher's. */
-  readonly stateSetElsewhere: boolean;
-  /** The store knows that someone else has written Usher's annotations, as `kubectl apply` of a saved object does. */
-  readonly ledgerSetElsewhere: boolean;
-  /** A GameServerSet will replace it once it has ended. */
-  readonly isOwned: boolean;
+  /** Someone else has written Usher's annotations, as `kubectl apply` of a saved object does. */
+  readonly hasCopiedLedger: boolean;
+  /** The GameServerSet that will replace it once it has ended. */
+  readonly owner: string | undefined;
+  /** It matches no selector. */
+  readonly isClosed: boolean;
+  readonly endingAnnotations: EndingAnnotations | undefined;
   readonly deleting: boolean;
   readonly labels: StringMap;
   /** Without Usher's own. */
@@ -63,6 +73,9 @@ export interface ClusterNode {
 
 export const idOf = ({ namespace, name }: { namespace: string; name: string }): string => `${namespace}/${name}`;
 
+/** It changes with each allocation, by any allocator. */
+export const stampOf = ({ annotations }: GameServer): string | undefined => annotations.get(LAST_ALLOCATED);
+
 export const PREFERRED_ADDRESS_TYPES = ['ExternalDNS', 'ExternalIP', 'InternalDNS', 'InternalIP'];
 
 /** The one of a Node's addresses that players are given. */
@@ -74,6 +87,39 @@ export const isReachable = (server: GameServer): boolean =>
 
 /** Without either, a game has no way to show who is on its server. */
 export const hasCountersOrLists = ({ counters, lists }: GameServer): boolean => counters.size + lists.size > 0;
+
+export const isSameCounter = (a: Counter, b: Counter | undefined): boolean =>
+  a.count === b?.count && a.capacity === b.capacity;
+
+export const isSameList = (a: List, b: List | undefined): boolean =>
+  a === b ||
+  (a.capacity === b?.capacity &&
+    a.values.length === b.values.length &&
+    a.values.every((value, at) => value === b.values[at]));
+
+/** The counters and lists that differ in `after`, each by its path under `status`. */
+export function changedPaths(before: GameServer, after: GameServer): string[] {
+  const paths: string[] = [];
+  for (const [name, counter] of after.counters)
+    if (!isSameCounter(counter, before.counters.get(name))) paths.push(`counters.${name}`);
+  for (const [name, list] of after.lists) if (!isSameList(list, before.lists.get(name))) paths.push(`lists.${name}`);
+  return paths;
+}
+
+/** The paths of the counters above zero, and of the lists that have values. */
+export function filledPaths({ counters, lists }: GameServer): string[] {
+  const paths: string[] = [];
+  for (const [name, { count }] of counters) if (count !== 0n) paths.push(`counters.${name}`);
+  for (const [name, { values }] of lists) if (values.length > 0) paths.push(`lists.${name}`);
+  return paths;
+}
+
+/** A name stands for the counter and for the list that have it. */
+export const pathsNamed = (names: Iterable<string>): string[] =>
+  [...names].flatMap((name) => [`counters.${name}`, `lists.${name}`]);
+
+export const generationAfter = (before: GameServer, after: GameServer): number =>
+  before.generation + Number(before.state !== after.state || changedPaths(before, after).length > 0);
 
 export const roomInCounter = (counter: Counter): bigint => counter.capacity - counter.count;
 

@@ -36,6 +36,8 @@ export interface ConfirmRule {
   readonly withinMs: number;
   readonly labels?: readonly Requirement[] | undefined;
   readonly awaited?: Marked | undefined;
+  /** No call is answered with the grant until it is confirmed. */
+  readonly holdsReply?: boolean;
   /** The game has been seen to confirm it. The next write stores that, by leaving the rule out. */
   readonly isMet?: boolean;
 }
@@ -47,9 +49,9 @@ export interface KeyedGrant {
   readonly requestHash: string;
   /** The calls that have been, or are about to be, answered with it. It is given back when the last one lets go. */
   readonly holders: readonly string[];
-  /** Absent if they were too large to store. */
+  /** Absent if they were too large to store, or `holdings` say all that is needed. */
   readonly effects: Effects | undefined;
-  /** In milliseconds since the epoch. An older replica's grant has neither this nor `client`. */
+  /** In milliseconds since the epoch. A grant without stored details has neither this nor `client`. */
   readonly grantedAt?: number | undefined;
   readonly client?: string | undefined;
   /** Absent where `effects` say the same. */
@@ -61,20 +63,44 @@ export interface KeyedGrant {
 }
 
 /** Each of these keeps a server for the rest of its match. */
-export const LASTING_REASONS = ['keep_server', 'clipped', 'restored'] as const;
+export const LASTING_REASONS = ['keep_server', 'restored'] as const;
 
 export type LastingReason = (typeof LASTING_REASONS)[number];
 
+/** The ways to undo a grant. A withdrawal and the removal of a duplicate are give-backs. */
+export const UNDOINGS = ['release', 'lapse', 'give_back'] as const;
+
+export type Undoing = (typeof UNDOINGS)[number];
+
 /** One stay in Allocated that Usher began, by taking the server from Ready. */
 export interface Match {
-  /** `occupancyOf` the server at that moment. Undefined if an earlier release took it. */
-  readonly opening: string | undefined;
-  /** How many of its grants no longer stand. One that an earlier release undid is not counted, and so seems to stand. */
+  /** All its counters and lists were at zero then. */
+  readonly openedEmpty: boolean;
+  /** How many of its grants no longer stand. */
   readonly undone: number;
   /** One of those had been answered, or may have been. */
   readonly wasAnswered: boolean;
-  readonly keptFor: LastingReason | undefined;
+  /** The labels that the last such grant was waiting for. The game may yet show them. */
+  readonly awaitedLabels: readonly Requirement[] | undefined;
+  /** What left the server empty. It ends after the quiet time, unless its game objects. */
+  readonly ending: Undoing | undefined;
 }
+
+/** Who has changed the counters and lists in this match. Each is named by its path under `status`. */
+export interface Authorship {
+  /** Someone other than Usher has changed the status, or may have. */
+  readonly hasGameWritten: boolean;
+  readonly changedByUsher: readonly string[];
+  /** Not at zero when someone else last wrote, and not since. */
+  readonly shown: readonly string[];
+  /** Those that were shown, and that Usher then brought to zero. Players may still be there. */
+  readonly zeroed: readonly string[];
+  /** The status may come from a backup or a saved copy, and the game has not written since. */
+  readonly isUnheard: boolean;
+}
+
+/** Top-level fields of each annotation that a later release wrote. They are written back as they are. */
+export type UnknownFields = Readonly<Partial<Record<'grants' | 'details' | 'match', object | undefined>>>;
 
 /** Usher's record on a GameServer, written in the same patch as each change. See docs/ledger.md. */
 export interface Ledger {
@@ -92,10 +118,17 @@ export interface Ledger {
   readonly overtaken: number;
   /** Grants up to this serial may belong to an earlier match, so undoing one never ends the server. */
   readonly doubted: number;
-  /** The last-allocated value of Usher's newest grant. */
+  /** The server's last-allocated value at Usher's newest write. */
   readonly stamp: string;
   /** Undefined unless Usher took the server from Ready, and has kept count since. */
   readonly match: Match | undefined;
+  readonly keptFor: LastingReason | undefined;
+  /** The server's generation as Usher's newest write left it. Undefined if that write did not record it. */
+  readonly generation: number | undefined;
+  /** A hash of its server's uid. */
+  readonly uid: string | undefined;
+  readonly authorship: Authorship;
+  readonly unknown: UnknownFields;
   readonly keyed: readonly KeyedGrant[];
   /** The newest grant that asked to add or delete each list value, by its hash; and grants undone. Oldest first. */
   readonly touched: readonly (readonly [valueHash: number, serial: number])[];

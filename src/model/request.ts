@@ -113,6 +113,14 @@ export type CallOptions = {
   readonly [Name in OptionName]?: OptionValues[(typeof CALL_OPTIONS)[Name]['kind']] | undefined;
 };
 
+/** Names one server, or all of a namespace's on one Node. */
+export interface Closing {
+  readonly namespace: string;
+  readonly target: { readonly server: string } | { readonly node: string };
+  /** False opens them again. */
+  readonly isClosed: boolean;
+}
+
 /** The options that decide which servers match, where they ask for anything. */
 export const matchOptionsIn = (options: CallOptions): [OptionName, NonNullable<CallOptions[OptionName]>][] =>
   MATCH_RULES.flatMap(([name]) => (options[name] ? [[name, options[name]]] : []));

@@ -11,7 +11,14 @@ import type { Finding } from '#client/shared/failover/route';
 import type { Allocation, Call, Grant, GrantCall, Release, Survey, WithdrawalOutcome } from '../allocator/allocator.js';
 import { unavailable, UsherError } from '../base/errors.js';
 import type { Hop } from '../clusters/hop.js';
-import { forwardedOptions, forwardedRequest, grantFrom, serverFrom, shortfallsFrom } from '../clusters/translate.js';
+import {
+  forwardedOptions,
+  forwardedRequest,
+  grantFrom,
+  serverFrom,
+  shortfallsFrom,
+  timeFrom,
+} from '../clusters/translate.js';
 import type { Peer } from './peer.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */
@@ -56,8 +63,9 @@ export class RemoteHop implements Hop {
 
   release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
     return this.askAboutGrant(call, async (client, request, options) => {
-      const { outcome, kept, gameServerName } = await client.release({ ...request, keepServer }, options);
-      return outcome === 'NOT_FOUND' ? undefined : { outcome, kept, serverName: gameServerName, source: this.endpoint };
+      const { outcome, kept, gameServerName, endsAt } = await client.release({ ...request, keepServer }, options);
+      if (outcome === 'NOT_FOUND') return undefined;
+      return { outcome, kept, endsAt: timeFrom(endsAt), serverName: gameServerName, source: this.endpoint };
     });
   }
 

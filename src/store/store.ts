@@ -58,6 +58,8 @@ export interface ServerEvent {
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
   readonly message: string;
+  /** It is not dropped for the rate limit. Its sender keeps to a pace of its own. */
+  readonly isOwed?: boolean;
 }
 
 /** A kubelet's sign of life. */

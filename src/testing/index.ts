@@ -23,6 +23,7 @@ const SETTINGS = {
   SHUTDOWN_TIMEOUT: '100ms',
   // The kit's games write at once.
   SIDECAR_DELAY: '0s',
+  QUIET_TIME: '0s',
 };
 
 /** Starts the real allocator on an in-memory fleet, on a free loopback port. It reads no environment variable. */

@@ -6,9 +6,10 @@ import type { SdkPort, SdkPorts } from '../dev/games/sdk-ports.js';
 import type { Manifests } from '../dev/manifests/manifests.js';
 import { STATES } from '../dev/manifests/template.js';
 import { hashKey } from '../ledger/hash.js';
-import { interpret } from '../ledger/ledger.js';
+import { interpret } from '../ledger/interpret.js';
+import { signed } from '../ledger/ledger.js';
 import { lapse } from '../ledger/release.js';
-import { idOf, type GameServer } from '../model/game-server.js';
+import { FLEET_LABEL, idOf, type GameServer } from '../model/game-server.js';
 import type { KeyedGrant } from '../model/ledger-types.js';
 import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { nodeFrom, templateFrom } from './seeds.js';
@@ -91,10 +92,13 @@ export class TestCluster implements Seeding {
     for (const stored of [...this.memory.servers.items.values()]) {
       const before = interpret(stored, undefined, false);
       const { origin = '', keyed = [] } = before.ledger ?? {};
+      const fleetId = idOf({ ...stored, name: stored.labels.get(FLEET_LABEL) ?? '' });
+      const circumstances = { fleet: this.memory.fleets.items.get(fleetId)?.endingAnnotations, hasNoQuietTime: true };
       const after = keyed
         .filter((record) => isMeant(before, record))
-        .reduce((server, { serial }) => lapse(server, { origin, serial })?.server ?? server, before);
-      if (after !== before) hasLapsed = this.memory.write(stored, after).kind === 'written';
+        .reduce((server, { serial }) => lapse(server, { origin, serial }, circumstances)?.server ?? server, before);
+      const write = { replica: 'testing-kit', number: Number(this.memory.version) };
+      if (after !== before) hasLapsed = this.memory.write(stored, signed(before, after, write)).kind === 'written';
     }
     if (!hasLapsed)
       throw new Error(`${typeof wanted === 'string' ? `the key ${quote(wanted)}` : wanted.name} has no pending grant`);

@@ -16,7 +16,7 @@ const party = (...addValues) =>
 const settled = (promise) => promise.catch((error) => error);
 
 async function lobby(...players) {
-  const parts = await stage(fleet(2, LOBBY));
+  const parts = await stage(fleet(2, LOBBY), { quietMs: 0 });
   const { cluster, allocator, allocate } = parts;
   for (const player of players) await finished([allocate(party(player), { idempotencyKey: player })], 100);
   return {
@@ -79,31 +79,6 @@ describe('a release', () => {
       ['DEADLINE_EXCEEDED'],
       ['Shutdown', 0, []],
     ]);
-  });
-
-  it.each([
-    ['nobody is on the server', () => {}, ['Shutdown', 0, []]],
-    [
-      'the game had swapped its player for a friend',
-      (write) => write(() => ['friend'], 0n),
-      ['Allocated', 1, ['friend']],
-    ],
-  ])('after an outage frees the key at once, and the seats when sidecars are back: %s', async (_case, late, result) => {
-    const { store, allocator, release, write, seats } = await lobby('ann');
-    store.watcher.failing({ kind: 'unreachable', cause: 'down' });
-    await tick(30_000);
-    store.watcher.failing(undefined);
-    expect(await finished([release('ann')])).toMatchObject([
-      { outcome: 'RETURNED', kept: [expect.stringContaining('unheard')] },
-    ]);
-    expect([(await allocator.survey(grantCallOf('ann'))).holdsKey, seats()]).toEqual([
-      false,
-      ['Allocated', 1, ['ann']],
-    ]);
-    await tick(70_000);
-    late(write);
-    await tick(35_000);
-    expect(seats()).toEqual(result);
   });
 
   it.each([

@@ -39,16 +39,19 @@ describe('a lapse', () => {
     expect(Number(cluster.version)).toBe(version + 1);
   });
 
-  it('is carried out by a replica that starts later, once that has watched for 2 minutes', async () => {
+  it.each([
+    ['ends the server', 1000, 'Shutdown'],
+    ['keeps the server if the grant was overdue, as in a backup', 60_000, 'Allocated'],
+  ])('is carried out after 2 minutes by a replica that starts later, which %s', async (_case, laterMs, state) => {
     const { cluster, allocator, allocate } = await watchedStage(fleet(1));
     await finished([allocate({}, pending('match'))], 100);
     allocator.close();
-    await tick(60_000);
-    await startAllocator(cluster);
+    await tick(laterMs);
+    const later = await startAllocator(cluster);
     await tick(119_900);
-    expect(statesIn(cluster)).toEqual({ Allocated: 1 });
+    expect([statesIn(cluster), later.gauges.pendingGrants]).toEqual([{ Allocated: 1 }, 1]);
     await tick(6000);
-    expect(statesIn(cluster)).toEqual({ Shutdown: 1 });
+    expect([statesIn(cluster), later.gauges.pendingGrants]).toEqual([{ [state]: 1 }, 0]);
   });
 
   /** Resolves to the seconds from now until the server is shut down. */
@@ -192,7 +195,7 @@ describe('a call that is answered when its game confirms', () => {
     const call = allocate({}, pending('match', WHEN_LOADED));
     await tick(1000);
     void allocator.release(grantCallOf('match'), false);
-    expect([await outcomes([call]), statesIn(cluster)]).toEqual([['ABORTED'], { Shutdown: 1, Ready: 1 }]);
+    expect([await outcomes([call], 125_000), statesIn(cluster)]).toEqual([['ABORTED'], { Shutdown: 1, Ready: 1 }]);
   });
 });
 

@@ -1,7 +1,6 @@
-// What only a real API server can show about keeping a match: field owners, its clock and Node Leases.
+// What only a real API server can show about keeping a match: saved copies, its clock and Node Leases.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
-import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { NODE_LEASES_PATH } from '../../dist/store/kubernetes/node-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { send } from '../support/http.js';
@@ -11,6 +10,7 @@ import { useControlPlane } from '../support/scene.js';
 
 /** Past a new replica's 10 s, and the latest turn of a replica that did not make the grant. */
 const LONGER_THAN_A_LAPSE_MS = 16_000;
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const clockOffBy = (ms) => {
   const code = `const R=Date,now=()=>R.now()+${ms};globalThis.Date=class extends R{constructor(...a){super(...(a.length?a:[now()]))}static now=now}`;
   return { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(code)}` };
@@ -34,8 +34,9 @@ describe('a live match', () => {
     await replica.client.release(named('goes'));
 
     if (!isWatched) await replica.stop();
-    const path = `${serversPath(namespace, 'gs-0')}?fieldManager=kubectl-client-side-apply`;
-    await stage.cluster.must('PATCH', path, { metadata: { annotations } });
+    // A replica that is watching needs no mark of kubectl's to notice.
+    const applied = !isWatched && { [LAST_APPLIED]: JSON.stringify({ metadata: { annotations } }) };
+    await stage.cluster.patchServer(namespace, 'gs-0', { metadata: { annotations: { ...annotations, ...applied } } });
     if (!isWatched) replica = await stage.replica();
     await sleep(isWatched ? LONGER_THAN_A_LAPSE_MS : 0);
 

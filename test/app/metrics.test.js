@@ -11,7 +11,9 @@ describe('the metrics', () => {
   const metrics = new Metrics();
   const { gaugeAllocator } = allocatorTelemetry({}, metrics);
   const fleets = ['a', 'b'].map((namespace) => ({ namespace, fleet: 'arena', states: new Map([['Ready', 1]]) }));
-  gaugeAllocator({ fleets: () => fleets }, () => ({
+  const empty = [{ observed: { namespace: 'a' }, fleet: 'arena' }];
+  const endingCensus = { empty, neverCounting: () => empty, problems: new Map([[empty[0], { annotation: 'a' }]]) };
+  gaugeAllocator({ fleets: () => fleets, endingCensus }, () => ({
     calls: 0,
     lanes: 1,
     queuedWrites: 0,

@@ -56,10 +56,10 @@ describe('the chart in several clusters', () => {
         serviceMetrics: { http: { targetPort: metricsPort } },
       };
       const helm = helmOn(cluster);
-      // One cluster comes from the released chart, which had no set.
+      // One cluster comes from the released chart.
       const isUpgraded = clusterName === 'eu';
       if (isUpgraded) {
-        await helmOn(cluster, 'helm', `${await releasedSource('6b85daf')}/charts/usher`).install('usher', {
+        await helmOn(cluster, 'helm', `${await releasedSource()}/charts/usher`).install('usher', {
           allocator,
         });
       }

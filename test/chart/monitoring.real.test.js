@@ -102,6 +102,14 @@ describe('the alerts and the dashboard', () => {
     }
     samples = `${reach(0, 1)}usher_shrinking_held{reason="unheard"} 1\n`;
     await expect.poll(active, { timeout: 20_000 }).toEqual(['UsherReplicaUnheard']);
+    for (const [sample, alerts] of [
+      ['usher_badly_annotated_servers{fleet="arena",annotation="usher.dev/players"} 1', ['UsherBadAnnotation']],
+      ['usher_never_counting_servers{fleet="arena"} 2', []],
+      ['usher_never_counting_servers{fleet="arena"} 3', ['UsherBuildNeverCounts']],
+    ]) {
+      samples = `${reach(0, 1)}${sample}\n`;
+      await expect.poll(active, { timeout: 20_000 }).toEqual(alerts);
+    }
     samples = `${reach(0, 1)}usher_shed_calls_total{reason="writes"} 0\n`;
     await until('a scrape', async () => (await query('count(usher_shed_calls_total) == 4')).text.includes('"value"'));
     samples = `${reach(0, 1)}usher_shed_calls_total{reason="writes"} 500\n`;

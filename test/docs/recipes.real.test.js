@@ -12,7 +12,9 @@ import { startSdkGame } from '../support/sdk-game.js';
 const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');
 const blocksOf = (language) =>
   [...read('docs/recipes.md').matchAll(new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, 'gs'))].map(([, code]) => code);
-const { counters, lists } = parse(read('examples/fleet.yaml')).spec.template.spec;
+const FLEET = parse(read('examples/fleet.yaml'));
+const { counters, lists } = FLEET.spec.template.spec;
+const { annotations } = FLEET.metadata;
 const TWICE = ['first', 'second'];
 
 /** The SDK of a game in another process, as the recipes call it. */
@@ -37,8 +39,13 @@ describe('the recipes', () => {
   async function studio(...names) {
     const scene = await stage.node();
     const { namespace } = scene;
-    const pods = await Promise.all(names.map((name) => scene.addGame(name, { state: 'Ready', counters, lists })));
-    const [replica] = await Promise.all([stage.sharedReplica(namespace), scene.startAgent()]);
+    const pods = await Promise.all(
+      names.map((name) => scene.addGame(name, { state: 'Ready', annotations, counters, lists })),
+    );
+    const [replica] = await Promise.all([
+      stage.sharedReplica(namespace, { env: { QUIET_TIME: '5s' } }),
+      scene.startAgent(),
+    ]);
     const sdks = await Promise.all(pods.map(async ({ ip }) => sdkOf(await startSdkGame(await scene.startRelay(ip)))));
     const code = blocksOf('js').join('').replace("'default'", `'${namespace}'`);
     const recipes = await import(`data:text/javascript,${encodeURIComponent(code)}`);
@@ -82,9 +89,10 @@ describe('the recipes', () => {
     }
     await recipes.startMatch(client, 'third', players, () => {});
     expect([await recipes.cancel(client, 'third'), await recipes.cancel(client, 'third')]).toEqual([
-      'SHUT_DOWN',
+      'RETURNED',
       'NOT_FOUND',
     ]);
+    await expect.poll(() => seatsOn('a'), { timeout: 15_000 }).toEqual(['Shutdown', 0, []]);
   });
 
   it('seat a party again each time that it queues, whether the game or a release took it out', async () => {

@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { issue, renewRoot } from '../../dist/net/tls/issue.js';
-import { releasedSource } from '../support/checkout.js';
+import { HELM_ISSUING_RELEASE, releasedSource } from '../support/checkout.js';
 import { helmOn, podOf, readSecret, UNCHECKED } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { startIssuer } from '../support/issuer.js';
@@ -15,7 +15,6 @@ import { startUsher } from '../support/replica.js';
 import { storedSample } from '../support/samples.js';
 import { useControlPlane } from '../support/scene.js';
 
-const RELEASE = '6b85daf';
 const NAMES = ['ca', 'tls', 'client'];
 const pairOf = (files) => ({ cert: files['tls.crt'], key: files['tls.key'] });
 const clientOf = (files) => ({ ...pairOf(files), ca: files['ca.crt'] });
@@ -280,10 +279,10 @@ describe("the chart's issuer", () => {
   });
 
   for (const tool of ['helm', 'helm3']) {
-    it(`keeps the CA and the clients of ${RELEASE} through ${tool} upgrade`, async () => {
+    it(`keeps the CA and the clients that Helm issued through ${tool} upgrade`, async () => {
       const [at, other] = [await place(), await place()];
       const tls = { clientSecretNamespaces: [other.namespace] };
-      const oldChart = `${await releasedSource(RELEASE)}/charts/usher`;
+      const oldChart = `${await releasedSource(HELM_ISSUING_RELEASE)}/charts/usher`;
       await helmOn(stage.cluster, tool, oldChart).install(at.namespace, { allocator: { tls } });
       const [ca, server, client] = await at.all();
 

@@ -5,8 +5,9 @@ import { giveBack as giveBackFully } from '../../dist/ledger/give-back.js';
 import { grant, pin } from '../../dist/ledger/grants.js';
 import { hashCallId, hashKey, hashRequest } from '../../dist/ledger/hash.js';
 import { holderFor } from '../../dist/ledger/holders.js';
-import { interpret, signed } from '../../dist/ledger/ledger.js';
-import { decodeLedger, encodeLedger, MAX_LEDGER_BYTES } from '../../dist/ledger/ledger-format.js';
+import { interpret } from '../../dist/ledger/interpret.js';
+import { signed } from '../../dist/ledger/ledger.js';
+import { decodeLedger, encodeLedger } from '../../dist/ledger/ledger-format.js';
 import { standingGrants } from '../../dist/ledger/match.js';
 import { LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { request, seatRequest, seats, server } from '../support/fleet.js';
@@ -24,7 +25,7 @@ const take = (before, json, holder) => {
     write,
     holder && { keyHash: hashKey(holder), requestHash: 'request1', holder },
   );
-  return { ...granted, server: signed(granted.server, write) };
+  return { ...granted, server: signed(before, granted.server, write) };
 };
 const lobby = (state, count = 0, values = []) =>
   server({ name: 'a', state, ...seats(10, count), lists: { names: { values, capacity: 10 } } });
@@ -37,10 +38,15 @@ const summary = ({ state, counters, lists }) => [
   Number(counters.get('players').count),
   lists.get('names').values,
 ];
-const byOutsider = (before, afterGap = false) =>
+const byOutsider = (before, afterGap = false, writes = 0) =>
   interpret(
-    { ...before, state: 'Allocated', annotations: new Map([[LAST_ALLOCATED, 'theirs']]) },
-    before.ledger,
+    {
+      ...before,
+      state: 'Allocated',
+      generation: before.generation + writes,
+      annotations: new Map([[LAST_ALLOCATED, 'theirs']]),
+    },
+    before,
     afterGap,
   );
 
@@ -81,20 +87,20 @@ describe('giving a grant back', () => {
 
   it('does not touch the next match on a reused server', () => {
     const lost = take(lobby('Ready'), join(1), 'h1');
-    const ready = interpret({ ...lost.server, state: 'Ready' }, lost.server.ledger, false);
+    const ready = interpret({ ...lost.server, state: 'Ready' }, lost.server, false);
     expect(giveBack(take(ready, join(1)).server, lost.hold)).toBeUndefined();
-    const reused = interpret({ ...byOutsider(lost.server), ledger: lost.server.ledger }, ready.ledger, false);
+    const reused = interpret({ ...byOutsider(lost.server), ledger: lost.server.ledger }, ready, false);
     expect([giveBack(reused, lost.hold), reused.ledger.keyed]).toEqual([undefined, []]);
   });
 
   it('leaves the counts if the server may have been reused during a gap in the watch', () => {
     const lost = take(lobby('Allocated'), join(1));
-    expect(summary(giveBack(byOutsider(lost.server, true), lost.hold))).toEqual(['Allocated', 1, []]);
+    expect(summary(giveBack(byOutsider(lost.server, true, 2), lost.hold))).toEqual(['Allocated', 1, []]);
   });
 
-  it('reverses them after such a gap if nobody but Usher has set the state', () => {
+  it('reverses them after such a gap if the status has changed too little for that', () => {
     const lost = take(lobby('Ready'), join(1));
-    expect(summary(giveBack(byOutsider(lost.server, true), lost.hold))).toEqual(['Allocated', 0, []]);
+    expect(summary(giveBack(byOutsider(lost.server, true, 1), lost.hold))).toEqual(['Allocated', 0, []]);
   });
 
   it('is undone once, by what format 1 stores', () => {
@@ -107,13 +113,15 @@ describe('giving a grant back', () => {
     const snapshot = take(lobby('Allocated'), join(1)).server;
     const lost = take(snapshot, join(1));
     const write = { replica: 'usher-1.ghijkl', number: 1, stamp: 'after the restore' };
-    expect(giveBack(signed(grant(snapshot, request(join(1)), write).server, write), lost.hold)).toBeUndefined();
+    expect(
+      giveBack(signed(snapshot, grant(snapshot, request(join(1)), write).server, write), lost.hold),
+    ).toBeUndefined();
   });
 
-  it('does not carry the end of a match over to a ledger from before it', () => {
+  it('revives no grant from a ledger that has gone back during a gap in the watch', () => {
     const snapshot = take(lobby('Ready'), join(1), 'h1').server;
-    const { ledger: lost } = interpret({ ...take(snapshot, join(1)).server, state: 'Ready' }, undefined, false);
-    expect(interpret(snapshot, lost, true).ledger.keyed).toHaveLength(1);
+    const lost = interpret({ ...take(snapshot, join(1)).server, state: 'Ready' }, undefined, false);
+    expect(interpret(snapshot, lost, true).ledger.keyed).toEqual([]);
   });
 
   it('waits for the last holder of a keyed grant', () => {
@@ -196,8 +204,9 @@ describe('the stored ledger', () => {
     expect(decodeLedger(FORMAT_1.replace('"v":1', '"v":2'))).toBeUndefined();
   });
 
-  it('remembers the newest 256 keys, within its size limit', () => {
+  it('remembers the newest 256 keys whose values are gone, within 112 KiB', () => {
     let current = server({ name: 'a', lists: { names: { values: [], capacity: 1000 } } });
+    const { lists } = current;
     for (const index of times(400, Number)) {
       const granted = take(
         current,
@@ -208,9 +217,9 @@ describe('the stored ledger', () => {
         (before, holder) => pin(before, { ...granted.hold, holder }),
         granted.server,
       );
-      current = signed(current, { replica: String(index).padEnd(70, 'r'), number: 1e9 });
+      current = signed(current, { ...current, lists }, { replica: String(index).padEnd(70, 'r'), number: 1e9 });
     }
     expect(current.ledger.keyed.map(({ serial }) => serial)).toEqual(times(256, (index) => 145 + index));
-    expect(encodeLedger(current.ledger).length).toSatisfy((bytes) => bytes > 90_000 && bytes < MAX_LEDGER_BYTES);
+    expect(encodeLedger(current.ledger).length).toSatisfy((bytes) => bytes > 50_000 && bytes < 112 * 1024);
   });
 });

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { encodeDetails, withDetails } from '../../dist/ledger/details-format.js';
 import { giveBack } from '../../dist/ledger/give-back.js';
 import { recordOf } from '../../dist/ledger/grants.js';
-import { interpret } from '../../dist/ledger/ledger.js';
+import { interpret } from '../../dist/ledger/interpret.js';
 import { decodeLedger, encodeLedger } from '../../dist/ledger/ledger-format.js';
 import { isPending } from '../../dist/ledger/pending.js';
 import { confirm, lapse, release } from '../../dist/ledger/release.js';
@@ -51,7 +51,7 @@ describe('a release', () => {
       [expect.stringContaining('keeps "ann"'), expect.stringContaining('other_grants')],
       ['Allocated', 1, 'ann', ''],
     ]);
-    lobby.end(release, 'two', { keepFor: 'keep_server' });
+    lobby.end(release, 'two', { keepServer: true });
     expect(lobby.summary).toEqual(['Allocated', 0, '', '']);
   });
 
@@ -72,7 +72,11 @@ describe('a release', () => {
     const lobby = new Lobby('Allocated');
     lobby.join('listed', ['ann']);
     lobby.take('counted', { counters: { players: { action: 'Increment', amount: 5 } } });
-    lobby.server = interpret({ ...lobby.server, annotations: new Map() }, undefined, true);
+    lobby.server = interpret(
+      { ...lobby.server, annotations: new Map(), generation: lobby.server.generation + 2 },
+      undefined,
+      true,
+    );
     lobby.end(release, 'listed');
     expect([lobby.end(release, 'counted').kept[0], lobby.summary]).toEqual([
       expect.stringContaining('earlier match'),

@@ -20,9 +20,7 @@ describe.each([
     const grantedAt = Date.parse(json.metadata.annotations['agones.dev/last-allocated']);
     vi.setSystemTime(grantedAt);
     const cluster = memoryCluster();
-    // Only a write keeps it as it is: `put` would count as someone else's change of state.
-    const server = decodeGameServer(json);
-    cluster.write(cluster.put(server), server);
+    cluster.put(decodeGameServer(json));
     const allocator = await startAllocator(cluster);
     onTestFinished(() => allocator.close());
     const answer = async (promise, ms) => (await finished([promise], ms))[0];
@@ -41,15 +39,16 @@ describe.each([
     expect([isRepeat, summary()]).toEqual([true, ['Allocated', 2n, ['ann', 'bo']]]);
   });
 
-  it('has grants that can be confirmed and released, down to an empty server', async () => {
+  it('has grants that can be confirmed and released, down to a server with no seat taken', async () => {
     const { allocator, answer, named, summary, grantedAt } = await open();
     const { lapsesAt } = await answer(allocator.getGrant(named('bo')));
     expect(lapsesAt).toBe(hasPendingGrant ? grantedAt + 600_000 : undefined);
     expect(await answer(allocator.confirm(named('bo')))).toHaveProperty('lapsesAt', undefined);
     await answer(allocator.release(named('ann'), false));
     expect(summary()).toEqual(['Allocated', 1n, ['bo']]);
-    await answer(allocator.release(named('bo'), false));
-    expect(summary()).toEqual(['Shutdown', 0n, []]);
+    // The sample does not say whether its game has written.
+    const { kept } = await answer(allocator.release(named('bo'), false));
+    expect([kept, summary()]).toEqual([[expect.stringContaining('not_counted')], ['Allocated', 0n, []]]);
   });
 });
 

@@ -40,6 +40,14 @@ export class FaultyStore {
     queueMicrotask(() => (watcher.listStarted(), watcher.listEnded('0')));
   }
 
+  watchFleets(_namespace, fleets, sets) {
+    queueMicrotask(() => {
+      for (const watcher of [fleets, sets]) watcher.listStarted();
+      for (const fleet of this.cluster.fleets.items.values()) fleets.listed(fleet);
+      for (const watcher of [fleets, sets]) watcher.listEnded('0');
+    });
+  }
+
   watchLeases(watcher) {
     setTimeout(() => {
       watcher.listStarted();

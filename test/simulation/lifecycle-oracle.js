@@ -20,6 +20,8 @@ export class LifecycleOracle {
   kept = new Set();
   /** Servers that had nobody inside when their last grant was undone, and stayed Allocated. */
   #leftEmpty = new Set();
+  /** Servers whose game set its label when the grant was about to lapse, or had. */
+  loadedLate = new Set();
   #inMatch = new Set();
   /** Servers onto which an old copy of the ledger was written, after which nothing lapses. */
   overwritten = new Set();
@@ -52,10 +54,10 @@ export class LifecycleOracle {
     return grant && Object.assign(grant, { isTold: true });
   }
 
-  /** Servers that Usher emptied and could not end. */
+  /** Servers that Usher emptied and could not end. It may not where the game had left seats, or has loaded a map late. */
   get leaked() {
     const isHeld = (id) => this.games.get(id).inside.size > 0 || this.standing.some(({ serverId }) => serverId === id);
-    return [...this.#leftEmpty].filter((id) => !isHeld(id) && !this.kept.has(id));
+    return [...this.#leftEmpty].filter((id) => !isHeld(id) && !this.kept.has(id) && !this.loadedLate.has(id));
   }
 
   /** The matchmaker has sent the party away, and is about to release its key. */
@@ -106,7 +108,8 @@ export class LifecycleOracle {
     if (after.state === 'Shutdown' && this.kept.has(id))
       this.breaches.push(`${id} was shut down, though it was to be kept`);
     const hasEndedLast = after.ledger.keyed.length === 0 && before.ledger?.keyed.length > 0;
-    if (after.state === 'Allocated' && hasEndedLast && inside.size === 0) this.#leftEmpty.add(id);
+    if (after.state === 'Allocated' && hasEndedLast && inside.size === 0 && !this.games.get(id).sidecar.hasLeftPlayers)
+      this.#leftEmpty.add(id);
   }
 
   /** Once all has settled. */
@@ -136,7 +139,7 @@ export class LifecycleOracle {
     if (!isInMatch) this.#leftEmpty.delete(serverId);
     if (server.state === 'Ready') this.kept.delete(serverId);
     // An old copy says nothing about what stands.
-    if (server.ledgerSetElsewhere) return;
+    if (server.hasCopiedLedger) return;
     const records = new Map(
       (isInMatch ? (server.ledger?.keyed ?? []) : []).map((each) => [grantId(server, each.serial), each]),
     );

@@ -8,8 +8,7 @@ import { SimulatedControlPlane } from './control-plane.js';
 import { FaultyStore, sleep } from './faulty-store.js';
 import { Game } from './game.js';
 import { LifecycleOracle } from './lifecycle-oracle.js';
-import { OldReplica } from './old-replica.js';
-import { joining, Party, SEATS } from './party.js';
+import { Party } from './party.js';
 
 const DEFAULTS = {
   replicas: 3,
@@ -32,9 +31,8 @@ const DEFAULTS = {
   busyGames: 0,
   selfAllocations: 0,
   savedCopies: 0,
-  oldGrants: 0,
   episodes: [],
-  settlingMs: 60_000,
+  settlingMs: 180_000,
 };
 /** Nothing lapses on a replica that has just started. */
 const START_MS = 11_000;
@@ -65,7 +63,6 @@ export class LifecycleWorld {
     }
     if (hasLeases) for (const node of NODES) this.cluster.keepRenewingLease(node);
     this.replicas = times(this.plan.replicas, () => this.#startReplica());
-    this.oldReplica = new OldReplica(this.cluster, (...change) => this.oracle.landed(...change));
   }
 
   async run() {
@@ -80,7 +77,6 @@ export class LifecycleWorld {
       ...at(plan.busyGames, () => this.#busyGame()),
       ...at(plan.selfAllocations, () => this.#gameAllocatesItself()),
       ...at(plan.savedCopies, () => this.#savedCopyIsApplied()),
-      ...at(plan.oldGrants, (index) => this.#oldReplicaGrants(`old-${index}`)),
       ...plan.episodes.map((episode) => sleep(START_MS).then(() => episode(this))),
     ];
     let isDone = false;
@@ -124,6 +120,7 @@ export class LifecycleWorld {
     const report = {
       ...QUIET,
       lapsed: (...lapse) => oracle.lapsed(...lapse),
+      reclaimed: (_entry, cause) => oracle.note(`reclaimed: ${cause}`),
       kept: (why) => oracle.note(`kept: ${why}`),
     };
     return { store, allocator: allocatorOn(store, { replica, report, random: this.random }) };
@@ -173,19 +170,8 @@ export class LifecycleWorld {
     const saved = this.stored(id);
     await sleep(this.random() * 5000);
     if (!saved || JSON.stringify(saved.ledger.writers) === JSON.stringify(this.stored(id).ledger.writers)) return;
-    if (!this.#change(id, () => ({ ledger: saved.ledger, ledgerSetElsewhere: true }))) return;
+    if (!this.#change(id, () => ({ ledger: saved.ledger, hasCopiedLedger: true }))) return;
     this.oracle.kept.add(id);
     this.oracle.overwritten.add(id);
-  }
-
-  async #oldReplicaGrants(key) {
-    const hasRoom = ({ state, labels, counters }) =>
-      labels.get('kind') === 'lobby' && counters.get('players').count < SEATS && state !== 'Shutdown';
-    const lobbies = [...this.cluster.servers.items.values()].filter(hasRoom);
-    const id = idOf(this.pick(lobbies.filter(({ state }) => state === 'Allocated')) ?? this.pick(lobbies));
-    const hold = this.oldReplica.grant(id, key, joining([key], ['players']));
-    if (!hold) return;
-    if (this.random() < 0.3) await sleep(this.random() * 100).then(() => this.oldReplica.giveBack(id, hold));
-    else await new Party(this, key).playOn(this.oracle.grantsOf(key)[0]);
   }
 }

@@ -16,6 +16,8 @@ const ENDINGS = [
   'replied when confirmed',
   'told by a look-up',
   'kept: in_use',
+  'reclaimed: release',
+  'reclaimed: lapse',
 ];
 
 describe('grants in a seeded simulation', () => {
@@ -36,13 +38,11 @@ describe('grants in a seeded simulation', () => {
         leaked += oracle.leaked.length;
       }
       expect(leaked, `servers leaked in ${matches} matches`).toBeLessThanOrEqual(
-        Math.ceil(
-          matches * (plan.faults || plan.oldGrants || plan.falselyMarked ? LEAKS.underFaults : LEAKS.otherwise),
-        ),
+        Math.ceil(matches * (plan.faults || plan.falselyMarked ? LEAKS.underFaults : LEAKS.otherwise)),
       );
       // A plan that never reaches an ending proves nothing about it.
       const expected = seeds.length >= 10 ? ENDINGS : ENDINGS.filter((ending) => ending.startsWith('lapse'));
-      const isPossible = (ending) => plan.released !== 0 || !ending.startsWith('release');
+      const isPossible = (ending) => plan.released !== 0 || !ending.includes('release');
       if (seeds.length > 1) expect(expected.filter((ending) => isPossible(ending) && !seen.has(ending))).toEqual([]);
     },
   );

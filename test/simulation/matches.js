@@ -78,7 +78,7 @@ export class Matches {
   leaks(isExempt) {
     return [...this.current.values()].flatMap(({ id, namespace, kind, holders }) => {
       const taken = kind === 'whole' ? 1 : Number(this.cluster.servers.items.get(id).counters.get('players').count);
-      const isLeaked = (holders.size === 0 || taken > holders.size) && !isExempt(namespace, id);
+      const isLeaked = (holders.size === 0 || taken > holders.size) && !isExempt(namespace);
       return isLeaked ? [`${id} has ${taken} taken and ${holders.size} held`] : [];
     });
   }

@@ -197,6 +197,7 @@ export class Party {
       sidecar.setLabel('loaded', key);
       Object.assign(grant, { hasLoaded: true }, performance.now() < grant.deadline && { confirmedBy: 'its label' });
       await sidecar.written;
+      if (grant.endedAt !== undefined) this.oracle.loadedLate.add(grant.serverId);
       // A label that comes and goes while no replica is watching is lost.
       await sleep(world.plan.faults.relist ? 20_000 : this.random() * 300);
       if (grant.endedAt === undefined) sidecar.setLabel('loaded', 'playing');

@@ -153,15 +153,13 @@ export const PLANS = {
     marked: 1,
     keyed: 1,
   },
-  'true marks beside a replica of 6b85daf': { ...MARKING, ...FAR, faults: NETWORK, hasOldReplica: true },
   'false marks whose replies all arrive': { ...MARKING, ...FAR, kinds: ['whole'], falselyMarked: 0.5, lostReplies: 0 },
-  'false marks, proxies and a replica of 6b85daf': {
+  'false marks and proxies': {
     ...MARKING,
     ...FAR,
     faults: { ...NETWORK, relist: 0.02 },
     falselyMarked: 0.4,
     repeated: 0.3,
-    hasOldReplica: true,
     mayLeak: true,
   },
   'everything at once': {
@@ -188,20 +186,20 @@ const partition = (afterMs, forMs) => async (world) => {
 };
 
 /** Calls go on until long after an outage, while sidecars are still blind. */
-const THROUGH_AN_OUTAGE = { busyMs: 100_000, parties: 80, servers: 40, walkIns: 20, settlingMs: 150_000, weight: 4 };
+const THROUGH_AN_OUTAGE = { busyMs: 100_000, parties: 80, servers: 40, walkIns: 20, settlingMs: 300_000, weight: 4 };
 
 export const LIFECYCLE_PLANS = {
   'nothing wrong': {},
   'a lagging watch and busy games': { roundTripMs: 30, lagMs: 100, busyGames: 6 },
   'a watch that is a second behind': { lagMs: 900 },
   'a bad network': { faults: NETWORK },
-  crashes: { crashes: 4, settlingMs: 150_000 },
+  crashes: { crashes: 4, settlingMs: 300_000 },
   'reused servers': { servers: 6, matchEnds: 15 },
   'games that allocate themselves': { selfAllocations: 8, faults: { relist: 0.02 } },
   'saved copies that are applied again': { savedCopies: 12 },
   'an outage of 45 s': { ...THROUGH_AN_OUTAGE, episodes: [outage(20_000, 45_000)] },
   'an outage on a bad network': { ...THROUGH_AN_OUTAGE, faults: NETWORK, episodes: [outage(20_000, 30_000)] },
-  // A release cannot know of the partition until the Node has missed a renewal, so there are none.
+  // A release does not wait for a game that is cut off, whose count may then fall twice. So there are none.
   'a Node that is cut off': {
     ...THROUGH_AN_OUTAGE,
     hasLeases: true,
@@ -209,7 +207,6 @@ export const LIFECYCLE_PLANS = {
     episodes: [partition(20_000, 40_000)],
     weight: 5,
   },
-  'a replica that knows only the first format': { oldGrants: 15, matchEnds: 4 },
   'false marks': { falselyMarked: 0.4, roundTripMs: 30, lagMs: 200, servers: 50, weight: 3 },
   'everything at once': {
     faults: { ...NETWORK, relist: 0.01 },
@@ -218,8 +215,24 @@ export const LIFECYCLE_PLANS = {
     matchEnds: 8,
     busyGames: 2,
     selfAllocations: 2,
-    oldGrants: 8,
     episodes: [outage(10_000, 5000)],
-    settlingMs: 150_000,
+    settlingMs: 300_000,
+  },
+};
+
+const OWN_COUNTER = { isAnnotated: true, counter: 'connected' };
+
+/** `troubleMs` is how much later than usual an empty server may then end. */
+export const ENDING_PLANS = {
+  'no annotations': {},
+  'no annotations, on a bad network': { faults: NETWORK, lagMs: 500, crashes: 3 },
+  'annotations that name the counter of seats': { isAnnotated: true },
+  "annotations that name the game's own counter": OWN_COUNTER,
+  'those annotations, a lagging watch and crashes': { ...OWN_COUNTER, roundTripMs: 30, lagMs: 900, crashes: 4 },
+  'those annotations, an outage and a bad network': {
+    ...OWN_COUNTER,
+    faults: { ...NETWORK, relist: 0.01 },
+    episodes: [outage(200_000, 45_000)],
+    troubleMs: 400_000,
   },
 };

@@ -14,14 +14,17 @@ const backOffAfter = (outageMs, random) =>
  * counters and lists each by itself. After an outage its cache stays as it was for a long time.
  */
 export class Sidecar {
+  /** Its last write of counters or lists left any of them above zero. */
+  hasLeftPlayers = false;
   /** Every label that the game has ever set. Each write of labels has them all. */
   #labels = new Map();
-  #countChange = 0n;
+  #countChanges = [];
   #listChanges = [];
   #flushing = new Map();
   #staleView;
   #cutOffAt;
   #outages = 0;
+  #silentUntil = 0;
 
   constructor(cluster, id, random) {
     Object.assign(this, { cluster, id, random });
@@ -46,14 +49,17 @@ export class Sidecar {
     this.#flushSoon('labels', ({ labels }) => ({ labels: new Map([...labels, ...this.#labels]) }));
   }
 
-  changeCount(change) {
-    this.#countChange += change;
-    this.#flushSoon('counters', ({ counters }) => {
-      const { count, capacity } = counters.get('players');
-      const sum = count + this.#countChange;
-      this.#countChange = 0n;
-      return { counters: new Map([['players', { count: sum < 0n ? 0n : sum, capacity }]]) };
-    });
+  changeCount(change, name = 'players') {
+    this.#changeCounter(name, (count) => count + change);
+  }
+
+  setCount(count, name = 'players') {
+    this.#changeCounter(name, () => count);
+  }
+
+  /** Its API server has frozen, and no other has. */
+  fallSilent(ms) {
+    this.#silentUntil = performance.now() + ms;
   }
 
   appendValue(list, value) {
@@ -82,6 +88,17 @@ export class Sidecar {
     return changed;
   }
 
+  #changeCounter(name, change) {
+    this.#countChanges.push([name, change]);
+    this.#flushSoon('counters', (server) => {
+      const counters = new Map(server.counters);
+      for (const [each, apply] of this.#countChanges.splice(0))
+        counters.set(each, { ...counters.get(each), count: apply(counters.get(each).count) });
+      for (const [each, counter] of counters) if (counter.count < 0n) counters.set(each, { ...counter, count: 0n });
+      return { counters };
+    });
+  }
+
   #changeList(list, change) {
     this.#listChanges.push([list, change]);
     this.#flushSoon('lists', (server) => {
@@ -97,13 +114,17 @@ export class Sidecar {
 
   async #flush(kind, change) {
     for (;;) {
-      await sleep(WRITE_DELAY_MS - RACE_MS);
+      await sleep(Math.max(WRITE_DELAY_MS - RACE_MS, this.#silentUntil - performance.now()));
       const { version } = this.#view;
       await sleep(RACE_MS);
       if (!this.cluster.reaches(this.#stored.nodeName) || version !== this.#stored.version) continue;
       this.#flushing.delete(kind);
       const stored = this.cluster.put({ ...this.#stored, ...change(this.#stored) });
       this.#staleView &&= stored;
+      if (kind !== 'labels')
+        this.hasLeftPlayers = [...stored.counters.values(), ...stored.lists.values()].some(
+          (each) => each.count || each.values?.length,
+        );
       return;
     }
   }

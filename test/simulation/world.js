@@ -9,7 +9,6 @@ import { advance, resetTime } from './clock.js';
 import { SimulatedControlPlane } from './control-plane.js';
 import { FaultyStore, sleep } from './faulty-store.js';
 import { Matches } from './matches.js';
-import { OldReplica } from './old-replica.js';
 import { hasRoom, Oracle } from './oracle.js';
 
 const DEFAULTS = {
@@ -32,7 +31,6 @@ const DEFAULTS = {
   /** Of those callers' attempts, the shares whose reply is sent and lost, and that a proxy sends twice. */
   lostReplies: 0,
   repeated: 0,
-  hasOldReplica: false,
   roundTripMs: 0,
   lagMs: 0,
   faults: {},
@@ -72,8 +70,6 @@ export class World {
       for (const kind of kinds) for (const index of times(servers, Number)) this.#addServer(namespace, kind, index);
     }
     this.replicas = times(this.plan.replicas, () => this.#startReplica());
-    this.oldReplica = new OldReplica(this.cluster, this.#landed);
-    if (this.plan.hasOldReplica) this.oldReplica.removeDuplicates(this.random);
   }
 
   async run() {
@@ -104,7 +100,7 @@ export class World {
 
   breaches() {
     const { errors, matches, oracle, plan } = this;
-    const isExempt = (namespace, id) => this.stripped.has(namespace) || this.oldReplica.emptied.has(id);
+    const isExempt = (namespace) => this.stripped.has(namespace);
     const leaks = plan.mayLeak ? [] : matches.leaks(isExempt);
     const spread = matches.all.length > plan.mostMatches ? [`${matches.all.length} servers were opened`] : [];
     return [...errors, ...spread, ...matches.unsafe(plan.seats), ...oracle.overreach(), ...oracle.verdicts, ...leaks];

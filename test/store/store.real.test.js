@@ -1,6 +1,7 @@
 // One suite for both stores, so that `usher dev` and the simulation can be trusted to behave like a cluster.
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { grant } from '../../dist/ledger/grants.js';
+import { signed } from '../../dist/ledger/ledger.js';
 import { isNewer } from '../../dist/model/game-server.js';
 import { ApiClient } from '../../dist/store/kubernetes/client/api-client.js';
 import { locateCluster } from '../../dist/store/kubernetes/client/locate-cluster.js';
@@ -18,7 +19,7 @@ const NEW_NODE_TAINT = 'node.kubernetes.io/not-ready';
 
 const WANTED = { timeoutMs: 10_000, isWanted: () => true };
 const WRITE = { replica: 'test.abcdef', number: 1, stamp: '2026-01-01T00:00:00.000000001Z' };
-const granted = (before, json) => grant(before, request(json), WRITE).server;
+const granted = (before, json) => signed(before, grant(before, request(json), WRITE).server, WRITE);
 
 async function record(watch) {
   const seen = { list: [], events: [], isListed: false };
@@ -114,12 +115,16 @@ function storeSuite(backend) {
     expect((await store.write(before, granted(before), WANTED)).kind).toBe('written');
   });
 
-  it('reveals that someone else has taken a server out of Allocated and back', async () => {
+  it('raises the generation with each change of status, and with no other', async () => {
     const { namespace, store, seen, before } = await given({ name: 'a' });
-    await store.write(before, granted(before), WANTED);
+    const { stored } = await store.write(before, granted(before), WANTED);
+    await store.write(stored, { ...stored, isClosed: true }, WANTED);
     await backend.setState(namespace, 'a', 'Ready');
-    await backend.setState(namespace, 'a', 'Allocated');
-    expect((await seen.first(3)).map(({ item }) => item.stateSetElsewhere)).toEqual([false, true, true]);
+    expect((await seen.first(3)).map(({ item }) => [item.generation - before.generation, item.isClosed])).toEqual([
+      [1, false],
+      [1, true],
+      [2, true],
+    ]);
   });
 
   it('watches Nodes', async () => {

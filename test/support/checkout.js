@@ -4,11 +4,9 @@ import { ROOT, run, succeed, tempDir, writeFiles } from './processes.js';
 
 export const TSC = path.join(ROOT, 'node_modules/@typescript/native/bin/tsc');
 
-/** `git fetch` needs the whole id. */
-const RELEASES = {
-  '7ec253b': '7ec253b7c14e90e7b9f290ceceed7b7f5b60f9f4',
-  '6b85daf': '6b85daf80216336e5cddf2ec501204c7f83bf942',
-};
+/** `git fetch` needs the whole id. The earlier one is for the Secrets that its chart stored. */
+export const HELM_ISSUING_RELEASE = '6b85daf80216336e5cddf2ec501204c7f83bf942';
+const LAST_RELEASE = '7095244303e70aaf09d8559f22bbf6d477bb1a02';
 
 const UNTRACKED =
   /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE|src\/generated)$/;
@@ -43,22 +41,20 @@ async function repositoryWith(commit) {
   throw new Error(`This test needs the release ${commit}. Run "git fetch --unshallow" in a clone of the repository.`);
 }
 
-/** The project as an earlier release had it, from git history. */
-export async function releasedSource(release) {
-  const [commit, cwd] = [RELEASES[release], tempDir()];
+/** The project as a release had it, from git history. */
+export async function releasedSource(commit = LAST_RELEASE) {
+  const cwd = tempDir();
   const archive = path.join(cwd, 'source.tar');
   await succeed('git', ['archive', '--output', archive, commit], { cwd: await repositoryWith(commit) });
   await succeed('tar', ['-xf', archive], { cwd });
   return cwd;
 }
 
-/** Resolves to that release's `usher`. It is compiled without checks, and runs on this checkout's packages. */
-export async function releasedProgram(release) {
-  const cwd = await releasedSource(release);
+/** Resolves to the last release's `usher`, which is built and run on this checkout's packages. */
+export async function releasedProgram() {
+  const cwd = await releasedSource();
   fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(cwd, 'node_modules'));
-  await succeed(process.execPath, [TSC, '--build', '--noCheck'], { cwd });
-  fs.copyFileSync(path.join(ROOT, 'proto/descriptors.binpb'), path.join(cwd, 'proto/descriptors.binpb'));
-  fs.cpSync(path.join(cwd, 'proto'), path.join(cwd, 'clients/typescript/proto'), { recursive: true });
+  await succeed(process.execPath, ['scripts/build.js'], { cwd });
   return path.join(cwd, 'dist/cli/main.js');
 }
 

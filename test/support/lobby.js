@@ -1,14 +1,12 @@
 import { annotationsOf, ledgerIn } from '../../dist/ledger/annotations.js';
 import { grant } from '../../dist/ledger/grants.js';
 import { hashKey } from '../../dist/ledger/hash.js';
-import { interpret, signed } from '../../dist/ledger/ledger.js';
+import { interpret } from '../../dist/ledger/interpret.js';
+import { signed } from '../../dist/ledger/ledger.js';
+import { generationAfter } from '../../dist/model/game-server.js';
 import { request, seats, server } from './fleet.js';
 
-export const stored = ({ ledger, ...rest }) => ({
-  ...rest,
-  ledgerSetElsewhere: false,
-  ledger: ledgerIn(annotationsOf(ledger)),
-});
+export const stored = ({ ledger, ...rest }) => ({ ...rest, ledger: ledgerIn(annotationsOf(ledger)) });
 
 /** One server. Every step goes through the stored form, and `grants` has each key's newest hold. */
 export class Lobby {
@@ -30,11 +28,7 @@ export class Lobby {
   }
 
   take(key, json, options) {
-    const write = {
-      replica: 'usher-0.abcdef',
-      number: ++this.#writes,
-      stamp: new Date(this.#writes * 1000).toISOString(),
-    };
+    const write = this.#nextWrite();
     const claim = key && {
       keyHash: hashKey(key),
       requestHash: 'request1',
@@ -43,7 +37,7 @@ export class Lobby {
       options,
     };
     const granted = grant(this.server, request(json), write, claim);
-    this.server = stored(signed(granted.server, write));
+    this.server = stored(signed(this.server, granted.server, write));
     return (this.grants[key] = granted.hold);
   }
 
@@ -54,7 +48,14 @@ export class Lobby {
 
   /** As the game or another allocator would. */
   change(changes) {
-    this.server = interpret({ ...this.server, ...changes }, this.server.ledger, false);
+    const changed = { ...this.server, ...changes };
+    this.server = interpret({ ...changed, generation: generationAfter(this.server, changed) }, this.server, false);
+  }
+
+  /** The game sets counters to these counts. */
+  count(counts) {
+    const counters = Object.entries(counts).map(([name, count]) => [name, { count: BigInt(count), capacity: 1000n }]);
+    this.change({ counters: new Map([...this.server.counters, ...counters]) });
   }
 
   drop(list, value, count = 0n) {
@@ -76,9 +77,18 @@ export class Lobby {
     });
   }
 
-  end(rule, key, ...args) {
-    const result = rule(this.server, this.grants[key], ...args);
-    if (result) this.server = stored(result.server ?? result);
+  /** With no quiet time, unless `more` says otherwise. */
+  end(rule, key, more = {}) {
+    const result = rule(
+      this.server,
+      this.grants[key],
+      typeof more === 'object' ? { hasNoQuietTime: true, ...more } : more,
+    );
+    if (result) this.server = stored(signed(this.server, result.server ?? result, this.#nextWrite()));
     return result;
+  }
+
+  #nextWrite() {
+    return { replica: 'usher-0.abcdef', number: ++this.#writes, stamp: new Date(this.#writes * 1000).toISOString() };
   }
 }

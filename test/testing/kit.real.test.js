@@ -13,6 +13,24 @@ beforeEach(() => usher.reset());
 afterAll(() => usher.stop());
 
 describe('the testing kit', () => {
+  it("reclaims by its Fleet's annotations, and ends a released server at once", async () => {
+    const annotations = { 'usher.dev/players': 'connected', 'usher.dev/empty-for': '300ms' };
+    const spec = {
+      replicas: 3,
+      template: { spec: { counters: { connected: { capacity: 4 }, round: { capacity: 9 } } } },
+    };
+    const manifest = { apiVersion: 'agones.dev/v1', kind: 'Fleet', metadata: { name: 'arena', annotations }, spec };
+    const own = await startUsher({ fleet: writeFiles({ 'fleet.json': JSON.stringify(manifest) }) });
+    onTestFinished(own.stop);
+    const take = async (idempotencyKey) => own.game(await own.client.allocate(request, { idempotencyKey }));
+    const [playing, forgotten, released] = [await take('playing'), await take('forgotten'), await take('released')];
+    released.incrementCounter('round');
+    expect((await own.client.release({ ...request, idempotencyKey: 'released' })).outcome).toBe('SHUT_DOWN');
+    playing.incrementCounter('connected');
+    await expect.poll(() => forgotten.server.state, { timeout: 5000 }).toBe('Shutdown');
+    expect(playing.server.state).toBe('Allocated');
+  });
+
   it('seeds servers and Nodes, and forgets them and their keys on a reset', async () => {
     usher.setNode({ name: 'gpu', labels: { gpu: 'true' } });
     usher.setNode({ name: 'down', ready: false });

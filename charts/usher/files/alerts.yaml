@@ -51,6 +51,18 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.pod }} cannot give back unanswered grants.' }
+      - alert: UsherBadAnnotation
+        expr: max by (gameserver_namespace, fleet, annotation) (usher_badly_annotated_servers{SCOPE}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          { summary: '{{ $labels.annotation }} is wrong for {{ $labels.fleet }}, so its servers do not end.' }
+      - alert: UsherBuildNeverCounts
+        expr: min by (gameserver_namespace, fleet) (usher_never_counting_servers{SCOPE}) >= 3
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          { summary: 'A build of {{ $labels.fleet }} has shown no player, so its servers are not reclaimed.' }
       - alert: UsherLacksRight
         # Usher can do without the other resources, and those rights may be withheld on purpose.
         expr: increase(usher_forbidden_requests_total{SCOPE,resource=~"gameservers|events"}[10m]) > 0

@@ -5,8 +5,9 @@ import { ClusterVisits } from './clusters/cluster-visits.js';
 import { RecentGrants } from './clusters/recent-grants.js';
 import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
 import { allFailed } from './codec/cluster-failures.js';
-import { decodeCapacity, decodeDryRun, decodeGrant, decodeGranted } from './codec/decode-replies.js';
+import { clusterOf, decodeCapacity, decodeDryRun, decodeGrant, decodeGranted } from './codec/decode-replies.js';
 import {
+  encodeCloseRequest,
   encodeGiveBackRequest,
   encodeGrantRequest,
   encodeLookUpRequest,
@@ -29,6 +30,8 @@ import type {
   CallOptions,
   Capacity,
   ClientOptions,
+  ClosedServer,
+  CloseRequest,
   ClusterStatus,
   DryRun,
   Grant,
@@ -142,7 +145,22 @@ export class UsherClient {
     const question = { method: usherService().Release, request: encodeReleaseRequest(request) };
     const isFound = ({ outcome }: Release) => outcome !== 'NOT_FOUND';
     const answer = await this.calls.whereGranted(request, question, this.begin(options), { isForAll: true, isFound });
-    return answer?.reply ?? { outcome: 'NOT_FOUND', kept: [], gameServerName: '' };
+    if (!answer) return { outcome: 'NOT_FOUND', kept: [], gameServerName: '' };
+    const { endsAt, ...release } = answer.reply;
+    return { ...release, ...(endsAt && { endsAt }) };
+  }
+
+  /** Stops servers from matching any selector, in every cluster that has them. Their matches go on. */
+  async closeServers(request: CloseRequest, options: CallOptions = {}): Promise<ClosedServer[]> {
+    const question = { method: usherService().Close, request: encodeCloseRequest(request) };
+    const answers = await this.calls.anywhere(
+      question,
+      this.begin(options),
+      (reply) => reply.gameServerNames.length > 0,
+    );
+    return answers.flatMap((answer) =>
+      answer.reply.gameServerNames.map((gameServerName) => ({ gameServerName, ...clusterOf(answer) })),
+    );
   }
 
   /** One page of a namespace's servers, by cluster and then by name. */

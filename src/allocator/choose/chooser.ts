@@ -6,6 +6,7 @@ import type { CallState } from '../call-state.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry, Listing } from '../inventory/listing.js';
 import type { Query } from '../inventory/query.js';
+import type { Found } from '../inventory/view.js';
 import { WATCH_IS_LATE, type ServerWatch } from '../watch/server-watch.js';
 import type { Contention } from '../write/contention.js';
 import type { Writes } from '../write/writes.js';
@@ -115,8 +116,9 @@ export class Chooser {
     const { attempts, state } = job;
     const usable: Filter = attempts.avoidsAny ? ({ server }) => attempts.mayUse(server.name) : undefined;
     let lastResort: [Query, Entry] | undefined;
-    for (const query of state.queries) {
-      const best = this.choose(job, query, usable);
+    const { inventory, random } = this.parts;
+    for (const { query, found } of inventory.matchesOf(state.namespace, state.queries, { random, accept: usable })) {
+      const best = this.inLane(job, found);
       if (!best) continue;
       const entry = this.unlessLosing(job, query, best);
       if (entry) return this.write(job, query, entry, keyed);
@@ -152,10 +154,14 @@ export class Chooser {
     );
   }
 
-  private choose({ state, watch }: Job, query: Query, accept: Filter): Entry | undefined {
-    const { inventory, lanes, random, isBehind } = this.parts;
-    const found = inventory.find(state.namespace, query, { random, accept });
-    if (!found) return undefined;
+  private choose(job: Job, query: Query, accept: Filter): Entry | undefined {
+    const { inventory, random } = this.parts;
+    const found = inventory.find(job.state.namespace, query, { random, accept });
+    return found && this.inLane(job, found);
+  }
+
+  private inLane({ state, watch }: Job, found: Found): Entry | undefined {
+    const { inventory, lanes, isBehind } = this.parts;
     const chosen = lanes.choose(found, {
       claims: this.claims,
       isWatchBehind: isBehind(watch),

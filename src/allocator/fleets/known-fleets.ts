@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { CALL_OPTIONS } from '#client/shared/call-options';
 import { notRun, UsherError } from '../../base/errors.js';
 import { oldSetsOf, type Fleet, type ServerSet } from '../../model/fleet.js';
@@ -21,14 +22,17 @@ interface KnownFleetsParts {
   readonly report: WatchReport;
   /** An empty one means all. */
   readonly namespaces: readonly string[];
+  /** A Fleet's `endingAnnotations` have changed, or `isKnown` has. */
+  readonly rulesChanged: () => void;
 }
 
-/** Follows Fleets and their GameServerSets from when they are first needed, and tells the inventory which builds are old. */
+/** Follows Fleets and their GameServerSets, and tells the inventory which builds are old. */
 export class KnownFleets {
   private readonly fleets = new Map<string, Fleet>();
   private readonly sets = new Map<string, ServerSet>();
   private readonly setsByFleet = new Map<string, Set<ServerSet>>();
   private watched: readonly Watched[] = [];
+  private settled = 0;
   private loaded: Promise<void> | undefined;
 
   constructor(private readonly parts: KnownFleetsParts) {}
@@ -52,10 +56,25 @@ export class KnownFleets {
     return fleets?.hasSettled === true && !fleets.failure;
   }
 
+  /** Whether a Fleet that `get` lacks can be taken to have no annotations: it does not exist, or may not be read. */
+  isKnown(namespace: string): boolean {
+    return this.watchedIn(namespace)?.fleets.hasSettled === true;
+  }
+
   watch(): Promise<void> {
-    const { store, report, namespaces } = this.parts;
+    const { store, namespaces, report: logs } = this.parts;
+    const report: WatchReport = {
+      listed: logs.listed.bind(logs),
+      // A cluster without Agones has no Fleets, which is no fault.
+      watchFailing(resource, failure) {
+        if (failure?.kind !== 'missing') logs.watchFailing(resource, failure);
+      },
+    };
     return (this.loaded ??= new Promise((resolve) => {
       const changed = () => {
+        const settled = this.watched.filter(({ fleets }) => fleets.hasSettled).length;
+        if (settled > this.settled) this.parts.rulesChanged();
+        this.settled = settled;
         if (this.hasSettled) resolve();
       };
       this.watched = namespaces.map((namespace) => ({
@@ -87,6 +106,7 @@ export class KnownFleets {
   }
 
   private readonly setFleet = (id: string, fleet: Fleet | undefined): void => {
+    if (!isDeepStrictEqual(fleet?.endingAnnotations, this.fleets.get(id)?.endingAnnotations)) this.parts.rulesChanged();
     if (fleet) this.fleets.set(id, fleet);
     else this.fleets.delete(id);
     this.parts.inventory.fleetIds[fleet ? 'add' : 'delete'](id);

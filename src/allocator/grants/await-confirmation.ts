@@ -1,5 +1,6 @@
 import { SERVERS_AWAITED } from '#client/shared/call-options';
 import { asUsherError, quote, UsherError } from '../../base/errors.js';
+import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 import { ledgerHolding, recordOf } from '../../ledger/grants.js';
 import { hashKey } from '../../ledger/hash.js';
 import { deadlineOf, LAPSE_GRACE_MS } from '../../ledger/pending.js';
@@ -26,7 +27,7 @@ function fateOf({ inventory, store }: Parts, { state }: Job, stored: StoredGrant
   const record = recordOf(observed, hold);
   if (record && exists) return record.pending ? 'pending' : 'confirmed';
   const wasUndone =
-    !record && (ledgerHolding(observed, hold) ?? (observed.state === 'Shutdown' && !observed.stateSetElsewhere));
+    !record && (ledgerHolding(observed, hold) ?? (observed.state === 'Shutdown' && wasLastChangedByUsher(observed)));
   if (!wasUndone) return 'ended';
   const granted = recordOf(stored.server, hold);
   // The store's clock is known only to within a second.

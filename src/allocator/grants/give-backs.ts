@@ -2,8 +2,9 @@ import { Sleeper, type Clock } from '#client/shared/timing';
 import { giveBack } from '../../ledger/give-back.js';
 import { recordOf, type Hold } from '../../ledger/grants.js';
 import type { KeepReason } from '../../ledger/shutdown-guard.js';
-import { idOf } from '../../model/game-server.js';
+import { idOf, type GameServer } from '../../model/game-server.js';
 import type { StoredGrant } from '../choose/chooser.js';
+import type { Endings } from '../endings/endings.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { SidecarDelays } from '../lapses/sidecar-delays.js';
 import type { GiveBackOutcome, Report } from '../report.js';
@@ -20,6 +21,15 @@ export interface GiveBackResult {
   readonly cause?: string;
 }
 
+interface GiveBacksParts {
+  readonly clock: Clock;
+  readonly inventory: Inventory;
+  readonly writes: Writes;
+  readonly sidecars: SidecarDelays;
+  readonly endings: Endings;
+  readonly report: Report;
+}
+
 interface GiveBackTiming {
   readonly delayMs?: number;
   /** Asked after the delay, and before each write. */
@@ -32,14 +42,8 @@ export class GiveBacks {
   private readonly sleeper: Sleeper;
   private phase: 'open' | 'hurrying' | 'closed' = 'open';
 
-  constructor(
-    private readonly clock: Clock,
-    private readonly inventory: Inventory,
-    private readonly writes: Writes,
-    private readonly sidecars: SidecarDelays,
-    private readonly report: Report,
-  ) {
-    this.sleeper = new Sleeper(clock);
+  constructor(private readonly parts: GiveBacksParts) {
+    this.sleeper = new Sleeper(parts.clock);
   }
 
   get unfinished(): number {
@@ -75,27 +79,29 @@ export class GiveBacks {
   }
 
   private async run(serverId: string, hold: Hold, { delayMs = 0, isDue }: GiveBackTiming): Promise<GiveBackResult> {
-    const begun = this.clock.now();
-    const entry = this.inventory.get(serverId);
+    const { clock, inventory, writes, sidecars, endings, report } = this.parts;
+    const begun = clock.now();
+    const entry = inventory.get(serverId);
     const keyHash = entry && recordOf(entry.observed, hold)?.keyHash;
     const ended = (outcome: GiveBackOutcome, cause?: string, keptBecause?: KeepReason) => {
-      this.report.gaveBack(serverId, outcome, { cause, keyHash, keptBecause });
-      if (keptBecause) this.report.kept(keptBecause);
+      report.gaveBack(serverId, outcome, { cause, keyHash, keptBecause });
+      if (keptBecause) report.kept(keptBecause);
       return { outcome, cause };
     };
     if (delayMs > 0 && this.phase === 'open') await this.sleeper.sleep(delayMs);
     // The game may have let someone in as soon as it was Allocated, and its sidecar has yet to say so.
-    const lateMs = () => (entry ? this.sidecars.countsWrittenAt(entry, begun) - this.clock.now() : 0);
-    const wouldEnd = () => entry && giveBack(entry.listing.server, hold)?.outcome === 'shutdown';
+    const lateMs = () => (entry ? sidecars.countsWrittenAt(entry, begun) - clock.now() : 0);
+    const apply = (server: GameServer) => entry && giveBack(server, hold, endings.circumstancesOf(entry));
+    const wouldEnd = () => entry && apply(entry.listing.server)?.outcome === 'shutdown';
     while (this.phase !== 'closed' && lateMs() > 0 && wouldEnd()) await this.sleeper.sleep(lateMs());
     let cause = 'other writers kept changing the server';
     for (let tries = 0, refusals = 0; tries < MOST_TRIES && refusals < REFUSALS_TOLERATED; tries++) {
       if (this.phase === 'closed') return { outcome: 'failed', cause: 'this replica has shut down' };
       if (!isDue()) return { outcome: 'left' };
-      const result = await this.writes.submit(this.inventory.get(serverId), {
+      const result = await writes.submit(inventory.get(serverId), {
         urgency: 'tidies',
         requester: { isLive: isDue },
-        apply: (server) => giveBack(server, hold),
+        apply,
       });
       if (result.kind === 'written') return ended(result.applied.outcome, undefined, result.applied.keptBecause);
       if (result.kind === 'void') return ended('left');

@@ -8,6 +8,7 @@ import type { GameServer } from '../../model/game-server.js';
 import type { KeyedGrant } from '../../model/ledger-types.js';
 import type { Store } from '../../store/store.js';
 import type { Grant, GrantFacts, Release } from '../allocator.js';
+import type { Endings } from '../endings/endings.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { SidecarDelays } from '../lapses/sidecar-delays.js';
 import type { Report } from '../report.js';
@@ -28,6 +29,7 @@ interface GrantCallsParts {
   readonly writes: Writes;
   readonly store: Store;
   readonly sidecars: SidecarDelays;
+  readonly endings: Endings;
   readonly report: Report;
   readonly random: () => number;
 }
@@ -37,7 +39,7 @@ interface GrantWrite<T extends Applied> extends Required<Pick<Change<T>, 'apply'
 }
 
 export function factsOf({ ledger }: GameServer, record: KeyedGrant): GrantFacts {
-  // An older replica stored no time, but the newest grant's is the ledger's stamp.
+  // A grant may have no stored time, but the newest grant's is the ledger's stamp.
   const stamp = ledger?.serial === record.serial ? Date.parse(ledger.stamp) : undefined;
   const lapsesAt = isPending(record) ? deadlineOf(record) : undefined;
   return { grantedAt: record.grantedAt ?? stamp, lapsesAt, client: record.client ?? '' };
@@ -73,7 +75,6 @@ export class GrantCalls {
 
   release(job: GrantJob, keepServer: boolean): Promise<Release | undefined> {
     const calledAt = this.parts.clock.now();
-    this.parts.sidecars.nodes.watchLeases();
     return this.finder.search(job, 'all', async (grants) => {
       let result: Release | undefined;
       // The winner goes last, or a duplicate would take its place.
@@ -84,7 +85,8 @@ export class GrantCalls {
         this.parts.store.recordEvent(server, releaseEvent(outcome));
         if (keptBecause) this.parts.report.kept(keptBecause);
         const told = outcome === 'shutdown' ? 'SHUT_DOWN' : 'RETURNED';
-        result = { outcome: told, serverName: server.name, source: 'local', kept };
+        const { endsAt } = this.parts.endings.factsOf(found.entry, server);
+        result = { outcome: told, serverName: server.name, source: 'local', kept, endsAt };
       }
       return result;
     });
@@ -124,11 +126,9 @@ export class GrantCalls {
     keepServer: boolean,
     calledAt: number,
   ): Promise<Released | undefined> {
-    const { sidecars, store } = this.parts;
+    const { sidecars, endings } = this.parts;
     const { state, watch } = job;
-    const { entry, watched } = found;
-    // A restore may have lost the grants of others on the server.
-    const keepFor = keepServer ? 'keep_server' : watched?.seenIn === 'backup' ? 'restored' : undefined;
+    const { entry } = found;
     const { epoch } = watch;
     const notBefore = () => sidecars.countsWrittenAt(entry, calledAt);
     const isOwed = () => notBefore() > calledAt && this.parts.clock.now() < notBefore() + RELEASE_PATIENCE_MS;
@@ -139,10 +139,7 @@ export class GrantCalls {
         delayed: state.delayed.bind(state),
         enter: state.enter.bind(state),
       },
-      apply(server) {
-        const forMs = sidecars.cutOffForMs(watch, entry);
-        return release(server, found, { keepFor, unheard: forMs > 0 ? { forMs, now: store.now() } : undefined });
-      },
+      apply: (server) => release(server, found, { keepServer, ...endings.circumstancesOf(entry) }),
     });
   }
 

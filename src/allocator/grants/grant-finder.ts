@@ -1,6 +1,7 @@
 import { recordOf, type GrantId } from '../../ledger/grants.js';
 import { hashKey } from '../../ledger/hash.js';
 import { isMarkedFirst } from '../../ledger/holders.js';
+import { hasGoneBack } from '../../ledger/interpret.js';
 import { idOf } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
 import type { GrantCall } from '../allocator.js';
@@ -73,7 +74,8 @@ export class GrantFinder {
     if (read.kind === 'failed') return this.onWatch(job, keyHash, wanted, act);
     if (read.kind === 'gone' || read.stored.state !== 'Allocated') return undefined;
     const { version, ledger } = read.stored;
-    if (!read.stored.ledgerSetElsewhere && !ledger?.keyed.some((each) => each.keyHash === keyHash)) return undefined;
+    const isCopy = read.stored.hasCopiedLedger || hasGoneBack(read.stored, entryNow()?.observed.ledger);
+    if (!isCopy && !ledger?.keyed.some((each) => each.keyHash === keyHash)) return undefined;
 
     // A new server, or a version that only the watch can interpret, is not in the inventory yet.
     const isFresh = entryNow()?.observed.version === version;

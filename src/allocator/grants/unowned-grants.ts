@@ -1,6 +1,7 @@
 import { unavailable } from '../../base/errors.js';
 import { hashKey } from '../../ledger/hash.js';
 import { holdersWithId, isMarkedFirst } from '../../ledger/holders.js';
+import { needsCorrecting } from '../../ledger/interpret.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { WithdrawalOutcome } from '../allocator.js';
 import type { Entry } from '../inventory/listing.js';
@@ -15,7 +16,7 @@ const TRIES_AT_CORRECTING = 3;
 
 /** Looks after keyed grants that any replica may have made, knowing only what their ledgers say. */
 export class UnownedGrants {
-  private readonly corrections = new WeakMap<Entry, { readonly ended: number; readonly tries: number }>();
+  private readonly corrections = new WeakMap<Entry, { readonly basis: string; readonly tries: number }>();
 
   constructor(
     private readonly giveBacks: GiveBacks,
@@ -55,18 +56,15 @@ export class UnownedGrants {
     return undone.length === 0 ? 'NOT_FOUND' : undone.some(Boolean) ? 'GIVEN_BACK' : 'REFUSED';
   }
 
-  /**
-   * If someone else has reused the server, or has written an old copy of its ledger back, stores what stands now, for
-   * replicas that did not see it.
-   */
-  correctLedger(entry: Entry, { state, ledger }: GameServer, stored: GameServer): void {
-    const isWrong = stored.ledgerSetElsewhere || ledger?.keyed.length !== stored.ledger?.keyed.length;
-    if (state !== 'Allocated' || !ledger || !isWrong) return;
+  /** Stores what other writers' changes mean for the ledger, for replicas that did not see them. */
+  correctLedger(entry: Entry, server: GameServer, stored: GameServer): void {
+    if (!needsCorrecting(server, stored.ledger)) return;
     // A webhook may put the old ledger back each time.
+    const basis = [server.ledger?.serial, server.ledger?.keyed.length].join();
     const earlier = this.corrections.get(entry);
-    const tries = earlier?.ended === ledger.ended ? earlier.tries + 1 : 1;
-    this.corrections.set(entry, { ended: ledger.ended, tries });
+    const tries = earlier?.basis === basis ? earlier.tries + 1 : 1;
+    this.corrections.set(entry, { basis, tries });
     if (tries <= TRIES_AT_CORRECTING)
-      void this.writes.submit(entry, { urgency: 'tidies', apply: (server) => ({ server }) });
+      void this.writes.submit(entry, { urgency: 'tidies', apply: (same) => ({ server: same }) });
   }
 }

@@ -1,5 +1,6 @@
 import { CALL_OPTIONS } from '#client/shared/call-options';
 import { digest } from '../../base/hash.js';
+import { hasRoomForKey } from '../../ledger/annotation-room.js';
 import { hasRoomForPending } from '../../ledger/pending.js';
 import type { ClusterNode } from '../../model/game-server.js';
 import { matchesLabels, type Requirement } from '../../model/labels.js';
@@ -15,6 +16,8 @@ export interface Filters {
   readonly needs: Needs | undefined;
   /** The room that a pending grant takes in the ledger. */
   readonly pendingBytes: number | undefined;
+  /** The same for any grant with a key, where the call may share a server. */
+  readonly keyBytes: number | undefined;
   /** Only in the first of the two searches of a call that prefers the newest build. */
   readonly isNewestOnly: true | undefined;
 }
@@ -50,6 +53,12 @@ const pendingCheck = (bytes: number): Check => ({
   passes: ({ server }) => hasRoomForPending(server, bytes),
 });
 
+const keyCheck = (bytes: number): Check => ({
+  name: 'the limit on keys',
+  terms: 1,
+  passes: ({ server }) => hasRoomForKey(server, bytes),
+});
+
 const NEWEST_CHECK: Check = {
   name: CALL_OPTIONS.prefersNewest.header,
   terms: 1,
@@ -61,11 +70,13 @@ const checksOf = ({
   nodeSelector,
   needs,
   pendingBytes,
+  keyBytes,
   isNewestOnly,
 }: Filters): Record<keyof Filters, Check | undefined> => ({
   nodeSelector: nodeSelector && nodeCheck(nodeSelector),
   needs: needs && strictCheck(needs),
   pendingBytes: pendingBytes === undefined ? undefined : pendingCheck(pendingBytes),
+  keyBytes: keyBytes === undefined ? undefined : keyCheck(keyBytes),
   isNewestOnly: isNewestOnly && NEWEST_CHECK,
 });
 

@@ -15,6 +15,7 @@ const SERVERS_ITEMISED = 256;
 
 const CONDITIONS: Record<Exclude<Condition, 'fine'>, string> = {
   deleting: 'being deleted',
+  closed: 'closed',
   unreachable: 'without an address or ports',
   outdated: 'being changed by another writer',
   nodeNotReady: 'on a Node that is not Ready',

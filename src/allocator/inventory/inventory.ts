@@ -26,6 +26,17 @@ export interface FleetCapacity {
   readonly demand?: FleetDemand | undefined;
 }
 
+type Choice = Pick<Search, 'random' | 'accept'>;
+
+export interface Match {
+  readonly query: Query;
+  readonly found: Found;
+}
+
+/** 0 unless the server should drain. A Node that is about to go counts for more than an old build. */
+const latenessOf = ({ query, found: { best } }: Match): number =>
+  2 * tierOf(best) + Number(query.newest !== undefined && best.isOldBuild);
+
 interface Host extends NodeLoad {
   readonly entries: Set<Entry>;
 }
@@ -115,13 +126,34 @@ export class Inventory {
     }
   }
 
-  find(namespace: string, query: Query, search: Pick<Search, 'random' | 'accept'>): Found | undefined {
+  find(namespace: string, query: Query, search: Choice): Found | undefined {
     if (this.withholds(query)) return undefined;
     const catalog = this.catalogs.get(namespace);
     const found = catalog?.find(query, { ...search, maxTier: this.maxTier });
     if (!found || !query.newest || this.oldBuilds.size === 0) return found;
     // An old build on a healthy Node still comes before a new one on a Node that is about to go.
     return catalog?.find(query.newest, { ...search, maxTier: tierOf(found.best) }) ?? found;
+  }
+
+  /** The queries that have a match, in the order in which to use them. A server that should drain comes last in its step. */
+  *matchesOf(namespace: string, queries: readonly Query[], search: Choice): Iterable<Match> {
+    const matchOf = (query: Query): Match[] => {
+      const found = this.find(namespace, query, search);
+      return found ? [{ query, found }] : [];
+    };
+    let retiring: Match[] = [];
+    for (const [at, query] of queries.entries()) {
+      for (const match of matchOf(query)) {
+        if (latenessOf(match) === 0) yield match;
+        else retiring.push(match);
+      }
+      if (retiring.length === 0 || query.isInStepWith(queries[at + 1])) continue;
+      const stepEnds = query.cutOff.findIndex((each) => !query.isInStepWith(each));
+      const withheld = query.cutOff.slice(0, stepEnds < 0 ? undefined : stepEnds).flatMap(matchOf);
+      const latest = Math.min(...withheld.map(latenessOf));
+      yield* retiring.filter((each) => latenessOf(each) <= latest).sort((a, b) => latenessOf(a) - latenessOf(b));
+      retiring = [];
+    }
   }
 
   /** Whether `find` could return this listing for the query. */

@@ -35,7 +35,7 @@ export const tierOf = ({ node }: Listing): number =>
   !node ? Tier.healthy : !node.ready ? Tier.notReady : node.cordoned ? Tier.cordoned : Tier.healthy;
 
 export const isUsable = ({ server, outdated }: Listing): boolean =>
-  !server.deleting && !outdated && isReachable(server);
+  !server.deleting && !server.isClosed && !outdated && isReachable(server);
 
 /** Anything that is kept up to date as listings come, change and go. */
 export interface ListingIndex {

@@ -10,10 +10,15 @@ import { isUsable, type Listing } from './listing.js';
 /** Only a query within these gets a view of its own, since every change to a server is checked against every view. */
 const LIGHT_TERMS = 32;
 const LIGHT_KEY_LENGTH = 4096;
+/** What a keyed grant takes in the ledger, beside its details. */
+const ROW_BYTES = 512;
 
 /** One selector, with everything else in a call that decides what it matches and in which order. */
 export class Query {
+  /** On the last selector that another cluster lets this one use: those after it. */
+  cutOff: readonly Query[] = [];
   private cachedKey: string | undefined;
+  private cachedStep: string | undefined;
 
   constructor(
     readonly selector: Selector,
@@ -25,22 +30,40 @@ export class Query {
   ) {}
 
   static allOf(request: AllocationRequest, options: CallOptions): Query[] {
-    const { nodeSelector, strict, prefersNewest, confirmWithinMs, confirmList } = options;
+    const { nodeSelector, strict, prefersNewest, confirmWithinMs, confirmList, idempotencyKey, maxSelectors } = options;
     const { selectors, scheduling, priorities, actions } = request;
     // Rounded up, so that parties of different sizes share a view.
-    const pendingBytes = confirmWithinMs && Math.ceil(detailBytesAtMost(actions, options) / 1024) * 1024;
+    const bytes = () => Math.ceil((ROW_BYTES + detailBytesAtMost(actions, options)) / 1024) * 1024;
+    const mayShare = idempotencyKey !== undefined && selectors.some(({ state }) => state === 'Allocated');
     const filters = {
       nodeSelector,
       needs: strict ? needsOf(actions, confirmList) : undefined,
-      pendingBytes,
+      pendingBytes: confirmWithinMs && bytes(),
+      keyBytes: mayShare ? bytes() : undefined,
       isNewestOnly: undefined,
     };
     const criteria = new Criteria(scheduling, priorities, Object.values(filters).some(Boolean) ? filters : undefined);
     const newest = prefersNewest ? new Criteria(scheduling, priorities, { ...filters, isNewestOnly: true }) : undefined;
-    return selectors.slice(0, options.maxSelectors).map(
+    const all = selectors.map(
       // The catalog tells one call's searches apart by their selector objects.
       (selector, at) => new Query(selector, criteria, at, newest && new Query({ ...selector }, newest, at)),
     );
+    const usable = all.slice(0, maxSelectors);
+    const last = usable.at(-1);
+    if (last && usable.length < all.length) last.cutOff = all.slice(usable.length);
+    return usable;
+  }
+
+  /** Selectors in a row that have the same labels, and ask for no list value, are one step: any of their servers will do. */
+  isInStepWith(next: Query | undefined): next is Query {
+    return next !== undefined && this.step !== undefined && this.step === next.step;
+  }
+
+  private get step(): string | undefined {
+    const { labels, lists } = this.selector;
+    if ([...lists.values()].some(({ contains }) => contains !== undefined)) return undefined;
+    const terms = labels.map((each) => formatRequirements([{ ...each, values: new Set([...each.values].sort()) }]));
+    return (this.cachedStep ??= terms.sort().join());
   }
 
   /** Equal for queries that have the same matches in the same order. */

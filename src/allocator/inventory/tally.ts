@@ -8,10 +8,11 @@ export function addTo<K>(counts: Map<K, number>, key: K, amount: number): void {
   else counts.set(key, count);
 }
 
-export type Condition = 'fine' | 'deleting' | 'unreachable' | 'outdated' | 'nodeNotReady';
+export type Condition = 'fine' | 'deleting' | 'closed' | 'unreachable' | 'outdated' | 'nodeNotReady';
 
 function conditionOf(listing: Listing): Condition {
   if (listing.server.deleting) return 'deleting';
+  if (listing.server.isClosed) return 'closed';
   if (!isReachable(listing.server)) return 'unreachable';
   if (listing.outdated) return 'outdated';
   return tierOf(listing) === Tier.notReady ? 'nodeNotReady' : 'fine';

@@ -5,6 +5,9 @@ import { callsHolding, isMarkedFirst } from '../../ledger/holders.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
 import type { KeyedGrant } from '../../model/ledger-types.js';
 
+/** "backup": the list that followed a restore, which may have lost what has happened since. */
+export type SeenIn = 'watch' | 'list' | 'backup';
+
 /** A keyed grant that the watch has shown to exist. */
 export interface WatchedGrant {
   readonly key: string;
@@ -15,8 +18,7 @@ export interface WatchedGrant {
   readonly rank: number;
   /** The watch showed it arriving while its key held no other grant. Only then may its owner answer without a pin. */
   readonly cameFirst: boolean;
-  /** "backup": the list that followed a restore, which may have lost what happened to the grant since. */
-  readonly seenIn: 'watch' | 'list' | 'backup';
+  readonly seenIn: SeenIn;
 }
 
 export interface KeyListener {
@@ -86,7 +88,7 @@ export class KeyIndex {
     this.listRank = ++this.rank;
   }
 
-  update(server: GameServer, seenIn: WatchedGrant['seenIn']): void {
+  update(server: GameServer, seenIn: SeenIn): void {
     const listed = seenIn !== 'watch';
     const serverId = idOf(server);
     const before = this.byServer.get(serverId);

@@ -219,7 +219,8 @@ export class KeyedCalls {
       urgency: 'opens',
       requester: state,
       apply(before) {
-        const server = hold && watch.epoch === epoch ? pin(before, hold) : undefined;
+        const server =
+          hold && watch.epoch === epoch ? pin(before, hold, state.call.options.replyWhen !== undefined) : undefined;
         return server && { server };
       },
     });

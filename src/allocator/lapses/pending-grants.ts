@@ -1,13 +1,14 @@
-import { backoffMs, Sleeper, type Clock } from '#client/shared/timing';
+import { backoffMs, type Clock } from '#client/shared/timing';
 import { Schedule } from '../../base/schedule.js';
 import type { GrantId } from '../../ledger/grants.js';
 import { isMarkedFirst } from '../../ledger/holders.js';
 import { isInUse } from '../../ledger/ledger.js';
 import { deadlineOf, isPending, LAPSE_GRACE_MS } from '../../ledger/pending.js';
-import { confirm, isPostponedRelease, lapse } from '../../ledger/release.js';
+import { confirm, lapse } from '../../ledger/release.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';
-import { lapseEvent, releaseEvent } from '../grants/events.js';
+import type { Endings } from '../endings/endings.js';
+import { lapseEvent } from '../grants/events.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
 import type { WatchedGrant } from '../keys/key-index.js';
@@ -24,8 +25,6 @@ const MARGIN_MS = 100;
 /** How often an overdue grant is looked at while its game cannot be heard. */
 const RECHECK_MS = 1000;
 const MOST_AT_ONCE = 32;
-/** A write that hangs must not keep others from starting. */
-const SLOT_HELD_MS = 1000;
 const BACKOFF = { firstMs: 50, longestMs: 30_000 };
 const RACE_BACKOFF = { firstMs: 50, longestMs: 500 };
 const MOST_TRIES = 200;
@@ -38,6 +37,7 @@ interface PendingGrantsParts {
   readonly report: Report;
   readonly replica: string;
   readonly sidecars: SidecarDelays;
+  readonly endings: Endings;
   readonly random: () => number;
 }
 
@@ -49,6 +49,8 @@ interface Task {
   readonly turn: number;
   readonly deadline: number;
   readonly wasInFirstList: boolean;
+  /** It was overdue there already, as it would be in a backup from before its confirmation. */
+  readonly mayBeRestored: boolean;
   /** In this replica's requests about its server. The game's own may have failed for as long. */
   readonly breaks: Breaks;
   tries: number;
@@ -88,7 +90,7 @@ export class PendingGrants {
   private isClosed = false;
 
   constructor(private readonly parts: PendingGrantsParts) {
-    this.schedule = new Schedule(parts.clock, this.runBriefly.bind(this), MOST_AT_ONCE);
+    this.schedule = new Schedule(parts.clock, this.run.bind(this), MOST_AT_ONCE);
   }
 
   get count(): number {
@@ -100,7 +102,7 @@ export class PendingGrants {
     if (!record.pending || this.isClosed) return;
     const { replica, random, report, store, sidecars } = this.parts;
     const isOwn = record.holders[0]?.includes(replica.slice(-6)) === true;
-    if (isOwn && seenIn !== 'backup' && !isPostponedRelease(record)) report.madePending();
+    if (isOwn && seenIn !== 'backup') report.madePending();
     // A stored time is trusted only for a grant that this replica did not see being made.
     const { withinMs } = record.pending;
     const leftMs = seenIn === 'watch' ? withinMs : Math.min(withinMs, deadlineOf(record) - store.now());
@@ -110,6 +112,7 @@ export class PendingGrants {
       turn: isOwn ? 0 : 1 - random(),
       deadline: this.parts.clock.now() + leftMs,
       wasInFirstList: !watch.hasSynced,
+      mayBeRestored: !watch.hasSynced && leftMs <= 0,
       breaks: new Breaks(this.parts.clock),
       tries: 0,
       isRunning: false,
@@ -142,13 +145,6 @@ export class PendingGrants {
     this.isClosed = true;
     this.tasks.clear();
     this.schedule.clear();
-  }
-
-  private runBriefly(task: Task): Promise<void> {
-    const slot = new Sleeper(this.parts.clock);
-    const held = slot.sleep(SLOT_HELD_MS);
-    void this.run(task).finally(slot.wake);
-    return held;
   }
 
   private async run(task: Task): Promise<void> {
@@ -227,7 +223,7 @@ export class PendingGrants {
   }
 
   private async lapse(task: Task, entry: Entry): Promise<boolean> {
-    const { writes, store, report } = this.parts;
+    const { writes, store, report, endings } = this.parts;
     const { watched, watch } = task;
     const { record } = watched;
     const isDue = () =>
@@ -242,10 +238,14 @@ export class PendingGrants {
     const mayHideLabel = ({ version }: GameServer) =>
       record.pending?.labels !== undefined &&
       ![version, task.lateVersion].some((each) => each && watch.progress.hasReached(each));
+    const circumstances = () => ({
+      ...endings.circumstancesOf(entry),
+      ...(task.mayBeRestored && { isRestored: true }),
+    });
 
     const result = await writes.submit(entry, {
       requester: { isLive: isDue, delayed: task.breaks.began.bind(task.breaks, begun) },
-      apply: (server) => (mayHideLabel(server) ? undefined : lapse(server, idOfGrant(task))),
+      apply: (server) => (mayHideLabel(server) ? undefined : lapse(server, idOfGrant(task), circumstances())),
       urgency: 'tidies',
     });
     if (result.kind === 'failed') task.breaks.began(begun);
@@ -253,7 +253,7 @@ export class PendingGrants {
     const { server, outcome, keptBecause } = result.applied;
     report.lapsed(watched.serverId, record, result.applied);
     if (keptBecause) report.kept(keptBecause);
-    store.recordEvent(server, isPostponedRelease(record) ? releaseEvent(outcome) : lapseEvent(outcome));
+    store.recordEvent(server, lapseEvent(outcome));
     return true;
   }
 }

@@ -96,11 +96,10 @@ export class SidecarDelays {
     return Math.max(watch.syncedAt + unknownMs, ...this.breaksAround(watch, entry).map((each) => each.recoveredAt));
   }
 
-  /** For how much longer a known outage may keep the server's sidecar from writing. */
-  cutOffForMs(watch: ServerWatch, entry: Entry): number {
-    if (this.nodes.isOverdue(entry.observed.nodeName)) return LONGEST_RECOVERY_MS;
-    const until = Math.max(...this.breaksAround(watch, entry).map((each) => each.recoveredFromOutageAt));
-    return Math.min(LONGEST_RECOVERY_MS, Math.max(0, until - this.clock.now()));
+  /** Since when this replica has known of nothing that would keep the server's game from being heard. */
+  heardSince(watch: ServerWatch, entry: Entry): number {
+    if (this.nodes.isOverdue(entry.observed.nodeName)) return Infinity;
+    return Math.max(watch.syncedAt, ...this.breaksAround(watch, entry).map((each) => each.unbrokenSince));
   }
 
   private breaksAround(watch: ServerWatch, { observed: { namespace, nodeName } }: Entry): Breaks[] {

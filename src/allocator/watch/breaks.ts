@@ -2,8 +2,6 @@ import type { Clock } from '#client/shared/timing';
 
 /** An Agones sidecar was seen to need up to 73 s more than Usher, after an outage of 45 s. */
 const RECOVERY = { firstMs: 10_000, timesTheBreak: 3, longestMs: 120_000 };
-/** A shorter break puts no sidecar into a back-off that outlasts it. */
-const SHORTEST_OUTAGE_MS = 3000;
 
 export const SHORTEST_RECOVERY_MS = RECOVERY.firstMs;
 export const LONGEST_RECOVERY_MS = RECOVERY.longestMs;
@@ -12,7 +10,7 @@ export const LONGEST_RECOVERY_MS = RECOVERY.longestMs;
 export class Breaks {
   private brokenSince: number | undefined;
   private afterAny = -Infinity;
-  private afterOutage = -Infinity;
+  private lastEndedAt = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
@@ -25,9 +23,8 @@ export class Breaks {
     return this.isBroken ? Infinity : this.afterAny;
   }
 
-  /** The same, but for breaks that are too short to matter to a sidecar. */
-  get recoveredFromOutageAt(): number {
-    return this.clock.now() - (this.brokenSince ?? Infinity) >= SHORTEST_OUTAGE_MS ? Infinity : this.afterOutage;
+  get unbrokenSince(): number {
+    return this.isBroken ? Infinity : this.lastEndedAt;
   }
 
   began(since = this.clock.now()): void {
@@ -40,7 +37,7 @@ export class Breaks {
     const lengthMs = until - this.brokenSince;
     const at = this.clock.now() + Math.min(RECOVERY.longestMs, RECOVERY.firstMs + RECOVERY.timesTheBreak * lengthMs);
     this.afterAny = Math.max(this.afterAny, at);
-    if (lengthMs >= SHORTEST_OUTAGE_MS) this.afterOutage = Math.max(this.afterOutage, at);
+    this.lastEndedAt = this.clock.now();
     this.brokenSince = undefined;
   }
 }

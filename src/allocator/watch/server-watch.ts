@@ -1,12 +1,12 @@
 import type { Clock } from '#client/shared/timing';
 import { unavailable, type UsherError } from '../../base/errors.js';
-import { interpret, mayHideReuse } from '../../ledger/ledger.js';
-import { idOf, isNewer, LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
+import { hasGoneBack, interpret, mayHideReuse } from '../../ledger/interpret.js';
+import { idOf, isNewer, type GameServer } from '../../model/game-server.js';
 import type { Ledger } from '../../model/ledger-types.js';
 import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../../store/store.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';
-import type { KeyIndex } from '../keys/key-index.js';
+import type { KeyIndex, SeenIn } from '../keys/key-index.js';
 import type { Report } from '../report.js';
 import { Breaks } from './breaks.js';
 import { WatchProgress } from './watch-progress.js';
@@ -14,7 +14,8 @@ import { WatchProgress } from './watch-progress.js';
 export const WATCH_IS_LATE = unavailable('the watch of GameServers is late');
 
 export interface WatchListener {
-  readonly seen?: ((entry: Entry, server: GameServer, isListed: boolean) => void) | undefined;
+  /** Each version that a list or the watch shows. A reply may have put the entry ahead of it. */
+  seen(entry: Entry, server: GameServer, seenIn: SeenIn): void;
   /** The entry has a newer observed version. `afterGap` says that others may lie between. */
   observed(entry: Entry, afterGap: boolean): void;
   /** The entry was Ready, and is now Allocated. `observed` follows. */
@@ -44,10 +45,9 @@ interface WatchParts {
 
 /** Only the watch can tell what came before someone else's allocation, or before an old copy of the ledger. */
 function needsWatch(known: GameServer, stored: GameServer): boolean {
-  if (stored.ledgerSetElsewhere) return !known.ledgerSetElsewhere;
-  const isNew = stored.annotations.get(LAST_ALLOCATED) !== known.annotations.get(LAST_ALLOCATED);
+  if (stored.hasCopiedLedger || hasGoneBack(stored, known.ledger)) return !known.hasCopiedLedger;
   const hasGrants = (stored.ledger?.serial ?? 0) > (known.ledger?.ended ?? 0);
-  return isNew && hasGrants && stored.state === 'Allocated' && mayHideReuse(stored);
+  return hasGrants && stored.state === 'Allocated' && mayHideReuse(stored, known);
 }
 
 /**
@@ -68,8 +68,8 @@ export class ServerWatch implements Watcher<GameServer> {
   /** While a list is read: the version that it has shown of each server. */
   private listedVersions: Map<string, string> | undefined;
   private isListingBackup = false;
-  /** Each server's ledger as the watch last showed it. Replies can put the inventory ahead of that. */
-  private watchedLedgers = new WeakMap<Entry, Ledger | undefined>();
+  /** Each server that has had a ledger, as the watch last showed it. Replies can put the inventory ahead of that. */
+  private lastWatched = new WeakMap<Entry, GameServer>();
   /** Entries from before a restore, whose versions cannot be compared with new ones. */
   private readonly distrusted = new Set<Entry>();
   /** The uid of each server that a reply showed to be gone, and whose last changes the watch has yet to show. */
@@ -128,7 +128,7 @@ export class ServerWatch implements Watcher<GameServer> {
       if (progress.hasReached(stored.version)) progress.explained(id);
       else progress.explainedOnAdvance(id);
       if (afterGap && !this.distrusted.has(entry) && needsWatch(entry.observed, stored)) return;
-      this.observe(entry, interpret(stored, this.trusted(entry)?.ledger, this.distrusted.has(entry)), afterGap);
+      this.observe(entry, interpret(stored, this.trusted(entry), this.distrusted.has(entry)), afterGap);
     };
     const missing = () => {
       if (!isKept()) return;
@@ -214,7 +214,7 @@ export class ServerWatch implements Watcher<GameServer> {
   rewound(): void {
     this.epoch++;
     this.isListingBackup = true;
-    this.watchedLedgers = new WeakMap();
+    this.lastWatched = new WeakMap();
     this.parts.report.restored();
     for (const entry of this.entries()) this.distrusted.add(entry);
     for (const id of this.keys.serverIds()) this.keys.remove(id);
@@ -238,18 +238,19 @@ export class ServerWatch implements Watcher<GameServer> {
     const { inventory, listener } = this.parts;
     const id = idOf(stored);
     const known = inventory.get(id);
-    const ledger = known && this.watchedLedgers.get(known);
-    const server = interpret(stored, ledger, isListed);
+    const previous = known && this.lastWatched.get(known);
+    const server = interpret(stored, previous, isListed);
+    const seenIn = !isListed ? 'watch' : this.isListingBackup ? 'backup' : 'list';
     // The key index must not learn anything ahead of the watch, as it would from a reply.
-    this.keys.update(server, !isListed ? 'watch' : this.isListingBackup ? 'backup' : 'list');
+    this.keys.update(server, seenIn);
     if (this.gone.get(id) === server.uid) return;
 
     if (!isListed) this.progress.explained(id);
     const entry = known ?? inventory.add(server);
-    if (server.ledger ?? ledger) this.watchedLedgers.set(entry, server.ledger);
+    if (server.ledger ?? previous) this.lastWatched.set(entry, server);
     if (known) this.observe(entry, server, isListed);
-    if (!isListed) listener.watched(entry, { server, stored, ledger });
-    listener.seen?.(entry, server, isListed);
+    if (!isListed) listener.watched(entry, { server, stored, ledger: previous?.ledger });
+    listener.seen(entry, server, seenIn);
   }
 
   private observe(entry: Entry, server: GameServer, afterGap: boolean): void {

@@ -1,6 +1,6 @@
 import type { Write } from '../../ledger/grants.js';
 import { lastWriteBy, mayFollow, signed } from '../../ledger/ledger.js';
-import { LAST_ALLOCATED, type GameServer } from '../../model/game-server.js';
+import { stampOf, type GameServer } from '../../model/game-server.js';
 import type { Applied, Change, ChangeResult } from './change.js';
 
 export interface QueuedChange {
@@ -15,8 +15,6 @@ export interface Attempt {
 }
 
 export const isWanted = ({ change }: QueuedChange): boolean => change.requester?.isLive() ?? true;
-
-const stampOf = (server: GameServer) => server.annotations.get(LAST_ALLOCATED);
 
 /** Changes that share a write, and the attempts at it. */
 export class Batch {
@@ -46,7 +44,7 @@ export class Batch {
       applied.set(queued, result);
       server = result.server;
     }
-    const attempt = { write, target: signed(server, write), applied };
+    const attempt = { write, target: signed(this.base, server, write), applied };
     this.attempts.push(attempt);
     return attempt;
   }

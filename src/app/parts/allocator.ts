@@ -93,6 +93,7 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
     report,
     random: Math.random,
     sidecars: { delayMs: settings.SIDECAR_DELAY, mayPredateReplica: !hasOwnGames },
+    quietMs: settings.QUIET_TIME,
     isDraining: settings.DRAIN,
     leavingTaints: settings.LEAVING_NODE_TAINTS,
     onSeen: (...seen) => autoscaler?.demand.saw(...seen),

@@ -91,6 +91,11 @@ export const API_SETTINGS = {
     default: '1s',
     help: "how long a release waits for a game's late changes to counters and lists",
   },
+  QUIET_TIME: {
+    kind: duration,
+    default: '2m',
+    help: 'how long an empty server is watched, in case its game is cut off, before it is shut down',
+  },
   MAX_CONCURRENT_WRITES: {
     kind: integer(1, 10_000),
     default: '64',

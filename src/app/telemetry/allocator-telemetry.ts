@@ -2,11 +2,11 @@ import type { LocalAllocator } from '../../allocator/local-allocator.js';
 import { SHED_REASONS, type Report } from '../../allocator/report.js';
 import { boundedWarning, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
-import { isPostponedRelease } from '../../ledger/release.js';
 import { KEEP_REASONS } from '../../ledger/shutdown-guard.js';
 import { idOf } from '../../model/game-server.js';
 import type { GateReport } from '../../net/tls/gate.js';
 import { callTelemetry } from './call-telemetry.js';
+import { endingTelemetry } from './ending-telemetry.js';
 import { fleetSampler } from './fleet-samples.js';
 import { watchTelemetry } from './watch-telemetry.js';
 
@@ -52,8 +52,10 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     'a write was stored without its usher.dev/grants annotation, so idempotency keys and give-backs do not hold',
   );
   const warnOfRefusal = boundedWarning(log, 'refused a connection');
+  const endings = endingTelemetry(log, metrics);
 
   const report: Report & GateReport = {
+    ...endings.report,
     ...watchTelemetry(log, metrics),
     wrote(outcome, seconds) {
       writes.observe({ outcome }, seconds);
@@ -81,8 +83,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     lapsed(server, grant, result) {
       const { keyHash, client, pending } = grant;
       const { outcome, kept } = result === 'failed' ? { outcome: result, kept: [] } : result;
-      const isLapse = !isPostponedRelease(grant);
-      if (isLapse) countLapse(outcome);
+      countLapse(outcome);
       const line = {
         server,
         outcome,
@@ -93,7 +94,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
         withinMs: pending?.withinMs,
         kept: kept.length > 0 ? kept : undefined,
       };
-      log[outcome === 'failed' ? 'error' : isLapse ? 'warn' : 'info'](line, isLapse ? 'lapsed' : 'finished a release');
+      log[outcome === 'failed' ? 'error' : 'warn'](line, 'lapsed');
     },
     reloaded(setting) {
       log.info({ setting }, 'reloaded');
@@ -116,6 +117,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
   }
 
   function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
+    endings.gauge(() => local.endingCensus);
     const sample = fleetSampler();
     const servers = () => sample(local.fleets());
     const labels = ['gameserver_namespace', 'fleet', 'state'];

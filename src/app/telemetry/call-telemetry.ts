@@ -107,6 +107,9 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       countCall({ api: 'grpc', code });
       warnOfFlood({ client, namespace, cause });
     },
+    close(facts, { namespace, target, isClosed }, servers) {
+      write(isClosed ? 'close' : 'reopen', facts, undefined, { namespace, ...target, servers });
+    },
     confirm(facts, outcome) {
       const { error, result } = split(outcome);
       const code = error?.code ?? (result ? 'OK' : 'NOT_FOUND');
@@ -118,7 +121,13 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       const ending = error ? undefined : (result?.outcome ?? 'NOT_FOUND');
       if (!facts.isForwarded) countRelease(ending ?? 'error');
       const kept = result?.kept.length ? result.kept : undefined;
-      write('release', facts, error, { outcome: ending, server: result?.serverName, kept, source: result?.source });
+      write('release', facts, error, {
+        outcome: ending,
+        server: result?.serverName,
+        kept,
+        endsAt: result?.endsAt && new Date(result.endsAt),
+        source: result?.source,
+      });
     },
   };
 }

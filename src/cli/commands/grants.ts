@@ -40,10 +40,10 @@ const formatGrant = ({ state, grantedAt, lapsesAt, client, allocation, lapsedVal
     ...describeServer(allocation),
   ]);
 
-function formatRelease({ outcome, gameServerName, kept }: Release): string {
+function formatRelease({ outcome, gameServerName, kept, endsAt }: Release): string {
   const told = {
     SHUT_DOWN: `Released. ${gameServerName} had no other grant, and is shut down.`,
-    RETURNED: `Released. ${gameServerName} stays Allocated.`,
+    RETURNED: `Released. ${gameServerName} ${endsAt ? `ends at ${endsAt} if it stays empty` : 'stays Allocated'}.`,
     NOT_FOUND: 'The key holds no grant. Nothing was changed.',
   };
   return printable([told[outcome], ...kept.map((cause) => `Kept: ${cause}`)].join('\n'));

@@ -56,35 +56,40 @@ async function findServers(client: UsherClient, filter: ServerFilter, empty: str
   return found.filter(({ counters }) => counters[empty]?.count === 0n);
 }
 
-function ageOf(time: string): string {
-  const seconds = Math.max(0, Math.floor((Date.now() - Date.parse(time)) / 1000));
-  if (Number.isNaN(seconds)) return '-';
-  if (seconds < 120) return `${seconds}s ago`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)}m ago` : `${Math.floor(seconds / 3600)}h ago`;
+function spanOf(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  if (seconds < 120) return `${seconds}s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)}m` : `${Math.floor(seconds / 3600)}h`;
 }
+
+const since = (time: string) => spanOf(Date.now() - Date.parse(time));
+
+function rowOf(server: Server): (string | number)[] {
+  const { state, address, ports, counters, lists, lastAllocatedAt, emptySince, endsAt, keptBecause } = server;
+  return [
+    server.gameServerName,
+    server.deleting ? 'Deleting' : server.closed ? `${state},closed` : state,
+    (ports[0] ? `${hostOf(address)}:${ports[0].port}` : address) || '-',
+    server.nodeName || '-',
+    Date.parse(lastAllocatedAt) ? `${since(lastAllocatedAt)} ago` : '-',
+    server.pendingGrants.length,
+    Object.entries(counters)
+      .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
+      .join() || '-',
+    Object.entries(lists)
+      .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
+      .join() || '-',
+    emptySince ? since(emptySince) : '-',
+    endsAt ? `in ${spanOf(Date.parse(endsAt) - Date.now())}` : keptBecause ? `no: ${keptBecause}` : '-',
+  ];
+}
+
+const HEADINGS = ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS', 'EMPTY', 'ENDS'];
 
 const formatServers = (servers: readonly Server[]): string =>
   formatTable(
     withClusters(
-      [
-        ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS'],
-        ...servers.map(
-          ({ gameServerName, state, deleting, address, ports: [port], nodeName, counters, lists, ...grants }) => [
-            gameServerName,
-            deleting ? 'Deleting' : state,
-            (port ? `${hostOf(address)}:${port.port}` : address) || '-',
-            nodeName || '-',
-            ageOf(grants.lastAllocatedAt),
-            grants.pendingGrants.length,
-            Object.entries(counters)
-              .map(([key, { count, capacity }]) => `${key}=${count}/${capacity}`)
-              .join() || '-',
-            Object.entries(lists)
-              .map(([key, { values, capacity }]) => `${key}=${values.length}/${capacity}`)
-              .join() || '-',
-          ],
-        ),
-      ],
+      [HEADINGS, ...servers.map(rowOf)],
       servers.map(({ cluster }) => cluster),
     ),
   );

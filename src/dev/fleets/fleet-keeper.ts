@@ -95,6 +95,7 @@ export class FleetKeeper {
         this.scale(fleet);
         this.resize(fleet);
       };
+      if (fleet.endingAnnotations) this.publish(fleet);
       sync();
       if (fleet.limits && fleet.autoscaler) this.sizedByDemand.push(sync);
       // Also with a refill, because a Schedule changes by itself.
@@ -183,11 +184,19 @@ export class FleetKeeper {
     } else if (refillMs !== undefined && !isLone) fleet.size = fleet.replicas + servers.size - spares.size;
   }
 
-  /** So that calls find a Fleet that has no servers. */
-  private publish({ template: { server }, size, limits }: Fleet): void {
+  /** So that calls find a Fleet that has no servers, and the allocator its annotations. */
+  private publish({ template: { server }, size, limits, endingAnnotations }: Fleet): void {
     const { namespace, name } = server;
     const hasMaximum = limits !== undefined;
-    const item = { namespace, name, replicas: size, hasMaximum, traits: traitsOf(server), template: ONLY_BUILD };
+    const item = {
+      namespace,
+      name,
+      replicas: size,
+      hasMaximum,
+      endingAnnotations,
+      traits: traitsOf(server),
+      template: ONLY_BUILD,
+    };
     this.cluster.fleets.record(idOf(item), { type: 'changed', item });
   }
 

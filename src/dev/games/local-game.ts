@@ -29,7 +29,6 @@ export class LocalGame implements SdkGame {
     const current: ServedServer = {
       ...server,
       stored: server,
-      generation: 1,
       createdAt: nowInSeconds(),
       deletedAt: 0,
       health: template?.health ?? healthRules(undefined),
@@ -85,7 +84,6 @@ export class LocalGame implements SdkGame {
       ...item,
       ...deletion,
       stored: item,
-      generation: this.server.generation + 1,
     });
     if (this.isGone) this.cluster.servers.listeners.delete(this.follow);
     clearInterval(this.reservation);

@@ -3,15 +3,21 @@ import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
 import { readLabels } from '../../input/read-request.js';
+import {
+  EMPTY_FOR_ANNOTATION,
+  endingAnnotationsIn,
+  endingRuleOf,
+  PLAYERS_ANNOTATION,
+} from '../../model/ending-rule.js';
 import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
-import { FLEET_LABEL, RESERVED_PREFIX } from '../../model/game-server.js';
+import { FLEET_LABEL, RESERVED_PREFIX, type EndingAnnotations } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
 import { choice, isEmpty, type Reading } from './reading.js';
 import { readScheduling, readTemplate, type Template } from './template.js';
 
 const FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
-const LIMITS = [MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION];
+const ANNOTATIONS = [MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, PLAYERS_ANNOTATION, EMPTY_FOR_ANNOTATION];
 const VERSION_ANNOTATION = 'agones.dev/sdk-version';
 const AGONES_VERSION = '1.60.0';
 
@@ -19,6 +25,7 @@ export interface FleetManifest {
   readonly template: Template;
   /** From the annotations that Usher's autoscaler webhook needs. */
   readonly limits?: FleetLimits | undefined;
+  readonly endingAnnotations?: EndingAnnotations | undefined;
   /** How many servers it starts with. Allocated ones count. */
   readonly replicas: number;
   /** Which servers go first when it shrinks. */
@@ -65,15 +72,19 @@ export function readFleet(fleet: Field, defaultReplicas: number, reading: Readin
   const { server } = template;
   const annotations = fleet.get('metadata').get('annotations');
   for (const key of annotations.map((each) => each).keys()) {
-    if (key.startsWith(RESERVED_PREFIX) && !LIMITS.includes(key))
-      reading.unused(annotations.get(key), `Usher reads only ${LIMITS.join(' and ')}`);
+    if (key.startsWith(RESERVED_PREFIX) && !ANNOTATIONS.includes(key))
+      reading.unused(annotations.get(key), `Usher reads only ${ANNOTATIONS.join(', ')}`);
   }
+  const endingAnnotations = endingAnnotationsIn(Object.fromEntries(annotations.map((each) => each.string())));
+  const { problem } = endingRuleOf(server, endingAnnotations);
+  if (problem) reading.unused(annotations.get(problem.annotation), problem.cause);
   // A label's value has 63 characters at most.
   const labels = new Map(server.labels)
     .set(FLEET_LABEL, server.name)
     .set(SET_LABEL, `${server.name.slice(0, 57)}-local`);
   return {
-    template: { ...template, scheduling, server: { ...server, labels } },
+    template: { ...template, scheduling, server: { ...server, labels, owner: server.name } },
+    endingAnnotations,
     limits: annotations.get(MAX_REPLICAS_ANNOTATION).isAbsent ? undefined : readFleetLimits(annotations),
     replicas,
     priorities: spec.get('priorities').list().map(readPriority),

@@ -3,8 +3,10 @@ import { isIP } from 'node:net';
 import { quote } from '../../base/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels, readNamespace } from '../../input/read-request.js';
+import { settingsIn } from '../../model/ending-rule.js';
 import {
   MAX_LIST_CAPACITY,
+  FLEET_LABEL,
   RESERVED_PREFIX,
   type Address,
   type Counter,
@@ -152,10 +154,11 @@ export function readTemplate(identity: Field, body: Field, reading: Reading): Te
       uid: '',
       version: '',
       state: status.get('state').value === '' ? 'Ready' : status.get('state').enum(STATES),
-      stateSetElsewhere: true,
-      ledgerSetElsewhere: false,
+      generation: 1,
+      hasCopiedLedger: false,
       // Ending it loses nothing that a restart does not bring back.
-      isOwned: true,
+      owner: readLabels(metadata.get('labels')).get(FLEET_LABEL) ?? readName(identity),
+      ...settingsIn(Object.fromEntries(annotations)),
       deleting: !metadata.get('deletionTimestamp').isAbsent,
       labels: readLabels(metadata.get('labels')),
       annotations: new Map([...annotations].filter(([key]) => !key.startsWith(RESERVED_PREFIX))),

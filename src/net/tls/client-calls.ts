@@ -4,6 +4,7 @@ export const NAMED_CALLS = [
   'GetGrant',
   'Confirm',
   'Release',
+  'Close',
   'ListServers',
   'DryRun',
   'GetCapacity',

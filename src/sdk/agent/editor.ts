@@ -13,7 +13,6 @@ import {
   type ServedServerJson,
 } from './served-server.js';
 
-/** Not the allocator's name, because its ledger tells from managedFields that someone else changed the state. */
 const MANAGER = 'usher-agent';
 const PATIENCE_MS = 30_000;
 const RETRY_MS = 500;

@@ -1,12 +1,11 @@
 import { invalid, quote, UsherError } from '../../base/errors.js';
-import { MAX_LEDGER_BYTES } from '../../ledger/ledger-format.js';
 import { LAST_ALLOCATED } from '../../model/game-server.js';
 import { annotationBytes, keyProblem, MAX_ANNOTATION_BYTES, valueProblem } from '../../model/labels.js';
 import { wasAllocatedSince, type Edit, type ServedServer } from './served-server.js';
 
 const METADATA_PREFIX = 'agones.dev/sdk-';
-/** A game must not be able to leave the allocator without room for its ledger. */
-const ANNOTATION_BYTES_FOR_GAMES = MAX_ANNOTATION_BYTES - MAX_LEDGER_BYTES;
+/** A game must leave the allocator room for a ledger of 256 keys. */
+const ANNOTATION_BYTES_FOR_GAMES = MAX_ANNOTATION_BYTES - 112 * 1024;
 
 export interface Setting {
   /** "RequestReady" where the Agones controller finishes the step. */

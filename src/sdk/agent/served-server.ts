@@ -23,7 +23,6 @@ export interface DeclaredPort {
 
 /** A GameServer as its own game sees and changes it. */
 export interface ServedServer extends GameServer {
-  readonly generation: number;
   /** In seconds since 1970; 0 if unset. */
   readonly createdAt: number;
   readonly deletedAt: number;
@@ -76,7 +75,6 @@ export function decodeServedServer(json: ServedServerJson): ServedServer {
     ...stored,
     counters: merged(declared.counters, stored.counters),
     lists: merged(declared.lists, stored.lists),
-    generation: metadata.generation ?? 0,
     createdAt: secondsOf(metadata.creationTimestamp),
     deletedAt: secondsOf(metadata.deletionTimestamp),
     health: healthRules(spec?.health),

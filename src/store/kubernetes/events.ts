@@ -9,6 +9,7 @@ import { pathOf } from './objects.js';
 // An Event costs the API server about as much as an allocation does.
 const PER_SECOND = 5;
 const BURST = 25;
+const MOST_OWED = 20_000;
 const TIMEOUT_MS = 5000;
 const SCOPE = 'events';
 
@@ -29,9 +30,10 @@ export class EventRecorder {
     private readonly component: string,
   ) {}
 
-  record(server: GameServer, event: ServerEvent): void {
+  record(server: GameServer, { isOwed, ...event }: ServerEvent): void {
     const allowance = this.allowances[event.type];
-    if (this.api.pauseMs(SCOPE) > 0 || allowance.waiting >= BURST || !allowance.bucket.take()) return;
+    const hasRoom = isOwed ? allowance.waiting < MOST_OWED : allowance.waiting < BURST && allowance.bucket.take();
+    if (!hasRoom || this.api.pauseMs(SCOPE) > 0) return;
     const at = new Date().toISOString();
     allowance.waiting++;
     this.lastPost = this.lastPost.then(async () => {

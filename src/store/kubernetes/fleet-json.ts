@@ -1,5 +1,6 @@
 import { compareText } from '../../base/collections.js';
 import { digest } from '../../base/hash.js';
+import { endingAnnotationsIn } from '../../model/ending-rule.js';
 import { MAX_REPLICAS_ANNOTATION, type Fleet, type ServerSet, type TemplateHashes } from '../../model/fleet.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
 import { DEFAULT_CAPACITY } from './game-server-json.js';
@@ -55,6 +56,7 @@ export const decodeFleet = ({ metadata, spec }: TemplatedJson): Fleet => ({
   name: metadata.name,
   replicas: spec?.replicas ?? 0,
   hasMaximum: metadata.annotations?.[MAX_REPLICAS_ANNOTATION] !== undefined,
+  endingAnnotations: endingAnnotationsIn(metadata.annotations ?? {}),
   traits: {
     labels: stringMapOf({ ...spec?.template?.metadata?.labels, [FLEET_LABEL]: metadata.name }),
     counters: capacitiesIn(spec?.template?.spec?.counters),

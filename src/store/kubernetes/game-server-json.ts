@@ -1,9 +1,11 @@
 import { annotationsOf, ledgerIn, needsAnnotation } from '../../ledger/annotations.js';
-import { DETAILS_ANNOTATION } from '../../ledger/details-format.js';
+import { hashUid } from '../../ledger/hash.js';
 import { LEDGER_ANNOTATION } from '../../ledger/ledger-format.js';
-import { MATCH_ANNOTATION } from '../../ledger/match-format.js';
-import { isPending } from '../../ledger/pending.js';
+import { settingsIn } from '../../model/ending-rule.js';
 import {
+  CLOSED_ANNOTATION,
+  isSameCounter,
+  isSameList,
   MAX_LIST_CAPACITY,
   RESERVED_PREFIX,
   type Address,
@@ -12,19 +14,10 @@ import {
   type List,
   type Port,
 } from '../../model/game-server.js';
-import type { Ledger } from '../../model/ledger-types.js';
-import {
-  mapOf,
-  pathOf,
-  stringMapOf,
-  type FieldSet,
-  type KubernetesObject,
-  type Maybe,
-  type ObjectMeta,
-} from './objects.js';
+import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe } from './objects.js';
 
-/** The allocator's name in managedFields. Stored ledgers rely on it. */
 export const ALLOCATOR_MANAGER = 'usher';
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export const DEFAULT_CAPACITY = 1000;
 
 /** A number too large for a double arrives as a string; see parseExactJson. */
@@ -46,47 +39,45 @@ export interface GameServerJson extends KubernetesObject {
 export const serversPath = (namespace: string, name?: string): string =>
   pathOf('/apis/agones.dev/v1', 'gameservers', namespace, name);
 
-/** The API server hands a field to whoever changes its value, which reveals a change that nobody watched. */
-function isSetElsewhere({ managedFields }: ObjectMeta, isAmong: (fields: FieldSet) => unknown): boolean {
-  let hasOwner = false;
-  for (const { manager, fieldsV1 } of managedFields ?? []) {
-    if (!fieldsV1 || !isAmong(fieldsV1)) continue;
-    if (manager === ALLOCATOR_MANAGER) return false;
-    hasOwner = true;
+/** Whether the ledger is the one that `kubectl apply` last sent. Each write of Usher's makes the two differ. */
+function wasApplied(annotations: Readonly<Record<string, string>>): boolean {
+  const applied = annotations[LAST_APPLIED];
+  if (!applied?.includes(LEDGER_ANNOTATION)) return false;
+  try {
+    return (
+      (JSON.parse(applied) as KubernetesObject).metadata.annotations?.[LEDGER_ANNOTATION] ===
+      annotations[LEDGER_ANNOTATION]
+    );
+  } catch {
+    return false;
   }
-  return hasOwner;
 }
-
-const hasState = (fields: FieldSet) => fields['f:status']?.['f:state'];
-const hasAnnotation = (field: string) => (fields: FieldSet) => fields['f:metadata']?.['f:annotations']?.[field];
-const hasLedger = hasAnnotation(`f:${LEDGER_ANNOTATION}`);
-const hasDetails = hasAnnotation(`f:${DETAILS_ANNOTATION}`);
-const hasMatch = hasAnnotation(`f:${MATCH_ANNOTATION}`);
-
-/** Usher can take the details back only by changing them, and those without confirm rules do no harm. */
-const isLedgerSetElsewhere = (metadata: ObjectMeta, ledger: Ledger): boolean =>
-  isSetElsewhere(metadata, hasLedger) ||
-  isSetElsewhere(metadata, hasMatch) ||
-  (ledger.keyed.some(isPending) && isSetElsewhere(metadata, hasDetails));
 
 const isGameServerSet = ({ apiVersion, kind }: { apiVersion: string; kind: string }) =>
   kind === 'GameServerSet' && apiVersion.startsWith('agones.dev/');
 
 export function decodeGameServer({ metadata, spec, status }: GameServerJson): GameServer {
+  const all = metadata.annotations ?? {};
   const annotations = new Map<string, string>();
-  for (const [key, value] of Object.entries(metadata.annotations ?? {})) {
+  for (const [key, value] of Object.entries(all)) {
     if (!key.startsWith(RESERVED_PREFIX)) annotations.set(key, value);
   }
-  const ledger = ledgerIn(metadata.annotations ?? {});
+  const uid = metadata.uid ?? '';
+  const stored = ledgerIn(all);
+  // A server that was made from a saved copy has another's ledger.
+  const ledger = stored?.uid === undefined || stored.uid === hashUid(uid) ? stored : undefined;
+  const { isClosed, endingAnnotations } = settingsIn(all);
   return {
     namespace: metadata.namespace ?? '',
     name: metadata.name,
-    uid: metadata.uid ?? '',
+    uid,
     version: metadata.resourceVersion ?? '',
+    generation: metadata.generation ?? 1,
     state: status?.state ?? '',
-    stateSetElsewhere: isSetElsewhere(metadata, hasState),
-    ledgerSetElsewhere: ledger !== undefined && isLedgerSetElsewhere(metadata, ledger),
-    isOwned: metadata.ownerReferences?.some(isGameServerSet) ?? false,
+    hasCopiedLedger: ledger !== undefined && wasApplied(all),
+    owner: metadata.ownerReferences?.find(isGameServerSet)?.name,
+    isClosed,
+    endingAnnotations,
     deleting: Boolean(metadata.deletionTimestamp),
     labels: stringMapOf(metadata.labels),
     annotations,
@@ -112,9 +103,15 @@ const member = (key: string, json: string): string => `${JSON.stringify(key)}:${
 const nested = (key: string, members: readonly string[]): string[] =>
   members.length === 0 ? [] : [member(key, `{${members.join(',')}}`)];
 
-function changed<V>(before: ReadonlyMap<string, V>, after: ReadonlyMap<string, V>, encode: (value: V) => string) {
+/** An equal value is left out. Its stored form may differ, and writing it would then raise the generation. */
+function changed<V>(
+  before: ReadonlyMap<string, V>,
+  after: ReadonlyMap<string, V>,
+  encode: (value: V) => string,
+  isSame: (value: V, other: V | undefined) => boolean = Object.is,
+) {
   const members: string[] = [];
-  for (const [key, value] of after) if (value !== before.get(key)) members.push(member(key, encode(value)));
+  for (const [key, value] of after) if (!isSame(value, before.get(key))) members.push(member(key, encode(value)));
   return members;
 }
 
@@ -127,10 +124,12 @@ export function encodePatch(before: GameServer, after: GameServer, moreStatus: R
   const annotations = changed(before.annotations, after.annotations, encodeText);
   if (after.ledger && after.ledger !== before.ledger) {
     for (const [key, value] of Object.entries(annotationsOf(after.ledger))) {
-      const mayBeStored = before.ledgerSetElsewhere || (before.ledger && needsAnnotation(before.ledger, key));
+      const mayBeStored = before.hasCopiedLedger || (before.ledger && needsAnnotation(before.ledger, key));
       if (value !== undefined || mayBeStored) annotations.push(member(key, JSON.stringify(value ?? null)));
     }
   }
+  if (after.isClosed !== before.isClosed)
+    annotations.push(member(CLOSED_ANNOTATION, after.isClosed ? '"true"' : 'null'));
   const metadata = [
     member('resourceVersion', encodeText(before.version)),
     ...nested('labels', changed(before.labels, after.labels, encodeText)),
@@ -138,8 +137,8 @@ export function encodePatch(before: GameServer, after: GameServer, moreStatus: R
   ];
   const status = [
     ...(after.state === before.state ? [] : [member('state', encodeText(after.state))]),
-    ...nested('counters', changed(before.counters, after.counters, encodeCounter)),
-    ...nested('lists', changed(before.lists, after.lists, encodeList)),
+    ...nested('counters', changed(before.counters, after.counters, encodeCounter, isSameCounter)),
+    ...nested('lists', changed(before.lists, after.lists, encodeList, isSameList)),
     ...Object.entries(moreStatus).map(([key, value]) => member(key, JSON.stringify(value))),
   ];
   return `{${[...nested('metadata', metadata), ...nested('status', status)].join(',')}}`;

@@ -3,11 +3,6 @@ import { NOTHING, type StringMap } from '../../base/collections.js';
 /** Go writes null for an empty map or slice, so every optional part may also be null. */
 export type Maybe<T> = T | null | undefined;
 
-/** The fields that one writer has set, as a tree of names that start with "f:". */
-export interface FieldSet {
-  readonly [name: string]: FieldSet | undefined;
-}
-
 export interface ObjectMeta {
   readonly name: string;
   readonly namespace?: string;
@@ -18,7 +13,6 @@ export interface ObjectMeta {
   readonly deletionTimestamp?: Maybe<string>;
   readonly labels?: Maybe<Record<string, string>>;
   readonly annotations?: Maybe<Record<string, string>>;
-  readonly managedFields?: Maybe<readonly { manager?: string; fieldsV1?: FieldSet }[]>;
   readonly ownerReferences?: Maybe<readonly { kind: string; apiVersion: string; name: string; uid: string }[]>;
 }
 

@@ -1,6 +1,6 @@
 import { annotationsOf, ledgerIn } from '../../ledger/annotations.js';
 import type { Fleet, ServerSet } from '../../model/fleet.js';
-import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
+import { generationAfter, idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import type { NodeLease, ServerEvent, WriteOutcome } from '../store.js';
 
 export interface Happening<T> {
@@ -37,15 +37,14 @@ export class MemoryCluster {
 
   /** Creates or replaces a server, whatever its version, as a writer other than the allocator. */
   put(server: GameServer): GameServer {
-    const current = this.servers.items.get(idOf(server));
-    return this.store({ ...server, stateSetElsewhere: current?.state !== server.state || current.stateSetElsewhere });
+    return this.store(server);
   }
 
   write(before: GameServer, after: GameServer): WriteOutcome {
     const current = this.servers.items.get(idOf(before));
     if (!current) return { kind: 'gone' };
     if (current.version !== before.version) return { kind: 'conflict' };
-    return { kind: 'written', stored: this.store({ ...after, ledgerSetElsewhere: false }) };
+    return { kind: 'written', stored: this.store({ ...after, hasCopiedLedger: false }) };
   }
 
   delete(id: string): void {
@@ -60,7 +59,9 @@ export class MemoryCluster {
   private store(server: GameServer): GameServer {
     // A ledger goes through its stored form, as it would on an API server.
     const ledger = server.ledger && ledgerIn(annotationsOf(server.ledger));
-    const item = { ...server, ledger, version: String(++this.revision) };
+    const current = this.servers.items.get(idOf(server));
+    const generation = current ? generationAfter(current, server) : server.generation;
+    const item = { ...server, ledger, generation, version: String(++this.revision) };
     this.servers.record(idOf(item), { type: 'changed', item });
     return item;
   }

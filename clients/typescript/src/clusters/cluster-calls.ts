@@ -43,8 +43,9 @@ export class ClusterCalls {
     await this.retrier.discover(context);
     const clusters = this.balancer.clusters.known;
     const result: Answers<Reply> = { answers: [], failures: new Map() };
-    // FindGrant is about a Pod's own cluster, also in a set.
-    const isForEach = clusters.length > 1 && (question.method as unknown) === usherService().FindGrant;
+    // These are about a Pod's own cluster, also in a set.
+    const local: unknown[] = [usherService().FindGrant, usherService().Close];
+    const isForEach = clusters.length > 1 && local.includes(question.method);
     if (this.isOneCall && !isForEach)
       return { ...result, answers: [await this.retrier.call({ ...question, ...context })] };
     const outcomes = clusters.map(

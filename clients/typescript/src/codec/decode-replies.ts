@@ -72,7 +72,14 @@ function inCluster<Item extends { cluster: string }>({ cluster, ...item }: Item,
 }
 
 export const decodeServerPage = (answer: Answer<ListServersResponse__Output>): ServerPage => ({
-  servers: answer.reply.servers.map((server) => ({ ...inCluster(server, answer), ...decodeStatus(server) })),
+  servers: answer.reply.servers.map(({ closed, emptySince, endsAt, keptBecause, ...server }) => ({
+    ...inCluster(server, answer),
+    ...decodeStatus(server),
+    ...(closed && { closed }),
+    ...(emptySince && { emptySince }),
+    ...(endsAt && { endsAt }),
+    ...(keptBecause && { keptBecause }),
+  })),
   nextPageToken: answer.reply.nextPageToken,
   ...unansweredIn(answer.reply.unanswered),
 });

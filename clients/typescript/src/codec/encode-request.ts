@@ -1,4 +1,5 @@
 import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
+import type { CloseRequest } from '../generated/usher/v1/CloseRequest.js';
 import type { GiveBackRequest } from '../generated/usher/v1/GiveBackRequest.js';
 import type { GrantRequest } from '../generated/usher/v1/GrantRequest.js';
 import type { ListServersRequest } from '../generated/usher/v1/ListServersRequest.js';
@@ -138,6 +139,7 @@ const GRANT_FIELDS = { namespace: string, idempotencyKey: string, gameServerName
 const grantRequest = message(GRANT_FIELDS);
 const lookUpRequest = message({ ...GRANT_FIELDS, peek: boolean });
 const releaseRequest = message({ ...GRANT_FIELDS, keepServer: boolean });
+const closeRequest = message({ namespace: string, gameServerName: string, nodeName: string, undo: boolean });
 const giveBackRequest = message({ ...GRANT_FIELDS, callId: string });
 const serverFilter = message({
   namespace: string,
@@ -153,5 +155,6 @@ const serverFilter = message({
 export const encodeGrantRequest = (value: unknown) => grantRequest(value, '') as GrantRequest;
 export const encodeLookUpRequest = (value: unknown) => lookUpRequest(value, '') as GrantRequest;
 export const encodeReleaseRequest = (value: unknown) => releaseRequest(value, '') as ReleaseRequest;
+export const encodeCloseRequest = (value: unknown) => closeRequest(value, '') as CloseRequest;
 export const encodeGiveBackRequest = (value: unknown) => giveBackRequest(value, '') as GiveBackRequest;
 export const encodeServerFilter = (value: unknown) => serverFilter(value, '') as ListServersRequest;

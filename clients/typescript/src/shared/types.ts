@@ -151,6 +151,22 @@ export interface Release {
   /** What could not be undone, and why. */
   kept: string[];
   gameServerName: string;
+  /** When the server ends if it stays empty, in RFC 3339. Absent if it has ended, or stays. */
+  endsAt?: string;
+}
+
+/** Names either a server, or a Node for the namespace's servers that are on it now. */
+export interface CloseRequest {
+  namespace: string;
+  gameServerName?: string | undefined;
+  nodeName?: string | undefined;
+  /** Opens them again. */
+  undo?: boolean | undefined;
+}
+
+export interface ClosedServer {
+  gameServerName: string;
+  cluster?: string;
 }
 
 export interface ServerFilter {
@@ -174,6 +190,14 @@ export interface Server extends Omit<Allocation, 'source' | 'isRepeat' | 'isUnre
   /** In RFC 3339. Empty if it has never been allocated. */
   lastAllocatedAt: string;
   pendingGrants: PendingGrant[];
+  /** It matches no selector. This and the next three are absent where they do not apply. */
+  closed?: boolean;
+  /** Since when the answering replica has seen it empty. */
+  emptySince?: string;
+  /** When it ends if it stays empty. */
+  endsAt?: string;
+  /** Why a server that is empty, or may be, does not end. */
+  keptBecause?: string;
 }
 
 export interface ServerPage {

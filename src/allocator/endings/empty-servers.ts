@@ -1,0 +1,146 @@
+import type { Clock } from '#client/shared/timing';
+import { wasLastChangedByUsher } from '../../ledger/authorship.js';
+import { emptinessOf } from '../../ledger/emptiness.js';
+import { isPending } from '../../ledger/pending.js';
+import { reasonToKeep, type Circumstances, type EndingCause, type KeepReason } from '../../ledger/shutdown-guard.js';
+import { endingRuleOf, type AnnotationProblem, type EndingRule } from '../../model/ending-rule.js';
+import { idOf, stampOf, type GameServer } from '../../model/game-server.js';
+import type { KnownFleets } from '../fleets/known-fleets.js';
+import type { Entry } from '../inventory/listing.js';
+import type { SeenIn } from '../keys/key-index.js';
+import type { Report } from '../report.js';
+import { CountingBuilds } from './counting-builds.js';
+
+/** One unbroken time in which this replica has seen a server empty. */
+export interface Spell {
+  readonly since: number;
+  /** When a grant on it was last undone or confirmed, if that is later. */
+  quietSince: number;
+  /** The names of `usher.dev/players` by which it is empty. */
+  readonly players: string | undefined;
+  /** As the watch last showed it. */
+  server: GameServer;
+}
+
+export type Outlook =
+  /** `notBefore` leaves the quiet time out. */
+  | { readonly cause: EndingCause; readonly notBefore: number; readonly keptBecause?: undefined }
+  | { readonly cause?: undefined; readonly keptBecause: KeepReason | undefined };
+
+export interface EmptyServersParts {
+  readonly clock: Clock;
+  readonly fleets: KnownFleets;
+  readonly report: Report;
+  readonly hasNoQuietTime: boolean;
+  /** Something about the server may now be due. */
+  readonly changed: (entry: Entry) => void;
+  readonly buildCounts: () => void;
+}
+
+const undoingsOf = ({ ledger }: GameServer) => `${ledger?.match?.undone} ${ledger?.keyed.some(isPending) === true}`;
+const isInMatch = ({ state, deleting }: GameServer) => state === 'Allocated' && !deleting;
+
+/** What this replica has seen of empty servers: since when, and what their games have said meanwhile. */
+export class EmptyServers {
+  readonly spells = new Map<Entry, Spell>();
+  readonly problems = new Map<Entry, AnnotationProblem>();
+  private readonly builds = new CountingBuilds();
+  /** Of servers that have `usher.dev/players`. */
+  private readonly lastSeen = new WeakMap<Entry, GameServer>();
+  /** The ledger's serial when the game objected to an ending. */
+  private readonly objections = new WeakMap<Entry, number>();
+  /** The generation of each server that was Allocated at a restore, until its game writes again. */
+  private readonly restored = new WeakMap<Entry, number>();
+
+  constructor(private readonly parts: EmptyServersParts) {}
+
+  circumstancesOf(entry: Entry): Circumstances {
+    const { fleets, hasNoQuietTime } = this.parts;
+    const { namespace } = entry.observed;
+    const isKnown = entry.fleet === '' || fleets.isKnown(namespace);
+    const fleet = isKnown ? fleets.get(idOf({ namespace, name: entry.fleet }))?.endingAnnotations : 'unknown';
+    return { fleet, hasNoQuietTime, isRestored: this.restored.has(entry) };
+  }
+
+  hasObjected(entry: Entry, { ledger }: GameServer): boolean {
+    return ledger?.match?.ending !== undefined && this.objections.get(entry) === ledger.serial;
+  }
+
+  seen(entry: Entry, server: GameServer, seenIn: SeenIn): void {
+    if (seenIn === 'backup' && isInMatch(server)) this.restored.set(entry, server.generation);
+    else if (server.generation > (this.restored.get(entry) ?? Infinity)) {
+      if (wasLastChangedByUsher(server) && isInMatch(server)) this.restored.set(entry, server.generation);
+      else this.restored.delete(entry);
+    }
+    const rule = this.ruleOf(entry, server);
+    this.noteProblem(entry, rule?.problem);
+    const previous = seenIn === 'watch' ? this.lastSeen.get(entry) : undefined;
+    if (rule?.players) this.lastSeen.set(entry, server);
+    else this.lastSeen.delete(entry);
+    const ending = server.ledger?.match?.ending;
+    if (!rule || !isInMatch(server) || !(rule.players ?? ending)) {
+      this.spells.delete(entry);
+      return;
+    }
+    if (rule.players && this.builds.saw(server, previous, rule.players)) this.parts.buildCounts();
+    if (ending && reasonToKeep(server, ending, rule)) this.objections.set(entry, server.ledger.serial);
+    if (emptinessOf(server, rule).answer === 'empty') this.prolong(entry, server, rule, seenIn);
+    else this.spells.delete(entry);
+    this.parts.changed(entry);
+  }
+
+  deleted(entry: Entry): void {
+    this.spells.delete(entry);
+    this.problems.delete(entry);
+  }
+
+  /** What becomes of the server if it stays as it is in this version, which may be ahead of the watch. */
+  outlookOf(entry: Entry, server: GameServer): Outlook {
+    const rule = this.ruleOf(entry, server);
+    const spell = this.spells.get(entry);
+    if (!rule || !isInMatch(server)) return { keptBecause: undefined };
+    if (rule.problem && !spell) return { keptBecause: 'bad_annotation' };
+    const emptiness = rule.players && emptinessOf(server, rule);
+    if (emptiness?.answer === 'unknown') return { keptBecause: emptiness.doubt };
+    if (!spell || stampOf(server) !== stampOf(spell.server)) return { keptBecause: undefined };
+    if (this.restored.has(entry)) return { keptBecause: 'restored' };
+    if (undoingsOf(server) !== undoingsOf(spell.server)) return { keptBecause: undefined };
+
+    const ending = server.ledger?.match?.ending;
+    if (ending && !this.hasObjected(entry, server) && !reasonToKeep(server, ending, rule))
+      return { cause: ending, notBefore: spell.since };
+    if (!rule.players || !this.builds.has(server, rule.players))
+      return { keptBecause: rule.players && 'never_counted' };
+    if (!rule.emptyForMs) return { keptBecause: rule.problem && 'bad_annotation' };
+    const keptBecause = reasonToKeep(server, 'empty_for', rule);
+    return keptBecause ? { keptBecause } : { cause: 'empty_for', notBefore: spell.since + rule.emptyForMs };
+  }
+
+  /** Undefined until its Fleet is known. */
+  private ruleOf(entry: Entry, server: GameServer): EndingRule | undefined {
+    const { fleet } = this.circumstancesOf(entry);
+    return fleet === 'unknown' ? undefined : endingRuleOf(server, fleet);
+  }
+
+  private prolong(entry: Entry, server: GameServer, rule: EndingRule, seenIn: SeenIn): void {
+    const now = this.parts.clock.now();
+    const players = rule.players?.join();
+    const spell = this.spells.get(entry);
+    // A player may have come and gone between two lists.
+    const mayHavePlayed = seenIn !== 'watch' && server.generation !== spell?.server.generation;
+    if (!spell || spell.players !== players || stampOf(spell.server) !== stampOf(server) || mayHavePlayed) {
+      this.spells.set(entry, { since: now, quietSince: now, players, server });
+      return;
+    }
+    if (undoingsOf(server) !== undoingsOf(spell.server)) spell.quietSince = now;
+    spell.server = server;
+  }
+
+  private noteProblem(entry: Entry, problem: AnnotationProblem | undefined): void {
+    if (!problem) this.problems.delete(entry);
+    else if (problem.cause !== this.problems.get(entry)?.cause) {
+      this.problems.set(entry, problem);
+      this.parts.report.badAnnotation(entry, problem);
+    }
+  }
+}
