@@ -15,6 +15,7 @@ import { KUBERNETES_WORKLOADS, kubernetesWorkload } from './kubernetes.js';
 import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
 import { OVERLOAD_WORKLOADS, overloadWorkload } from './overload.js';
+import { reclaimingWorkload } from './reclaiming.js';
 
 const IN_MEMORY = {
   ceiling: ceilingWorkload,
@@ -29,6 +30,7 @@ const WORKLOADS = {
   ...Object.fromEntries(Object.keys(KUBERNETES_WORKLOADS).map((name) => [name, kubernetesWorkload])),
   ...Object.fromEntries(Object.keys(OVERLOAD_WORKLOADS).map((name) => [name, overloadWorkload])),
   lifecycle: lifecycleWorkload,
+  reclaiming: reclaimingWorkload,
   footprint: footprintWorkload,
   forwarding: forwardingWorkload,
   agent: agentWorkload,

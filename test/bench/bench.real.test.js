@@ -6,7 +6,7 @@ describe('the benchmark', () => {
   it('runs in small, and finds nothing lost or doubled', { timeout: 300_000 }, async () => {
     const args = [
       '--only',
-      'backfill,lifecycle,distant-seats-3,agent,selectors,overload',
+      'backfill,lifecycle,distant-seats-3,agent,selectors,overload,reclaiming',
       '--rounds',
       '1',
       '--scale',
@@ -23,6 +23,7 @@ describe('the benchmark', () => {
     // Fewer Allocated servers than grants would mean that one was granted twice.
     for (const { leaked } of Object.values(others.overload)) expect(leaked).toBeGreaterThanOrEqual(0);
     expect(others.overload['usher at 0.5×']['grants a second']).toBeGreaterThan(0);
+    expect(others.reclaiming.watched.empty).toBe(1000);
     expect(agent.usher).toMatchObject({ games: 10, failed: 0 });
     expect(agent.usher.watches).toBeLessThanOrEqual(4);
     expect(Object.keys(selectors.Distributed)).toContain('µs at 10000');

@@ -21,7 +21,7 @@ import {
 import { installHeadless, lobbyNamespace } from './support/installed.js';
 import { hostIn, seatsTaken, startMatchmaker } from './support/matchmakers.js';
 
-const RELEASE = '6b85daf';
+const RELEASE = '7095244';
 if (!flags.releasedTag) console.warn(`Upgrades from ${RELEASE}: NOT RUN, because --released-tag was not given`);
 
 const WAYS = {
@@ -52,7 +52,7 @@ describe.concurrent("the chart's certificates", () => {
       return WAYS[way](namespace, chart, '--values', valuesFile({ image, allocator }));
     };
     const secrets = () => Promise.all(['ca', 'client'].map((name) => readSecret(namespace, `usher-allocator-${name}`)));
-    await deploy(path.join(await releasedSource(RELEASE), 'charts/usher'), flags.releasedTag);
+    await deploy(path.join(await releasedSource(), 'charts/usher'), flags.releasedTag);
     await rolledOut(namespace, 'allocator');
     const before = await secrets();
     // Its own copy, as a client in another cluster has.

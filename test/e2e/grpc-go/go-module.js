@@ -10,11 +10,11 @@ export const AGONES_PACKAGE = `${AGONES}/pkg/allocation/go`;
 export const sources = (...files) =>
   Object.fromEntries(files.map((file) => [path.basename(file), fs.readFileSync(path.join(ROOT, file), 'utf8')]));
 
-function agonesSource() {
+export function agonesSource(programs = ['go', 'protoc-gen-go-grpc']) {
   const dir = process.env.AGONES_SOURCE;
   if (!dir || !fs.existsSync(path.join(dir, 'vendor/modules.txt')))
     throw new Error("Set AGONES_SOURCE to Agones' source, with its vendor folder. See docs/end-to-end.md.");
-  for (const program of ['go', 'protoc-gen-go-grpc'])
+  for (const program of programs)
     if (onPath(program).length === 0) throw new Error(`${program} is not on PATH. See docs/end-to-end.md.`);
   return path.resolve(dir);
 }

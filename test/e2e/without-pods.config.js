@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/e2e/grpc-go/*.test.js'],
+    include: ['test/e2e/{grpc-go,sidecar}/*.test.js'],
     setupFiles: ['test/support/setup.js'],
     reporters: ['verbose'],
     testTimeout: 300_000,
