@@ -46,7 +46,7 @@ export class EmptyServers {
   readonly problems = new Map<Entry, AnnotationProblem>();
   private readonly builds = new CountingBuilds();
   /** Of servers that have `usher.dev/players`. */
-  private readonly lastSeen = new WeakMap<Entry, GameServer>();
+  private readonly lastSeen = new WeakMap<Entry, Pick<Spell, 'server' | 'players'>>();
   /** The ledger's serial when the game objected to an ending. */
   private readonly objections = new WeakMap<Entry, number>();
   /** The generation of each server that was Allocated at a restore, until its game writes again. */
@@ -74,9 +74,7 @@ export class EmptyServers {
     }
     const rule = this.ruleOf(entry, server);
     this.noteProblem(entry, rule?.problem);
-    const previous = seenIn === 'watch' ? this.lastSeen.get(entry) : undefined;
-    if (rule?.players) this.lastSeen.set(entry, server);
-    else this.lastSeen.delete(entry);
+    const previous = this.replaceLastSeen(entry, server, rule?.players?.join(), seenIn);
     const ending = server.ledger?.match?.ending;
     if (!rule || !isInMatch(server) || !(rule.players ?? ending)) {
       this.spells.delete(entry);
@@ -120,6 +118,15 @@ export class EmptyServers {
   private ruleOf(entry: Entry, server: GameServer): EndingRule | undefined {
     const { fleet } = this.circumstancesOf(entry);
     return fleet === 'unknown' ? undefined : endingRuleOf(server, fleet);
+  }
+
+  /** Returns the version before, unless a change of status may lie between or the names have changed. */
+  private replaceLastSeen(entry: Entry, server: GameServer, players: string | undefined, seenIn: SeenIn) {
+    const last = this.lastSeen.get(entry);
+    if (players === undefined) this.lastSeen.delete(entry);
+    else this.lastSeen.set(entry, { server, players });
+    const isNext = seenIn === 'watch' || last?.server.generation === server.generation;
+    return isNext && last?.players === players ? last?.server : undefined;
   }
 
   private prolong(entry: Entry, server: GameServer, rule: EndingRule, seenIn: SeenIn): void {

@@ -60,13 +60,13 @@ export class QuietTime {
   review(entry: Entry): void {
     const { clock, sidecars, quietMs, random } = this.parts;
     if (this.isClosed || this.running.has(entry)) return;
+    sidecars.nodes.watchLeases();
     const at = this.amendment(entry) ? clock.now() : this.due(entry, entry.observed)?.at;
     const tries = this.triesFor(entry);
     if (at === undefined || tries >= MOST_TRIES) {
       this.schedule.delete(entry);
       return;
     }
-    sidecars.nodes.watchLeases();
     const lookAt = at < Infinity ? at : clock.now() + Math.max(RECHECK_MS, quietMs / 8);
     const delayMs = tries > 0 ? backoffMs(tries, BACKOFF, random()) : random() * Math.min(SPREAD_MS, quietMs / 2);
     const wantedAt = Math.max(lookAt, clock.now()) + delayMs;
@@ -144,7 +144,7 @@ export class QuietTime {
   private async end(entry: Entry, spell: Spell): Promise<void> {
     const { clock, store, report, watchOf } = this.parts;
     const watch = watchOf(entry);
-    const startAgain = () => void (spell.quietSince = clock.now());
+    const startAgain = () => void (spell.quietSince = clock.now() + RECHECK_MS);
     const causeFor = (server: GameServer) => {
       const due = this.due(entry, server);
       return due?.spell === spell && due.at <= clock.now() ? due.cause : undefined;
