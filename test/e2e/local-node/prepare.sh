@@ -28,9 +28,10 @@ from_conda() {
 }
 # Later kubelets refuse cgroup v1 and Debian's containerd.
 from_conda tools kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm coredns
-# The same etcd as in the other tests.
+# The same etcd as in the other tests. An earlier run's copy would be found first.
+rm -f tools/bin/etcd
 (cd "$project" && node scripts/install-tools.js etcd)
-cp --remove-destination "$(cd "$project" && node -e "import('./scripts/tools.js').then((tools) => console.log(tools.findTool('etcd')))")" tools/bin/etcd
+cp "$(cd "$project" && node -e "import('./scripts/tools.js').then((tools) => console.log(tools.findTool('etcd')))")" tools/bin/etcd
 
 builder() { buildah --root "$NODE_DIR/buildah" --runroot "$NODE_DIR/buildah-run" --storage-driver overlay "$@"; }
 
