@@ -16,12 +16,13 @@ export const KEEP_REASONS = {
   other_grants: 'another grant stands on it',
   keep_server: 'a release in this match asked for keepServer',
   restored: 'it may have been put back from a backup or a saved copy',
-  in_use: 'its counters or lists show somebody, or something other than players that usher.dev/players could leave out',
+  in_use: 'its counters or lists show somebody',
   not_counted: 'its game has written its counters or lists, and it was Usher that brought them to zero',
   opening_unknown: 'its counters and lists did not begin at zero, so zero may not mean empty',
-  bad_annotation: 'its annotation usher.dev/players or usher.dev/empty-for is wrong',
+  bad_annotation: 'its annotation usher.dev/players names a counter or list that it does not have',
   label_shown: 'its game has shown the labels that a grant was waiting for',
   never_counted: 'no server of its build has been seen to count a player',
+  only_reported: 'it has no usher.dev/empty-for',
   no_owner: 'no Fleet would replace it',
 } as const;
 export type KeepReason = keyof typeof KEEP_REASONS;

@@ -9,6 +9,7 @@ const METHODS: Record<CallName, keyof Calls> = {
   getGrant: 'GetGrant',
   confirm: 'Confirm',
   release: 'Release',
+  closeServers: 'Close',
   listServers: 'ListServers',
   dryRun: 'DryRun',
   capacity: 'GetCapacity',

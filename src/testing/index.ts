@@ -23,17 +23,21 @@ const SETTINGS = {
   SHUTDOWN_TIMEOUT: '100ms',
   // The kit's games write at once.
   SIDECAR_DELAY: '0s',
-  QUIET_TIME: '0s',
 };
 
 /** Starts the real allocator on an in-memory fleet, on a free loopback port. It reads no environment variable. */
 export async function startUsher(options: TestUsherOptions = {}): Promise<TestUsher> {
-  new Field(options, 'json', 'options').only(['fleet', 'refill', 'clusterName']);
+  const given = new Field(options, 'json', 'options').only(['fleet', 'refill', 'clusterName', 'quietTimeMs']);
+  const quietMs = given.get('quietTimeMs').natural();
   const { fleet, refill = false, clusterName } = options;
   const manifests =
     fleet === undefined ? readManifests([], MANIFEST_SETUP) : loadManifests([fleet].flat(), MANIFEST_SETUP);
-  const settings = readSettings(API_SETTINGS, () => undefined, { ...SETTINGS, CLUSTER_NAME: clusterName });
-  const cluster = new TestCluster(manifests, refill);
+  const settings = readSettings(API_SETTINGS, () => undefined, {
+    ...SETTINGS,
+    CLUSTER_NAME: clusterName,
+    QUIET_TIME: `${quietMs}ms`,
+  });
+  const cluster = new TestCluster(manifests, refill, quietMs === 0n);
   const faults = new Faults();
   const teardown = new Teardown();
   const server = await startInMemory(cluster.memory, {

@@ -32,6 +32,7 @@ export class TestCluster implements Seeding {
   constructor(
     private readonly manifests: Manifests,
     private readonly refills: boolean,
+    private readonly hasNoQuietTime: boolean,
   ) {
     this.memory.servers.listeners.add(({ type, item }) => {
       const namesakes = this.seen.get(item.name) ?? new Map<string, GameServer>();
@@ -93,7 +94,10 @@ export class TestCluster implements Seeding {
       const before = interpret(stored, undefined, false);
       const { origin = '', keyed = [] } = before.ledger ?? {};
       const fleetId = idOf({ ...stored, name: stored.labels.get(FLEET_LABEL) ?? '' });
-      const circumstances = { fleet: this.memory.fleets.items.get(fleetId)?.endingAnnotations, hasNoQuietTime: true };
+      const circumstances = {
+        fleet: this.memory.fleets.items.get(fleetId)?.endingAnnotations,
+        hasNoQuietTime: this.hasNoQuietTime,
+      };
       const after = keyed
         .filter((record) => isMeant(before, record))
         .reduce((server, { serial }) => lapse(server, { origin, serial }, circumstances)?.server ?? server, before);

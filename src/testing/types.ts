@@ -6,6 +6,8 @@ export interface TestUsherOptions {
   /** Whether those Fleets replace a server that is taken. The default is false, so that a test can sell them out. */
   refill?: boolean | undefined;
   clusterName?: string | undefined;
+  /** How long an empty server is watched before it ends. The default is 0, where a cluster has two minutes. */
+  quietTimeMs?: number | undefined;
 }
 
 /** Every field is optional. */
@@ -73,7 +75,8 @@ export interface TestGame {
 export type ServerName = string | { readonly gameServerName: string };
 
 /** The client's method that a fault waits for. Without one, it takes the next call of any kind. */
-export type CallName = 'allocate' | 'getGrant' | 'confirm' | 'release' | 'listServers' | 'dryRun' | 'capacity';
+export type CallName =
+  'allocate' | 'getGrant' | 'confirm' | 'release' | 'closeServers' | 'listServers' | 'dryRun' | 'capacity';
 
 export interface TestUsher {
   /** Connected. It does not retry, so that every fault reaches the code under test. */

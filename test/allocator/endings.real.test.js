@@ -102,12 +102,13 @@ describe('a server on a cluster without managedFields', () => {
     const close = (...args) => usher(['close', '-n', namespace, ...args], { env });
     const marks = async () =>
       (await stage.cluster.servers(namespace)).map(({ metadata }) => metadata.annotations?.['usher.dev/closed']);
-    expect(await close('gs-0')).toMatchObject({ code: 0, stdout: 'Closed gs-0.\n' });
-    expect((await close('--node', `${namespace}-1`)).stdout).toMatch(/Closed gs-1.*kubectl cordon/s);
+    expect(await close('gs-0')).toMatchObject({ code: 0, stdout: 'gs-0 is closed.\n' });
+    expect((await close('--node', `${namespace}-1`)).stdout).toMatch(/gs-1 is closed.*kubectl cordon/s);
     expect([await marks(), (await settle(replica.client.allocate(request))).message]).toEqual([
       ['true', 'true'],
       expect.stringContaining('2 closed'),
     ]);
+    expect((await replica.client.capacity(namespace)).fleets[0].states).toEqual({ Closed: 2 });
     await close('gs-1', '--undo');
     expect([await marks(), (await replica.client.allocate(request)).gameServerName]).toEqual([
       ['true', undefined],

@@ -70,6 +70,13 @@ describe('after a release, the quiet time', () => {
     expect(events.filter((each) => each.includes('Reclaimed'))).toEqual(['gs-0 Reclaimed']);
   });
 
+  it('is not begun for a server that stays, and the list of servers says why', async () => {
+    const { allocate, release, factsOf } = await scene(fleet(1, { counters: counters() }));
+    await finished([allocate({}, { idempotencyKey: 'match' })], 100);
+    expect([factsOf(), (await release('match', true)).endsAt]).toEqual([{}, undefined]);
+    expect(factsOf()).toEqual({ keptBecause: 'keep_server' });
+  });
+
   it('is watched in full by a replica that starts later', async () => {
     const { cluster, allocator, secondsToEnd } = await released();
     allocator.close();
@@ -197,7 +204,7 @@ describe('usher.dev/empty-for', () => {
     annotateFleet({ [PLAYERS]: 'connected' });
     expect([await secondsToEnd(), factsOf(), allocator.endingCensus.empty.length]).toEqual([
       Infinity,
-      { emptySince: since },
+      { emptySince: since, keptBecause: 'only_reported' },
       1,
     ]);
   });

@@ -13,6 +13,16 @@ beforeEach(() => usher.reset());
 afterAll(() => usher.stop());
 
 describe('the testing kit', () => {
+  it('answers a release as a cluster does, if it is given a quiet time', async () => {
+    const own = await startUsher({ quietTimeMs: 300 });
+    onTestFinished(own.stop);
+    const game = own.addServer({ counters: { players: { capacity: 4 } } });
+    await own.client.allocate(request, { idempotencyKey: 'match' });
+    const release = await own.client.release({ ...request, idempotencyKey: 'match' });
+    expect(release).toMatchObject({ outcome: 'RETURNED', endsAt: expect.any(String) });
+    await expect.poll(() => game.server.state, { timeout: 5000 }).toBe('Shutdown');
+  });
+
   it("reclaims by its Fleet's annotations, and ends a released server at once", async () => {
     const annotations = { 'usher.dev/players': 'connected', 'usher.dev/empty-for': '300ms' };
     const spec = {

@@ -1,6 +1,7 @@
 import type { Clock } from '#client/shared/timing';
 import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 import { emptinessOf } from '../../ledger/emptiness.js';
+import { standingGrants } from '../../ledger/match.js';
 import { isPending } from '../../ledger/pending.js';
 import { reasonToKeep, type Circumstances, type EndingCause, type KeepReason } from '../../ledger/shutdown-guard.js';
 import { endingRuleOf, type AnnotationProblem, type EndingRule } from '../../model/ending-rule.js';
@@ -97,21 +98,22 @@ export class EmptyServers {
     const rule = this.ruleOf(entry, server);
     const spell = this.spells.get(entry);
     if (!rule || !isInMatch(server)) return { keptBecause: undefined };
-    if (rule.problem && !spell) return { keptBecause: 'bad_annotation' };
-    const emptiness = rule.players && emptinessOf(server, rule);
-    if (emptiness?.answer === 'unknown') return { keptBecause: emptiness.doubt };
-    if (!spell || stampOf(server) !== stampOf(spell.server)) return { keptBecause: undefined };
-    if (this.restored.has(entry)) return { keptBecause: 'restored' };
-    if (undoingsOf(server) !== undoingsOf(spell.server)) return { keptBecause: undefined };
-
     const ending = server.ledger?.match?.ending;
+    const isWatched =
+      spell && stampOf(server) === stampOf(spell.server) && undoingsOf(server) === undoingsOf(spell.server);
+    if (isWatched && this.restored.has(entry)) return { keptBecause: 'restored' };
     if (ending && !this.hasObjected(entry, server) && !reasonToKeep(server, ending, rule))
-      return { cause: ending, notBefore: spell.since };
-    if (!rule.players || !this.builds.has(server, rule.players))
-      return { keptBecause: rule.players && 'never_counted' };
-    if (!rule.emptyForMs) return { keptBecause: rule.problem && 'bad_annotation' };
-    const keptBecause = reasonToKeep(server, 'empty_for', rule);
-    return keptBecause ? { keptBecause } : { cause: 'empty_for', notBefore: spell.since + rule.emptyForMs };
+      return isWatched ? { cause: ending, notBefore: spell.since } : { keptBecause: undefined };
+    if (rule.problem) return { keptBecause: 'bad_annotation' };
+
+    const { players, emptyForMs } = rule;
+    const hasNoGrant = server.ledger && standingGrants(server.ledger) === 0;
+    const keptBecause =
+      players || hasNoGrant ? reasonToKeep(server, players ? 'empty_for' : 'release', rule) : undefined;
+    if (keptBecause) return { keptBecause: keptBecause === 'in_use' && players ? undefined : keptBecause };
+    if (!players || !isWatched) return { keptBecause: undefined };
+    if (!this.builds.has(server, players)) return { keptBecause: 'never_counted' };
+    return emptyForMs ? { cause: 'empty_for', notBefore: spell.since + emptyForMs } : { keptBecause: 'only_reported' };
   }
 
   /** Undefined until its Fleet is known. */

@@ -203,7 +203,8 @@ export class Catalog {
   private countInFleet({ fleet }: Entry, server: GameServer, amount: number): void {
     let states = this.fleets.get(fleet);
     if (!states) this.fleets.set(fleet, (states = new Map<string, number>()));
-    addTo(states, server.deleting ? 'Deleting' : server.state || 'Unknown', amount);
+    const state = server.isClosed && server.state === 'Ready' ? 'Closed' : server.state || 'Unknown';
+    addTo(states, server.deleting ? 'Deleting' : state, amount);
     if (states.size === 0) this.fleets.delete(fleet);
   }
 }

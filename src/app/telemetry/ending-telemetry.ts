@@ -2,7 +2,7 @@ import { Counter } from 'prom-client';
 import type { EndingCensus } from '../../allocator/endings/endings.js';
 import type { Entry } from '../../allocator/inventory/listing.js';
 import type { Report } from '../../allocator/report.js';
-import { boundedWarning, type Log } from '../../base/log.js';
+import type { Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
 import { idOf } from '../../model/game-server.js';
 
@@ -29,7 +29,6 @@ export function endingTelemetry(log: Log, metrics: Metrics) {
     labelNames: [...FLEET_LABELS, 'cause'],
     registers: [metrics.registry],
   });
-  const warnOfAnnotation = boundedWarning(log, 'a bad annotation keeps servers from ending');
   const logged = new Set<string>();
 
   const report: Pick<Report, 'reclaimed' | 'couldNotReclaim' | 'badAnnotation'> = {
@@ -42,9 +41,10 @@ export function endingTelemetry(log: Log, metrics: Metrics) {
     },
     badAnnotation({ observed, fleet }, problem) {
       // One line for all the servers of a Fleet.
-      const key = [observed.namespace, fleet || observed.name, problem.cause].join(' ');
+      const key = [observed.namespace, fleet, problem.cause].join(' ');
       if (logged.size >= PROBLEMS_REMEMBERED) logged.clear();
-      if (!logged.has(key)) warnOfAnnotation({ server: idOf(observed), fleet, ...problem });
+      if (!logged.has(key))
+        log.warn({ server: idOf(observed), fleet, ...problem }, 'a bad annotation keeps servers from ending');
       logged.add(key);
     },
   };

@@ -13,7 +13,7 @@ interface Flags extends ConnectionFlags {
 function describe(servers: readonly ClosedServer[], { namespace, node, undo }: Flags, name = ''): string {
   const wanted = node === undefined ? `is named ${quote(name)}` : `is on the Node ${quote(node)}`;
   if (servers.length === 0) return `No GameServer in namespace ${namespace} ${wanted}. Nothing was changed.`;
-  const lines = servers.map(({ gameServerName }) => `${undo ? 'Opened' : 'Closed'} ${gameServerName}.`);
+  const lines = servers.map(({ gameServerName }) => `${gameServerName} is ${undo ? 'open' : 'closed'}.`);
   if (node !== undefined && !undo) lines.push(`To keep new servers off that Node too, run: kubectl cordon ${node}`);
   return lines.join('\n');
 }
