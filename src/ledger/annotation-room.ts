@@ -7,7 +7,7 @@ import type { KeyedGrant, Ledger } from '../model/ledger-types.js';
 import type { AllocationRequest } from '../model/request.js';
 import { annotationsOf } from './annotations.js';
 import { textBytes } from './holdings.js';
-import { isNeeded, KEYS_REMEMBERED, withinLimits } from './keyed-records.js';
+import { isNeeded, withinLimits } from './keyed-records.js';
 import { effectsBytes, LEDGER_ANNOTATION } from './ledger-format.js';
 import { MAX_MATCH_BYTES } from './match-format.js';
 import { detailBytes } from './pending.js';
@@ -43,7 +43,7 @@ function leavesRoom(ledger: Ledger | undefined, others: StringMap, spare: number
   return room >= most || room >= Buffer.byteLength(Object.values(annotationsOf(ledger)).join(''));
 }
 
-/** Whether the values of a partial lapse can be recorded. */
+/** Whether there is room for what a grant can do without: more holders, and the values of a partial lapse. */
 export const hasAmpleRoom = ({ annotations, ledger }: GameServer): boolean =>
   leavesRoom(ledger, annotations, MAX_MATCH_BYTES);
 
@@ -54,8 +54,7 @@ export function hasRoomForKey(server: GameServer, bytes: number): boolean {
   const { keyed } = ledger;
   const isFull =
     keyed.length >= MOST_KEYS_NEEDED && keyed.filter((each) => isNeeded(server, each)).length >= MOST_KEYS_NEEDED;
-  const reserve = keyed.length < KEYS_REMEMBERED ? 0 : RESERVE_BYTES;
-  const fits = (kept: Ledger) => leavesRoom(kept, annotations, reserve + bytes);
+  const fits = (kept: Ledger) => leavesRoom(kept, annotations, RESERVE_BYTES + bytes);
   return !isFull && (fits(ledger) || fits({ ...ledger, keyed: withinLimits(keyed, server) }));
 }
 

@@ -3,6 +3,7 @@ import { applyActions, type SkippedAction } from '../model/actions.js';
 import { filledPaths, LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import type { Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import type { Actions, AllocationRequest, CallOptions } from '../model/request.js';
+import { hasAmpleRoom } from './annotation-room.js';
 import { UNTOUCHED } from './authorship.js';
 import { hashValue } from './hash.js';
 import { openingHolders } from './holders.js';
@@ -68,14 +69,11 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
   let ledger = ledgerOf(server, write);
   if (!fromReady) ledger = withEnding(ledger, undefined);
   else {
-    const match = newMatch(filledPaths(server).length === 0);
-    ledger = {
-      ...endGrantsThrough(ledger, ledger.serial),
-      opened: true,
-      match,
-      keptFor: undefined,
-      authorship: UNTOUCHED,
-    };
+    const filled = filledPaths(server);
+    // What is there already may be the seats of an earlier match.
+    const authorship = filled.length === 0 ? UNTOUCHED : { ...UNTOUCHED, changedByUsher: filled };
+    const match = newMatch(filled.length === 0);
+    ledger = { ...endGrantsThrough(ledger, ledger.serial), opened: true, match, keptFor: undefined, authorship };
   }
   const serial = ledger.serial + 1;
   const { counters, lists, effects, skipped } = applyActions(server, request.actions);
@@ -141,7 +139,8 @@ export function pin(server: GameServer, hold: Hold & { holder: string }, holdsRe
   const { ledger } = server;
   const record = recordOf(server, hold);
   if (!ledger || !record) return undefined;
-  const hasRoom = record.holders.length < HOLDERS_LISTED && ledger.keyed.length <= KEYS_REMEMBERED;
+  const hasRoom =
+    record.holders.length < HOLDERS_LISTED && ledger.keyed.length <= KEYS_REMEMBERED && hasAmpleRoom(server);
   const holder = hasRoom ? hold.holder : PERMANENT_HOLDER;
   const holders = [...new Set([...record.holders, holder])];
   const pending = record.pending && { ...record.pending, holdsReply: holdsReply && record.pending.holdsReply === true };

@@ -90,6 +90,7 @@ export interface Match {
 export interface Authorship {
   /** Someone other than Usher has changed the status, or may have. */
   readonly hasGameWritten: boolean;
+  /** Also those that were not at zero when Usher took the server. */
   readonly changedByUsher: readonly string[];
   /** Not at zero when someone else last wrote, and not since. */
   readonly shown: readonly string[];

@@ -165,11 +165,23 @@ describe('after a release, the quiet time', () => {
     expect(await secondsToEnd()).toBe(Infinity);
   });
 
-  it('is given up, and reported, if no write is ever stored', async () => {
-    const { store, report } = await released();
+  it('goes on after writes were refused for an hour', async () => {
+    const { store, secondsToEnd } = await released();
     store.otherwise = () => ({ kind: 'rejected', error: unavailable('a webhook says no') });
-    await tick(6 * 3_600_000);
-    expect([report.couldNotReclaim.mock.calls.length, store.writes.length]).toEqual([1, 102]);
+    await tick(3_600_000);
+    store.otherwise = (real) => real();
+    expect(await secondsToEnd()).toBeLessThan(600);
+  });
+
+  it('is given up after a day, and reported, if no write is ever stored', async () => {
+    const { store, report, factsOf } = await released();
+    store.otherwise = () => ({ kind: 'rejected', error: unavailable('a webhook says no') });
+    await tick(48 * 3_600_000);
+    expect([report.couldNotReclaim.mock.calls.length, store.writes.length, factsOf().endsAt]).toEqual([
+      1,
+      302,
+      undefined,
+    ]);
   });
 });
 
@@ -253,6 +265,74 @@ describe('usher.dev/empty-for', () => {
     expect([await secondsToEnd(), allocator.endingCensus.neverCounting().length]).toEqual([Infinity, 1]);
     count({ connected: 3 }, 'gs-1');
     expect(await secondsToEnd()).toEqual(about(0));
+  });
+
+  const withSeats = (server, count) => ({
+    ...server,
+    counters: new Map(server.counters).set('connected', { count, capacity: 10n }),
+  });
+  it.each([
+    [
+      "Agones' seats, after a new list and a change to the Fleet",
+      async ({ cluster, store, annotateFleet }) => {
+        cluster.put({
+          ...withSeats(cluster.get('gs-1'), 2n),
+          state: 'Allocated',
+          annotations: new Map([[LAST_ALLOCATED, 'now']]),
+        });
+        await tick();
+        cluster.put(withSeats({ ...cluster.get('gs-1'), annotations: new Map([[LAST_ALLOCATED, 'later']]) }, 4n));
+        store.watcher.listStarted();
+        for (const server of cluster.servers.items.values()) store.watcher.listed(server);
+        store.watcher.listEnded(cluster.version);
+        annotateFleet({ ...RECLAIMED, [EMPTY_FOR]: '9m' });
+      },
+    ],
+    [
+      'a release by a replica that stores no generation',
+      async ({ cluster, allocate }) => {
+        await finished([allocate({ counters: { connected: { action: 'Increment', amount: 4 } } })]);
+        const { ledger, ...server } = withSeats(cluster.get('gs-1'), 2n);
+        cluster.put({
+          ...server,
+          ledger: { ...ledger, generation: undefined, writers: [['old', 1], ...ledger.writers] },
+        });
+      },
+    ],
+    [
+      'seats that are left from an earlier match, after a restart',
+      async ({ cluster, allocator, allocate }) => {
+        cluster.put(withSeats(cluster.get('gs-1'), 2n));
+        await finished([allocate({})]);
+        allocator.close();
+        await startAllocator(cluster);
+      },
+    ],
+  ])('takes as no proof %s', async (_what, event) => {
+    const parts = await scene([
+      { name: 'gs-0', state: 'Allocated', counters: counters() },
+      { name: 'gs-1', counters: counters() },
+    ]);
+    parts.annotateFleet(RECLAIMED);
+    await tick();
+    await event(parts);
+    expect(await parts.secondsToEnd()).toBe(Infinity);
+  });
+
+  it('ends in time 40 servers whose games write more often than the watch is late', async () => {
+    const servers = [...fleet(40, { counters: counters() }), { name: 'playing', counters: counters(1) }];
+    const { cluster, store, annotateFleet, count, report } = await scene(
+      servers.map((each) => ({ ...each, state: 'Allocated' })),
+    );
+    annotateFleet({ ...RECLAIMED, [EMPTY_FOR]: '2m' });
+    await tick(110_000);
+    const changed = store.watcher.changed.bind(store.watcher);
+    store.watcher.changed = (server) => setTimeout(changed, 800, server);
+    let round = 0;
+    const running = () => [...cluster.servers.items.values()].filter(({ state }) => state === 'Allocated');
+    setInterval(() => running().forEach(({ name }) => count({ round: ++round }, name)), 500);
+    await tick(40_000);
+    expect(report.reclaimed).toHaveBeenCalledTimes(40);
   });
 
   it.each([

@@ -100,6 +100,22 @@ describe('a shard', () => {
   const seat = (index) =>
     seatRequest({ lists: { players: { addValues: [player(index)] }, expected: { addValues: [player(index)] } } });
 
+  it('leaves room for its keys to be repeated and confirmed, beside large annotations', async () => {
+    const pad = 'x'.repeat(230 * 1024);
+    const { cluster, allocator, allocate } = await stage([{ ...OLD, annotations: { pad } }]);
+    const join = (index, callId) =>
+      allocate(seat(index), { idempotencyKey: `ticket-${index}`, callId, originId: callId });
+    const { length } = (await outcomes(times(250, (index) => join(index, 'first')))).filter((name) => name === 'old');
+    for (const callId of times(4, String)) await finished(times(length, (index) => join(index, `repeat-${callId}`)));
+    await finished(times(length, (index) => allocator.confirm(grantCallOf(`ticket-${index}`))));
+    const bytes =
+      pad.length +
+      Object.entries(annotationsOf(cluster.get('old').ledger))
+        .flat()
+        .join('').length;
+    expect([length > 20, bytes < 255 * 1024]).toEqual([true, true]);
+  });
+
   it('keeps the keys of 1,000 players, is no match for one more, and gives every seat back', async () => {
     const roomy = { ...OLD, lists: { players: { values: [], capacity: 2000 }, expected: list() } };
     const { cluster, allocator, allocate } = await stage([roomy, FRESH]);

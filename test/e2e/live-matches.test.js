@@ -100,15 +100,10 @@ describe.skipIf(flags.context)('a live match', () => {
       );
       expect([lapsed, fates.map(([fate]) => fate)]).toEqual(['NOT_FOUND', games.map(() => 'CONFIRMED')]);
       expect(await Promise.all(games.map(seatsOn))).toEqual(games.map(() => ['Allocated', 1, ['ann']]));
-      const { stdout } = await tryKubectl(
-        'get',
-        '-n',
-        namespace,
-        'gameserver',
-        unused.name,
-        '-o=jsonpath={.status.state}',
-      );
-      expect(stdout).not.toBe('Allocated');
+      const stateOf = ({ name }) =>
+        tryKubectl('get', '-n', namespace, 'gameserver', name, '-o=jsonpath={.status.state}');
+      await eventually('the quiet time', async () => (await stateOf(unused)).stdout !== 'Allocated');
+      expect(await Promise.all(games.map(seatsOn))).toEqual(games.map(() => ['Allocated', 1, ['ann']]));
     },
   );
 });

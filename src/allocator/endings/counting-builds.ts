@@ -1,18 +1,18 @@
 import { changedPaths, filledPaths, pathsNamed, stampOf, type GameServer } from '../../model/game-server.js';
-import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 
 const BUILDS_REMEMBERED = 10_000;
 
 const buildOf = ({ namespace, owner, uid }: GameServer, players: readonly string[]) =>
   `${namespace}/${owner ?? uid} ${players.join()}`;
 
+const newestWriteOf = ({ ledger }: GameServer) => ledger?.writers[0]?.join();
+
 /** An allocator's seats prove nothing: a counter that the game only ever sets to 0 would show those too. */
 function showsPlayer(server: GameServer, previous: GameServer | undefined, players: readonly string[]): boolean {
   const named = pathsNamed(players);
   const filled = filledPaths(server).filter((path) => named.includes(path));
   if (!previous) return filled.some((path) => !server.ledger?.authorship.changedByUsher.includes(path));
-  const isAllocation = stampOf(server) !== stampOf(previous);
-  if (isAllocation || wasLastChangedByUsher(server)) return false;
+  if (stampOf(server) !== stampOf(previous) || newestWriteOf(server) !== newestWriteOf(previous)) return false;
   return changedPaths(previous, server).some((path) => filled.includes(path));
 }
 
@@ -25,7 +25,7 @@ export class CountingBuilds {
     return this.builds.has(buildOf(server, players));
   }
 
-  /** `previous` is the version just before, if that is known. Returns whether the build is new here. */
+  /** `previous` is the version that was seen last, if any. Returns whether the build is new here. */
   saw(server: GameServer, previous: GameServer | undefined, players: readonly string[]): boolean {
     if (!showsPlayer(server, previous, players)) return false;
     const build = buildOf(server, players);

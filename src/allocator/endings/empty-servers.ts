@@ -75,7 +75,7 @@ export class EmptyServers {
     }
     const rule = this.ruleOf(entry, server);
     this.noteProblem(entry, rule?.problem);
-    const previous = this.replaceLastSeen(entry, server, rule?.players?.join(), seenIn);
+    const previous = this.replaceLastSeen(entry, server, rule?.players?.join());
     const ending = server.ledger?.match?.ending;
     if (!rule || !isInMatch(server) || !(rule.players ?? ending)) {
       this.spells.delete(entry);
@@ -122,13 +122,12 @@ export class EmptyServers {
     return fleet === 'unknown' ? undefined : endingRuleOf(server, fleet);
   }
 
-  /** Returns the version before, unless a change of status may lie between or the names have changed. */
-  private replaceLastSeen(entry: Entry, server: GameServer, players: string | undefined, seenIn: SeenIn) {
+  /** Returns the version before, unless the names have changed. */
+  private replaceLastSeen(entry: Entry, server: GameServer, players: string | undefined) {
     const last = this.lastSeen.get(entry);
     if (players === undefined) this.lastSeen.delete(entry);
     else this.lastSeen.set(entry, { server, players });
-    const isNext = seenIn === 'watch' || last?.server.generation === server.generation;
-    return isNext && last?.players === players ? last?.server : undefined;
+    return last?.players === players ? last?.server : undefined;
   }
 
   private prolong(entry: Entry, server: GameServer, rule: EndingRule, seenIn: SeenIn): void {

@@ -57,8 +57,10 @@ export class Endings {
   factsOf(entry: Entry, server = entry.observed): EndingFacts {
     const { clock, store, quietMs } = this.parts;
     const { since } = this.empties.spells.get(entry) ?? {};
-    const { keptBecause } = this.empties.outlookOf(entry, server);
-    const isEnding = !keptBecause && server.ledger?.match?.ending && !this.empties.hasObjected(entry, server);
+    const { cause, keptBecause } = this.empties.outlookOf(entry, server);
+    // The watch has yet to show the undoing, and the quiet time begins when it does.
+    const isEnding =
+      !(cause ?? keptBecause) && server.ledger?.match?.ending && !this.empties.hasObjected(entry, server);
     return {
       emptySince: since === undefined ? undefined : store.now() - (clock.now() - since),
       endsAt: this.quietTime.endsAt(entry, server) ?? (isEnding ? store.now() + quietMs : undefined),

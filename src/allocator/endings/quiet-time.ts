@@ -21,8 +21,9 @@ const MOST_AT_ONCE = 4;
 /** Replicas spread their writes over this time, so that one does the work. */
 const SPREAD_MS = 2000;
 const RECHECK_MS = 1000;
-const BACKOFF = { firstMs: 50, longestMs: 2000 };
-const MOST_TRIES = 100;
+const BACKOFF = { firstMs: 50, longestMs: 300_000 };
+/** About a day. */
+const MOST_TRIES = 300;
 
 export interface QuietTimeParts {
   readonly clock: Clock;
@@ -37,12 +38,20 @@ export interface QuietTimeParts {
   readonly watchOf: (entry: Entry) => ServerWatch;
 }
 
+interface Due {
+  readonly cause: EndingCause;
+  readonly at: number;
+  readonly spell: Spell;
+}
+
 /** Gives the games of empty servers time to object, and then ends them. No other code writes a Shutdown that late. */
 export class QuietTime {
   private readonly schedule: Schedule<Entry>;
   private readonly running = new Set<Entry>();
   /** The writes that were tried for each server since it was last allocated. */
   private readonly tries = new WeakMap<Entry, { readonly stamp: string | undefined; readonly count: number }>();
+  /** A version that was current at the due time. Once the watch is there, no player of the quiet time can be unseen. */
+  private readonly lateVersions = new WeakMap<Spell, { readonly dueAt: number; readonly version: string }>();
   private readonly namespacesOnTrial = new Set<string>();
   private isClosed = false;
 
@@ -54,7 +63,8 @@ export class QuietTime {
   endsAt(entry: Entry, server = entry.observed): number | undefined {
     const { clock, store, quietMs } = this.parts;
     const { at } = this.due(entry, server) ?? {};
-    return at === undefined ? undefined : store.now() + (at === Infinity ? quietMs : Math.max(0, at - clock.now()));
+    if (at === undefined || this.triesFor(entry) >= MOST_TRIES) return undefined;
+    return store.now() + (at === Infinity ? quietMs : Math.max(0, at - clock.now()));
   }
 
   review(entry: Entry): void {
@@ -83,7 +93,7 @@ export class QuietTime {
     this.schedule.clear();
   }
 
-  private due(entry: Entry, server: GameServer): { cause: EndingCause; at: number; spell: Spell } | undefined {
+  private due(entry: Entry, server: GameServer): Due | undefined {
     const { empties, sidecars, watchOf, quietMs } = this.parts;
     const outlook = empties.outlookOf(entry, server);
     const spell = empties.spells.get(entry);
@@ -113,21 +123,29 @@ export class QuietTime {
   }
 
   private async run(entry: Entry): Promise<void> {
-    const { clock, inventory, sidecars } = this.parts;
+    const { clock, inventory } = this.parts;
     const { observed } = entry;
     const amendment = this.amendment(entry);
     const due = this.due(entry, observed);
     const isDue = due !== undefined && due.at <= clock.now();
-    if (!amendment && isDue && !sidecars.nodes.hasRenewedSince(observed.nodeName, due.at)) {
+    if (!amendment && isDue && this.isUnheard(entry, due)) {
       this.schedule.set(entry, clock.now() + RECHECK_MS);
       return;
     }
     this.running.add(entry);
     if (amendment) await this.write(entry, { apply: amendment });
-    else if (isDue) await this.end(entry, due.spell);
+    else if (isDue) await this.end(entry, due);
     else if (due) await this.tryWrites(entry);
     this.running.delete(entry);
     if (inventory.get(idOf(observed)) === entry) this.review(entry);
+  }
+
+  /** Whether the Node or the watch has yet to show the end of the quiet time. */
+  private isUnheard(entry: Entry, { at, spell }: Due): boolean {
+    const { sidecars, watchOf } = this.parts;
+    const late = this.lateVersions.get(spell);
+    const isWatchBehind = late?.dueAt === at && !watchOf(entry).progress.hasReached(late.version);
+    return isWatchBehind || !sidecars.nodes.hasRenewedSince(entry.observed.nodeName, at);
   }
 
   /** Where writes have failed, only one that is stored can show that games can write again. */
@@ -141,7 +159,7 @@ export class QuietTime {
     this.namespacesOnTrial.delete(namespace);
   }
 
-  private async end(entry: Entry, spell: Spell): Promise<void> {
+  private async end(entry: Entry, { at: dueAt, spell }: Due): Promise<void> {
     const { clock, store, report, watchOf } = this.parts;
     const watch = watchOf(entry);
     const startAgain = () => void (spell.quietSince = clock.now() + RECHECK_MS);
@@ -153,12 +171,10 @@ export class QuietTime {
     const read = await watch.refresh(entry);
     if (read.kind === 'failed') startAgain();
     if (read.kind !== 'found' || !causeFor(entry.observed)) return;
-    // A player may have come and gone in versions that only the watch shows.
-    const { version } = read.stored;
-    if (!watch.progress.hasReached(version)) {
-      await new Promise<void>((resolve) => {
-        watch.progress.expect(version, resolve);
-      });
+    if (this.lateVersions.get(spell)?.dueAt !== dueAt) {
+      this.lateVersions.set(spell, { dueAt, version: read.stored.version });
+      // It reads again once the watch is there, since the game may have written by then.
+      if (!watch.progress.hasReached(read.stored.version)) return;
     }
 
     const applied = await this.write(entry, {
