@@ -40,8 +40,8 @@ describe.concurrent('a game on the stock SDK', () => {
     const [game] = await startFleet('never-loads', 1, test);
     await allocator.allocate(requestFor(game), { ...BY_LABEL, idempotencyKey: 'never-loads', waitMs: 10_000 });
     const events = () =>
-      kubectl('get', 'events', '-n', namespace, `--field-selector=involvedObject.name=${game.name},reason=GrantLapsed`);
-    test.expect(await eventually('the lapse', events, 60)).toContain('so it was shut down');
+      kubectl('get', 'events', '-n', namespace, `--field-selector=involvedObject.name=${game.name},reason=Reclaimed`);
+    test.expect(await eventually('the quiet time', events, 240)).toContain('had lapsed');
   });
 
   it('confirms player by player through a list, and the seat of a no-show comes back', async (test) => {
