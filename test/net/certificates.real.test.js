@@ -125,7 +125,12 @@ describe('a client policy', () => {
   it('allows exactly what some rule names', () => {
     const [name, namespace] = [fc.constantFrom('a', 'b', '*'), fc.constantFrom('x', 'y')];
     const calls = fc.option(fc.subarray(['Allocate', 'Release'], { minLength: 1 }), { nil: undefined });
-    const rule = fc.tuple(fc.constantFrom('commonName', 'san'), name, fc.subarray(['x', 'y', '*']), calls);
+    const rule = fc.tuple(
+      fc.constantFrom('commonName', 'san'),
+      name,
+      fc.subarray(['x', 'y', '*'], { minLength: 1 }),
+      calls,
+    );
     holds(fc.array(rule), name, name, namespace, (rules, commonName, san, wanted) => {
       const policy = parse({
         clients: rules.map(([key, value, namespaces, calls]) => ({ [key]: value, namespaces, calls })),
@@ -141,10 +146,18 @@ describe('a client policy', () => {
   });
 
   it.each([
-    [[], 'is empty'],
-    [['release'], 'must be one of Allocate'],
-  ])('is refused with the calls %j', (calls, message) => {
-    expect(() => parse({ clients: [{ san: 'a', namespaces: ['*'], calls }] })).toThrow(message);
+    [{ calls: [] }, 'calls: is empty'],
+    [{ calls: null }, 'calls: is empty'],
+    [{ calls: '' }, 'calls: must be a list'],
+    [{ calls: [null] }, 'must be one of Allocate'],
+    [{ calls: ['release'] }, 'must be one of Allocate'],
+    [{ namespaces: [] }, 'namespaces: is empty'],
+    [{ namespaces: null }, 'namespaces: is empty'],
+    [{ namespaces: [null] }, 'namespaces[0]'],
+    [{ namespaces: [''] }, 'namespaces[0]'],
+    [{ san: '' }, 'needs exactly one of'],
+  ])('is refused with %j in a rule', (rule, message) => {
+    expect(() => parse({ clients: [{ san: 'a', namespaces: ['*'], ...rule }] })).toThrow(message);
   });
 
   it('is refused, with a reason, if it is anything else', () => {

@@ -33,11 +33,15 @@ export const allows = (
       rule.matches(identity),
   );
 
+/** A blank list could mean all or none, and a wrong guess would let a client end matches. */
+function filledList(field: Field, advice: string): Field[] {
+  if (field.list().length === 0) throw field.invalid(`is empty; ${advice}`);
+  return field.list();
+}
+
 function readCalls(field: Field): readonly NamedCall[] {
-  if (field.isAbsent) return NAMED_CALLS;
-  // An empty list could mean all or none, and a wrong guess would let a client end matches.
-  if (field.list().length === 0) throw field.invalid('is empty; leave it out to allow every call');
-  return field.list().map((each) => {
+  if (field.value === undefined) return NAMED_CALLS;
+  return filledList(field, 'leave it out to allow every call').map((each) => {
     const call = NAMED_CALLS.find((name) => name === each.string());
     if (!call) throw each.invalid(`must be one of ${NAMED_CALLS.join(', ')}`);
     return call;
@@ -49,7 +53,8 @@ function readRule(field: Field): Rule {
   const given = MATCHERS.filter((name) => field.get(name).string() !== '');
   const [matcher] = given;
   if (!matcher || given.length > 1) throw field.invalid(`needs exactly one of ${MATCHERS.join(', ')}`);
-  if (field.get('namespaces').isAbsent) throw field.get('namespaces').invalid('is required; ["*"] means all');
+  if (field.get('namespaces').value === undefined)
+    throw field.get('namespaces').invalid('is required; ["*"] means all');
 
   const text = field.get(matcher).string();
   const hex = text.replaceAll(':', '').toLowerCase();
@@ -61,7 +66,7 @@ function readRule(field: Field): Rule {
     san: ({ altNames }) => altNames.includes(text),
     fingerprint: ({ fingerprint }) => fingerprint === hex,
   };
-  const namespaces = field.get('namespaces').list();
+  const namespaces = filledList(field.get('namespaces'), 'list them, or remove the rule');
   return {
     matches: matchers[matcher],
     calls: readCalls(field.get('calls')),
