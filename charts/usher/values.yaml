@@ -84,8 +84,11 @@ allocator:
     # In place of the peer certificate that the chart issues: tls.crt and tls.key of a client named peerName, which
     # every cluster trusts, and the ca.crt that verifies their servers. With disableMTLS, only ca.crt.
     existingSecret: ''
-    # A trusted client with this common name can act as any caller. It must be the same in all clusters.
+    # A client with this common name, from the CA of this cluster's peer certificate, can act as any caller. It must be
+    # the same in all clusters.
     peerName: usher-peer
+    # Further CAs that may make peers, by their file names in clientCAs or tls.existingClientCASecret, such as us.crt.
+    peerCAs: []
 
   # Serves GameServerAllocation through the Kubernetes API. docs/migrating.md says how to take that over from Agones.
   apiService:

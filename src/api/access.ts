@@ -1,7 +1,7 @@
 import { Stopwatch } from '../allocator/stopwatch.js';
 import type { CallContext } from '../allocator/allocator.js';
 import { quote, UsherError } from '../base/errors.js';
-import { originalCaller } from '../cluster-set/vouching.js';
+import { originalCaller, type PeerRule } from '../cluster-set/vouching.js';
 import { readIsLocal, readTraceparent } from '../input/read-options.js';
 import { NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
 import { nameOf, type ClientIdentity } from '../net/tls/identity.js';
@@ -12,8 +12,7 @@ import { deadlineOf } from './deadline.js';
 export interface AccessRules {
   /** Whether the client may make one of `calls` in the namespace, or without a namespace, in any. */
   readonly mayCall: (client: ClientIdentity | undefined, calls: readonly NamedCall[], namespace?: string) => boolean;
-  /** The common name of those who may vouch for other callers. */
-  readonly peerName: string;
+  readonly peerRule: PeerRule;
 }
 
 export const clientOf = ({ user, identity, address }: Caller): string =>
@@ -70,7 +69,7 @@ export class Access {
 
   private identify(): Caller {
     if (this.caller) return this.caller;
-    const original = originalCaller(this.exchange, this.rules.peerName);
+    const original = originalCaller(this.exchange, this.rules.peerRule);
     if (original) Object.assign(this.facts, { client: clientOf(original), isForwarded: true });
     return (this.caller = original ?? this.exchange.caller);
   }

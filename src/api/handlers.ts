@@ -259,9 +259,9 @@ export class Api implements Calls {
   };
 
   readonly ShareDemand: Calls['ShareDemand'] = async (input, { caller }) => {
-    const { autoscaler, peerName } = this.setup;
-    if (caller.identity && !isPeer(caller, peerName))
-      throw new UsherError('PERMISSION_DENIED', `only ${quote(peerName)} may call ShareDemand`);
+    const { autoscaler, peerRule } = this.setup;
+    if (caller.identity && !isPeer(caller, peerRule))
+      throw new UsherError('PERMISSION_DENIED', `only the set's peer, ${quote(peerRule.name)}, may call ShareDemand`);
     // Only gRPC has this call, so its types are checked.
     const { replica = '', calls = [], waiting = [] } = (await input()).value as Partial<Counts>;
     autoscaler?.demand.hear({ replica, calls, waiting }, true);

@@ -200,6 +200,14 @@ describe('the values of a cluster set', () => {
     expect(issuerEnv.SERVER_NAMES).toContain(`${NAME},eu.example.com,us.example.com,192.0.2.7,2001:db8::7`);
   });
 
+  it("name the CAs that may make peers: the chart's, if it issues the peer, and those that are listed", async () => {
+    const peerCasOf = async (clusterSet) => (await render({ clusterSet })).env.CLUSTER_SET_PEER_CAS;
+    expect([await peerCasOf({ peerCAs: ['us.crt'] }), await peerCasOf({ existingSecret: 'mine' })]).toEqual([
+      'usher-chart-ca.crt,us.crt',
+      undefined,
+    ]);
+  });
+
   it("put them in cert-manager's, which issues the peer from the shared CA", async () => {
     const { specOf, issuerEnv } = await render({ ...LISTED, tls: { ...tls, certManager: { enabled: true } } });
     expect(specOf('Certificate', 'usher-allocator-tls')).toMatchObject({

@@ -13,7 +13,7 @@ import type { Report } from '../../allocator/report.js';
 import { digest } from '../../base/hash.js';
 import type { Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
-import { isPeer } from '../../cluster-set/vouching.js';
+import { isPeer, type PeerRule } from '../../cluster-set/vouching.js';
 import { ClusterSet } from '../../cluster-set/cluster-set.js';
 import { Membership } from '../../cluster-set/membership.js';
 import type { SetReport } from '../../cluster-set/report.js';
@@ -82,7 +82,7 @@ function joinSet(
 }
 
 /** This cluster's allocator, inside the one that can reach other clusters. */
-export function startAllocator(parts: AllocatorParts, report: Report) {
+export function startAllocator(parts: AllocatorParts, report: Report, peerRule: PeerRule) {
   const { settings, home, store, namespaces, multiCluster, log, metrics, hasOwnGames } = parts;
   const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
   const replicaTag = digest(replica, 12);
@@ -133,7 +133,7 @@ export function startAllocator(parts: AllocatorParts, report: Report) {
     replyHeaders: (caller?: Caller): Record<string, string> => {
       const { name, id } = home();
       // Without mTLS, a peer cannot be told from other callers.
-      const mayBePeer = caller && (!caller.identity || isPeer(caller, settings.CLUSTER_SET_PEER_NAME));
+      const mayBePeer = caller && (!caller.identity || isPeer(caller, peerRule));
       return {
         [CLUSTER_HEADER]: name,
         ...(id && { [CLUSTER_ID_HEADER]: id }),

@@ -5,6 +5,7 @@ import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
 import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
 import { Teardown, type Running } from '../../base/teardown.js';
+import { PeerCas } from '../../cluster-set/peer-cas.js';
 import { isPeer } from '../../cluster-set/vouching.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 import { TrustedFolder } from '../../net/tls/client-cas.js';
@@ -69,9 +70,14 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
   const mayCall = await accessCheck(settings, report);
   const certificate = { dir: settings.TLS_DIR, setting: 'TLS_DIR', role: 'server' } as const;
-  const clients = () => (settings.DISABLE_MTLS ? undefined : new TrustedFolder(settings.CLIENT_CA_DIR, report));
-  const gate = settings.DISABLE_TLS ? undefined : new Gate(certificate, clients(), report);
+  const hasMtls = !settings.DISABLE_TLS && !settings.DISABLE_MTLS;
+  const clients = hasMtls ? new TrustedFolder(settings.CLIENT_CA_DIR, report) : undefined;
+  const gate = settings.DISABLE_TLS ? undefined : new Gate(certificate, clients, report);
   teardown.add(() => gate?.close());
+  const { CLUSTER_SET, CLUSTER_SET_TLS_DIR = '', CLUSTER_SET_PEER_CAS = [] } = settings;
+  const peerCas = CLUSTER_SET && clients && new PeerCas(CLUSTER_SET_TLS_DIR, clients, CLUSTER_SET_PEER_CAS, report);
+  teardown.add(() => peerCas?.close());
+  const peerRule = { name: settings.CLUSTER_SET_PEER_NAME, isFromPeerCa: peerCas?.haveIssued };
 
   let isStopping = false;
   let hasBeenReady = false;
@@ -90,7 +96,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   });
   teardown.add(() => probes.close());
 
-  const running = startAllocator(parts, report);
+  const running = startAllocator(parts, report, peerRule);
   let timeIsUp: Promise<void> | undefined;
   teardown.add(async () => {
     await Promise.race([running.finish(), timeIsUp]);
@@ -99,14 +105,14 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     running.close();
   });
 
-  const calls = new Api({ ...running, mayCall, peerName: settings.CLUSTER_SET_PEER_NAME, record });
+  const calls = new Api({ ...running, mayCall, peerRule, record });
   const api = parts.intercept?.(calls) ?? calls;
   const budget = new ByteBudget(MAX_HELD_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
   const setServing = serveGrpc(grpc, api, unallocatedStatus);
   // In a set, another cluster may have time for the call.
-  if (!settings.CLUSTER_SET) grpc.door = doorFor(running.local, record);
+  if (!CLUSTER_SET) grpc.door = doorFor(running.local, record);
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const ownRoutes = restApi(api, { dialect, unallocatedStatus, budget });
   const standIn = parts.standsInForKubernetes && kubernetesApi(api, { dialect, budget }, ({ caller }) => caller);
@@ -139,7 +145,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
       replyHeaders,
       isEndless: isEndlessRpc,
       // A peer follows DNS by itself, and a new connection would hold up its calls.
-      isAgeless: (caller) => isPeer(caller, settings.CLUSTER_SET_PEER_NAME),
+      isAgeless: (caller) => isPeer(caller, peerRule),
       timeoutOf: allowedMs,
       refused,
     });

@@ -2,6 +2,7 @@ import { formatTarget, parseTarget } from '#client/shared/targets';
 import {
   addresses,
   boolean,
+  certificateFiles,
   clusterName,
   dnsServers,
   duration,
@@ -77,6 +78,10 @@ export const API_SETTINGS = {
     kind: text('name'),
     default: 'usher-peer',
     help: 'common name of the clients that may vouch for others',
+  },
+  CLUSTER_SET_PEER_CAS: {
+    kind: certificateFiles,
+    help: "files in CLIENT_CA_DIR whose CAs may make peers, besides the CA of this replica's own",
   },
   PEER_DNS_SERVERS: { kind: dnsServers, help: "resolve other clusters' names here, not with the system's resolver" },
   DRAIN: { kind: boolean, default: 'false', help: 'open no Ready server; running matches are served as before' },

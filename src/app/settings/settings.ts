@@ -94,6 +94,10 @@ export const namespaces = listOf('a,b', 'namespace names', isNamespace);
 
 export const taintKeys = listOf('a,b', 'taint keys', (item) => keyProblem(item) === undefined);
 
+export const certificateFiles = listOf('a.crt,b.crt', 'names of *.crt or *.pem files', (item) =>
+  /^[^/\\]+\.(?:crt|pem)$/.test(item),
+);
+
 function isAddress(item: string): boolean {
   try {
     return Boolean(parseTarget(item));

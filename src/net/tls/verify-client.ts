@@ -28,7 +28,7 @@ function issuerProblem(issuer: X509Certificate, below: readonly X509Certificate[
   return ownProblem(issuer, now);
 }
 
-const signed = (issuer: X509Certificate, certificate: X509Certificate): boolean =>
+export const hasSigned = (issuer: X509Certificate, certificate: X509Certificate): boolean =>
   certificate.checkIssued(issuer) && certificate.verify(issuer.publicKey);
 
 function chainProblem(chain: readonly X509Certificate[], trusted: readonly X509Certificate[], now: number) {
@@ -41,12 +41,12 @@ function chainProblem(chain: readonly X509Certificate[], trusted: readonly X509C
   let problem;
   for (const [index, certificate] of chain.slice(0, MAX_CHAIN).entries()) {
     const below = chain.slice(0, index + 1);
-    for (const anchor of trusted.filter((each) => signed(each, certificate))) {
+    for (const anchor of trusted.filter((each) => hasSigned(each, certificate))) {
       problem = issuerProblem(anchor, below, true, now);
       if (!problem) return undefined;
     }
     const next = chain[index + 1];
-    if (!next || !signed(next, certificate)) break;
+    if (!next || !hasSigned(next, certificate)) break;
     const nextProblem = issuerProblem(next, below, false, now);
     problem ??= nextProblem;
     if (nextProblem) break;

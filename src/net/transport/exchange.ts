@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { ClientIdentity } from '../tls/identity.js';
 
@@ -5,6 +6,8 @@ import type { ClientIdentity } from '../tls/identity.js';
 export interface Caller {
   readonly address: string;
   readonly identity: ClientIdentity | undefined;
+  /** The certificates that it showed, if it is connected to this replica. */
+  readonly chain?: readonly X509Certificate[];
   /** A Kubernetes user, whom an API server has authorised to create a GameServerAllocation. */
   readonly user?: string | undefined;
 }

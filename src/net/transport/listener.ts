@@ -165,7 +165,9 @@ export class Listener {
     const chain = socket instanceof TLSSocket && gate?.wantsClientCertificate ? chainOf(socket) : [];
     const refusal = gate?.refusalOf(chain);
     if (refusal) refused?.(addressOf(socket), refusal);
-    const caller = refusal ? undefined : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]) };
+    const caller = refusal
+      ? undefined
+      : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]), chain };
     if (!caller || !this.server.listening || admit?.(caller, socket) === false) {
       socket.destroy();
       return;

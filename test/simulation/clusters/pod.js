@@ -15,6 +15,7 @@ import { FaultyStore } from '../faulty-store.js';
 
 const PEER = 'usher-peer';
 export const DNS = ['127.0.0.1:9'];
+const peerRule = { name: PEER, isFromPeerCa: () => true };
 const nothing = () => {};
 const SILENT = new Proxy({}, { get: () => nothing });
 const NO_METRICS = { counter: () => nothing, gauge: nothing };
@@ -50,13 +51,13 @@ export class Pod {
     };
     const store = new FaultyStore(cluster.plane, random, LINK, nothing);
     const parts = { settings, store, home: () => ({ name, id }), namespaces: [], hasOwnGames: true };
-    this.running = startAllocator({ ...parts, multiCluster: 'off', log: SILENT, metrics: NO_METRICS }, QUIET);
+    this.running = startAllocator({ ...parts, multiCluster: 'off', log: SILENT, metrics: NO_METRICS }, QUIET, peerRule);
     const allocator = Array.isArray(role) ? this.#withPolicies(role) : this.running.allocator;
 
     const addService = (methods, handlers) => {
       for (const [key, method] of Object.entries(methods)) this.#handlers.set(method.path, [method, handlers[key]]);
     };
-    const api = new Api({ ...this.running, allocator, mayCall: () => true, peerName: PEER, record: SILENT });
+    const api = new Api({ ...this.running, allocator, mayCall: () => true, peerRule, record: SILENT });
     serveGrpc({ server: { addService }, exchangeOf: (call) => call.exchange, reflect: nothing }, api, 429);
     this.timer = setInterval(() => this.#setHealth(this.running.unreadiness() ? 'NOT_SERVING' : 'SERVING'), 200);
   }

@@ -48,6 +48,11 @@
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- $_ := set (set $settings "CLUSTER_SET" (join "," .addresses)) "CLUSTER_SET_PEER_NAME" .peerName }}
+{{- /* While the chart's CA is being replaced, its file holds both, and other clusters' peers may be from either. */}}
+{{- $chartCa := (include "usher.peer" $ | fromJson).issuedBy | empty | ternary list (list "usher-chart-ca.crt") }}
+{{- with concat $chartCa (dig "clusterSet" "peerCAs" list $a | default list) }}
+{{- $_ := set $settings "CLUSTER_SET_PEER_CAS" (join "," .) }}
+{{- end }}
 {{- end }}
 
 {{- /* Each volume is mounted at /home/allocator/<its name>. */}}
