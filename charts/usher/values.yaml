@@ -179,6 +179,8 @@ allocator:
   remoteAllocationTimeout: 10s
   totalRemoteAllocationTimeout: 30s
 
+  # reject or ignore, for JSON fields that Usher does not know. See docs/migrating.md.
+  unknownFields: reject
   logLevel: info
   # 0 means no limit.
   apiServerQPS: 0

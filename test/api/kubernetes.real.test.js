@@ -68,8 +68,10 @@ describe('behind the aggregator', () => {
     const dry = await createdBy('create', '--dry-run=server', '-o', 'jsonpath={.status.state}');
     expect([dry.stdout, dry.stderr, await allocated()]).toEqual(['Allocated', '', []]);
     const unmatched = allocationObject({ selectors: [fleetOf('none')] });
-    const { json } = await create(namespace, unmatched, { query: '?dryRun=All' });
-    expect(json.status.message).toContain('spec.selectors[0]: 0 matched the labels');
+    const { headers } = await create(namespace, unmatched, { query: '?dryRun=All' });
+    expect(headers.warning).toContain('spec.selectors[0]: 0 matched the labels');
+    const soldOut = await kubectl('create', '-n', 'default', '-f', '-');
+    expect(soldOut.stderr).toMatch(/^Warning: .*spec\.selectors\[0\]/);
     const printed = await createdBy('create', '-o', 'yaml');
     expect(printed.stdout).toMatch(/gameServerName: gs-\d[^]*state: Allocated/);
     expect((await createdBy('apply')).stdout).toMatch(/^gameserverallocation.allocation.agones.dev\/gs-\d created/);
@@ -147,16 +149,20 @@ describe('behind the aggregator', () => {
   it('ends a wait before the API server does, and says why nothing matched', async () => {
     const { namespace } = await stage.fleet(1);
     const object = annotated({ 'usher.dev/wait': '5m' }, { selectors: [fleetOf('aerna')] });
-    const { status, json } = await create(namespace, object, { query: '?timeout=3s' });
-    expect([status, json.status]).toEqual([
+    const { status, json, headers } = await create(namespace, object, { query: '?timeout=3s' });
+    expect([status, json.status, headers.warning]).toEqual([
       201,
-      {
-        state: 'UnAllocated',
-        gameServerName: '',
-        source: '',
-        message: expect.stringMatching(/spec\.selectors\[0\]: no server/),
-      },
+      { state: 'UnAllocated', gameServerName: '', source: '' },
+      expect.stringMatching(/spec\.selectors\[0\]: no server/),
     ]);
+  });
+
+  it('serves a user who is in 1,000 groups', async () => {
+    const { namespace } = await stage.fleet(1);
+    const groups = Array.from({ length: 999 }, (_, index) => String(index).padStart(120, 'g'));
+    const headers = { 'impersonate-user': 'ann', 'impersonate-group': [...groups, 'system:masters'] };
+    const { json } = await create(namespace, allocationObject({}), { token: stage.cluster.adminToken, headers });
+    expect(json.status.state).toBe('Allocated');
   });
 
   it('replies with numbers that Go can decode, whatever form they were sent in', async () => {
@@ -190,8 +196,14 @@ describe('behind the aggregator', () => {
     beforeAll(async () => (scene = await stage.fleet(1)));
 
     it.each([
-      ['spec', 'did you mean "selectors"', allocationObject({ selector: [] })],
-      ['metadata', 'unknown field "anotations"', allocationObject({}, { anotations: {} })],
+      ['spec', 'did you mean "selectors"', allocationObject({ selector: [fleetOf('arena')] })],
+      [
+        'spec.selectors[0].matchExpressions[0].operator',
+        'is required',
+        allocationObject({ selectors: [{ matchExpressions: [{ key: 'a', values: ['b'] }] }] }),
+      ],
+      ['spec.priorities[0].type', 'is required', allocationObject({ priorities: [{ key: 'players' }] })],
+      ['spec.scheduling', 'must be a string', allocationObject({ scheduling: 1 })],
       ['kind', 'must be GameServerAllocation', { kind: 'Fleet' }],
       ['spec.required.matchLabels["a b"]', '', allocationObject({ required: { matchLabels: { 'a b': '' } } })],
       [
@@ -338,6 +350,17 @@ describe('behind the aggregator', () => {
     expect([status, headers['retry-after']]).toEqual([503, '1']);
     expect(await stopped).toBe(0);
   });
+});
+
+it('counts and logs the calls that only REST_UNKNOWN_FIELDS=ignore lets through', async () => {
+  const dev = await startDev([], { DISABLE_TLS: 'true', REST_UNKNOWN_FIELDS: 'ignore' });
+  onTestFinished(() => dev.stop());
+  for (const body of [{ namespace: 'default' }, { spec: { selectors: [{ matchLabel: { a: 'b' } }] } }]) {
+    const { json } = await send(`http://${dev.address}${allocationsPath('default')}`, { body });
+    expect(json.status.state).toBe('Allocated');
+  }
+  expect(await dev.metric('usher_ignored_fields_total')).toBe(1);
+  await until('the log', () => dev.child.output().includes('spec.selectors[0].matchLabel'));
 });
 
 describe.each([

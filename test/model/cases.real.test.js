@@ -62,10 +62,12 @@ function objectFor(request = {}, headers = {}) {
   return allocationObject(spec, { annotations: Object.fromEntries(annotations) });
 }
 
-function outcomeOf({ status: http, text }) {
+const warningIn = ({ warning = '299 - ""' }) => JSON.parse(warning.replace('299 - ', ''));
+
+function outcomeOf({ status: http, text, headers }) {
   const { status, message } = parseExactJson(text);
   const code = http === 201 ? { Allocated: 0, UnAllocated: 8 }[status.state] : { 422: 3, 400: 9 }[http];
-  const inRequestTerms = (message ?? status.message ?? '').replace('spec.selectors', 'gameServerSelectors');
+  const inRequestTerms = (message ?? warningIn(headers)).replace('spec.selectors', 'gameServerSelectors');
   return { code, response: status, message: inRequestTerms.replace('usher.dev/node', 'usher-node') };
 }
 

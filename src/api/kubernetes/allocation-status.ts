@@ -1,7 +1,6 @@
 import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
 import type { Int64Value } from '#client/generated/google/protobuf/Int64Value';
 import type { ErrorCode } from '../../base/errors.js';
-import { withObjectSelectors } from '../../input/manifest/allocation-manifest.js';
 
 /** The errors that are results in this API. */
 export const STATES: Partial<Record<ErrorCode, string>> = { NO_CAPACITY: 'UnAllocated', ABORTED: 'Contention' };
@@ -34,9 +33,4 @@ export const allocatedStatus = (reply: AllocationResponse): AllocationStatus => 
   lists: converted(reply.lists, (each) => ({ capacity: numberIn(each.capacity), values: each.values })),
 });
 
-export const unallocatedStatus = (state: string, why: string): AllocationStatus => ({
-  state,
-  gameServerName: '',
-  source: '',
-  message: withObjectSelectors(why),
-});
+export const unallocatedStatus = (state: string): AllocationStatus => ({ state, gameServerName: '', source: '' });

@@ -7,20 +7,29 @@ import { parseDuration } from '../../base/parsing/duration.js';
 import { parseJsonBody } from '../../base/parsing/exact-json.js';
 import { Field } from '../../base/parsing/field.js';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';
-import { objectFieldFor, readManifest } from '../../input/manifest/allocation-manifest.js';
+import {
+  isMeantForSpec,
+  objectFieldFor,
+  readManifest,
+  withObjectSelectors,
+} from '../../input/manifest/allocation-manifest.js';
 import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { annotationFieldFor, withAnnotationNames } from '../../input/manifest/option-annotations.js';
 import type { Caller, Exchange } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
+import { clientOf } from '../access.js';
 import type { Calls } from '../handlers.js';
 import type { RestSetup } from '../rest.js';
 import { allocatedStatus, STATES, unallocatedStatus, type AllocationStatus } from './allocation-status.js';
+import { replySpec } from './reply-spec.js';
 import type { Slots } from './slots.js';
-import { sendError, sendInvalid, sendStatus } from './status.js';
+import { addWarning, sendError, sendInvalid, sendStatus } from './status.js';
 
 export interface KubernetesSetup extends Pick<RestSetup, 'dialect' | 'budget'> {
   /** Absent where no API server is in between. */
   readonly slots?: Slots;
+  /** Told of a call that is served only because the dialect is lenient, with the first field that it would be refused for. */
+  readonly ignoredField: (field: string, client: string) => void;
 }
 
 /** The API server ends a call after this, counted from when it got it. */
@@ -29,6 +38,7 @@ export const API_SERVER_TIMEOUT_MS = 60_000;
 const KEPT_BACK = { share: 0.3, mostMs: 5000 };
 const WAIT = CALL_OPTIONS.waitMs.header;
 const SPACE = 0x20;
+const MOST_FIELDS_NAMED = 10;
 
 type Parse = (body: Buffer) => unknown;
 
@@ -55,6 +65,7 @@ class Creation implements Exchange {
   private giveUpSlot: (() => void) | undefined;
   /** Set if it may not wait as it asked to. */
   private refusalToWait: (() => UsherError) | undefined;
+  private name = '';
   private manifest: ReturnType<typeof readManifest> | undefined;
 
   constructor(
@@ -78,13 +89,14 @@ class Creation implements Exchange {
     this.http.onUnsent(tell);
   }
 
-  async read(parse: Parse, { dialect, budget, slots }: KubernetesSetup): Promise<Field> {
+  async read(parse: Parse, setup: KubernetesSetup): Promise<Field> {
+    const { dialect, budget, slots } = setup;
     const { http, headers, namespace } = this;
     const body = await http.body(MAX_REQUEST_BYTES, budget);
     const value = await parse(body);
     // An empty object asks for any server, which an empty file must not do.
     if (value === undefined || value === null || body.every((byte) => byte <= SPACE)) throw invalid('body', 'is empty');
-    const manifest = readManifest(new Field(value, dialect));
+    const manifest = this.readObject(new Field(value, dialect), setup);
     for (const [header, text] of Object.entries(manifest.headers)) {
       if ((headers[header] ??= text) !== text)
         throw invalid(annotationFieldFor(header), `differs from the header ${header}`);
@@ -92,7 +104,10 @@ class Creation implements Exchange {
     headers['grpc-timeout'] = `${allowedMs(http.query)}m`;
     this.manifest = manifest;
     if (slots) await this.takeSlot(slots);
-    return new Field({ ...manifest.request, namespace }, dialect);
+    // Another cluster may run Agones, where a dry run takes a server.
+    const skipsPolicies = http.query.has('dryRun') && manifest.object.spec?.multiClusterSetting?.enabled;
+    if (skipsPolicies) addWarning(this.replyHeaders, 'a dry run does not follow allocation policies');
+    return new Field({ ...manifest.request, namespace, ...(skipsPolicies && { multiClusterSetting: null }) }, dialect);
   }
 
   succeed(status: AllocationStatus): void {
@@ -106,7 +121,7 @@ class Creation implements Exchange {
         namespace: this.namespace,
         creationTimestamp: new Date().toISOString().replace(/\.\d+/, ''),
       },
-      spec: { scheduling: 'Packed', ...spec },
+      spec: replySpec(spec),
       status,
     };
     this.http.send(201, `${stringify(object) ?? ''}\n`);
@@ -119,22 +134,40 @@ class Creation implements Exchange {
     const { code, message, details } = error;
     const { field = 'request' } = details;
     const state = STATES[code];
-    if (state) this.succeed(unallocatedStatus(state, message));
-    else if (code !== 'INVALID_ARGUMENT') sendError(http, error);
+    if (state) {
+      addWarning(this.replyHeaders, withObjectSelectors(message));
+      this.succeed(unallocatedStatus(state));
+    } else if (code !== 'INVALID_ARGUMENT') sendError(http, error);
     else if (http.requestBytes() > MAX_REQUEST_BYTES) sendStatus(http, 413, message);
     else if (field === 'body') sendStatus(http, 400, message);
     else {
       const problem = message.startsWith(`${field}: `) ? message.slice(field.length + 2) : message;
       // Until it has been read, an error already names a place in the object.
-      if (!manifest) sendInvalid(http, field, problem);
-      else if (!Object.hasOwn(manifest.headers, field)) sendInvalid(http, objectFieldFor(field), problem);
+      if (!manifest) sendInvalid(http, field, problem, this.name);
+      else if (!Object.hasOwn(manifest.headers, field)) sendInvalid(http, objectFieldFor(field), problem, this.name);
       // Other problems may quote the caller's text.
-      else sendInvalid(http, annotationFieldFor(field), problem.replace(/^needs .*/, withAnnotationNames));
+      else sendInvalid(http, annotationFieldFor(field), problem.replace(/^needs .*/, withAnnotationNames), this.name);
     }
   }
 
   end(): void {
     this.giveUpSlot?.();
+  }
+
+  private readObject(object: Field, { ignoredField }: KubernetesSetup): ReturnType<typeof readManifest> {
+    this.name = object.get('metadata').get('name').string();
+    const ignored: string[] = [];
+    let meantForSpec: string | undefined;
+    const manifest = readManifest(object, (parent, name, known) => {
+      const { path } = parent.get(name);
+      if (ignored.length < MOST_FIELDS_NAMED) ignored.push(quote(path));
+      if (!isMeantForSpec(parent, name)) return;
+      if (object.dialect === 'json') throw parent.unknown(name, known);
+      meantForSpec ??= path;
+    });
+    if (ignored.length > 0) addWarning(this.replyHeaders, `ignored unknown fields: ${ignored.join(', ')}`);
+    if (meantForSpec) ignoredField(meantForSpec.slice(0, 200), clientOf(this.caller));
+    return manifest;
   }
 
   /** Where too many calls wait, this one is served only if that needs no wait. */

@@ -79,7 +79,11 @@ const OPENAPI_V3_PATH = `/openapi/v3${GROUP_PATH}`;
 const OPENAPI_V3_URL = `${OPENAPI_V3_PATH}?hash=${digest(JSON.stringify(OPENAPI_V3), 16)}`;
 const OPENAPI_V2_PROTOBUF = 'application/com.github.proto-openapi.spec.v2.v1.0+protobuf';
 
+const NO_BUILD = { gitCommit: '', gitTreeState: '', buildDate: '', goVersion: '', compiler: '' };
+
 const DOCUMENTS = new Map<string, object>([
+  // Dynamic clients ask for this first. On a cluster, the API server answers it.
+  ['/version', { major: '1', minor: '34', gitVersion: 'v1.34.0+usher', platform: '', ...NO_BUILD }],
   ['/api', { kind: 'APIVersions', versions: [], serverAddressByClientCIDRs: [] }],
   ['/apis', { kind: 'APIGroupList', apiVersion: 'v1', groups: [API_GROUP] }],
   [`/apis/${GROUP}`, { kind: 'APIGroup', apiVersion: 'v1', ...API_GROUP }],

@@ -1,6 +1,6 @@
 // Errors, as the Status objects that Kubernetes clients expect.
 import { SHUTTING_DOWN } from '../../allocator/local-allocator.js';
-import type { UsherError } from '../../base/errors.js';
+import { quote, type UsherError } from '../../base/errors.js';
 import { GROUP, KIND } from '../../input/manifest/allocation-schema.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import { codesFor } from '../../net/transport/status.js';
@@ -22,6 +22,14 @@ const REASONS: Readonly<Record<number, string>> = {
   504: 'Timeout',
 };
 const RETRY_AFTER_SECONDS = 1;
+const LONGEST_WARNING = 1000;
+const LONGEST_NAME = 253;
+
+/** Adds a Warning header, which kubectl prints. The text may hold the caller's, and a header holds only ASCII. */
+export function addWarning(headers: Record<string, string>, text: string): void {
+  const ascii = text.slice(0, LONGEST_WARNING).replace(/[^ -~]/g, '?');
+  headers.warning = [headers.warning, `299 - ${JSON.stringify(ascii)}`].filter(Boolean).join(', ');
+}
 
 export function sendStatus(
   exchange: HttpExchange,
@@ -35,9 +43,10 @@ export function sendStatus(
 }
 
 /** kubectl prints the cause, and most libraries the message. */
-export function sendInvalid(exchange: HttpExchange, field: string, problem: string): void {
+export function sendInvalid(exchange: HttpExchange, field: string, problem: string, name = ''): void {
   const causes = [{ reason: 'FieldValueInvalid', message: problem, field }];
-  sendStatus(exchange, 422, `${KIND}.${GROUP} is invalid: ${field}: ${problem}`, { group: GROUP, kind: KIND, causes });
+  const message = `${KIND}.${GROUP} ${quote(name, LONGEST_NAME)} is invalid: ${field}: ${problem}`;
+  sendStatus(exchange, 422, message, { group: GROUP, kind: KIND, causes });
 }
 
 export function sendError(exchange: HttpExchange, error: UsherError): void {

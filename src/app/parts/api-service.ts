@@ -7,6 +7,9 @@ import { Gate } from '../../net/tls/gate.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { extraPort, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
 
+/** The API server's own limit. It sends a header for each group that the user is in. */
+const MAX_HEADER_BYTES = 1024 * 1024;
+
 interface ApiServiceSetup extends ExtraPortSetup, KubernetesSetup {
   readonly report: ExtraPortSetup['report'] & SlotSetup['report'];
   readonly silenceMsIn: SlotSetup['silenceMsIn'];
@@ -22,6 +25,7 @@ export function apiServicePort(port: number, api: ApiClient, setup: ApiServiceSe
   const served = extraPort({ setting: 'APISERVICE_PORT', port }, setup, {
     gate,
     replyHeaders,
+    maxHeaderBytes: MAX_HEADER_BYTES,
     timeoutOf: () => API_SERVER_TIMEOUT_MS,
     rest: kubernetesApi(
       calls,

@@ -31,7 +31,7 @@ const explained = (reason: string): string =>
 export function extraPort(
   place: Pick<ExtraPort, 'setting' | 'port'>,
   { limits, refused, isStopping }: ExtraPortSetup,
-  own: Pick<ListenerSetup, 'rest' | 'timeoutOf' | 'admit'> & {
+  own: Pick<ListenerSetup, 'rest' | 'timeoutOf' | 'admit' | 'maxHeaderBytes'> & {
     gate: Gate;
     replyHeaders?: () => Record<string, string>;
   },

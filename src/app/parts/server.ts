@@ -67,7 +67,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { settings, log, metrics } = parts;
   const teardown = new Teardown();
   const wanted = apiPorts(settings);
-  const { report, record, refused, gaugeAllocator } = allocatorTelemetry(log, metrics);
+  const { report, record, refused, ignoredField, gaugeAllocator } = allocatorTelemetry(log, metrics);
   const mayCall = await accessCheck(settings, report);
   const certificate = { dir: settings.TLS_DIR, setting: 'TLS_DIR', role: 'server' } as const;
   const hasMtls = !settings.DISABLE_TLS && !settings.DISABLE_MTLS;
@@ -115,7 +115,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   if (!CLUSTER_SET) grpc.door = doorFor(running.local, record);
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const ownRoutes = restApi(api, { dialect, unallocatedStatus, budget });
-  const standIn = parts.standsInForKubernetes && kubernetesApi(api, { dialect, budget }, ({ caller }) => caller);
+  const standIn =
+    parts.standsInForKubernetes && kubernetesApi(api, { dialect, budget, ignoredField }, ({ caller }) => caller);
   const rest = (exchange: HttpExchange) => {
     (standIn && isKubernetesPath(exchange.path) ? standIn : ownRoutes)(exchange);
   };
@@ -129,7 +130,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const host = settings.BIND_ADDRESS;
   const { autoscaler } = running;
   const states = { isStopping: () => isStopping, isUpToDate: () => running.unreadiness() === undefined };
-  const forPorts = { calls: api, autoscaler, budget, limits, report, refused, replyHeaders, ...states };
+  const forPorts = { calls: api, autoscaler, budget, limits, report, refused, ignoredField, replyHeaders, ...states };
   const extraPorts =
     parts.extraPorts?.({ ...forPorts, dialect, silenceMsIn: running.local.silenceMsIn.bind(running.local) }) ?? [];
   for (const each of extraPorts) teardown.add(each.gate.close.bind(each.gate));

@@ -44,6 +44,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     'TLS_DIR',
     'CLIENT_CA_DIR',
     'CLIENT_POLICY_FILE',
+    'CLUSTER_SET_TLS_DIR',
   ]);
   const countLostLedger = metrics.counter('lost_ledgers_total', 'Writes that were stored without their ledger.');
   const countRestore = metrics.counter('store_restores_total', 'Times that the store was found to have gone back.');
@@ -52,6 +53,11 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     'a write was stored without its usher.dev/grants annotation, so idempotency keys and give-backs do not hold',
   );
   const warnOfRefusal = boundedWarning(log, 'refused a connection');
+  const countIgnored = metrics.counter(
+    'ignored_fields_total',
+    'GameServerAllocations that only REST_UNKNOWN_FIELDS=ignore lets through.',
+  );
+  const warnOfIgnored = boundedWarning(log, 'ignored an unknown field');
   const endings = endingTelemetry(log, metrics);
 
   const report: Report & GateReport = {
@@ -116,6 +122,11 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     warnOfRefusal({ address, reason });
   }
 
+  function ignoredField(field: string, client: string): void {
+    countIgnored();
+    warnOfIgnored({ field, client });
+  }
+
   function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
     endings.gauge(() => local.endingCensus);
     const sample = fleetSampler();
@@ -134,5 +145,5 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     );
   }
 
-  return { report, record: callTelemetry(log, metrics), refused, gaugeAllocator };
+  return { report, record: callTelemetry(log, metrics), refused, ignoredField, gaugeAllocator };
 }

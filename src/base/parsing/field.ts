@@ -47,13 +47,19 @@ export class Field {
   /** Refuses fields other than `known`, unless the dialect ignores them. */
   only(known: readonly string[]): this {
     if (this.dialect !== 'json') return this;
-    for (const name of Object.keys(this.object())) {
-      if (known.includes(name)) continue;
-      const hint = closest(name, known);
-      const help = hint ? `did you mean "${hint}"?` : `the fields are ${known.join(', ')}`;
-      throw this.invalid(`unknown field ${quote(name)}; ${help}`);
-    }
+    const [name] = this.namesOtherThan(known);
+    if (name !== undefined) throw this.unknown(name, known);
     return this;
+  }
+
+  namesOtherThan(known: readonly string[]): string[] {
+    return Object.keys(this.object()).filter((name) => !known.includes(name));
+  }
+
+  unknown(name: string, known: readonly string[]): UsherError {
+    const hint = closest(name, known);
+    const help = hint ? `did you mean "${hint}"?` : `the fields are ${known.join(', ')}`;
+    return this.invalid(`unknown field ${quote(name)}; ${help}`);
   }
 
   get(name: string): Field {

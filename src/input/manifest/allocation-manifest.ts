@@ -2,10 +2,12 @@
 import { Field } from '../../base/parsing/field.js';
 import { ALLOCATION_SCHEMA, KIND } from './allocation-schema.js';
 import { checkHasNoOption, optionsIn } from './option-annotations.js';
-import { readBySchema } from './schema.js';
+import { isUnset, readBySchema, type OnUnknown } from './schema.js';
 
-interface ObjectSelector {
+export interface ObjectSelector {
   readonly gameServerState: string;
+  readonly counters?: Readonly<Record<string, object>>;
+  readonly lists?: Readonly<Record<string, object>>;
 }
 
 type Metadata = Partial<Record<'labels' | 'annotations', Readonly<Record<string, string>>>>;
@@ -15,6 +17,7 @@ export interface AllocationObject {
   readonly metadata?: Metadata & { readonly namespace?: string };
   readonly spec?: {
     readonly metadata?: Metadata;
+    readonly multiClusterSetting?: { readonly enabled?: boolean };
     readonly selectors?: readonly ObjectSelector[];
     readonly preferred?: readonly ObjectSelector[];
     readonly required?: ObjectSelector;
@@ -33,8 +36,16 @@ const selectorFrom = (selector: ObjectSelector): object => ({
   gameServerState: selector.gameServerState.toUpperCase(),
 });
 
-export function readManifest(field: Field): Manifest & { readonly object: AllocationObject } {
-  const object = readBySchema(field, ALLOCATION_SCHEMA) as AllocationObject;
+/** Whether leaving out this unknown field could give the wrong server, or lose a change. */
+export const isMeantForSpec = (parent: Field, name: string): boolean =>
+  /^spec\b/.test(parent.path) && !isUnset(parent.get(name));
+
+const refuse: OnUnknown = (parent, name, known) => {
+  throw parent.unknown(name, known);
+};
+
+export function readManifest(field: Field, onUnknown = refuse): Manifest & { readonly object: AllocationObject } {
+  const object = readBySchema(field, ALLOCATION_SCHEMA, onUnknown) as AllocationObject;
   const { selectors, preferred, required, ...same } = object.spec ?? {};
   checkHasNoOption('metadata.labels', object.metadata?.labels);
   checkHasNoOption('spec.metadata.annotations', same.metadata?.annotations);

@@ -20,10 +20,11 @@ const mapOf = (description: string, additionalProperties: Schema = { type: 'stri
   description,
   additionalProperties,
 });
-const object = (description: string, properties: Record<string, Schema>): Schema => ({
+const object = (description: string, properties: Record<string, Schema>, required?: string[]): Schema => ({
   type: 'object',
   description,
   properties,
+  ...(required && { required }),
 });
 const unused = (type: Schema['type'], ...names: string[]): Record<string, Schema> =>
   Object.fromEntries(
@@ -38,11 +39,15 @@ const LABEL_SELECTOR = {
   matchLabels: mapOf('Labels that must all be present, with these values.'),
   matchExpressions: listOf(
     'Conditions on labels that must all hold.',
-    object('A condition on one label.', {
-      key: text("The label's name."),
-      operator: oneOf('How the label is compared.', ['In', 'NotIn', 'Exists', 'DoesNotExist']),
-      values: texts('For In and NotIn.'),
-    }),
+    object(
+      'A condition on one label.',
+      {
+        key: text("The label's name."),
+        operator: oneOf('How the label is compared.', ['In', 'NotIn', 'Exists', 'DoesNotExist']),
+        values: texts('For In and NotIn.'),
+      },
+      ['operator'],
+    ),
   ),
 };
 
@@ -78,11 +83,15 @@ const SPEC = object('Which server to take, and what to change on it.', {
   scheduling: firstOrOneOf('Packed fills one node after another. Distributed spreads.', ['Packed', 'Distributed']),
   priorities: listOf(
     'Orders the matching servers by the room that they have left.',
-    object('One counter or list to order by.', {
-      type: oneOf('Whether the key names a counter or a list.', ['Counter', 'List']),
-      key: text('Its name.'),
-      order: firstOrOneOf('Ascending puts the fullest server first.', ['Ascending', 'Descending']),
-    }),
+    object(
+      'One counter or list to order by.',
+      {
+        type: oneOf('Whether the key names a counter or a list.', ['Counter', 'List']),
+        key: text('Its name.'),
+        order: firstOrOneOf('Ascending puts the fullest server first.', ['Ascending', 'Descending']),
+      },
+      ['type'],
+    ),
   ),
   metadata: object('Is merged into the metadata of the server.', {
     labels: mapOf('Labels to set.'),
@@ -116,7 +125,6 @@ const STATUS = object('The result. It is ignored in a request.', {
     'UnAllocated',
     'Contention',
   ]),
-  message: text('Why no server was allocated.'),
   gameServerName: text('The name of the GameServer.'),
   address: text('The address that players connect to.'),
   addresses: listOf(

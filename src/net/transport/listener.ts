@@ -30,6 +30,8 @@ export interface ListenerSetup {
   /** Absent for plaintext. */
   readonly gate?: Gate | undefined;
   readonly isHttp1Only?: boolean;
+  /** For HTTP/1.1, if it is not Node's 16 KiB. */
+  readonly maxHeaderBytes?: number;
   /** If it is not `limits.requestTimeoutMs`. */
   readonly handshakeTimeoutMs?: number;
   readonly grpc?: GrpcRouter | undefined;
@@ -134,8 +136,9 @@ export class Listener {
 
   private http1Server({ requestTimeoutMs }: ConnectionLimits): http.Server {
     const timeouts = { headersTimeout: requestTimeoutMs, requestTimeout: requestTimeoutMs, keepAliveTimeout: 0 };
+    const { maxHeaderBytes: maxHeaderSize } = this.setup;
     const server = http.createServer(
-      { ...timeouts, connectionsCheckingInterval: 4 * SWEEP_MS, IncomingMessage: WebSocketOnlyRequest },
+      { ...timeouts, maxHeaderSize, connectionsCheckingInterval: 4 * SWEEP_MS, IncomingMessage: WebSocketOnlyRequest },
       (request, response) => {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);
@@ -146,6 +149,8 @@ export class Listener {
           );
       },
     );
+    // Node would drop the headers past its count without a word. Their size bounds them.
+    server.maxHeadersCount = 0;
     const { upgrade } = this.setup;
     if (upgrade) {
       server.on('upgrade', (request: IncomingMessage, _socket, head: Buffer) => {

@@ -45,6 +45,7 @@
 {{- end }}
 {{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
+{{- if eq (toString $a.unknownFields) "ignore" }}{{ $_ := set $settings "REST_UNKNOWN_FIELDS" "ignore" }}{{ end }}
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- $_ := set (set $settings "CLUSTER_SET" (join "," .addresses)) "CLUSTER_SET_PEER_NAME" .peerName }}
