@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { messageOf } from '../base/errors.js';
 import { checkCa, issue, renewRoot, type KeyPair } from '../net/tls/issue.js';
-import { isDue, reasonToIssue, type Wanted } from './reasons.js';
+import { harmOfMoving, reasonToIssue, reasonToRenew, type Wanted } from './reasons.js';
 import type { Files, SecretContent, Secrets, StoredSecret } from './secrets.js';
 
 const DAYS = 3650;
@@ -58,6 +58,7 @@ export class Issuer {
 
     const peer = wantedPeer && (await read(wantedPeer.secret));
     const ca = await this.keepCa([server, client, peer].filter((each) => each !== undefined));
+    this.requireOverlap(ca, serverNames && server, [client, peer]);
     if (serverNames) {
       const order = { role: 'server', commonName: serverNames[0] ?? '', names: serverNames } as const;
       await this.keepCertificate(server, order, ca, ca.cert);
@@ -83,13 +84,30 @@ export class Issuer {
     } catch (error) {
       throw new Error(`the Secret ${namespace}/${caSecret} cannot issue: ${messageOf(error)}`, { cause: error });
     }
-    if (!ownsCa) return pair;
     const certificate = new X509Certificate(pair.cert);
-    const isRenewed = isDue(certificate) && certificate.verify(certificate.publicKey);
-    const kept = isRenewed ? renewRoot(pair, DAYS) : pair;
+    const reason = ownsCa && certificate.verify(certificate.publicKey) ? reasonToRenew(certificate) : undefined;
+    if (!reason && Date.parse(certificate.validFrom) > Date.now()) {
+      throw new Error(`the CA in the Secret ${namespace}/${caSecret} is not valid until ${certificate.validFrom}`);
+    }
+    if (!ownsCa) return pair;
+    const kept = reason ? renewRoot(pair, DAYS) : pair;
     await this.secrets.write(stored, { files: filesOf(kept) });
-    if (isRenewed) this.issued(caSecret, 'it is due for renewal');
+    if (reason) this.issued(caSecret, reason);
     return kept;
+  }
+
+  /** Comes before any write, so that what is in use goes on working as it is. */
+  private requireOverlap(ca: KeyPair, server: StoredSecret | undefined, clients: (StoredSecret | undefined)[]): void {
+    const kept = [server, ...clients].filter((each) => each !== undefined);
+    for (const each of kept) {
+      const harm = harmOfMoving(each.files, each === server ? 'server' : 'client', ca.cert);
+      if (!harm) continue;
+      throw new Error(
+        `${each.name} is from another CA than ${this.plan.caSecret}, and is left as it is, because ${harm}. ` +
+          `Replace the CA as docs/certificates.md says, or lock out every client by deleting ` +
+          kept.map(({ name }) => name).join(' and '),
+      );
+    }
   }
 
   private async createCa(stored: StoredSecret, certificates: readonly StoredSecret[]): Promise<KeyPair> {

@@ -8,10 +8,10 @@ import { helmOn, podOf, readSecret, UNCHECKED } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { startIssuer } from '../support/issuer.js';
 import { CA, certificate } from '../support/openssl.js';
-import { createPki, mountSecret, tlsFiles } from '../support/pki.js';
+import { caWithSharedKey, createPki, mountSecret, tlsFiles } from '../support/pki.js';
 import { base64 } from '../support/policies.js';
 import { freePort, until } from '../support/processes.js';
-import { startUsher } from '../support/replica.js';
+import { logLines, startUsher } from '../support/replica.js';
 import { storedSample } from '../support/samples.js';
 import { useControlPlane } from '../support/scene.js';
 
@@ -63,7 +63,7 @@ describe("the chart's issuer", () => {
         );
         const { args, env } = await podOf(cluster, deployment);
         const port = await freePort();
-        const { stop } = await startUsher(args, {
+        const { stop, child } = await startUsher(args, {
           ...env,
           GRPC_PORT: port,
           HTTP_PORT: port,
@@ -73,7 +73,7 @@ describe("the chart's issuer", () => {
         const servername = `usher-allocator.${namespace}.svc.cluster.local`;
         const admits = async (tls) =>
           (await send(`https://127.0.0.1:${port}/v1/capacity`, { servername, agent: false, ...tls })).status === 200;
-        return { ...env, admits };
+        return { ...env, admits, logs: () => logLines(child) };
       },
     };
   }
@@ -172,6 +172,46 @@ describe("the chart's issuer", () => {
     const later = await at.allocator();
     await bothWork();
     expect([await later.admits(client), await later.admits(clientOf(renewed[2]))]).toEqual([true, true]);
+  });
+
+  it('keeps its clients when the values name another CA, and then rotates with no failed call', async () => {
+    const at = await place();
+    await at.install();
+    await (await at.issuer()).child.stop();
+    const [old, next] = [pairOf(await at.read('ca')), caWithSharedKey('next')];
+    let client = clientOf(await at.read('client'));
+    await at.create('root', tlsFiles(next));
+    await helmOn(stage.cluster).upgrade(at.namespace, {
+      allocator: { tls: { existingCASecret: 'usher-allocator-root' } },
+    });
+    const { logs } = await at.issuer({ isReady: false });
+    expect(logs().at(-1).reason).toContain('its CA would no longer be trusted');
+    const replica = await at.allocator();
+
+    const results = [];
+    let isRotating = true;
+    const load = (async () => {
+      while (isRotating && results.length < 20_000) results.push(await replica.admits(client));
+    })();
+    const reloads = () =>
+      replica.logs().filter(({ message, setting }) => message === 'reloaded' && setting === 'CLIENT_CA_DIR').length;
+    for (const cas of [[old, next], [next, old], [next]]) {
+      const cert = cas.map((each) => each.cert).join('');
+      await at.change('root', tlsFiles({ cert, key: cas[0].key }));
+      await until('the issuer', async () => (await at.read('client'))['ca.crt'] === cert);
+      const [server, before] = [await at.read('tls'), reloads()];
+      mountSecret(server, replica.TLS_DIR);
+      mountSecret({ 'usher-chart-ca.crt': server['ca.crt'] }, replica.CLIENT_CA_DIR);
+      await until('the replica', () => reloads() > before);
+      client = clientOf(await at.read('client'));
+    }
+    isRotating = false;
+    await load;
+    expect([results.length > 10, results.filter((each) => !each), await replica.admits(client)]).toEqual([
+      true,
+      [],
+      true,
+    ]);
   });
 
   it("issues from a user's ECDSA CA once it is there, and never changes it", async () => {

@@ -42,8 +42,9 @@ Where the certificates come from, as JSON:
 {{- if and $a.generateClientTLS (ne $tls.server "existing") -}}
 {{- $managed := empty $a.tls.certManager.issuerRef | ternary "certManager" "joined" -}}
 {{- $_ := set $tls "client" (eq $tls.server "certManager" | ternary $managed "generated") -}}
-{{- /* Only the certificate: the CA's key never reaches an allocator. */ -}}
-{{- $sources = append $sources (dict "secret" (dict "name" $tls.caSecret "items" (list (dict "key" "tls.crt" "path" "usher-chart-ca.crt")))) -}}
+{{- /* The issuer's copy of the CA, where there is one, since it takes up a new CA only with an overlap. Never the key. */ -}}
+{{- $from := eq $tls.server "generated" | ternary (list $tls.serverSecret "ca.crt") (list $tls.caSecret "tls.crt") -}}
+{{- $sources = append $sources (dict "secret" (dict "name" (first $from) "items" (list (dict "key" (last $from) "path" "usher-chart-ca.crt")))) -}}
 {{- end -}}
 {{- if $a.clientCAs -}}
 {{- $sources = append $sources (dict "configMap" (dict "name" (printf "%s-client-cas" $name))) -}}
