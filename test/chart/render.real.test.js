@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { NAMED_CALLS } from '../../dist/net/tls/client-calls.js';
 import { CHART, envOf, helmOn, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
+import { writeFiles } from '../support/processes.js';
 
 const probe = { initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3 };
 const tolerations = [{ key: 'agones.dev/agones-system', operator: 'Equal', value: 'true', effect: 'NoExecute' }];
@@ -229,6 +230,20 @@ for (const tool of ['helm', 'helm3']) {
     it('refuses a certificate and a key that are swapped', async () => {
       const { cert: tlsKey, key: tlsCert } = createPki().server;
       expect(await helm.refusal({ allocator: { generateTLS: false, tlsCert, tlsKey } })).toContain('swapped');
+    });
+
+    it('renders valid labels as a dependency, with a version as Flux sets it', async () => {
+      const version = `0.1.0+${'3f9c2ab71d04'.repeat(5)}`;
+      const dependencies = [{ name: 'usher', version, condition: 'usher.enabled' }];
+      const parent = { apiVersion: 'v2', name: 'platform', version: '1.0.0', dependencies };
+      const dir = writeFiles({ 'Chart.yaml': JSON.stringify(parent) });
+      fs.cpSync(CHART, `${dir}/charts/usher`, { recursive: true });
+      const own = { apiVersion: 'v2', name: 'usher', version, appVersion: '0.1.0+1' };
+      fs.writeFileSync(`${dir}/charts/usher/Chart.yaml`, JSON.stringify(own));
+      const objects = await helmOn(undefined, tool, dir).objects({ usher: { enabled: true } });
+      const labels = objects.flatMap(({ metadata }) => Object.values(metadata.labels));
+      expect(labels).toContain('0.1.0_1');
+      expect(labels.filter((value) => !/^[a-z\d](?:[-\w.]{0,61}[a-z\d])?$/i.test(value))).toEqual([]);
     });
 
     it('refuses a tag in image.repository, and takes a port there', async () => {

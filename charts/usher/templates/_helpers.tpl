@@ -46,9 +46,14 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "usher.labels" -}}
 {{- $root := first . -}}
 {{ include "usher.selector" . }}
-app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+app.kubernetes.io/version: {{ include "usher.labelValue" $root.Chart.AppVersion }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service }}
-helm.sh/chart: {{ $root.Chart.Name }}-{{ $root.Chart.Version }}
+helm.sh/chart: {{ include "usher.labelValue" (printf "%s-%s" $root.Chart.Name $root.Chart.Version) }}
+{{- end -}}
+
+{{/* A version may be long, and may hold a +, as Flux writes it. A label may not. */}}
+{{- define "usher.labelValue" -}}
+{{ regexReplaceAll "[^-\\w.]" . "_" | trunc 63 | trimAll "-_." | quote }}
 {{- end -}}
 
 {{/* An object's metadata. Takes (dict "root" $ "name" ...), and optionally component, namespace, labels and annotations. */}}
