@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { filesAt, parseDocuments } from '../../dist/base/parsing/documents.js';
+import { parseYamlBody } from '../../dist/base/parsing/yaml-body.js';
 import { parseClientPolicy } from '../../dist/net/tls/client-policy.js';
 import { writeFiles } from '../support/processes.js';
 
@@ -42,6 +43,12 @@ describe('a document for Kubernetes', () => {
 it("reads Usher's own formats as YAML 1.2, without repeated keys", () => {
   expect(parseDocuments(Buffer.from('namespace: no'))).toEqual([{ namespace: 'no' }]);
   expect(() => parseClientPolicy(Buffer.from('clients: []\nclients: []'))).toThrow(/unique.*line 2/);
+});
+
+it('names a no-break space after a key, in a file and in a body', () => {
+  const bytes = Buffer.from('kind: Fleet\nmetadata:\u00a0\n  name: arena\n');
+  for (const parse of [parseDocuments, parseYamlBody])
+    expect(() => parse(bytes)).toThrow('line 2 has a no-break space (U+00A0)');
 });
 
 it('takes a folder for its own YAML and JSON files, in order', () => {

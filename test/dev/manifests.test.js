@@ -77,7 +77,16 @@ describe('a FleetAutoscaler', () => {
     expect([skipped.join(), servers().length]).toEqual([expect.stringContaining(reason), count]);
   });
 
-  it.each([buffer(0, 0, 5), buffer('100%', 1, 5), buffer(1, 6, 5), {}])('with the policy %j is refused', (policy) => {
+  it.each([
+    buffer(0, 0, 5),
+    buffer('100%', 1, 5),
+    buffer(1, 6, 5),
+    buffer('20%', 0, 50),
+    buffer(6, 0, 5),
+    buffer(3, 2, 5),
+    capacity('List', 'names', '20%', 0, 9),
+    {},
+  ])('with the policy %j is refused', (policy) => {
     expect(() => kept(fleet('a', 0), autoscaler(policy))).toThrow(/document 2\.spec\.policy\./);
   });
 });

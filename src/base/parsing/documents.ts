@@ -3,6 +3,7 @@ import { extname, join } from 'node:path';
 import { LineCounter, parseAllDocuments } from 'yaml';
 import { messageOf, quote } from '../errors.js';
 import { isForKubernetes, readAsKubernetes } from './kubernetes-yaml.js';
+import { oddSpaceHint } from './odd-spaces.js';
 import { decodeText } from './text.js';
 
 const EXTENSIONS = ['.json', '.yaml', '.yml'];
@@ -22,7 +23,7 @@ export function parseDocuments(bytes: Buffer, onUnused?: (what: string) => void)
     .map((document): unknown => {
       const isKubernetes = isForKubernetes(document.contents);
       const error = document.errors.find(({ code }) => !isKubernetes || code !== 'DUPLICATE_KEY');
-      if (error) throw new Error(error.message.replace(/:?\n[^]*/, ''));
+      if (error) throw new Error(error.message.replace(/:?\n[^]*/, '') + oddSpaceHint(text));
       if (!isKubernetes) return document.toJS({ reviver: narrow }) as unknown;
       return readAsKubernetes(document.contents, (key, offset) =>
         onUnused?.(

@@ -2,6 +2,7 @@ import { Composer, Lexer, Parser, type CST } from 'yaml';
 import { messageOf, quote, UsherError } from '../errors.js';
 import { invalidBody } from './exact-json.js';
 import { readAsKubernetes } from './kubernetes-yaml.js';
+import { oddSpaceHint } from './odd-spaces.js';
 import { decodeText } from './text.js';
 
 const MAX_DEPTH = 32;
@@ -32,7 +33,10 @@ export function parseYamlBody(body: Buffer): unknown {
     const composer = new Composer({ uniqueKeys: false, logLevel: 'error' });
     const documents = [...composer.compose(boundedTokens(text))]
       .map(({ errors: [error], contents }) => {
-        if (error) throw new Error(`${error.message}, on line ${text.slice(0, error.pos[0]).split('\n').length}`);
+        if (error)
+          throw new Error(
+            `${error.message}, on line ${text.slice(0, error.pos[0]).split('\n').length}${oddSpaceHint(text)}`,
+          );
         return readAsKubernetes(contents, onRepeat, MAX_ALIASED_VALUES);
       })
       .filter((document) => document !== null);

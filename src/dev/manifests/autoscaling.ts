@@ -40,10 +40,20 @@ function readBuffer(field: Field): (inUse: number) => number {
   return () => size;
 }
 
+/** By Agones' rules, so that what runs here also applies there. */
 function readLimits(field: Field, minName: string, maxName: string): [number, number] {
   const [least, most] = [natural(field.get(minName)), natural(field.get(maxName))];
   if (most === 0) throw field.get(maxName).invalid('is required, and must be above 0');
   if (most < least) throw field.get(maxName).invalid(`must be at least ${least}, which is ${minName}`);
+  const size = field.get('bufferSize');
+  const isShare = String(size.value).endsWith('%');
+  if (isShare && least === 0) throw field.get(minName).invalid('must be above 0 when bufferSize is a percentage');
+  for (const [name, limit] of [
+    [maxName, most],
+    [minName, least],
+  ] as const) {
+    if (!isShare && limit > 0 && limit < natural(size)) throw field.get(name).invalid('must be at least bufferSize');
+  }
   return [least, most];
 }
 
@@ -52,7 +62,7 @@ function readBufferPolicy(field: Field): Policy {
   const [least, most] = readLimits(field, 'minReplicas', 'maxReplicas');
   return () =>
     ({ allocated: { size } }) =>
-      within(size + bufferFor(size), Math.max(1, least), most);
+      within(size + bufferFor(size), least, most);
 }
 
 function readCapacityPolicy(field: Field, kind: string, { unused }: Reading): Policy {

@@ -54,13 +54,15 @@ export async function loadKubeconfig(list: string | undefined, context?: string)
   try {
     const documents = await readAll(files);
     const contexts = entriesOf(documents, 'context');
-    if (context !== undefined && !contexts.has(context)) {
-      throw new Error(`it has no context ${quote(context)}, only ${[...contexts.keys()].join(', ') || 'none'}`);
-    }
     const name = context ?? documents.map(({ fields }) => fields.get('current-context').string()).find(Boolean);
-    const chosen = name === undefined ? undefined : contexts.get(name)?.fields;
-    const cluster = chosen && entriesOf(documents, 'cluster').get(chosen.get('cluster').string());
-    if (!chosen || !cluster?.fields.get('server').string()) throw new Error('it has no current context with a cluster');
+    if (name === undefined) throw new Error('it has no current context');
+    const chosen = contexts.get(name)?.fields;
+    if (!chosen) throw new Error(`it has no context ${quote(name)}, only ${[...contexts.keys()].join(', ') || 'none'}`);
+    const clusterName = chosen.get('cluster').string();
+    const cluster = entriesOf(documents, 'cluster').get(clusterName);
+    if (!cluster?.fields.get('server').string()) {
+      throw new Error(`its context ${quote(name)} needs a cluster ${quote(clusterName)} with a server`);
+    }
     const user = entriesOf(documents, 'user').get(chosen.get('user').string());
     return {
       files,
