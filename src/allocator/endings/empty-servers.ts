@@ -93,6 +93,16 @@ export class EmptyServers {
     this.problems.delete(entry);
   }
 
+  /** The empty servers that stay because their build has not been seen to count. */
+  neverCounting(): Entry[] {
+    // Most builds do count, and that is far cheaper to ask than a server's outlook.
+    return [...this.spells.keys()].filter((entry) => {
+      const players = this.spells.get(entry)?.players?.split(',');
+      if (!players || this.builds.has(entry.observed, players)) return false;
+      return this.outlookOf(entry, entry.observed).keptBecause === 'never_counted';
+    });
+  }
+
   /** What becomes of the server if it stays as it is in this version, which may be ahead of the watch. */
   outlookOf(entry: Entry, server: GameServer): Outlook {
     const rule = this.ruleOf(entry, server);

@@ -44,9 +44,11 @@ export class Endings {
 
   get census(): EndingCensus {
     const { empties } = this;
-    const empty = [...empties.spells.keys()];
-    const neverCounts = (entry: Entry) => empties.outlookOf(entry, entry.observed).keptBecause === 'never_counted';
-    return { empty, neverCounting: () => empty.filter(neverCounts), problems: empties.problems };
+    return {
+      empty: [...empties.spells.keys()],
+      neverCounting: () => empties.neverCounting(),
+      problems: empties.problems,
+    };
   }
 
   circumstancesOf(entry: Entry): Circumstances {

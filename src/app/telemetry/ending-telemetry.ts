@@ -4,6 +4,7 @@ import type { Entry } from '../../allocator/inventory/listing.js';
 import type { Report } from '../../allocator/report.js';
 import type { Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
+import { EMPTY_FOR_ANNOTATION, PLAYERS_ANNOTATION } from '../../model/ending-rule.js';
 import { idOf } from '../../model/game-server.js';
 
 const FLEET_LABELS = ['gameserver_namespace', 'fleet'];
@@ -11,14 +12,16 @@ const PROBLEMS_REMEMBERED = 1000;
 
 const labelsOf = ({ observed, fleet }: Entry) => ({ gameserver_namespace: observed.namespace, fleet });
 
-/** Counted here, because prom-client takes far longer over one sample for each server. */
-function countBy(all: readonly Sample[0][]): Iterable<Sample> {
-  const counts = new Map<string, Sample>();
-  for (const labels of all) {
-    const key = Object.values(labels).join(' ');
-    counts.set(key, [labels, (counts.get(key)?.[1] ?? 0) + 1]);
+/** Counted here, with nothing made for each server, because every scrape visits them all. */
+function countByFleet(entries: readonly Entry[], moreLabels?: Record<string, string>): Sample[] {
+  const namespaces = new Map<string, Map<string, number>>();
+  for (const { observed, fleet } of entries) {
+    const counts = namespaces.get(observed.namespace) ?? new Map<string, number>();
+    namespaces.set(observed.namespace, counts.set(fleet, (counts.get(fleet) ?? 0) + 1));
   }
-  return counts.values();
+  return [...namespaces].flatMap(([gameserver_namespace, counts]) =>
+    Array.from(counts, ([fleet, count]): Sample => [{ gameserver_namespace, fleet, ...moreLabels }, count]),
+  );
 }
 
 /** Logs and metrics about empty servers. */
@@ -50,18 +53,31 @@ export function endingTelemetry(log: Log, metrics: Metrics) {
   };
 
   function gauge(census: () => EndingCensus): void {
-    const count = (entries: readonly Entry[]) => countBy(entries.map(labelsOf));
-    metrics.gauge('empty_servers', 'Allocated servers with nobody on them.', () => count(census().empty), FLEET_LABELS);
+    metrics.gauge(
+      'empty_servers',
+      'Allocated servers with nobody on them.',
+      () => countByFleet(census().empty),
+      FLEET_LABELS,
+    );
     metrics.gauge(
       'never_counting_servers',
       'Servers that look empty, of a build that has not been seen to count a player.',
-      () => count(census().neverCounting()),
+      () => countByFleet(census().neverCounting()),
       FLEET_LABELS,
     );
     metrics.gauge(
       'badly_annotated_servers',
       'Servers that a bad annotation keeps from ending.',
-      () => countBy(Array.from(census().problems, ([entry, { annotation }]) => ({ ...labelsOf(entry), annotation }))),
+      () => {
+        const { problems } = census();
+        const entries = [...problems.keys()];
+        return [PLAYERS_ANNOTATION, EMPTY_FOR_ANNOTATION].flatMap((annotation) =>
+          countByFleet(
+            entries.filter((entry) => problems.get(entry)?.annotation === annotation),
+            { annotation },
+          ),
+        );
+      },
       [...FLEET_LABELS, 'annotation'],
     );
   }
