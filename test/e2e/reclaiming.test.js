@@ -67,10 +67,10 @@ describe.skipIf(!flags.agonesChart)('reclaiming', () => {
     );
     const states = async () => (await servers()).map(({ status }) => status.state).sort();
     await eventually('the Fleet to replace both', async () => (await states()).join() === 'Allocated,Ready,Ready');
-    const events = (await list(namespace, 'events')).filter(({ reason }) => reason === 'Reclaimed');
-    expect([await playing.state(), events.map(({ involvedObject }) => involvedObject.name).sort()]).toEqual([
-      'Allocated',
-      [leaked.name, released.name].sort(),
-    ]);
+    // Other files' Fleets leave Events in this namespace too.
+    const reclaimed = (await list(namespace, 'events', '--field-selector', 'reason=Reclaimed'))
+      .map(({ involvedObject }) => involvedObject.name)
+      .filter((name) => name.startsWith('leaky-'));
+    expect([await playing.state(), reclaimed.sort()]).toEqual(['Allocated', [leaked.name, released.name].sort()]);
   });
 });
