@@ -21,13 +21,9 @@ const ORDER = [
   /./,
 ];
 
-/** Where processor time is short, the aggregator can refuse a whole burst itself. So this runs when the cores are free. */
-const LAST = /\/test\/api\/slots\.real\./;
-
 class LongestFirst extends BaseSequencer {
   async sort(files) {
-    const rankOf = ({ moduleId }) =>
-      LAST.test(moduleId) ? ORDER.length : ORDER.findIndex((pattern) => pattern.test(moduleId));
+    const rankOf = ({ moduleId }) => ORDER.findIndex((pattern) => pattern.test(moduleId));
     return (await super.sort(files)).toSorted((a, b) => rankOf(a) - rankOf(b));
   }
 }

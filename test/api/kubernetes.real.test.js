@@ -7,11 +7,13 @@ import {
   allocationsPath,
   createAllocation,
   GROUP_PATH,
+  registerBackend,
   startBackend,
 } from '../support/api-service.js';
 import { inSet, untilJoined } from '../support/cluster-set.js';
 import { AGGREGATOR } from '../support/control-plane.js';
 import { send } from '../support/http.js';
+import { faultyLink } from '../support/network.js';
 import { createPki } from '../support/pki.js';
 import { addPolicy } from '../support/policies.js';
 import { freePort, inTurn, run, tempDir, until, writeFiles } from '../support/processes.js';
@@ -268,6 +270,22 @@ describe('behind the aggregator', () => {
       expect(json).toMatchObject({ kind: 'Status', code, message: expect.stringContaining(message) });
       expect([status, headers['retry-after'], await scene.allocated()]).toEqual([code, undefined, []]);
     });
+  });
+
+  it("lets the API server's checks keep their connections, so that none queues behind a burst's handshakes", async () => {
+    const { cluster } = stage;
+    const link = await faultyLink(replica.apiServicePort);
+    await registerBackend(cluster, link.port);
+    onTestFinished(() => registerBackend(cluster, replica.apiServicePort));
+    const before = link.connections;
+    // Each change to the Service starts a check, which is five requests.
+    for (let check = 0; check < 10; check++) {
+      const { replyChunks } = link;
+      const metadata = { labels: { check: `${check}` } };
+      await cluster.must('PATCH', '/api/v1/namespaces/default/services/backend', { metadata });
+      await until('the check', () => link.replyChunks >= replyChunks + 5);
+    }
+    expect(link.connections - before).toBeLessThan(20);
   });
 
   it('admits only the aggregator, and follows what the API server publishes about it', async () => {

@@ -37,11 +37,12 @@ export async function faultyLink(port, host = '127.0.0.1') {
     }
   };
   const hold = (...directions) => ((held = directions), links.forEach(flow));
-  const state = { connections: 0 };
+  const state = { connections: 0, replyChunks: 0 };
   const own = await listen((near) => {
     const link = { near, far: net.connect({ port, host, noDelay: true }).on('error', () => {}) };
     links.add(link);
     state.connections++;
+    link.far.on('data', () => state.replyChunks++);
     for (const end of [near, link.far]) end.on('close', () => (links.delete(link), near.destroy(), link.far.destroy()));
     flow(link);
   });

@@ -102,6 +102,13 @@ const DOCUMENTS = new Map<string, object>([
   [OPENAPI_V3_PATH, OPENAPI_V3],
 ]);
 
+/**
+ * The API server's check that the APIService is available. It reads no body, and drops a connection whose reply has
+ * one. Its next check would then queue behind the handshakes of a burst, and if that takes 5 s, every call is refused.
+ */
+const isAvailabilityCheck = ({ path, headers }: HttpExchange): boolean =>
+  path === GROUP_PATH && headers['x-remote-user'] === 'system:kube-aggregator' && headers.accept === undefined;
+
 /** False if there is no such document. */
 export function sendDiscovery(exchange: HttpExchange): boolean {
   const path = exchange.path.replace(/\/$/, '');
@@ -109,6 +116,7 @@ export function sendDiscovery(exchange: HttpExchange): boolean {
   const inOne = accepted.includes(AGGREGATED_TYPE) && AGGREGATED.get(path);
   const document = DOCUMENTS.get(path);
   if (inOne) exchange.send(200, JSON.stringify(inOne), { 'content-type': AGGREGATED_TYPE });
+  else if (isAvailabilityCheck(exchange)) exchange.send(200, '', {});
   // In protobuf, a document with nothing in it has no bytes.
   else if (path === '/openapi/v2' && accepted.includes('+protobuf'))
     exchange.send(200, '', { 'content-type': OPENAPI_V2_PROTOBUF });
