@@ -1,4 +1,4 @@
-import { overloaded, unavailable, type UsherError } from '../base/errors.js';
+import { notRun, overloaded, unavailable, type UsherError } from '../base/errors.js';
 import type { Allocation, Call } from './allocator.js';
 import { Query } from './inventory/query.js';
 import { isInTime, type CallTimes, type Forecast } from './overload/admission.js';
@@ -99,8 +99,17 @@ export class CallState extends TimedCall<Allocation> {
     this.wake();
   }
 
+  override cutOff(error: UsherError): void {
+    this.fail(this.onlyQueues && !this.hasStored ? notRun(error.message) : error);
+  }
+
+  /** Its write waits for its first turn. */
+  private get onlyQueues(): boolean {
+    return this.phase === 'queued' && !this.setback;
+  }
+
   protected override expired(): void {
-    if (this.phase === 'queued' && !this.setback) this.refuse(NO_TIME_TO_WRITE);
+    if (this.onlyQueues) this.refuse(NO_TIME_TO_WRITE);
     else super.expired();
   }
 

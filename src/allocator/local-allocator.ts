@@ -71,7 +71,7 @@ export class LocalAllocator implements Allocator {
     this.core = buildCore(store, setup, (watch) => {
       for (const state of this.work.keys()) {
         if (!watch.covers(state.namespace)) continue;
-        if (watch.failure?.kind === 'unreachable') state.fail(watch.staleError);
+        if (watch.failure?.kind === 'unreachable') state.cutOff(watch.staleError);
         else state.wake();
       }
     });

@@ -79,6 +79,11 @@ export class TimedCall<Answer> {
     this.close();
   }
 
+  /** The store can no longer be reached. */
+  cutOff(error: UsherError): void {
+    this.fail(error);
+  }
+
   /** Resolves on `wake`, when the call ends, or after `ms`. */
   pause(ms?: number): Promise<void> {
     return this.settle ? (this.sleeper ??= new Sleeper()).sleep(ms) : Promise.resolve();

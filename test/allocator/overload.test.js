@@ -62,6 +62,14 @@ describe('a call that cannot be written in time', () => {
     ]);
   });
 
+  it('says that nothing ran if the API server is lost while it queues, unlike one whose write was sent', async () => {
+    const { allocate, store } = await slowStage();
+    const calls = times(2, () => allocate());
+    await tick(100);
+    store.watcher.failing({ kind: 'unreachable', cause: 'no answer' });
+    expect((await finished(calls)).map(kindOf)).toEqual(['UNAVAILABLE', 'refused']);
+  });
+
   it('is still told "no capacity" if that is so', async () => {
     const { allocate } = await slowStage();
     times(20, allocate.bind(null, {}, {}));
