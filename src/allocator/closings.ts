@@ -18,11 +18,13 @@ export class Closings {
 
   /** Resolves to the names of the servers, once each is stored as asked. */
   async close({ namespace, target, isClosed }: Closing, state: TimedCall<unknown>): Promise<string[]> {
-    const entries = [...this.inventory.entries()].filter(
-      ({ observed }) =>
-        observed.namespace === namespace &&
-        ('server' in target ? observed.name === target.server : observed.nodeName === target.node),
-    );
+    const { inventory } = this;
+    const entries =
+      'server' in target
+        ? [inventory.get(idOf({ namespace, name: target.server }))].filter((entry) => entry !== undefined)
+        : [...inventory.entries()].filter(
+            ({ observed }) => observed.namespace === namespace && observed.nodeName === target.node,
+          );
     await Promise.all(entries.map((entry) => this.store(entry, isClosed, state)));
     return entries.map(({ observed }) => observed.name).sort(compareText);
   }

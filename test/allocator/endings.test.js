@@ -214,7 +214,7 @@ describe('usher.dev/empty-for', () => {
     const since = Date.now();
     await tick(590_000);
     annotateFleet({ [PLAYERS]: 'connected' });
-    expect([await secondsToEnd(), factsOf(), allocator.endingCensus.empty.length]).toEqual([
+    expect([await secondsToEnd(), factsOf(), allocator.endingCensus.empty().length]).toEqual([
       Infinity,
       { emptySince: since, keptBecause: 'only_reported' },
       1,

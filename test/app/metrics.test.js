@@ -12,7 +12,11 @@ describe('the metrics', () => {
   const { gaugeAllocator } = allocatorTelemetry({}, metrics);
   const fleets = ['a', 'b'].map((namespace) => ({ namespace, fleet: 'arena', states: new Map([['Ready', 1]]) }));
   const empty = [{ observed: { namespace: 'a' }, fleet: 'arena' }];
-  const endingCensus = { empty, neverCounting: () => empty, problems: new Map([[empty[0], { annotation: 'a' }]]) };
+  const endingCensus = {
+    empty: () => empty,
+    neverCounting: () => empty,
+    problems: new Map([[empty[0], { annotation: 'a' }]]),
+  };
   gaugeAllocator({ fleets: () => fleets, endingCensus }, () => ({
     calls: 0,
     lanes: 1,

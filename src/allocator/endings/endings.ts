@@ -17,7 +17,7 @@ export interface EndingFacts {
 }
 
 export interface EndingCensus {
-  readonly empty: readonly Entry[];
+  readonly empty: () => readonly Entry[];
   readonly neverCounting: () => readonly Entry[];
   readonly problems: ReadonlyMap<Entry, AnnotationProblem>;
 }
@@ -45,7 +45,7 @@ export class Endings {
   get census(): EndingCensus {
     const { empties } = this;
     return {
-      empty: [...empties.spells.keys()],
+      empty: () => [...empties.spells.keys()],
       neverCounting: () => empties.neverCounting(),
       problems: empties.problems,
     };

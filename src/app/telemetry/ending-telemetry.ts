@@ -56,7 +56,7 @@ export function endingTelemetry(log: Log, metrics: Metrics) {
     metrics.gauge(
       'empty_servers',
       'Allocated servers with nobody on them.',
-      () => countByFleet(census().empty),
+      () => countByFleet(census().empty()),
       FLEET_LABELS,
     );
     metrics.gauge(
