@@ -3,6 +3,7 @@ import os from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
 import { findTool } from '../scripts/tools.js';
 import { OWN_CRDS, startControlPlane } from '../test/support/control-plane.js';
+import { succeed } from '../test/support/processes.js';
 import { agentWorkload } from './agent.js';
 import { ALLOCATION_WORKLOADS, allocationWorkload } from './allocation.js';
 import { clusterSetWorkload } from './cluster-set.js';
@@ -76,6 +77,7 @@ const options = new Command('npm run bench --')
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )
+  .option('--own-cores', 'gives the control plane half of the cores, and everything else the others (needs taskset)')
   .option('--plot <file>', 'where `demand` or `overload`, run alone, writes its SVG')
   .option('--json', 'print JSON in place of tables')
   .parse()
@@ -88,12 +90,22 @@ if (needsCluster && !(findTool('etcd') && findTool('kube-apiserver'))) {
   process.exit(1);
 }
 
+/** As in a cluster, where neither callers nor Usher take processor time from the API server. */
+async function separateCores({ apiServer, etcd }) {
+  const pin = ({ pid }, cores) => succeed('taskset', ['--all-tasks', '--pid', '--cpu-list', cores, `${pid}`]);
+  const count = os.cpus().length;
+  const half = Math.floor(count / 2);
+  for (const child of [apiServer, etcd]) await pin(child, `0-${half - 1}`);
+  await pin(process, `${half}-${count - 1}`);
+}
+
 progress(`Node ${process.versions.node} on ${os.availableParallelism()} cores of ${os.cpus()[0].model}`);
 const crdFiles = options.crd ?? OWN_CRDS;
 const report = {};
 for (const name of options.only) {
   // A control plane for each, so that no workload inherits another's servers or heap.
   const cluster = name in IN_MEMORY ? undefined : await startControlPlane(crdFiles);
+  if (cluster && options.ownCores) await separateCores(cluster);
   const scaled = (count) => Math.ceil(count * options.scale);
   const rows = await WORKLOADS[name](name, {
     cluster,
