@@ -7,6 +7,12 @@ const API_VERSION = 'apiregistration.k8s.io/v1';
 const NAME = 'v1.allocation.agones.dev';
 /** An operator's consent, good for one take-over. Its value is the new Service, as namespace/name. */
 const HAND_OVER = 'usher.dev/hand-over-to';
+/** There until calls have got through: the patch that undoes the take-over, or nothing where the issuer created it. */
+const ON_TRIAL = 'usher.dev/on-trial';
+/** Why the last take-over was undone. */
+const HAND_OVER_FAILED = 'usher.dev/hand-over-failed';
+/** By one process. Each failed one stops the deletion of namespaces for a few seconds. */
+const MOST_CREATIONS = 5;
 /** When the caBundle gained a CA, while it still holds the one before. */
 const NEW_CA_AT = 'usher.dev/new-ca-at';
 /** Pods get a changed Secret in a minute or two, and show the old CA's certificate until then. */
@@ -25,19 +31,46 @@ export interface ApiServicePlan {
 
 interface Stored {
   readonly metadata: ObjectMeta;
-  readonly spec: { readonly service?: Maybe<{ namespace: string; name: string; port?: number }>; caBundle?: string };
+  readonly spec: {
+    readonly service?: Maybe<{ namespace: string; name: string; port?: number }>;
+    readonly caBundle?: string;
+    readonly insecureSkipTLSVerify?: boolean;
+  };
   readonly status?: { readonly conditions?: readonly { type: string; status: string; message?: string }[] };
 }
 
 const encode = (text: string): string => Buffer.from(text).toString('base64');
+const holderOf = ({ spec: { service } }: Stored) =>
+  service ? `${service.namespace}/${service.name}` : 'the API server itself';
 const removing = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, null]));
+
+interface Patch {
+  readonly metadata: { readonly labels: object; readonly annotations: object; readonly ownerReferences: unknown };
+  readonly spec: object;
+}
+
+/** The patch that puts back what `patch` changes in `stored`. */
+function undoing({ metadata, spec }: Stored, patch: Patch): Patch {
+  const before = (changes: object, held: Maybe<Record<string, unknown>>) =>
+    Object.fromEntries(Object.keys(changes).map((key) => [key, held?.[key] ?? null]));
+  return {
+    metadata: {
+      labels: before(patch.metadata.labels, metadata.labels),
+      // The consent stays used up, or the take-over would go round for ever.
+      annotations: before(patch.metadata.annotations, { ...metadata.annotations, [HAND_OVER]: null }),
+      ownerReferences: metadata.ownerReferences ?? null,
+    },
+    spec: before(patch.spec, spec),
+  };
+}
 
 /**
  * Keeps the APIService for GameServerAllocation. The chart cannot render it: the Service and the caBundle must change
- * in one write, and only once the Pods are ready. A pass writes at most once, and only over the version that it read.
+ * in one write, and only once the Pods are ready. A pass writes at most twice, and only over a version that it read.
  */
 export class ApiService {
   private readonly object: NamedObject<Stored>;
+  private failedCreations = { count: 0, cause: '' };
 
   constructor(
     private readonly api: Api,
@@ -57,13 +90,15 @@ export class ApiService {
     const stored = await this.object.read();
     if (!stored) return this.create();
     const { own } = this;
-    const { service } = stored.spec;
-    const holder = service ? `${service.namespace}/${service.name}` : 'the API server itself';
-    if (holder === own) return this.keep(stored);
-    if (stored.metadata.annotations?.[HAND_OVER] === own) return this.takeOver(stored, holder);
+    const { annotations } = stored.metadata;
+    const holder = holderOf(stored);
+    if (holder === own) return annotations?.[ON_TRIAL] === undefined ? this.keep(stored) : this.tryOut();
+    if (annotations?.[HAND_OVER] === own) return this.takeOver(stored, holder);
     await this.letGo(stored);
+    const failure = annotations?.[HAND_OVER_FAILED];
+    const why = failure === undefined ? '' : ` It was put back, because calls did not reach Usher: ${failure}.`;
     throw new Error(
-      `the APIService ${NAME} leads to ${holder}, and is left alone. To hand it over, see docs/migrating.md: ` +
+      `the APIService ${NAME} leads to ${holder}, and is left alone.${why} To hand it over, see docs/migrating.md: ` +
         `kubectl annotate --overwrite apiservice ${NAME} ${HAND_OVER}=${own}`,
     );
   }
@@ -73,12 +108,17 @@ export class ApiService {
   }
 
   private async create(): Promise<void> {
+    const { count, cause } = this.failedCreations;
+    if (count >= MOST_CREATIONS)
+      throw new Error(
+        `calls did not reach Usher through the APIService ${NAME}: ${cause}. Mend that, and restart the issuer`,
+      );
     await this.backend.requireReady('any');
     const [ca, ownerReferences] = [await this.ca(), await this.owners()];
     await this.object.create({
       apiVersion: API_VERSION,
       kind: 'APIService',
-      metadata: { name: NAME, labels: LABELS, annotations: KEEP, ownerReferences },
+      metadata: { name: NAME, labels: LABELS, annotations: { ...KEEP, [ON_TRIAL]: '' }, ownerReferences },
       // The priorities are those of Agones.
       spec: {
         group: 'allocation.agones.dev',
@@ -89,13 +129,41 @@ export class ApiService {
       },
     });
     this.changed('created it');
-    throw new Error(`the API server has not tried the APIService ${NAME} yet`);
+    await this.tryOut();
   }
 
   private async takeOver(stored: Stored, holder: string): Promise<void> {
     await this.backend.requireReady('all');
-    await this.claim(stored, await this.ca(), await this.owners(), null);
+    const claim = this.claim(stored, await this.ca(), await this.owners(), null);
+    const annotations = { ...claim.metadata.annotations, [ON_TRIAL]: JSON.stringify(undoing(stored, claim)) };
+    await this.write(stored, { ...claim, metadata: { ...claim.metadata, annotations } });
     this.changed(`took it over from ${holder}`);
+    await this.tryOut();
+  }
+
+  /** Only calls through the APIService prove the whole way. If they fail, what was there before comes back. */
+  private async tryOut(): Promise<void> {
+    const failure = await this.backend.trial();
+    const stored = await this.object.read();
+    const wayBack = stored?.metadata.annotations?.[ON_TRIAL];
+    if (!stored || wayBack === undefined || holderOf(stored) !== this.own)
+      throw new Error(`someone else changed the APIService ${NAME} during its trial`);
+    const { resourceVersion } = stored.metadata;
+    if (failure === undefined) {
+      await this.object.merge({ metadata: { resourceVersion, annotations: removing([ON_TRIAL]) } });
+      this.changed('calls reach Usher through it');
+      return;
+    }
+    if (wayBack === '') {
+      await this.object.delete(resourceVersion);
+      this.failedCreations = { count: this.failedCreations.count + 1, cause: failure };
+    } else {
+      const { metadata, spec } = JSON.parse(wayBack) as Patch;
+      const annotations = { ...metadata.annotations, [ON_TRIAL]: null, [HAND_OVER_FAILED]: failure };
+      await this.write(stored, { metadata: { ...metadata, annotations }, spec });
+    }
+    this.changed(wayBack === '' ? 'deleted it again' : 'put the earlier backend back');
+    throw new Error(`calls did not reach Usher through the APIService ${NAME}: ${failure}`);
   }
 
   private async keep(stored: Stored): Promise<void> {
@@ -110,10 +178,10 @@ export class ApiService {
       owners.every(({ uid }) => metadata.ownerReferences?.some((each) => each.uid === uid)) &&
       Object.entries(KEEP).every(([key, value]) => metadata.annotations?.[key] === value);
     if (!held.includes(ca)) {
-      await this.claim(stored, ca + held, owners, new Date(this.now()).toISOString());
+      await this.write(stored, this.claim(stored, ca + held, owners, new Date(this.now()).toISOString()));
       this.changed('added the CA to its caBundle');
     } else if (!isMarked || spec.service?.port !== SERVICE_PORT || (held !== ca && !isOldCaKept)) {
-      await this.claim(stored, isOldCaKept ? held : ca, owners, isOldCaKept ? newCaAt : null);
+      await this.write(stored, this.claim(stored, isOldCaKept ? held : ca, owners, isOldCaKept ? newCaAt : null));
       this.changed('brought it up to date');
     }
     const available = status?.conditions?.find(({ type }) => type === 'Available');
@@ -122,15 +190,19 @@ export class ApiService {
     }
   }
 
-  private claim({ metadata }: Stored, cas: string, ownerReferences: Owner[], newCaAt: string | null): Promise<void> {
+  private claim({ metadata }: Stored, cas: string, ownerReferences: Owner[], newCaAt: string | null): Patch {
     const earlier = Object.keys(metadata.annotations ?? {}).filter((key) => EARLIER_CLAIM.test(key));
     const consent = metadata.annotations?.[HAND_OVER] === this.own ? [HAND_OVER] : [];
     // KEEP also stops the earlier holder's Helm release from deleting it.
-    const annotations = { ...removing([...earlier, ...consent, LAST_APPLIED]), ...KEEP, [NEW_CA_AT]: newCaAt };
-    return this.object.merge({
-      metadata: { resourceVersion: metadata.resourceVersion, labels: LABELS, annotations, ownerReferences },
+    const dropped = removing([...earlier, ...consent, LAST_APPLIED, HAND_OVER_FAILED]);
+    return {
+      metadata: { labels: LABELS, annotations: { ...dropped, ...KEEP, [NEW_CA_AT]: newCaAt }, ownerReferences },
       spec: { ...this.route(cas), insecureSkipTLSVerify: null },
-    });
+    };
+  }
+
+  private write({ metadata: { resourceVersion } }: Stored, { metadata, spec }: Patch): Promise<void> {
+    return this.object.merge({ metadata: { ...metadata, resourceVersion }, spec });
   }
 
   /** Someone has pointed it elsewhere, so uninstalling Usher must no longer delete it. */
@@ -138,7 +210,7 @@ export class ApiService {
     const all = ownerReferences ?? [];
     const others = all.filter(({ kind, name }) => kind !== 'ClusterRole' || name !== this.plan.ownerRole);
     if (others.length === all.length) return;
-    const annotations = removing([...Object.keys(KEEP), NEW_CA_AT]);
+    const annotations = removing([...Object.keys(KEEP), NEW_CA_AT, ON_TRIAL]);
     await this.object.merge({ metadata: { resourceVersion, annotations, ownerReferences: others } });
     this.changed('let go of it');
   }

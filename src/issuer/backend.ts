@@ -1,4 +1,6 @@
+import { Sleeper } from '#client/shared/timing';
 import { messageOf } from '../base/errors.js';
+import { askAllocationApi } from '../store/kubernetes/allocation-api.js';
 import { describeReply } from '../store/kubernetes/client/api-exchange.js';
 import { pathOf } from '../store/kubernetes/objects.js';
 import { NamedObject, TIMEOUT_MS, type Api } from './objects.js';
@@ -6,6 +8,11 @@ import { NamedObject, TIMEOUT_MS, type Api } from './objects.js';
 export const SERVICE_PORT = 443;
 /** Gives kube-proxy time to learn of Pods that have just become ready. */
 const SETTLE_MS = 3000;
+/** Long enough for every API server to have taken up a change to the APIService. */
+const TRIAL_MS = 10_000;
+/** Calls fail all this time, so it is only as long as a new APIService may need to turn available. */
+const FAILING_MS = 4000;
+const TRY_EVERY_MS = 500;
 /** Go's words for a connection that the other end closed, after it was made. */
 const HUNG_UP = /^error trying to reach service: (?!.*dial).*(?:EOF|reset by peer|broken pipe|closed)/;
 
@@ -23,6 +30,7 @@ function isRolledOut({ metadata, spec, status }: Deployment): boolean {
 /** The Pods that the APIService is to lead to. */
 export class Backend {
   private readySince: number | undefined;
+  private readonly sleeper = new Sleeper();
 
   constructor(
     private readonly api: Api,
@@ -50,7 +58,21 @@ export class Backend {
     this.readySince = undefined;
   }
 
-  /** Has the API server connect to a Pod. Its proxy shows no client certificate, so a Pod that it reaches hangs up. */
+  /** For an APIService that has just been pointed here. Resolves to why calls do not get through, if they do not. */
+  async trial(): Promise<string | undefined> {
+    const begun = this.now();
+    for (let servedAt = begun; ; await this.sleeper.sleep(TRY_EVERY_MS)) {
+      const state = await askAllocationApi(this.api);
+      if (state.answer === 'served') servedAt = this.now();
+      else if (this.now() - servedAt >= FAILING_MS) return state.cause;
+      if (servedAt - begun >= TRIAL_MS) return undefined;
+    }
+  }
+
+  /**
+   * Has the API server connect to a Pod. Its proxy shows no client certificate, so a Pod that it reaches hangs up. So may
+   * a firewall or a mesh, which only the trial finds out.
+   */
   private async obstacle(): Promise<string | undefined> {
     const { namespace, service } = this.names;
     const path = `${pathOf('/api/v1', 'services', namespace, `https:${service}:${SERVICE_PORT}`)}/proxy/`;

@@ -43,6 +43,19 @@ export class NamedObject<T> {
     return this.send('usher-issuer', 'application/merge-patch+json', patch);
   }
 
+  /** Only if it is still at that version. */
+  async delete(resourceVersion: string | undefined): Promise<void> {
+    const [body, contentType] = [JSON.stringify({ preconditions: { resourceVersion } }), 'application/json'];
+    const reply = await this.api.request({
+      method: 'DELETE',
+      path: this.path,
+      contentType,
+      body,
+      timeoutMs: TIMEOUT_MS,
+    });
+    if (reply.status >= 300) throw new Error(`cannot delete ${this.what}: ${describeReply(reply)}`);
+  }
+
   private async send(manager: string, contentType: string, content: object): Promise<void> {
     const [path, body] = [`${this.path}?fieldManager=${manager}`, JSON.stringify(content)];
     const reply = await this.api.request({ method: 'PATCH', path, contentType, body, timeoutMs: TIMEOUT_MS });

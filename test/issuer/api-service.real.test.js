@@ -1,11 +1,12 @@
 // The issuer's care of the APIService, with the chart's settings and rights. test/e2e has it in front of real Pods.
 import { X509Certificate } from 'node:crypto';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { connectCluster } from '../../dist/app/parts/connect-cluster.js';
 import { createLog } from '../../dist/base/log.js';
 import { Metrics } from '../../dist/base/metrics.js';
 import { ApiService } from '../../dist/issuer/api-service.js';
 import { Backend } from '../../dist/issuer/backend.js';
+import { GROUP_PATH, startBackend } from '../support/api-service.js';
 import { helmOn, readSecret } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
 import { createPki } from '../support/pki.js';
@@ -56,7 +57,7 @@ describe("the chart's APIService", () => {
   afterAll(() => api.close());
 
   /** No Pod runs here, so `dialled` stands for what the API server's proxy says of one. Each pass is a minute later. */
-  function keeper() {
+  function keeper({ hasTrial = false } = {}) {
     const state = { now: Date.now(), dialled: 'EOF', changes: [] };
     const proxied = () => ({
       status: 503,
@@ -64,7 +65,12 @@ describe("the chart's APIService", () => {
     });
     const request = async (sent) => (sent.path.endsWith('/proxy/') ? proxied() : api.request(sent));
     const names = { namespace: 'usher', service: OURS.name };
-    const backend = new Backend({ request }, { ...names, deployment: 'usher-allocator' }, () => state.now);
+    const backend = new Backend(
+      { request },
+      { ...names, deployment: 'usher-allocator' },
+      () => state.now + performance.now(),
+    );
+    if (!hasTrial) backend.trial = () => judged('endpoints').then(() => undefined);
     const plan = { ...names, secret: 'usher-control-plane-tls', ownerRole: ROLE };
     const apiService = new ApiService(
       api,
@@ -109,7 +115,7 @@ describe("the chart's APIService", () => {
     await issuer.passes(2);
     await judged('endpoints');
     expect(await issuer.passes(2)).toMatch(/is not available: .*endpoints/);
-    expect(issuer.changes).toEqual(['created it']);
+    expect(issuer.changes).toEqual(['created it', 'calls reach Usher through it']);
 
     const role = await stage.cluster.must('GET', `/apis/rbac.authorization.k8s.io/v1/clusterroles/${ROLE}`);
     expect(await stored()).toMatchObject({
@@ -157,6 +163,35 @@ describe("the chart's APIService", () => {
       undefined,
       { note: 'stays' },
     ]);
+  });
+
+  it('goes back to the earlier backend if the hang-up was not Usher', async () => {
+    const { cluster } = stage;
+    const earlier = await startBackend(cluster);
+    onTestFinished(() => earlier.stop());
+    const before = await stored();
+    await cluster.must('PATCH', PATH, { metadata: { annotations: CONSENT } });
+    await setPods(ROLLED_OUT);
+    expect(await keeper({ hasTrial: true }).passes(3)).toMatch(/was put back.*service unavailable/);
+    await until('the earlier backend', async () => (await cluster.api('GET', GROUP_PATH)).status === 200);
+    const { spec, metadata } = await stored();
+    expect([spec, metadata.ownerReferences]).toEqual([before.spec, undefined]);
+  });
+
+  it('is deleted again if it was new, and leads nowhere', async () => {
+    await setPods(ROLLED_OUT);
+    expect(await keeper({ hasTrial: true }).passes(2)).toContain('calls did not reach Usher');
+    expect((await stage.cluster.api('GET', PATH)).status).toBe(404);
+  });
+
+  it.each(['helm', 'helm3'])('is not deleted by %s with an older values file, unless that is named', async (tool) => {
+    const older = { allocator: { disableTLS: true, apiService: { enabled: false } } };
+    const upgrade = (more) => helmOn(stage.cluster, tool).upgrade('usher', { ...older, ...more }, '--dry-run=server');
+    await register(OURS);
+    await expect(upgrade()).rejects.toThrow(/would delete the APIService.*remove={apiService}/);
+    await upgrade({ remove: ['apiService'] });
+    await stage.cluster.must('PATCH', PATH, { spec: { service: AGONES } });
+    await upgrade();
   });
 
   it('trusts an earlier CA beside a new one for ten minutes', async () => {
