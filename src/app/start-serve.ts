@@ -8,6 +8,7 @@ import { connectCluster } from './parts/connect-cluster.js';
 import { extraPortsOf } from './parts/extra-ports.js';
 import { startServer } from './parts/server.js';
 import { UNUSED_SETTINGS, type ServeSettings } from './settings/server-settings.js';
+import { allocationApiTelemetry } from './telemetry/allocation-api-telemetry.js';
 
 /** `usher serve`: the allocator on a Kubernetes cluster. */
 export async function startServe(settings: ServeSettings): Promise<Running> {
@@ -41,5 +42,6 @@ export async function startServe(settings: ServeSettings): Promise<Running> {
   const given = Object.entries(settings).flatMap(([name, value]) => (name in UNUSED_SETTINGS && value ? [name] : []));
   const unused = new Set([...given, ...Object.keys(process.env).filter((name) => name.startsWith('STACKDRIVER_'))]);
   if (unused.size > 0) log.info({ settings: [...unused] }, 'these Agones settings are accepted and unused');
-  return { stop: () => server.stop().finally(id.stop.bind(id)) };
+  const stopAsking = allocationApiTelemetry(api, log, metrics);
+  return { stop: () => server.stop().finally(id.stop.bind(id)).finally(stopAsking) };
 }

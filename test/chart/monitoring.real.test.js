@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { allocationApiTelemetry } from '../../dist/app/telemetry/allocation-api-telemetry.js';
 import { gaugeDemand, webhookTelemetry } from '../../dist/app/telemetry/demand-telemetry.js';
 import { rightsTelemetry } from '../../dist/app/telemetry/rights-telemetry.js';
 import { createLog } from '../../dist/base/log.js';
@@ -40,6 +41,7 @@ describe('the alerts and the dashboard', () => {
     // Only a replica on a cluster counts refused requests, and has the webhook.
     const onCluster = new Metrics();
     rightsTelemetry(createLog('fatal'), onCluster);
+    allocationApiTelemetry({}, createLog('fatal'), onCluster)();
     const sizesNothing = { demand: { sized: () => [] } };
     gaugeDemand(onCluster, sizesNothing);
     webhookTelemetry(createLog('fatal'), onCluster, sizesNothing);
@@ -106,6 +108,10 @@ describe('the alerts and the dashboard', () => {
       ['usher_badly_annotated_servers{fleet="arena",annotation="usher.dev/players"} 1', ['UsherBadAnnotation']],
       ['usher_never_counting_servers{fleet="arena"} 2', []],
       ['usher_never_counting_servers{fleet="arena"} 3', ['UsherBuildNeverCounts']],
+      // Nobody has served it yet, as in a cluster without Agones.
+      ['usher_allocation_api_served 0', []],
+      ['usher_never_counting_servers{fleet="arena"} 3\nusher_allocation_api_served 1', ['UsherBuildNeverCounts']],
+      ['usher_allocation_api_served 0', ['UsherAllocationApiUnserved']],
     ]) {
       samples = `${reach(0, 1)}${sample}\n`;
       await expect.poll(active, { timeout: 20_000 }).toEqual(alerts);

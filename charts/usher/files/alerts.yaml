@@ -7,6 +7,14 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations: { summary: No Usher replica is ready. }
+      - alert: UsherAllocationApiUnserved
+        # A cluster without Agones never served it.
+        expr: >-
+          max(usher_allocation_api_served{SCOPE}) == 0
+          and max(max_over_time(usher_allocation_api_served{SCOPE}[1d])) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: Nobody answers GameServerAllocations. }
       - alert: UsherWatchStale
         expr: usher_watch_stale_seconds{SCOPE} > 30
         labels: { severity: warning }
