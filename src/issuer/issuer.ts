@@ -61,16 +61,18 @@ export class Issuer {
     this.requireOverlap(ca, serverNames && server, [client, peer]);
     if (serverNames) {
       const order = { role: 'server', commonName: serverNames[0] ?? '', names: serverNames } as const;
-      await this.keepCertificate(server, order, ca, ca.cert);
+      await this.keepCertificate(server, order, ca, { 'ca.crt': ca.cert });
     }
     if (wantedPeer && peer) {
       // A server's own Secret may lack its root, which is then most likely the CA that the clusters share.
       const roots = serverNames ? ca.cert : `${verifierOf(server).trimEnd()}\n${ca.cert}`;
-      await this.keepCertificate(peer, { role: 'client', commonName: wantedPeer.name, isNameExact: true }, ca, roots);
+      const order = { role: 'client', commonName: wantedPeer.name, isNameExact: true } as const;
+      await this.keepCertificate(peer, order, ca, { 'ca.crt': roots });
     }
     if (!client) return;
-    const verifier = serverNames ? ca.cert : verifierOf(server);
-    const files = await this.keepCertificate(client, { role: 'client', commonName: 'matchmaker' }, ca, verifier);
+    // The allocator trusts this copy of the CA, which changes only with an overlap. A server's Secret of ours has it too.
+    const roots = serverNames ? { 'ca.crt': ca.cert } : { 'ca.crt': verifierOf(server), 'client-ca.crt': ca.cert };
+    const files = await this.keepCertificate(client, { role: 'client', commonName: 'matchmaker' }, ca, roots);
     await this.copy(client.name, { files });
   }
 
@@ -125,11 +127,11 @@ export class Issuer {
     return pair;
   }
 
-  /** `verifier` becomes ca.crt, which is what verifies the server. */
-  private async keepCertificate(stored: StoredSecret, wanted: Wanted, ca: KeyPair, verifier: string): Promise<Files> {
+  /** In `roots`, ca.crt is what verifies the server. */
+  private async keepCertificate(stored: StoredSecret, wanted: Wanted, ca: KeyPair, roots: Files): Promise<Files> {
     const order = { ...wanted, days: DAYS, issuer: ca };
     const reason = reasonToIssue(stored.files, wanted, new X509Certificate(ca.cert));
-    const files = { ...filesOf(reason ? issue(order) : pairIn(stored)), 'ca.crt': verifier };
+    const files = { ...filesOf(reason ? issue(order) : pairIn(stored)), ...roots };
     await this.secrets.write(stored, { files, annotations: { [ISSUED_FROM]: this.plan.caSecret } });
     if (reason) this.issued(stored.name, reason);
     return files;

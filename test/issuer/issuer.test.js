@@ -18,7 +18,7 @@ beforeEach(() => vi.useFakeTimers({ toFake: ['Date'] }));
 afterEach(() => vi.useRealTimers());
 const moveClock = (days) => vi.setSystemTime(Date.now() + days * DAY_MS);
 
-function issuerWith(ownsCa, ca) {
+function issuerWith(ownsCa, ca, plan) {
   const stored = { ...(ca && { ca: tlsFiles(ca) }) };
   const secrets = {
     read: async (namespace, name) => ({ namespace, name, metadata: stored[name] && {}, files: stored[name] ?? {} }),
@@ -27,7 +27,7 @@ function issuerWith(ownsCa, ca) {
   /** Resolves to what was issued and why, or to the problem. */
   async function pass() {
     const issued = {};
-    const issuer = new Issuer({ ...PLAN, ownsCa }, secrets, (name, reason) => (issued[name] = reason));
+    const issuer = new Issuer({ ...PLAN, ownsCa, ...plan }, secrets, (name, reason) => (issued[name] = reason));
     return issuer.pass().then(
       () => issued,
       ({ message }) => message,
@@ -93,6 +93,17 @@ it('moves to a new CA only through an overlap', async () => {
   expect(stored.client).toEqual({ ...client, 'ca.crt': old.cert + next.cert });
   expect(await passWith(next, old)).toEqual({ tls: 'it is from another CA', client: 'it is from another CA' });
   expect([await passWith(next), stored.tls['ca.crt']]).toEqual([{}, next.cert]);
+});
+
+it("keeps the allocator's copy of the CA through a swap, beside a server certificate of the user's", async () => {
+  const [old, next] = [caWithSharedKey('old'), caWithSharedKey('next')];
+  const { pass, stored } = issuerWith(false, old, { serverNames: undefined });
+  stored.tls = tlsFiles(caWithSharedKey('server'));
+  await pass();
+  stored.ca = tlsFiles(next);
+  expect([await pass(), stored.client['client-ca.crt']]).toEqual([expect.stringContaining('left as it is'), old.cert]);
+  stored.ca = tlsFiles({ ...old, cert: old.cert + next.cert });
+  expect([await pass(), stored.client['client-ca.crt']]).toEqual([{}, old.cert + next.cert]);
 });
 
 it('starts again from a new CA once the certificates are deleted', async () => {

@@ -43,7 +43,8 @@ Where the certificates come from, as JSON:
 {{- $managed := empty $a.tls.certManager.issuerRef | ternary "certManager" "joined" -}}
 {{- $_ := set $tls "client" (eq $tls.server "certManager" | ternary $managed "generated") -}}
 {{- /* The issuer's copy of the CA, where there is one, since it takes up a new CA only with an overlap. Never the key. */ -}}
-{{- $from := eq $tls.server "generated" | ternary (list $tls.serverSecret "ca.crt") (list $tls.caSecret "tls.crt") -}}
+{{- $copies := dict "generated" (list $tls.serverSecret "ca.crt") "inline" (list (printf "%s-client" $name) "client-ca.crt") -}}
+{{- $from := get $copies $tls.server | default (list $tls.caSecret "tls.crt") -}}
 {{- $sources = append $sources (dict "secret" (dict "name" (first $from) "items" (list (dict "key" (last $from) "path" "usher-chart-ca.crt")))) -}}
 {{- end -}}
 {{- if $a.clientCAs -}}

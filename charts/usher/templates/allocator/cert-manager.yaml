@@ -3,6 +3,24 @@
 {{- $name := include "usher.allocator" . }}
 {{- $names := include "usher.serverNames" . | fromJson }}
 {{- $wantsClient := and $a.generateClientTLS (not $a.disableMTLS) }}
+{{- if and $wantsClient .Release.IsUpgrade }}
+{{- /* The allocator trusts the CA's Secret itself, so another Secret would lock every client out at once. */}}
+{{- $before := lookup "apps/v1" "Deployment" .Release.Namespace $name | dig "spec" "template" "spec" "volumes" list }}
+{{- $trusted := dict }}
+{{- range $before }}
+{{- range dig "projected" "sources" list . }}
+{{- if contains "usher-chart-ca.crt" (toJson .) }}{{ $trusted = .secret }}{{ end }}
+{{- end }}
+{{- end }}
+{{- with $trusted }}
+{{- $caSecret := (include "usher.tls" $ | fromJson).caSecret }}
+{{- $old := lookup "v1" "Secret" $.Release.Namespace .name | dig "data" (first .items).key "" | b64dec | nospace }}
+{{- $new := lookup "v1" "Secret" $.Release.Namespace $caSecret | dig "data" "tls.crt" "" | b64dec | nospace }}
+{{- if not (contains (regexFind "BEGINCERTIFICATE-----[^-]+" $old) $new) }}
+{{- fail (printf "The Secret %s lacks the CA in %s, so every running client would be refused. Put both CAs in its tls.crt, and name it in allocator.tls.existingCASecret, as docs/certificates.md says." $caSecret .name) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- $privateCa := dict "name" (printf "%s-ca" $name) "kind" "Issuer" }}
 {{- if or $wantsClient (not $a.tls.certManager.issuerRef) }}
 {{- /* Clients get a CA of their own: a shared issuer would admit everyone it has ever signed for. */}}
