@@ -1,10 +1,12 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
+import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { helmOn, podOf, readSecret, UNCHECKED } from '../support/helm.js';
+import { send } from '../support/http.js';
 import { startIssuer } from '../support/issuer.js';
 import { startDns } from '../support/network.js';
-import { UNSCHEDULED } from '../support/node-scene.js';
+import { podsPath, UNSCHEDULED } from '../support/node-scene.js';
 import { freePort, until, writeFiles } from '../support/processes.js';
 import { codeOf, settle, startUsher } from '../support/replica.js';
 import { useOwnControlPlane } from '../support/scene.js';
@@ -165,14 +167,42 @@ for (const tool of ['helm', 'helm3']) {
 
       const scene = await stage.node();
       const game = await scene.addGame('a', UNSCHEDULED);
-      await scene.startAgent((await podOf(stage.cluster, linux, { 'spec.nodeName': scene.nodeName })).env);
+      const { env } = await podOf(stage.cluster, linux, { 'spec.nodeName': scene.nodeName });
+      const { metadata } = await stage.cluster.must('POST', podsPath('agents'), {
+        metadata: { name: 'agent' },
+        spec: { ...linux.spec.template.spec, nodeName: scene.nodeName },
+      });
+      const boundObjectRef = { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid };
+      const token = await stage.cluster.tokenFor('agents', 'usher-agent', { boundObjectRef });
+      await scene.startAgent({ ...env, ...stage.cluster.podEnvironment(token) });
+
+      await scene.addGame('far', { node: 'another' });
+      const patch = async (name, status, bearer = token) => {
+        const headers = { authorization: `Bearer ${bearer}`, 'content-type': 'application/merge-patch+json' };
+        const url = `https://127.0.0.1:${stage.cluster.port}${serversPath(scene.namespace, name)}?dryRun=All`;
+        return (await send(url, { method: 'PATCH', body: { status }, headers, ca: stage.cluster.pki.ca.cert })).status;
+      };
+      await until('its admission policy', async () => (await patch('far', { state: 'Shutdown' })) === 403);
       expect([(await game.rest('POST', '/ready', {})).status, await game.state()]).toEqual([200, 'Ready']);
+      expect([
+        await patch('a', { state: 'Shutdown' }),
+        await patch('a', { nodeName: 'another' }),
+        await patch('far', { nodeName: scene.nodeName }),
+        await patch('a', { state: 'Shutdown' }, await stage.cluster.tokenFor('agents', 'usher-agent')),
+      ]).toEqual([200, 403, 403, 403]);
+      await expect(helm.upgrade('agents', { allocator: values.allocator })).rejects.toThrow(
+        'would delete the node agent',
+      );
     });
 
     it('installs its optional objects, explains an impossible upgrade, and keeps its CRDs', async () => {
       const on = { enabled: true };
       const values = {
-        allocator: { autoscaling: on, networkPolicy: on, multiCluster: { ...on, secretNames: ['far'] } },
+        allocator: {
+          autoscaling: on,
+          networkPolicy: { ...on, from: ['*'] },
+          multiCluster: { ...on, secretNames: ['far'] },
+        },
         monitoring: { dashboard: on },
       };
       await helm.install('extras', values);

@@ -164,13 +164,15 @@ for (const tool of ['helm', 'helm3']) {
     });
 
     it.each([
-      [{}, 'usher-agent-usher', ['usher-agent-usher']],
+      [{}, 'usher-agent-non-preempting-usher', ['usher-agent-non-preempting-usher Never']],
       [{ priorityClassName: 'mine' }, 'mine', []],
       [{ createPriorityClass: false }, undefined, []],
     ])('gives the agent a priority with %j', async (agent, used, made) => {
       const objects = await helm.objects({ allocator: EXISTING, agent: { enabled: true, ...agent } });
       expect(ofKind(objects, 'DaemonSet')[0].spec.template.spec.priorityClassName).toBe(used);
-      expect(ofKind(objects, 'PriorityClass').map(({ metadata }) => metadata.name)).toEqual(made);
+      expect(ofKind(objects, 'PriorityClass').map((each) => `${each.metadata.name} ${each.preemptionPolicy}`)).toEqual(
+        made,
+      );
     });
 
     it('names nothing as Agones does, and runs three locked-down replicas', async () => {

@@ -78,7 +78,7 @@ const idlePod = (name, nodeName, cpu) => ({
   },
 });
 
-it('a match outlives the replacement of its agent on a full node, whose room another Pod is waiting for', async (test) => {
+it('an agent evicts nothing from a full node, and a match outlives its wait for room', async (test) => {
   const {
     game,
     allocation: { nodeName },
@@ -108,6 +108,11 @@ it('a match outlives the replacement of its agent on a full node, whose room ano
   } finally {
     await place({ 'usher.dev/e2e': null });
   }
+  await sleep(LONGER_THAN_A_VERDICT_MS);
+  const fillers = await list(namespace, 'pods', '-l', 'role=filler');
+  expect([fillers.filter(isReady).length, await agent(), await game.state()]).toEqual([2, undefined, 'Allocated']);
+
+  await kubectl('delete', '-n', namespace, 'pod/waiting');
   await eventually('a new agent', async () => {
     const pod = await agent();
     return pod && pod.metadata.uid !== old.metadata.uid && isReady(pod);
@@ -117,6 +122,4 @@ it('a match outlives the replacement of its agent on a full node, whose room ano
   await game.tell('join');
   await game.said('joined');
   expect([await game.state(), restartsOf([await game.pod()])]).toEqual(['Allocated', 0]);
-  const fillers = await list(namespace, 'pods', '-l', 'role=filler');
-  expect(fillers.map(({ metadata }) => metadata.name)).toEqual(['filler']);
 });

@@ -9,6 +9,6 @@
 {{/* The name of the chart's own PriorityClass, or nothing if it makes none. */}}
 {{- define "usher.agentPriorityClass" -}}
 {{- if and (not .Values.agent.priorityClassName) (dig "createPriorityClass" true .Values.agent) -}}
-{{ include "usher.agent" . }}-{{ .Release.Namespace }}
+{{ include "usher.agent" . }}-non-preempting-{{ .Release.Namespace }}
 {{- end -}}
 {{- end -}}
