@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { boolean, dnsServers, integer, namespaces } from '../../dist/app/settings/settings.js';
+import { SERVE_SETTINGS } from '../../dist/app/settings/server-settings.js';
+import { boolean, dnsServers, integer, namespaces, readSettings } from '../../dist/app/settings/settings.js';
 import { retryAfterMs } from '../../dist/store/kubernetes/client/api-exchange.js';
 import { holds } from '../support/properties.js';
 
@@ -28,6 +29,12 @@ describe('settings', () => {
       expect(namespaces.parse(all.join(comma))).toEqual([...new Set(all)]);
       expect(namespaces.parse([...all, 'Bad'].join(comma))).toBeUndefined();
     });
+  });
+
+  it.each(['NAMESPACES', 'CLIENT_POLICY_FILE'])('never take a blank %s for "no limit"', (name) => {
+    expect(() => readSettings(SERVE_SETTINGS, () => undefined, { [name]: ' ' })).toThrow('is blank');
+    const blankFlag = (each) => (each === name ? '' : undefined);
+    expect(() => readSettings(SERVE_SETTINGS, blankFlag, { [name]: 'games' })).toThrow('is blank');
   });
 
   it('take DNS servers by address only', () => {

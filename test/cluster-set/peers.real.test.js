@@ -1,7 +1,10 @@
 import { describe, expect, it } from 'vitest';
+import { UsherClient } from '#client';
+import { setAddresses } from '../../dist/app/settings/server-settings.js';
 import { inSet, restOf } from '../support/cluster-set.js';
 import { caWithSharedKey, createPki, mountSecret } from '../support/pki.js';
 import { freePort, writeFiles } from '../support/processes.js';
+import { codeOf, settle } from '../support/replica.js';
 import { useControlPlane } from '../support/scene.js';
 
 const VOUCH = { 'usher-forwarded-for': Buffer.from('{"address":"","user":"anyone"}').toString('base64url') };
@@ -42,6 +45,23 @@ describe('who counts as a peer', () => {
     expect([await vouch(stage.cluster.pki), await vouch(partner)]).toMatchObject([
       { status: 200 },
       { status: 403, json: { message: expect.stringContaining('CLUSTER_SET_PEER_CAS') } },
+    ]);
+  });
+
+  it("alone gets in at the peers' port, which the other clusters dial", async () => {
+    const { pki } = stage.cluster;
+    const [{ request }, port] = [await stage.fleet(1), await freePort()];
+    const env = { ...inSet(pki, ['127.0.0.1']), CLUSTER_SET_PEER_PORT: port };
+    const pod = await stage.replica({ env });
+    const call = async (client) => {
+      const usher = new UsherClient({ address: `127.0.0.1:${port}`, tls: client, maxAttempts: 1, timeoutMs: 2000 });
+      return codeOf(await settle(usher.dryRun(request)).finally(() => usher.close()));
+    };
+    expect([await call(pki.issueClient('usher-peer')), await call(pki.client)]).toEqual(['OK', 'UNAVAILABLE']);
+    expect(JSON.stringify(pod.logs())).toContain('is not a peer');
+    expect(setAddresses({ CLUSTER_SET: ['a.test', 'b.test:1'], CLUSTER_SET_PEER_PORT: 2 })).toEqual([
+      'a.test:2',
+      'b.test:1',
     ]);
   });
 

@@ -70,7 +70,8 @@ function joinSet(
   const { CLUSTER_SET_TLS_DIR: dir = '', DISABLE_TLS, DISABLE_MTLS } = settings;
   const membership: Membership = new Membership({
     addresses,
-    setId: digest(addresses.join(), 8),
+    // The clusters move to a port for peers one by one, and are one set throughout.
+    setId: digest(String(setAddresses({ ...settings, CLUSTER_SET_PEER_PORT: undefined })), 8),
     tls: DISABLE_TLS ? undefined : { dir, needsCertificate: !DISABLE_MTLS },
     peerName: settings.CLUSTER_SET_PEER_NAME,
     dnsServers: settings.PEER_DNS_SERVERS,

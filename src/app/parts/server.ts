@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { clientOf } from '../../api/access.js';
 import { allowedMs } from '../../api/deadline.js';
 import { doorFor, isEndlessRpc, serveGrpc } from '../../api/grpc.js';
 import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
 import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
+import { quote } from '../../base/errors.js';
 import { Teardown, type Running } from '../../base/teardown.js';
 import { PeerCas } from '../../cluster-set/peer-cas.js';
 import { isPeer } from '../../cluster-set/vouching.js';
@@ -16,7 +18,7 @@ import { bind } from '../../net/transport/bind.js';
 import { ByteBudget, type Caller } from '../../net/transport/exchange.js';
 import { GrpcRouter } from '../../net/transport/grpc-router.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
-import { Listener } from '../../net/transport/listener.js';
+import { Listener, type ListenerSetup } from '../../net/transport/listener.js';
 import { probeServer } from '../../net/transport/probes.js';
 import { apiPorts, type ApiSettings } from '../settings/server-settings.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
@@ -74,9 +76,15 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const clients = hasMtls ? new TrustedFolder(settings.CLIENT_CA_DIR, report) : undefined;
   const gate = settings.DISABLE_TLS ? undefined : new Gate(certificate, clients, report);
   teardown.add(() => gate?.close());
-  const { CLUSTER_SET, CLUSTER_SET_TLS_DIR = '', CLUSTER_SET_PEER_CAS = [] } = settings;
+  const {
+    CLUSTER_SET,
+    CLUSTER_SET_TLS_DIR = '',
+    CLUSTER_SET_PEER_CAS = [],
+    CLUSTER_SET_PEER_PORT: peerPort,
+  } = settings;
   const peerCas = CLUSTER_SET && clients && new PeerCas(CLUSTER_SET_TLS_DIR, clients, CLUSTER_SET_PEER_CAS, report);
   teardown.add(() => peerCas?.close());
+  if (peerPort && !peerCas) throw new Error('CLUSTER_SET_PEER_PORT needs CLUSTER_SET, and mTLS to tell who is a peer');
   const peerRule = { name: settings.CLUSTER_SET_PEER_NAME, isFromPeerCa: peerCas?.haveIssued };
 
   let isStopping = false;
@@ -136,11 +144,9 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   for (const each of extraPorts) teardown.add(each.gate.close.bind(each.gate));
   const listeners: Listener[] = [];
   const ports: Ports = {};
-  for (const port of new Set([wanted.grpc, wanted.http])) {
-    if (port === undefined) continue;
-    const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
+  function listen(setting: string, port: number, own: Pick<ListenerSetup, 'grpc' | 'rest' | 'admit'>) {
     const listener = new Listener({
-      ...routes,
+      ...own,
       gate,
       limits,
       replyHeaders,
@@ -151,9 +157,22 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
       refused,
     });
     listeners.push(listener);
-    const bound = await listener.listen({ setting: routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', host, port });
+    return listener.listen({ setting, host, port });
+  }
+  for (const port of new Set([wanted.grpc, wanted.http])) {
+    if (port === undefined) continue;
+    const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
+    const bound = await listen(routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', port, routes);
     if (routes.grpc) ports.grpc = bound;
     if (routes.rest) ports.http = bound;
+  }
+  if (peerPort) {
+    const admit = (caller: Caller) => {
+      if (isPeer(caller, peerRule)) return true;
+      refused(caller.address, `CLUSTER_SET_PEER_PORT: client ${quote(clientOf(caller))} is not a peer`);
+      return false;
+    };
+    await listen('CLUSTER_SET_PEER_PORT', peerPort, { grpc, admit });
   }
   for (const { listener, setting, port } of extraPorts) {
     listeners.push(listener);

@@ -41,7 +41,7 @@ export const API_SETTINGS = {
   HTTP_PORT: { kind: port, help: 'port of REST; -1 for none. With only one port set, the other API is off' },
   DISABLE_MTLS: { kind: boolean, default: 'false', help: 'admit clients without a certificate' },
   DISABLE_TLS: { kind: boolean, default: 'false', help: 'serve plaintext, for use inside a mesh' },
-  CLIENT_POLICY_FILE: { kind: text('file'), help: 'limits each client to namespaces and calls' },
+  CLIENT_POLICY_FILE: { kind: text('file'), isLimit: true, help: 'limits each client to namespaces and calls' },
   HTTP_UNALLOCATED_STATUS_CODE: { kind: integer(200, 599, 'status'), default: '429', help: 'status of "no capacity"' },
   REST_UNKNOWN_FIELDS: {
     kind: oneOf('reject', 'ignore'),
@@ -73,6 +73,10 @@ export const API_SETTINGS = {
   CLUSTER_SET: {
     kind: addresses,
     help: "the name or addresses of every cluster's replicas; any of them then answers for all",
+  },
+  CLUSTER_SET_PEER_PORT: {
+    kind: integer(1, 65535, 'port'),
+    help: 'a further port of gRPC, which admits only peers; CLUSTER_SET then defaults to it',
   },
   CLUSTER_SET_PEER_NAME: {
     kind: text('name'),
@@ -153,7 +157,7 @@ export const SERVE_SETTINGS = {
     kind: text('dir'),
     help: 'holds tls.crt and tls.key for APISERVICE_PORT, AUTOSCALER_PORT and DEMAND_PORT; TLS_DIR if unset',
   },
-  NAMESPACES: { kind: namespaces, help: 'the only namespaces to watch and serve; all if unset' },
+  NAMESPACES: { kind: namespaces, isLimit: true, help: 'the only namespaces to watch and serve; all if unset' },
   DISABLE_MULTI_CLUSTER: { kind: boolean, default: 'false', help: 'read no allocation policies and no Secrets' },
   REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },
   TOTAL_REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '30s', help: 'most time for all other clusters' },
@@ -178,11 +182,13 @@ export function apiPorts({ GRPC_PORT, HTTP_PORT }: ApiSettings): {
   return ports;
 }
 
-/** CLUSTER_SET, with this replica's own gRPC port where it names none. */
+/** CLUSTER_SET, with this replica's own port for peers where it names none. */
 export function setAddresses(settings: ApiSettings): string[] | undefined {
   const { grpc } = apiPorts(settings);
   if (settings.CLUSTER_SET && grpc === undefined) throw new Error('CLUSTER_SET needs gRPC, which GRPC_PORT turns off');
-  return settings.CLUSTER_SET?.map((address) => formatTarget(parseTarget(address, grpc))).sort();
+  return settings.CLUSTER_SET?.map((address) =>
+    formatTarget(parseTarget(address, settings.CLUSTER_SET_PEER_PORT ?? grpc)),
+  ).sort();
 }
 
 export const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];

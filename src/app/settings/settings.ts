@@ -17,6 +17,8 @@ export interface Setting<T> {
   readonly kind: Kind<T>;
   readonly help: string;
   readonly default?: string;
+  /** Without it there is no limit, so a blank value, as from a variable that was not set, is an error. */
+  readonly isLimit?: boolean;
 }
 
 /** Keyed by environment variable. */
@@ -132,6 +134,8 @@ export function readSettings<Table extends SettingsTable>(
   environment = process.env,
 ): SettingsOf<Table> {
   const values = Object.entries(table).map(([name, setting]) => {
+    if (setting.isLimit && (flagFor(name) ?? environment[name])?.trim() === '')
+      throw new Error(`${name} (${flagOf(name)}) is blank. To have no limit, leave it out`);
     const given = [flagFor(name), environment[name], setting.default].map((each) => each?.trim()).find(Boolean);
     const value = given === undefined ? undefined : setting.kind.parse(given);
     if (given !== undefined && value === undefined) {
