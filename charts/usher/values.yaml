@@ -17,6 +17,9 @@ crds:
 rbac:
   create: true
 
+# An upgrade takes one of these away only if it is named here: apiService, agent, clientPolicy, namespaces.
+remove: []
+
 # Keys that Agones has under agones.allocator mean the same here.
 allocator:
   install: true
@@ -87,6 +90,9 @@ allocator:
     # A client with this common name, from the CA of this cluster's peer certificate, can act as any caller. It must be
     # the same in all clusters.
     peerName: usher-peer
+    # A further port, such as 8447, that admits only peers. Addresses then default to it. It must be the same in all
+    # clusters, and 0 means none. With it, networkPolicy.clusterSetFrom can be an address range.
+    peerPort: 0
     # Further CAs that may make peers, by their file names in clientCAs or tls.existingClientCASecret, such as us.crt.
     peerCAs: []
 
@@ -107,11 +113,8 @@ allocator:
   # The webhook by which Agones' FleetAutoscalers size Fleets by demand. See docs/autoscaling.md.
   fleetAutoscaler:
     enabled: false
-    # Where the Agones controller runs. The NetworkPolicy admits nobody else to the webhook.
+    # Where the Agones controller runs. With networkPolicy.enabled, nobody else is admitted to the webhook.
     agonesNamespace: agones-system
-    # Renders that policy even without networkPolicy.enabled, with the Pods' other ports open to anyone. Set this to
-    # false if you write your own policies, which that one would widen.
-    networkPolicy: true
     targetPort: 8445
     # On this port the replicas swap their counts of calls.
     demandPort: 8446
@@ -211,6 +214,8 @@ allocator:
   # allocator's Pods selects Usher's.
   topologySpreadConstraints: []
   priorityClassName: ''
+  # For a control plane that cannot reach Pods' addresses. Each Pod then takes its ports on a node of its own.
+  hostNetwork: false
   # If empty, no Pod leaves before its successor is available. A headless Service allows nothing else.
   updateStrategy: {}
   # docs/performance.md has a rule for sizing memory.
@@ -249,13 +254,13 @@ allocator:
     targetCPUUtilizationPercentage: 200
   networkPolicy:
     enabled: false
-    # NetworkPolicy peers that may call the API. Empty means anyone, and mTLS still applies.
+    # Each list holds the `from` entries of a NetworkPolicy, or '*' for anyone. docs/network-policies.md has examples.
+    # Who may call the API.
     from: []
-    # NetworkPolicy peers that cover the other clusters' Usher Pods. A cluster set needs them if `from` is set.
+    # The other clusters' Usher Pods, in a cluster set.
     clusterSetFrom: []
-    # The API servers' addresses, as ipBlock peers, for apiService. Empty means anyone, and that port still admits only
-    # the API server's certificate.
-    apiServerFrom: []
+    # Where the API server calls from, for apiService. That port admits only the API server's certificate.
+    apiServerFrom: ['*']
 
   # Accepted from an Agones block, and unused.
   allocationBatchWaitTime: ''
@@ -292,7 +297,9 @@ agent:
   # Wherever a game can run, its agent must.
   tolerations:
     - operator: Exists
-  # Without a priority, a game can take a restarting agent's room. The chart makes a class unless one is named here.
+  # Limits each agent to the GameServers of its own node, with a ValidatingAdmissionPolicy.
+  createAdmissionPolicy: true
+  # Unless one is named here, the chart makes a class that gets the first free room on a node, and evicts nothing.
   priorityClassName: ''
   createPriorityClass: true
   resources:

@@ -3,8 +3,8 @@ import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
-import { allocationObject, createAllocation, readerRole, startBackend } from '../support/api-service.js';
-import { chartRights, helmOn } from '../support/helm.js';
+import { allocationObject, backendAccount, createAllocation, startBackend } from '../support/api-service.js';
+import { helmOn } from '../support/helm.js';
 import { send } from '../support/http.js';
 import { countBy, inTurn, times, until } from '../support/processes.js';
 import { useOwnControlPlane } from '../support/scene.js';
@@ -27,7 +27,7 @@ describe.each([
 
   beforeAll(async () => {
     const { cluster } = stage;
-    const token = await cluster.account(...(await chartRights()), await readerRole(cluster));
+    const token = await backendAccount(cluster);
     const { name } = JSON.parse(Buffer.from(token.split('.')[1], 'base64url'))['kubernetes.io'].serviceaccount;
     const allocator = { apiService: { enabled: true }, flowControl: { enabled }, serviceAccount: { name } };
     for (const object of await helmOn().objects({ allocator }, '--namespace', 'default')) {

@@ -1,7 +1,10 @@
 // What the switch for the APIService renders. test/issuer has what then happens on an API server.
 import { describe, expect, it } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { findTool } from '../../scripts/tools.js';
 import { envOf, helmOn, named, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
+import { succeed, writeFiles } from '../support/processes.js';
 
 const apiService = { enabled: true };
 const { cert: tlsCert, key: tlsKey } = createPki().server;
@@ -51,6 +54,30 @@ describe("the chart's switch for the APIService", () => {
     expect(named(objects, 'NetworkPolicy', 'usher-allocator').spec.ingress).toContainEqual({
       ports: [{ port: 10250 }],
       from: apiServerFrom,
+    });
+  });
+
+  it('loses no right when Kustomize puts every object into its namespace', async () => {
+    const rendered = await helm.template({ allocator: { apiService } });
+    const dir = writeFiles({
+      'rendered.yaml': rendered,
+      'kustomization.yaml': 'namespace: usher\nresources: [rendered.yaml]',
+    });
+    const rightsIn = (text) =>
+      parseAllDocuments(text)
+        .flatMap((each) => each.toJS() ?? [])
+        .filter(({ kind }) => /Role(Binding)?$/.test(kind));
+    expect(new Set(rightsIn(await succeed(findTool('kubectl'), ['kustomize', dir])))).toEqual(
+      new Set(rightsIn(rendered)),
+    );
+  });
+
+  it("runs on the nodes' own network, and still resolves the cluster's names", async () => {
+    expect(
+      podIn(await helm.objects({ allocator: { apiService, hostNetwork: true } }), 'usher-allocator'),
+    ).toMatchObject({
+      hostNetwork: true,
+      dnsPolicy: 'ClusterFirstWithHostNet',
     });
   });
 

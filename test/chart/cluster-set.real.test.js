@@ -222,17 +222,32 @@ describe('the values of a cluster set', () => {
     expect(issuerEnv).toEqual({});
   });
 
-  it("let the set's Pods through a NetworkPolicy, on the gRPC port alone", async () => {
+  const MATCHMAKERS = { podSelector: { matchLabels: { a: 'b' } } };
+  const closedTo = (...from) => ({ enabled: true, from, clusterSetFrom: [{ ipBlock }] });
+
+  it("open only the peers' port to another cluster's range", async () => {
+    const { specOf, env } = await render({ clusterSet: { peerPort: 8447 }, networkPolicy: closedTo(MATCHMAKERS) });
+    const { podSelector, ingress } = specOf('NetworkPolicy', 'usher-allocator');
+    expect(ingress.slice(0, 2)).toEqual([
+      { ports: [{ port: 8443 }], from: [MATCHMAKERS] },
+      { ports: [{ port: 8447 }], from: [{ podSelector }, { ipBlock }] },
+    ]);
+    expect([env.CLUSTER_SET_PEER_PORT, specOf('Service', 'usher-allocator').ports.at(-1).port]).toEqual(['8447', 8447]);
+  });
+
+  it.each([
+    ['a range that may call the API anyway', closedTo(MATCHMAKERS, { ipBlock })],
+    ['Pods that are chosen by their labels', { ...closedTo(MATCHMAKERS), clusterSetFrom: [{ podSelector: {} }] }],
+  ])('open the gRPC port alone to %s', async (_name, networkPolicy) => {
     const { specOf } = await render({
       service: { clusterIP: 'None', grpc: { port: 9000, targetPort: 9443 } },
-      networkPolicy: {
-        enabled: true,
-        from: [{ podSelector: { matchLabels: { a: 'b' } } }],
-        clusterSetFrom: [{ ipBlock }],
-      },
+      networkPolicy,
     });
     const { podSelector, ingress } = specOf('NetworkPolicy', 'usher-allocator');
-    expect(ingress).toContainEqual({ ports: [{ port: 9443 }], from: [{ podSelector }, { ipBlock }] });
+    expect(ingress).toContainEqual({
+      ports: [{ port: 9443 }],
+      from: [{ podSelector }, ...networkPolicy.clusterSetFrom],
+    });
   });
 
   const { cert: tlsCert, key: tlsKey } = createPki(['*.example.com']).server;
@@ -261,6 +276,9 @@ describe('the values of a cluster set', () => {
     ['an untrusted CA', { generateClientTLS: false, tls: { ...tls, existingClientCASecret: 'clients' } }, needsSecret],
     ['an uncovered name', { ...INLINE, clusterSet: { addresses: ['a.test'] } }, 'does not cover a.test'],
     ['a closed NetworkPolicy', { networkPolicy: { enabled: true, from: [{ ipBlock }] } }, 'clusterSetFrom'],
+    ['a range that would reach the API', { networkPolicy: closedTo(MATCHMAKERS) }, 'could call the API'],
+    ["a peers' port without mTLS", { clusterSet: { peerPort: 8447 }, disableMTLS: true }, 'needs mTLS'],
+    ["a peers' port that is taken", { clusterSet: { peerPort: 8443 } }, 'already another targetPort'],
   ])('are refused with %s', async (_name, values, message) => {
     await expect(helm.template({ allocator: { ...EXPORTED, ...values } })).rejects.toThrow(message);
   });

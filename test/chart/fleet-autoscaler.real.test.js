@@ -18,7 +18,7 @@ const controllerIn = (namespace) => ({
 describe("the chart's switch for the autoscaler webhook", () => {
   const [helm, helm3] = [helmOn(), helmOn(undefined, 'helm3')];
 
-  it('serves it to the Agones controller alone, and closes no other port', async () => {
+  it('serves it, and neither opens nor closes another port', async () => {
     const objects = await helm.objects({ allocator: { fleetAutoscaler } });
     const { selector } = named(objects, 'Service', 'usher-allocator').spec;
     expect(envIn(objects, 'usher-allocator')).toMatchObject({
@@ -33,12 +33,7 @@ describe("the chart's switch for the autoscaler webhook", () => {
     // Agones dials this name.
     expect(envIn(objects, 'usher-issuer').CONTROL_PLANE_NAMES.split(',')).toContain('usher-control-plane.usher.svc');
     expect(envIn(objects, 'usher-issuer')).not.toHaveProperty('APISERVICE_BACKEND');
-    expect(callersByPort(objects)).toEqual({
-      8443: 'anyone',
-      metrics: 'anyone',
-      8445: [controllerIn('agones-system')],
-      8446: [{ podSelector: { matchLabels: selector } }],
-    });
+    expect(objects.filter(({ kind }) => kind === 'NetworkPolicy')).toEqual([]);
   });
 
   it('joins the NetworkPolicy for the API, and the Service of the APIService', async () => {
@@ -50,21 +45,20 @@ describe("the chart's switch for the autoscaler webhook", () => {
       networkPolicy: { enabled: true, from },
     };
     const objects = await helm3.objects({ allocator, monitoring: { from } });
-    expect(callersByPort(objects)).toMatchObject({ 8443: from, metrics: from, 9000: [controllerIn('agones')] });
+    expect(callersByPort(objects)).toEqual({
+      8080: from,
+      8443: from,
+      8444: 'anyone',
+      8446: [{ podSelector: { matchLabels: named(objects, 'Service', 'usher-allocator').spec.selector } }],
+      9000: [controllerIn('agones')],
+    });
     expect(named(objects, 'Service', 'usher-control-plane').spec.ports.map(({ port }) => port)).toEqual([443, 8000]);
   });
 
-  it('renders no NetworkPolicy for those who write their own', async () => {
-    const allocator = { fleetAutoscaler: { ...fleetAutoscaler, networkPolicy: false }, disableTLS: true };
-    const objects = await helm3.objects({ allocator });
-    expect(named(objects, 'NetworkPolicy', 'usher-allocator')).toBeUndefined();
-    expect(envIn(objects, 'usher-allocator')).toHaveProperty('CONTROL_PLANE_TLS_DIR');
-  });
-
-  it.each([
-    [{ fleetAutoscaler, disableMTLS: true }, 'leaves the API open to anyone'],
-    [{ fleetAutoscaler: { ...fleetAutoscaler, demandPort: 8445 } }, 'already another targetPort'],
-  ])('refuses %j', async (allocator, reason) => {
-    expect(await helm3.refusal({ allocator })).toContain(reason);
-  });
+  it.each([[{ fleetAutoscaler: { ...fleetAutoscaler, demandPort: 8445 } }, 'already another targetPort']])(
+    'refuses %j',
+    async (allocator, reason) => {
+      expect(await helm3.refusal({ allocator })).toContain(reason);
+    },
+  );
 });

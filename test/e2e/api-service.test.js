@@ -193,6 +193,55 @@ describe.runIf(canBuildClientset)('the APIService', () => {
     });
   });
 
+  // On the local node, these tests share the node's own network namespace with the API server.
+  describe.skipIf(flags.context)('where a firewall hangs up on the way to every Pod', () => {
+    const namespace = 'usher-e2e-api-firewall';
+    const rule = 'OUTPUT -p tcp -d 10.244.0.0/24 --dport 8444 --tcp-flags PSH PSH -j REJECT --reject-with tcp-reset';
+    const firewall = (verb) => succeed('iptables', [verb, ...rule.split(' ')]);
+    const consent = () =>
+      kubectl('annotate', 'apiservice', NAME, `usher.dev/hand-over-to=${namespace}/usher-control-plane`);
+    beforeAll(async () => {
+      await createNamespace(namespace);
+      await addLobbies(namespace);
+      await kubectl('label', '-n', namespace, 'gameservers', '--all', 'seen=true');
+      await firewall('--insert');
+    });
+    afterAll(async () => {
+      await firewall('--delete');
+      const variables = { AGONES_NS: AGONES_NAMESPACE };
+      await runStep(stepsUnder('migrating.md', 'The way back')[0], 'helm', variables);
+      await removeNamespace(namespace);
+    });
+
+    it('is put back', async () => {
+      const clientset = startClientset(program, seatIn(namespace));
+      await consent();
+      await installUsher(namespace, { allocator: { replicas: 1, apiService: { enabled: true } } });
+      await eventually(
+        'the way back',
+        async () => (await get('apiservice', NAME)).metadata.annotations['usher.dev/hand-over-failed'],
+      );
+      await clientset.makesMoreCalls();
+      const calls = await clientset.finish();
+      console.log(`a hand-over that was put back: ${JSON.stringify(tallyOf(calls))}`);
+      expect([await holder(), tallyOf(calls.slice(-20)).results]).toEqual([
+        'agones-controller-service',
+        { Allocated: 20 },
+      ]);
+    });
+
+    it('goes to Pods with hostNetwork', async () => {
+      const clientset = startClientset(program, seatIn(namespace));
+      await expectNoFailedCall(clientset, 'a hand-over with hostNetwork', async () => {
+        const values = ['--reuse-values', '--set=allocator.hostNetwork=true'];
+        await consent();
+        await helm('upgrade', 'usher', CHART, '-n', namespace, ...values);
+        await rolledOut(namespace, 'usher-issuer');
+      }).finally(clientset.finish);
+      expect(await holder()).toBe('usher-control-plane');
+    });
+  });
+
   // These go on from each other too. With one replica, the order among a selector's matches is exact.
   describe('with one replica and no other TLS, where Agones has given it up', () => {
     const [namespace, examples] = ['usher-e2e-api-alone', 'usher-e2e-examples'];
@@ -255,7 +304,8 @@ describe.runIf(canBuildClientset)('the APIService', () => {
     });
 
     it('goes with the switch, and comes back with it', async () => {
-      await upgradeUsher('helm', namespace, `${SWITCH}=false`);
+      await expect(upgradeUsher('helm', namespace, `${SWITCH}=false`)).rejects.toThrow('would delete the APIService');
+      await upgradeUsher('helm', namespace, `${SWITCH}=false,remove={apiService}`);
       await gone();
       await upgradeUsher('helm', namespace, `${SWITCH}=true`);
       await answers('switched on again');

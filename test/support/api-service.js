@@ -1,5 +1,4 @@
 // Usher behind a real API server's aggregator.
-import { chartRights } from './helm.js';
 import { send } from './http.js';
 import { mountSecret, tlsFiles } from './pki.js';
 import { base64 } from './policies.js';
@@ -19,7 +18,7 @@ export const allocationObject = (spec, metadata) => ({
   spec,
 });
 
-/** The Role of Kubernetes' own that the chart binds. */
+/** The Role of Kubernetes' own that the Agones chart binds. */
 export const readerRole = async (cluster) => ({
   namespace: 'kube-system',
   ...(await cluster.must(
@@ -50,11 +49,15 @@ export async function registerBackend(cluster, port, spec = { type: 'ExternalNam
   await until('the APIService', async () => (await cluster.api('GET', GROUP_PATH)).status === 200);
 }
 
+/** A token with the rights that the chart grants once the APIService is on. */
+export const backendAccount = (cluster, { allocator, ...values } = {}) =>
+  cluster.chartAccount({ ...values, allocator: { ...allocator, apiService: { enabled: true } } });
+
 /** A replica with APISERVICE_PORT, behind the API server. */
 export async function startBackend(cluster, { env, values, token, ...options } = {}) {
   const apiServicePort = await freePort();
   const replica = await startReplica(cluster, {
-    token: token ?? (await cluster.account(...(await chartRights(values)), await readerRole(cluster))),
+    token: token ?? (await backendAccount(cluster, values)),
     env: {
       APISERVICE_PORT: apiServicePort,
       CONTROL_PLANE_TLS_DIR: mountSecret(tlsFiles(cluster.pki.issueServer([BACKEND_NAME, '127.0.0.1']))),

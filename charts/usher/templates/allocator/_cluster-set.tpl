@@ -3,6 +3,7 @@ The cluster set, as JSON that is empty without one:
   addresses: for CLUSTER_SET
   dns, ips: their hosts, for the server certificate
   peerName: the common name of a peer
+  peerPort: the port that admits only peers, or 0
 */}}
 {{- define "usher.clusterSet" -}}
 {{- $a := .Values.allocator -}}
@@ -12,8 +13,8 @@ The cluster set, as JSON that is empty without one:
 {{- $isImplied := or $given.addresses (and $a.serviceExport.enabled $isHeadless) -}}
 {{- $set := dict -}}
 {{- range $a.env -}}
-{{- if has .name (list "CLUSTER_SET" "CLUSTER_SET_PEER_NAME") -}}
-{{- fail (printf "allocator.env: %s would not reach the certificates. Set it under allocator.clusterSet." .name) -}}
+{{- if has .name (list "CLUSTER_SET" "CLUSTER_SET_PEER_NAME" "CLUSTER_SET_PEER_PORT") -}}
+{{- fail (printf "allocator.env: %s would not reach the certificates or the Service. Set it under allocator.clusterSet." .name) -}}
 {{- end -}}
 {{- end -}}
 {{- if kindIs "bool" $given.enabled | ternary $given.enabled $isImplied -}}
@@ -41,7 +42,10 @@ The cluster set, as JSON that is empty without one:
 {{- $dns = append $dns $host -}}
 {{- end -}}
 {{- end -}}
-{{- $set = dict "addresses" $addresses "dns" $dns "ips" $ips "peerName" ($given.peerName | default "usher-peer") -}}
+{{- $set = dict "addresses" $addresses "dns" $dns "ips" $ips "peerName" ($given.peerName | default "usher-peer") "peerPort" (int $given.peerPort) -}}
+{{- if and $set.peerPort (or $a.disableTLS $a.disableMTLS) -}}
+{{- fail "allocator.clusterSet.peerPort needs mTLS to tell who is a peer, but allocator.disableTLS or allocator.disableMTLS is true." -}}
+{{- end -}}
 {{- if eq $set.peerName "matchmaker" -}}
 {{- fail "allocator.clusterSet.peerName=matchmaker is the name of the chart's client, which could then act as any caller. Choose another." -}}
 {{- end -}}

@@ -49,6 +49,7 @@
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- $_ := set (set $settings "CLUSTER_SET" (join "," .addresses)) "CLUSTER_SET_PEER_NAME" .peerName }}
+{{- with .peerPort }}{{ $_ := set $settings "CLUSTER_SET_PEER_PORT" (int .) }}{{ end }}
 {{- /* While the chart's CA is being replaced, its file holds both, and other clusters' peers may be from either. */}}
 {{- $chartCa := (include "usher.peer" $ | fromJson).issuedBy | empty | ternary list (list "usher-chart-ca.crt") }}
 {{- with concat $chartCa (dig "clusterSet" "peerCAs" list $a | default list) }}
@@ -102,6 +103,10 @@ spec:
       serviceAccountName: {{ include "usher.serviceAccountName" . | quote }}
       # A Service named "grpc" or "metrics" would otherwise inject a GRPC_PORT or METRICS_PORT.
       enableServiceLinks: false
+      {{- if $a.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # The drain, then SHUTDOWN_TIMEOUT.
       terminationGracePeriodSeconds: {{ int $rollout.graceSeconds }}
       securityContext: {{- toYaml $a.podSecurityContext | nindent 8 }}
@@ -124,6 +129,9 @@ spec:
             {{- end }}
             {{- if and (gt $http 0) (ne $http $grpc) }}
             - { name: rest, containerPort: {{ $http }} }
+            {{- end }}
+            {{- with $settings.CLUSTER_SET_PEER_PORT }}
+            - { name: peers, containerPort: {{ . }} }
             {{- end }}
             {{- range $controlPlane.ports }}
             - { name: {{ .name }}, containerPort: {{ int .targetPort }} }

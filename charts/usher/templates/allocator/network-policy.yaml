@@ -1,51 +1,58 @@
+{{- /* Policies only add up, so one that left a port as it was would open it. Hence no other value brings one. */}}
 {{- $a := .Values.allocator }}
 {{- $policy := $a.networkPolicy }}
-{{- /* The webhook has no other guard, so it brings a policy of its own, which leaves the other ports open. */}}
-{{- $isForWebhook := and (not $policy.enabled) (include "usher.fleetAutoscaler" . | fromJson).networkPolicy }}
-{{- if and $isForWebhook (or $a.disableTLS $a.disableMTLS) }}
-{{- fail "allocator.fleetAutoscaler.enabled brings a NetworkPolicy that leaves the API open to anyone, and this API asks for no client certificate. Set allocator.networkPolicy.enabled=true and list the callers in its from. If you write your own NetworkPolicies, set allocator.fleetAutoscaler.networkPolicy=false." }}
+{{- if and $a.install $policy.enabled }}
+{{- if $a.hostNetwork }}
+{{- fail "allocator.networkPolicy.enabled would hold nobody out, because no NetworkPolicy applies to Pods with allocator.hostNetwork. Use the nodes' firewall." }}
 {{- end }}
-{{- if and $a.install (or $policy.enabled $isForWebhook) }}
-{{- $callers := and $policy.enabled $policy.from }}
+{{- $own := dict "podSelector" (dict "matchLabels" (include "usher.selector" (list . "allocator") | fromYaml)) }}
+{{- $apiPorts := list }}
+{{- range include "usher.servicePorts" . | fromJsonArray }}{{ $apiPorts = append $apiPorts (int .targetPort) }}{{ end }}
+{{- /* Each has ports, from, and the value that gives from if that is the user's. */}}
+{{- $rules := list (dict "ports" (uniq $apiPorts) "from" $policy.from "value" "from") }}
+
+{{- $isOpen := has "*" ($policy.from | default list) }}
+{{- with include "usher.clusterSet" . | fromJson }}
+{{- if or .peerPort (not $isOpen) }}
+{{- if and $policy.from (not $policy.clusterSetFrom) }}
+{{- fail "allocator.networkPolicy.enabled could shut out the other clusters of the set. List their Pods in allocator.networkPolicy.clusterSetFrom. docs/network-policies.md says how." }}
+{{- end }}
+{{- if not .peerPort }}
+{{- range $policy.clusterSetFrom }}
+{{- /* An address range cannot tell Usher's Pods from their neighbours. */}}
+{{- if and (or (kindIs "string" .) .ipBlock) (not (has . ($policy.from | default list))) }}
+{{- fail (printf "allocator.networkPolicy.clusterSetFrom: every Pod in %s could call the API, whatever allocator.networkPolicy.from says. Set allocator.clusterSet.peerPort=8447 in every cluster, or add that entry to from. docs/network-policies.md has the steps." (toJson .)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $from := prepend ($policy.clusterSetFrom | default list) $own }}
+{{- $rules = append $rules (dict "ports" (list (.peerPort | default $a.service.grpc.targetPort)) "from" $from) }}
+{{- end }}
+{{- end }}
+
+{{- range (include "usher.controlPlane" . | fromJson).ports }}
+{{- $rules = append $rules (dict "ports" (list .targetPort) "from" .from "value" "apiServerFrom") }}
+{{- end }}
+{{- with .Values.monitoring.from }}
+{{- $rules = append $rules (dict "ports" (list $a.serviceMetrics.http.targetPort) "from" .) }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "usher.metadata" (dict "root" . "name" (include "usher.allocator" .)) }}
 spec:
-  podSelector:
-    matchLabels: {{- include "usher.selector" (list . "allocator") | nindent 6 }}
+  {{- toYaml $own | nindent 2 }}
   policyTypes: [Ingress]
   ingress:
+    {{- range $rules }}
+    {{- if not .from }}
+    {{- fail (printf "allocator.networkPolicy.%s is empty, which a NetworkPolicy takes to mean anyone. List who may connect, or write ['*'] for anyone." .value) }}
+    {{- end }}
     - ports:
-        {{- range include "usher.servicePorts" . | fromJsonArray }}
-        - port: {{ int .targetPort }}
+        {{- range .ports }}
+        - port: {{ int . }}
         {{- end }}
-      {{- with $callers }}
-      from: {{- toYaml . | nindent 8 }}
+      {{- if not (has "*" .from) }}
+      from: {{- toYaml .from | nindent 8 }}
       {{- end }}
-    {{- if and $callers (include "usher.clusterSet" . | fromJson) }}
-    {{- if not $policy.clusterSetFrom }}
-    {{- fail "allocator.networkPolicy.from could shut out the other clusters of the set. List their Pods in allocator.networkPolicy.clusterSetFrom, for example as [{ipBlock: {cidr: 10.8.0.0/14}}]." }}
-    {{- end }}
-    - ports:
-        - port: {{ int $a.service.grpc.targetPort }}
-      from:
-        - podSelector:
-            matchLabels: {{- include "usher.selector" (list . "allocator") | nindent 14 }}
-        {{- toYaml $policy.clusterSetFrom | nindent 8 }}
-    {{- end }}
-    {{- range (include "usher.controlPlane" . | fromJson).ports }}
-    - ports:
-        - port: {{ int .targetPort }}
-      {{- with .from }}
-      from: {{- toYaml . | nindent 8 }}
-      {{- end }}
-    {{- end }}
-    {{- if $isForWebhook }}
-    - ports:
-        - port: metrics
-    {{- else if .Values.monitoring.from }}
-    - ports:
-        - port: metrics
-      from: {{- toYaml .Values.monitoring.from | nindent 8 }}
     {{- end }}
 {{- end }}

@@ -35,4 +35,10 @@ spec:
       appProtocol: {{ quote . }}
       {{- end }}
     {{- end }}
+    {{- with (include "usher.clusterSet" . | fromJson).peerPort }}
+    - name: peers
+      protocol: TCP
+      port: {{ int . }}
+      targetPort: {{ int . }}
+    {{- end }}
 {{- end }}

@@ -6,10 +6,14 @@
 {{/* The autoscaler webhook's values as JSON, which is empty if it is off. The defaults are for --reuse-values. */}}
 {{- define "usher.fleetAutoscaler" -}}
 {{- $given := .Values.allocator.fleetAutoscaler | default dict -}}
-{{- $values := dict "targetPort" 8445 "demandPort" 8446 "agonesNamespace" "agones-system" "networkPolicy" true -}}
+{{- $values := dict "targetPort" 8445 "demandPort" 8446 "agonesNamespace" "agones-system" -}}
 {{- range $key, $value := $given }}{{ $_ := set $values $key $value }}{{ end -}}
 {{- $_ := merge $values (dict "port" 8000 "replicasService" (printf "%s-replicas" (include "usher.fullname" .))) -}}
 {{ and .Values.allocator.install $given.enabled | empty | ternary dict $values | toJson }}
+{{- end -}}
+
+{{- define "usher.controlPlaneService" -}}
+{{ include "usher.fullname" . }}-control-plane
 {{- end -}}
 
 {{- define "usher.apiServiceRole" -}}
@@ -45,14 +49,16 @@ are none. They share one certificate, which the issuer keeps in every TLS mode:
 
 {{- $taken := list (int $a.serviceMetrics.http.targetPort) -}}
 {{- range list $a.service.http $a.service.grpc }}{{ if .enabled }}{{ $taken = append $taken (int .targetPort) }}{{ end }}{{ end -}}
-{{- range $ports -}}
+{{- $peers := list -}}
+{{- with (include "usher.clusterSet" . | fromJson).peerPort }}{{ $peers = list (dict "targetPort" . "value" "allocator.clusterSet.peerPort") }}{{ end -}}
+{{- range concat $ports $peers -}}
 {{- if has (int .targetPort) $taken -}}
 {{- fail (printf "%s=%d is already another targetPort of the allocator." .value (int .targetPort)) -}}
 {{- end -}}
 {{- $taken = append $taken (int .targetPort) -}}
 {{- end -}}
 
-{{- $service := printf "%s-control-plane" (include "usher.fullname" .) -}}
+{{- $service := include "usher.controlPlaneService" . -}}
 {{- $host := printf "%s.%s.svc" $service .Release.Namespace -}}
 {{- $names := list $service $host (printf "%s.%s" $host .Values.clusterDomain) -}}
 {{- $all := dict "service" $service "names" $names "secret" (printf "%s-tls" $service) "caSecret" (printf "%s-ca" $service) "ports" $ports -}}

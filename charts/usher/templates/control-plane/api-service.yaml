@@ -2,7 +2,7 @@
 {{- if include "usher.hasApiService" . }}
 {{- $a := .Values.allocator }}
 {{- $apiService := "v1.allocation.agones.dev" }}
-{{- $own := printf "%s/%s" .Release.Namespace (include "usher.controlPlane" . | fromJson).service }}
+{{- $own := printf "%s/%s" .Release.Namespace (include "usher.controlPlaneService" .) }}
 {{- with lookup "apiregistration.k8s.io/v1" "APIService" "" $apiService }}
 {{- $holder := "the API server itself" }}
 {{- with .spec.service }}{{ $holder = printf "%s/%s" .namespace .name }}{{ end }}
@@ -23,19 +23,9 @@
   (set (include "usher.rule" (list "apiregistration.k8s.io" "apiservices" "get" "create" "patch" "delete") | fromJson) "resourceNames" (list $apiService))
   (set (include "usher.rule" (list "rbac.authorization.k8s.io" "clusterroles" "get") | fromJson) "resourceNames" (list $role)) }}
 {{- include "usher.grant" (dict "root" . "component" "issuer" "name" $name "account" (include "usher.issuer" .) "rules" $rules) }}
----
-# Lets the allocator read which client certificate is the API server's.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-{{ include "usher.metadata" (dict "root" . "name" $role "namespace" "kube-system") }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: extension-apiserver-authentication-reader
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "usher.serviceAccountName" . | quote }}
-    namespace: {{ .Release.Namespace | quote }}
+{{- /* For the API server's client certificate. It is in kube-system, but Kustomize would move a RoleBinding from there. */}}
+{{- $rule := set (include "usher.rule" (list "" "configmaps" "list" "watch") | fromJson) "resourceNames" (list "extension-apiserver-authentication") }}
+{{- include "usher.grant" (dict "root" . "name" (printf "%s-aggregator" (include "usher.fullname" .)) "account" (include "usher.serviceAccountName" .) "rules" (list $rule)) }}
 {{- else }}
 # It grants nothing, and only owns the APIService.
 apiVersion: rbac.authorization.k8s.io/v1
