@@ -61,11 +61,12 @@ export class Backend {
   /** For an APIService that has just been pointed here. Resolves to why calls do not get through, if they do not. */
   async trial(): Promise<string | undefined> {
     const begun = this.now();
-    for (let servedAt = begun; ; await this.sleeper.sleep(TRY_EVERY_MS)) {
+    for (let servedAt = begun; ;) {
       const state = await askAllocationApi(this.api);
       if (state.answer === 'served') servedAt = this.now();
       else if (this.now() - servedAt >= FAILING_MS) return state.cause;
       if (servedAt - begun >= TRIAL_MS) return undefined;
+      await this.sleeper.sleep(TRY_EVERY_MS);
     }
   }
 
