@@ -66,7 +66,7 @@ function undoing({ metadata, spec }: Stored, patch: Patch): Patch {
 
 /**
  * Keeps the APIService for GameServerAllocation. The chart cannot render it: the Service and the caBundle must change
- * in one write, and only once the Pods are ready. A pass writes at most twice, and only over a version that it read.
+ * in one write, and only once the Pods are ready. A pass writes at most twice.
  */
 export class ApiService {
   private readonly object: NamedObject<Stored>;
@@ -148,19 +148,19 @@ export class ApiService {
     const wayBack = stored?.metadata.annotations?.[ON_TRIAL];
     if (!stored || wayBack === undefined || holderOf(stored) !== this.own)
       throw new Error(`someone else changed the APIService ${NAME} during its trial`);
-    const { resourceVersion } = stored.metadata;
     if (failure === undefined) {
-      await this.object.merge({ metadata: { resourceVersion, annotations: removing([ON_TRIAL]) } });
+      await this.object.merge({ metadata: { annotations: removing([ON_TRIAL]) } });
       this.changed('calls reach Usher through it');
       return;
     }
+    // These name no version, because the API server keeps rewriting the status of an APIService that fails.
     if (wayBack === '') {
-      await this.object.delete(resourceVersion);
+      await this.object.delete();
       this.failedCreations = { count: this.failedCreations.count + 1, cause: failure };
     } else {
       const { metadata, spec } = JSON.parse(wayBack) as Patch;
       const annotations = { ...metadata.annotations, [ON_TRIAL]: null, [HAND_OVER_FAILED]: failure };
-      await this.write(stored, { metadata: { ...metadata, annotations }, spec });
+      await this.object.merge({ metadata: { ...metadata, annotations }, spec });
     }
     this.changed(wayBack === '' ? 'deleted it again' : 'put the earlier backend back');
     throw new Error(`calls did not reach Usher through the APIService ${NAME}: ${failure}`);

@@ -43,16 +43,8 @@ export class NamedObject<T> {
     return this.send('usher-issuer', 'application/merge-patch+json', patch);
   }
 
-  /** Only if it is still at that version. */
-  async delete(resourceVersion: string | undefined): Promise<void> {
-    const [body, contentType] = [JSON.stringify({ preconditions: { resourceVersion } }), 'application/json'];
-    const reply = await this.api.request({
-      method: 'DELETE',
-      path: this.path,
-      contentType,
-      body,
-      timeoutMs: TIMEOUT_MS,
-    });
+  async delete(): Promise<void> {
+    const reply = await this.api.request({ method: 'DELETE', path: this.path, timeoutMs: TIMEOUT_MS });
     if (reply.status >= 300) throw new Error(`cannot delete ${this.what}: ${describeReply(reply)}`);
   }
 

@@ -223,6 +223,7 @@ describe.runIf(canBuildClientset)('the APIService', () => {
       );
       await clientset.makesMoreCalls();
       const calls = await clientset.finish();
+      console.log(await kubectl('logs', '-n', namespace, 'deployment/usher-issuer'));
       console.log(`a hand-over that was put back: ${JSON.stringify(tallyOf(calls))}`);
       expect([await holder(), tallyOf(calls.slice(-20)).results]).toEqual([
         'agones-controller-service',

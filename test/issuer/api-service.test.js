@@ -29,12 +29,22 @@ function clusterWith(stored, throughUsher = () => SERVED) {
   const found = (object) => (object ? { status: 200, text: JSON.stringify(object) } : { status: 404, text: '' });
   async function request({ method, path, body }) {
     if (path.endsWith('/proxy/')) return HUNG_UP;
-    if (path.startsWith('/apis/allocation')) return cluster.throughUsher();
+    if (path.startsWith('/apis/allocation')) {
+      cluster.hasFailed = true;
+      const reply = await cluster.throughUsher();
+      cluster.hasFailed = reply !== SERVED;
+      return reply;
+    }
     if (path.includes('/secrets/')) return found({ data: { 'ca.crt': base64("Usher's CA") } });
     if (path.includes('/clusterroles/')) return found({ metadata: { uid: 'role' } });
     if (path.includes('/deployments/')) return found({ metadata: {}, spec: { replicas: 2 }, status: cluster.pods });
-    if (method === 'GET') return found(cluster.stored);
-    cluster.stored = method === 'DELETE' ? undefined : merged(cluster.stored, JSON.parse(body));
+    if (method === 'GET')
+      return found(cluster.stored && merged(cluster.stored, { metadata: { resourceVersion: '1' } }));
+    const { metadata: { resourceVersion, ...metadata } = {}, ...patch } = JSON.parse(body ?? '{}');
+    // While calls fail, the API server keeps rewriting the status.
+    const isFailing = cluster.stored?.spec.service.name === NAMES.service && cluster.hasFailed;
+    if (resourceVersion && isFailing) return { status: 409, text: 'conflict' };
+    cluster.stored = method === 'DELETE' ? undefined : merged(cluster.stored, { ...patch, metadata });
     cluster.writtenAt = performance.now();
     return SERVED;
   }
