@@ -3,7 +3,10 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 // Imports point one way: a folder may use only those before it. docs/architecture.md says what each is for.
-const SERVER_LAYERS = [
+const LAYERS = [
+  'protocol',
+  'routing',
+  'remote',
   'base',
   'model',
   'ledger',
@@ -23,22 +26,28 @@ const SERVER_LAYERS = [
   'testing',
   'cli',
 ];
-const CLIENT_LAYERS = ['shared', 'codec', 'pods', 'clusters'];
+const REMOTE_LAYERS = ['codec', 'pods', 'clusters'];
 
-const CLIENT_INTERNALS = {
-  regex: '^#client/(?!shared/|generated/|peers$)',
-  message: 'The server may import only the client itself, peers.ts, its shared/ folder and its generated types.',
-};
-
-const layering = (root, layers, ...more) =>
-  layers.map((layer, index) => {
-    const later = [...layers.slice(index + 1).map((name) => `${name}/`), 'client\\.js', 'index\\.js'];
-    const upwards = { regex: `^(\\.\\./)+(${later.join('|')})`, message: `${layer} is a lower layer.` };
-    return {
-      files: [`${root}/${layer}/**`],
-      rules: { 'no-restricted-imports': ['error', { patterns: [upwards, ...more] }] },
-    };
-  });
+const importsOf = (folder, ...later) => ({
+  files: [`src/${folder}/**`],
+  rules: {
+    'no-restricted-imports': [
+      'error',
+      {
+        patterns: [
+          { regex: `^#client|^(\\.\\./)+(${later.flat().join('|') || '$'})`, message: `${folder} is a lower layer.` },
+        ],
+      },
+    ],
+  },
+});
+const after = (layers, layer) => layers.slice(layers.indexOf(layer) + 1).map((name) => `${name}/`);
+const layering = [
+  ...LAYERS.map((layer) => importsOf(layer, after(LAYERS, layer))),
+  ...REMOTE_LAYERS.map((layer) =>
+    importsOf(`remote/${layer}`, after(REMOTE_LAYERS, layer), after(LAYERS, 'remote'), 'client\\.js', 'index\\.js'),
+  ),
+];
 
 const processRules = {
   files: ['src/**'],
@@ -55,7 +64,7 @@ const timeFromOutside = {
   files: [
     'src/{model,ledger,allocator/lapses}/**',
     'src/allocator/{keys/key-state,write/write-state,watch/breaks}.ts',
-    'clients/typescript/src/shared/failover/{route,attempt-marks}.ts',
+    'src/routing/{route,attempt-marks}.ts',
   ],
   rules: {
     'no-restricted-globals': [
@@ -92,8 +101,7 @@ export default [
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
     },
   },
-  ...layering('src', SERVER_LAYERS, CLIENT_INTERNALS),
-  ...layering('clients/typescript/src', CLIENT_LAYERS),
+  ...layering,
   timeFromOutside,
   processRules,
   oneGuard,

@@ -1,8 +1,8 @@
 // The callers. They use bare HTTP/2, because they share the machine's cores with what is being measured.
 import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { encodeRequest } from '../clients/typescript/dist/codec/encode-request.js';
-import { allocationService, healthService, usherService } from '../clients/typescript/dist/codec/wire.js';
+import { encodeRequest } from '../dist/remote/codec/encode-request.js';
+import { allocationService, healthService, usherService } from '../dist/remote/codec/wire.js';
 import { atRate, inTurn } from '../test/support/processes.js';
 import { median, quantile } from './figures.js';
 

@@ -1,5 +1,5 @@
-// Generates types from the protos, compiles the server and the client, bundles the programs and the CommonJS entry
-// points, and builds the descriptors that gRPC reflection serves.
+// Generates types from the protos, compiles the source, fills the client's package, bundles the programs and the CommonJS
+// entry points, and builds the descriptors that gRPC reflection serves.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -8,8 +8,10 @@ import { build } from 'esbuild';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const require = createRequire(import.meta.url);
-const GENERATED = 'clients/typescript/src/generated';
+const GENERATED = 'src/protocol/generated';
 const CLIENT = 'clients/typescript/dist';
+/** The client's package is these folders of `dist`, which import no other. */
+const CLIENT_FOLDERS = ['protocol', 'routing', 'remote'];
 // A real import() would start the ES module loader.
 const BUNDLE = {
   bundle: true,
@@ -50,9 +52,17 @@ async function buildCommonJs(dir) {
   const client = `'${path.posix.relative(`${dir}/commonjs`, `${CLIENT}/commonjs/index.js`)}'`;
   for (const file of readdirSync(dir, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
     mkdirSync(path.dirname(`${dir}/commonjs/${file}`), { recursive: true });
-    writeFileSync(`${dir}/commonjs/${file}`, readFileSync(`${dir}/${file}`, 'utf8').replaceAll("'#client'", client));
+    const text = readFileSync(`${dir}/${file}`, 'utf8').replaceAll("'../remote/index.js'", client);
+    writeFileSync(`${dir}/commonjs/${file}`, text);
   }
   writeFileSync(`${dir}/commonjs/package.json`, '{ "type": "commonjs" }\n');
+}
+
+function fillClient() {
+  rmSync(CLIENT, { recursive: true, force: true });
+  for (const folder of CLIENT_FOLDERS) cpSync(`dist/${folder}`, `${CLIENT}/${folder}`, { recursive: true });
+  for (const file of ['index.js', 'index.d.ts'])
+    writeFileSync(`${CLIENT}/${file}`, "export * from './remote/index.js';\n");
 }
 
 try {
@@ -64,6 +74,7 @@ try {
   run('@grpc/proto-loader', 'proto-loader-gen-types', ...options.split(' '), '-I', 'proto', '-O', GENERATED, ...protos);
   // TypeScript 7 is ten times as quick. The package named `typescript` is version 6, whose API the linter needs.
   run('@typescript/native', 'tsc', '--build');
+  fillClient();
   await bundle('dist/cli/start.js', 'dist/usher.cjs');
   await bundle('dist/cli/relay-main.js', 'dist/relay.cjs');
   for (const dir of [CLIENT, 'dist/testing']) await buildCommonJs(dir);

@@ -23,7 +23,5 @@ function visit(file, importers) {
   for (const imported of importsOf(file)) visit(imported, [...importers, file]);
 }
 
-for (const root of ['src', 'clients/typescript/src']) {
-  const sources = readdirSync(root, { recursive: true }).filter((name) => /^(?!generated).*\.ts$/.test(name));
-  for (const name of sources) visit(path.join(root, name), []);
-}
+const sources = readdirSync('src', { recursive: true }).filter((name) => /^(?!.*generated).*\.ts$/.test(name));
+for (const name of sources) visit(path.join('src', name), []);

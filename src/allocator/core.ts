@@ -1,5 +1,5 @@
-import { systemClock, type Clock } from '#client/shared/timing';
 import type { ClusterNode, GameServer } from '../model/game-server.js';
+import { systemClock, type Clock } from '../protocol/timing.js';
 import { Mirror } from '../store/mirror.js';
 import type { Store } from '../store/store.js';
 import { Chooser } from './choose/chooser.js';

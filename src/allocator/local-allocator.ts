@@ -1,5 +1,3 @@
-import { RETRY_GRACE_MS, WRITES_HANG } from '#client/shared/call-options';
-import type { Finding } from '#client/shared/failover/route';
 import { NOTHING } from '../base/collections.js';
 import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../base/errors.js';
 import { annotationOverflow } from '../ledger/annotation-room.js';
@@ -8,6 +6,8 @@ import { hashKey } from '../ledger/hash.js';
 import { standingGrants } from '../ledger/match.js';
 import { idOf, type GameServer } from '../model/game-server.js';
 import type { Closing, ServerFilter } from '../model/request.js';
+import { RETRY_GRACE_MS, WRITES_HANG } from '../protocol/call-options.js';
+import type { Finding } from '../routing/route.js';
 import type { Store } from '../store/store.js';
 import type {
   AllocatedServer,

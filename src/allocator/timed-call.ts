@@ -1,5 +1,5 @@
-import { Sleeper } from '#client/shared/timing';
 import { UsherError } from '../base/errors.js';
+import { Sleeper } from '../protocol/timing.js';
 import type { CallContext } from './allocator.js';
 import type { Phase } from './stopwatch.js';
 

@@ -1,6 +1,5 @@
 import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { CALL_OPTIONS, NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '#client/shared/call-options';
 import { NO_TIME_TO_WRITE } from '../allocator/call-state.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { asUsherError, type UsherError } from '../base/errors.js';
@@ -10,6 +9,7 @@ import { tooLarge } from '../net/transport/http-exchange.js';
 import { Protos } from '../net/transport/protos.js';
 import { isReflection } from '../net/transport/reflection.js';
 import { codesFor } from '../net/transport/status.js';
+import { CALL_OPTIONS, NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../protocol/call-options.js';
 import { clientOf } from './access.js';
 import type { CallRecords } from './call-records.js';
 import { allowedMs } from './deadline.js';

@@ -1,12 +1,3 @@
-import type { AllocationServiceDefinition } from '#client/generated/allocation/AllocationService';
-import type { UsherDefinition } from '#client/generated/usher/v1/Usher';
-import {
-  CLUSTER_HEADER,
-  isClusterName,
-  REPEAT_HEADER,
-  SOURCE_CLUSTER_HEADER,
-  UNRECORDED_HEADER,
-} from '#client/shared/call-options';
 import type { Allocator, CallContext, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { compareText } from '../base/collections.js';
@@ -26,6 +17,15 @@ import type { AllocationRequest } from '../model/request.js';
 import { CALLS_THAT_SEARCH, NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
 import type { Exchange } from '../net/transport/exchange.js';
 import type { PeerStatus } from '../policies/report.js';
+import {
+  CLUSTER_HEADER,
+  isClusterName,
+  REPEAT_HEADER,
+  SOURCE_CLUSTER_HEADER,
+  UNRECORDED_HEADER,
+} from '../protocol/call-options.js';
+import type { AllocationServiceDefinition } from '../protocol/generated/allocation/AllocationService.js';
+import type { UsherDefinition } from '../protocol/generated/usher/v1/Usher.js';
 import { Access, type AccessRules } from './access.js';
 import type { CallRecords } from './call-records.js';
 import { allocationReply, grantReply, serverReply, shortfallReply, timeReply, type Complete } from './replies.js';

@@ -1,12 +1,12 @@
-import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
-import type { ErrorInfo } from '#client/generated/google/rpc/ErrorInfo';
-import type { Grant as GrantReply } from '#client/generated/usher/v1/Grant';
-import type { Server } from '#client/generated/usher/v1/Server';
-import type { Shortfall as ShortfallReply } from '#client/generated/usher/v1/Shortfall';
-import { NOT_RUN_TRAILER } from '#client/shared/call-options';
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
 import type { Shortfall, UsherError } from '../base/errors.js';
 import type { ListedServer } from '../clusters/reader.js';
+import { NOT_RUN_TRAILER } from '../protocol/call-options.js';
+import type { AllocationResponse } from '../protocol/generated/allocation/AllocationResponse.js';
+import type { ErrorInfo } from '../protocol/generated/google/rpc/ErrorInfo.js';
+import type { Grant as GrantReply } from '../protocol/generated/usher/v1/Grant.js';
+import type { Server } from '../protocol/generated/usher/v1/Server.js';
+import type { Shortfall as ShortfallReply } from '../protocol/generated/usher/v1/Shortfall.js';
 import { recordOf } from '../store/kubernetes/objects.js';
 
 /** A message with every field set, because REST prints replies as they are. Names with an underscore are not fields. */

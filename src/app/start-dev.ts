@@ -1,11 +1,11 @@
 import { rmSync } from 'node:fs';
 import path from 'node:path';
-import { formatTarget, parseTarget } from '#client/shared/targets';
 import { messageOf } from '../base/errors.js';
 import { createLog } from '../base/log.js';
 import { Teardown, type Running } from '../base/teardown.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
 import { builtInManifests, loadManifests, type Manifests } from '../dev/manifests/manifests.js';
+import { formatTarget, parseTarget } from '../protocol/targets.js';
 import { MemoryCluster } from '../store/memory/memory-cluster.js';
 import { defaultDevCertsDir, ensureDevCertificates } from './parts/dev-certificates.js';
 import { writeKubeconfig } from './parts/dev-kubeconfig.js';

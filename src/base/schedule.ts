@@ -1,5 +1,5 @@
 import sortedBtree from 'sorted-btree';
-import { Sleeper, type Clock } from '#client/shared/timing';
+import { Sleeper, type Clock } from '../protocol/timing.js';
 
 const BTree = sortedBtree.default;
 type Slot = readonly [at: number, order: number];

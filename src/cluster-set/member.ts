@@ -1,23 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { UsherError as ClientError } from '#client';
-import type { ShareDemandRequest } from '#client/generated/usher/v1/ShareDemandRequest';
-import type { ShareDemandResponse__Output } from '#client/generated/usher/v1/ShareDemandResponse';
-import {
-  decodeCapacity,
-  decodeDryRun,
-  decodeGrant,
-  decodeGranted,
-  decodeServerPage,
-  encodeRequest,
-  usherService,
-  type CallContext as Sending,
-  type Cluster,
-  type Peers,
-  type Question,
-} from '#client/peers';
-import { positionOf } from '#client/shared/failover/dry-runs';
-import type { Finding } from '#client/shared/failover/route';
-import { headersFor } from '#client/shared/headers';
 import type {
   Allocation,
   Call,
@@ -45,6 +26,25 @@ import { pageTokenAfter } from '../input/read-server-filter.js';
 import { FLEET_LABEL } from '../model/game-server.js';
 import { formatRequirements } from '../model/labels.js';
 import type { AllocationRequest, ServerFilter } from '../model/request.js';
+import type { ShareDemandRequest } from '../protocol/generated/usher/v1/ShareDemandRequest.js';
+import type { ShareDemandResponse__Output } from '../protocol/generated/usher/v1/ShareDemandResponse.js';
+import { headersFor } from '../remote/codec/headers.js';
+import { UsherError as ClientError } from '../protocol/errors.js';
+import {
+  decodeCapacity,
+  decodeDryRun,
+  decodeGrant,
+  decodeGranted,
+  decodeServerPage,
+  encodeRequest,
+  usherService,
+  type CallContext as Sending,
+  type Cluster,
+  type Peers,
+  type Question,
+} from '../remote/peers.js';
+import { positionOf } from '../routing/dry-runs.js';
+import type { Finding } from '../routing/route.js';
 import type { SetReport } from './report.js';
 import { vouchingFor } from './vouching.js';
 

@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { connectPeers, type Cluster, type Peers } from '#client/peers';
 import { messageOf, quote } from '../base/errors.js';
 import { plainly } from '../clusters/failures.js';
 import type { Unanswered } from '../clusters/reader.js';
 import { identityOf, nameOf } from '../net/tls/identity.js';
+import { connectPeers, type Cluster, type Peers } from '../remote/peers.js';
 import { Member } from './member.js';
 import type { MemberStatus, SetProblem, SetReport } from './report.js';
 

@@ -1,9 +1,9 @@
-import { loadingAllowanceMs } from '#client/shared/call-options';
-import { endsEverywhere, followRoute } from '#client/shared/failover/follow-route';
-import { keyUseOf, type KeyUse } from '#client/shared/failover/route';
 import type { Allocation, Call } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import { asUsherError, notRun, UsherError } from '../base/errors.js';
+import { loadingAllowanceMs } from '../protocol/call-options.js';
+import { endsEverywhere, followRoute } from '../routing/follow-route.js';
+import { keyUseOf, type KeyUse } from '../routing/route.js';
 import { allFailed, describeFailure, describeFailures, type Failure } from './failures.js';
 import type { Itinerary, Scope, Stop } from './scope.js';
 

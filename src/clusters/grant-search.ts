@@ -1,7 +1,7 @@
-import { quickLookMs, searchKey } from '#client/shared/failover/key-search';
 import type { GrantCall, WithdrawalOutcome } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
 import { asUsherError, unavailable, UsherError } from '../base/errors.js';
+import { quickLookMs, searchKey } from '../routing/key-search.js';
 import { describeFailures } from './failures.js';
 import type { Hop } from './hop.js';
 import type { Place, RemoteTimeouts, Scope } from './scope.js';

@@ -1,6 +1,6 @@
-import type { Finding } from '#client/shared/failover/route';
 import type { Allocation, Allocator, Call, GrantKeeper, Survey } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
+import type { Finding } from '../routing/route.js';
 
 /** One way to send a call: to this cluster, to another of its set, or to one endpoint of a policy. */
 export interface Hop extends GrantKeeper, Pick<Allocator, 'withdraw'> {

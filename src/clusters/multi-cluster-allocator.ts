@@ -1,4 +1,3 @@
-import { WaitQueues } from '#client/shared/failover/wait-queues';
 import type {
   Allocation,
   Allocator,
@@ -15,6 +14,7 @@ import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator
 import { expiryOf } from '../allocator/timed-call.js';
 import { asUsherError, invalid, UsherError } from '../base/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../model/request.js';
+import { WaitQueues } from '../routing/wait-queues.js';
 import { Forwarding } from './forwarding.js';
 import { searchClusters, withdrawEverywhere } from './grant-search.js';
 import type { Itinerary, Scope } from './scope.js';

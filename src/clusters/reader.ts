@@ -1,6 +1,4 @@
 // The calls that only look, over this cluster or over a cluster set.
-import { pageOver } from '#client/shared/failover/cluster-pages';
-import { bestDryRun } from '#client/shared/failover/dry-runs';
 import type { AllocatedServer, Call, CallContext, GrantFacts } from '../allocator/allocator.js';
 import { factsOf } from '../allocator/grants/grant-calls.js';
 import type { FleetCapacity } from '../allocator/inventory/inventory.js';
@@ -11,6 +9,8 @@ import { nameInPageToken, pageTokenAfter } from '../input/read-server-filter.js'
 import { isPending } from '../ledger/pending.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import type { ServerFilter } from '../model/request.js';
+import { pageOver } from '../routing/cluster-pages.js';
+import { bestDryRun } from '../routing/dry-runs.js';
 import { describeFailures } from './failures.js';
 
 export interface ListedServer {

@@ -1,5 +1,3 @@
-import type * as Client from '#client';
-import { CALL_OPTIONS } from '#client/shared/call-options';
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
 import type { Shortfall } from '../base/errors.js';
 import { RESERVED_PREFIX } from '../model/game-server.js';
@@ -11,6 +9,8 @@ import {
   type CounterAction,
   type Selector,
 } from '../model/request.js';
+import { CALL_OPTIONS } from '../protocol/call-options.js';
+import type * as Client from '../protocol/types.js';
 import { mapOf, recordOf, stringMapOf } from '../store/kubernetes/objects.js';
 
 /** Older Agones versions ignore matchExpressions, so what came as matchLabels must leave as matchLabels. */

@@ -1,5 +1,5 @@
-import type { SizedFleet, SizedFleet__Output } from '#client/generated/usher/v1/SizedFleet';
 import type { Member } from '../cluster-set/member.js';
+import type { SizedFleet, SizedFleet__Output } from '../protocol/generated/usher/v1/SizedFleet.js';
 import type { CandidateFleet, FleetDirectory } from './attribution.js';
 import type { CountSink } from './call-counter.js';
 import { MOST_COUNTS, RecentCounts, REPORT_LASTS_SECONDS, type Count } from './counts.js';

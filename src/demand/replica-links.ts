@@ -1,8 +1,8 @@
 import https from 'node:https';
 import { json } from 'node:stream/consumers';
-import { formatTarget, parseTarget, resolverFor, type Target } from '#client/shared/targets';
 import { messageOf } from '../base/errors.js';
 import type { ServerCertificate } from '../net/tls/server-certificate.js';
+import { formatTarget, parseTarget, resolverFor, type Target } from '../protocol/targets.js';
 import { REPORT_LASTS_SECONDS, type ReplicaReport } from './counts.js';
 
 export const REPORT_PATH = '/demand';

@@ -1,4 +1,9 @@
 import { closest } from 'fastest-levenshtein';
+import { invalid, quote } from '../base/errors.js';
+import { parseBoolean } from '../base/parsing/boolean.js';
+import { DURATION_HINT, parseDuration } from '../base/parsing/duration.js';
+import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../ledger/pending.js';
+import type { Actions, CallOptions, OptionValues } from '../model/request.js';
 import {
   CALL_OPTIONS,
   FORWARDED_FOR_HEADER,
@@ -6,12 +11,7 @@ import {
   LOCAL_HEADER,
   OPTION_RULES,
   type OptionKind,
-} from '#client/shared/call-options';
-import { invalid, quote } from '../base/errors.js';
-import { parseBoolean } from '../base/parsing/boolean.js';
-import { DURATION_HINT, parseDuration } from '../base/parsing/duration.js';
-import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../ledger/pending.js';
-import type { Actions, CallOptions, OptionValues } from '../model/request.js';
+} from '../protocol/call-options.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
 

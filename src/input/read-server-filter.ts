@@ -1,8 +1,8 @@
-import { pageSizeOf, readBookmark } from '#client/shared/failover/cluster-pages';
 import { quote } from '../base/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { isSubdomain } from '../model/labels.js';
 import type { ServerFilter } from '../model/request.js';
+import { pageSizeOf, readBookmark } from '../routing/cluster-pages.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
 import { readNamespace } from './read-request.js';

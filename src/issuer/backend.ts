@@ -1,5 +1,5 @@
-import { Sleeper } from '#client/shared/timing';
 import { messageOf } from '../base/errors.js';
+import { Sleeper } from '../protocol/timing.js';
 import { askAllocationApi } from '../store/kubernetes/allocation-api.js';
 import { describeReply } from '../store/kubernetes/client/api-exchange.js';
 import { pathOf } from '../store/kubernetes/objects.js';

@@ -1,5 +1,5 @@
-import { MATCH_RULES, OPTION_RULES, type CALL_OPTIONS, type OptionName } from '#client/shared/call-options';
 import type { StringMap } from '../base/collections.js';
+import { MATCH_RULES, OPTION_RULES, type CALL_OPTIONS, type OptionName } from '../protocol/call-options.js';
 import type { Requirement } from './labels.js';
 
 /** Inclusive. */

@@ -1,4 +1,5 @@
-import { UsherClient, type TlsOptions } from '#client';
+import type { TlsOptions } from '../protocol/types.js';
+import { UsherClient } from '../remote/client.js';
 
 /** Enough to get past one lost Pod. Any more would hold up the move to the next cluster. */
 const ATTEMPTS = 2;

@@ -1,9 +1,9 @@
-import { formatTarget, parseTarget } from '#client';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { quote, unavailable, UsherError } from '../base/errors.js';
 import { localHop } from '../clusters/hop.js';
 import { idOf } from '../model/game-server.js';
 import { isNamespace, isSubdomain } from '../model/labels.js';
+import { formatTarget, parseTarget } from '../protocol/targets.js';
 import type { ApiClient } from '../store/kubernetes/client/api-client.js';
 import { pathOf } from '../store/kubernetes/objects.js';
 import { Reflector } from '../store/kubernetes/reflector.js';

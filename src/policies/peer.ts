@@ -1,8 +1,10 @@
-import { isNoCapacity, type AllocationRequest, type TlsOptions, type UsherClient } from '#client';
-import { Withdrawals } from '#client/shared/failover/withdrawals';
-import { Sleeper } from '#client/shared/timing';
 import { messageOf } from '../base/errors.js';
 import { plainly } from '../clusters/failures.js';
+import { Sleeper } from '../protocol/timing.js';
+import { isNoCapacity } from '../protocol/errors.js';
+import type { AllocationRequest, TlsOptions } from '../protocol/types.js';
+import type { UsherClient } from '../remote/client.js';
+import { Withdrawals } from '../routing/withdrawals.js';
 import { Breaker } from './breaker.js';
 import { leaseId, type Connections, type Lease } from './connections.js';
 import type { Policy } from './policy.js';

@@ -1,13 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import {
-  UsherError as ClientError,
-  type Allocation as PeerAllocation,
-  type CallOptions,
-  type GrantRequest,
-  type UsherClient,
-} from '#client';
-import { AttemptMarks } from '#client/shared/failover/attempt-marks';
-import type { Finding } from '#client/shared/failover/route';
 import type { Allocation, Call, Grant, GrantCall, Release, Survey, WithdrawalOutcome } from '../allocator/allocator.js';
 import { unavailable, UsherError } from '../base/errors.js';
 import type { Hop } from '../clusters/hop.js';
@@ -19,6 +10,11 @@ import {
   shortfallsFrom,
   timeFrom,
 } from '../clusters/translate.js';
+import { UsherError as ClientError } from '../protocol/errors.js';
+import type { Allocation as PeerAllocation, CallOptions, GrantRequest } from '../protocol/types.js';
+import type { UsherClient } from '../remote/client.js';
+import { AttemptMarks } from '../routing/attempt-marks.js';
+import type { Finding } from '../routing/route.js';
 import type { Peer } from './peer.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */

@@ -1,12 +1,12 @@
 // The testing kit: Usher inside a test's own process.
 import { pino } from 'pino';
-import { UsherClient, type ClientOptions } from '#client';
 import { startInMemory } from '../app/parts/in-memory.js';
 import { API_SETTINGS } from '../app/settings/server-settings.js';
 import { readSettings } from '../app/settings/settings.js';
 import { Field } from '../base/parsing/field.js';
 import { Teardown } from '../base/teardown.js';
 import { loadManifests, readManifests } from '../dev/manifests/manifests.js';
+import { UsherClient, type ClientOptions } from '../remote/index.js';
 import { Faults } from './faults.js';
 import { TestCluster } from './test-cluster.js';
 import type { TestUsher, TestUsherOptions } from './types.js';

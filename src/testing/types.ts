@@ -1,4 +1,4 @@
-import type { ClientOptions, ErrorCode, UsherClient } from '#client';
+import type { ClientOptions, ErrorCode, UsherClient } from '../remote/index.js';
 
 export interface TestUsherOptions {
   /** Files or folders with Fleet, FleetAutoscaler, GameServer and Node manifests. Without any, there are no servers until you add some. */

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { orderByPing } from '#client';
-import { orderForKey } from '#client/shared/failover/key-order';
+import { orderForKey } from '../../dist/routing/key-order.js';
 import { countBy, times } from '../support/processes.js';
 
 describe('orderByPing', () => {

@@ -1,8 +1,8 @@
 // The failover rule, as scripts of what each cluster says. The simulation has the races.
 import { describe, expect, it } from 'vitest';
-import { WRITES_HANG } from '#client/shared/call-options';
-import { pageOver, readBookmark } from '#client/shared/failover/cluster-pages';
-import { Route } from '#client/shared/failover/route';
+import { WRITES_HANG } from '../../dist/protocol/call-options.js';
+import { pageOver, readBookmark } from '../../dist/routing/cluster-pages.js';
+import { Route } from '../../dist/routing/route.js';
 
 const SOLD_OUT = { code: 'NO_CAPACITY', message: '' };
 const DOWN = { code: 'UNAVAILABLE', message: '' };

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { encodeRequest } from '#client/codec/encode-request';
+import { encodeRequest } from '../../dist/remote/codec/encode-request.js';
 import { FleetKeeper } from '../../dist/dev/fleets/fleet-keeper.js';
 import { readManifests } from '../../dist/dev/manifests/manifests.js';
 import { requestIn } from '../../dist/input/manifest/allocation-manifest.js';

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import * as client from '#client';
-import { OPTION_RULES } from '#client/shared/call-options';
+import { OPTION_RULES } from '../../dist/protocol/call-options.js';
 import { ISSUER_SETTINGS } from '../../dist/app/settings/issuer-settings.js';
 import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/app/settings/sdk-settings.js';
 import { SERVE_SETTINGS } from '../../dist/app/settings/server-settings.js';
@@ -40,7 +40,7 @@ describe('the docs', () => {
   });
 
   it('give every export and method of the client', () => {
-    const declared = read('clients/typescript/dist/client.d.ts').matchAll(/^ {4}(?:get )?(?!constructor)(\w+)\(/gm);
+    const declared = read('dist/remote/client.d.ts').matchAll(/^ {4}(?:get )?(?!constructor)(\w+)\(/gm);
     const names = [
       ...Object.keys(client).filter((name) => /^[a-z]/.test(name)),
       ...Array.from(declared, ([, name]) => name),

@@ -1,6 +1,6 @@
 // Several allocators, impatient callers, games and an Agones allocator, on one control plane under fake timers.
-import { AttemptMarks } from '../../clients/typescript/dist/shared/failover/attempt-marks.js';
-import { Withdrawals } from '../../clients/typescript/dist/shared/failover/withdrawals.js';
+import { AttemptMarks } from '../../dist/routing/attempt-marks.js';
+import { Withdrawals } from '../../dist/routing/withdrawals.js';
 import { idOf, LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { allocatorOn, callOf } from '../support/in-memory.js';

@@ -9,7 +9,7 @@ export const HELM_ISSUING_RELEASE = '6b85daf80216336e5cddf2ec501204c7f83bf942';
 const LAST_RELEASE = '7095244303e70aaf09d8559f22bbf6d477bb1a02';
 
 const UNTRACKED =
-  /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE|src\/generated)$/;
+  /(?:^|\/)(?:\.git|\.tools|node_modules|dist|descriptors\.binpb)$|\.tsbuildinfo$|^clients\/typescript\/(?:proto|LICENSE)$|^src\/protocol\/generated$/;
 
 export const npmRegistry = async () =>
   (await succeed('npm', ['config', 'get', 'registry'], { env: outsideEnvironment() })).trim().replace(/\/$/, '');

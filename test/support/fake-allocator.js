@@ -4,7 +4,7 @@ import { loadSync } from '@grpc/proto-loader';
 import { HealthImplementation } from 'grpc-health-check';
 import { onTestFinished } from 'vitest';
 import { UsherClient } from '#client';
-import { usherService } from '#client/codec/wire';
+import { usherService } from '../../dist/remote/codec/wire.js';
 import { ROOT, until } from './processes.js';
 
 const definition = loadSync('allocation/allocation.proto', {

@@ -1,4 +1,3 @@
-import type { Clock } from '#client/shared/timing';
 import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 import { emptinessOf } from '../../ledger/emptiness.js';
 import { standingGrants } from '../../ledger/match.js';
@@ -6,6 +5,7 @@ import { isPending } from '../../ledger/pending.js';
 import { reasonToKeep, type Circumstances, type EndingCause, type KeepReason } from '../../ledger/shutdown-guard.js';
 import { endingRuleOf, type AnnotationProblem, type EndingRule } from '../../model/ending-rule.js';
 import { idOf, stampOf, type GameServer } from '../../model/game-server.js';
+import type { Clock } from '../../protocol/timing.js';
 import type { KnownFleets } from '../fleets/known-fleets.js';
 import type { Entry } from '../inventory/listing.js';
 import type { SeenIn } from '../keys/key-index.js';

@@ -1,9 +1,9 @@
-import { backoffMs, type Clock } from '#client/shared/timing';
 import { Schedule } from '../../base/schedule.js';
 import { ledgerOf } from '../../ledger/ledger.js';
 import { asRestored, withEnding } from '../../ledger/match.js';
 import { shutDown, type EndingCause } from '../../ledger/shutdown-guard.js';
 import { idOf, stampOf, type GameServer } from '../../model/game-server.js';
+import { backoffMs, type Clock } from '../../protocol/timing.js';
 import type { Store } from '../../store/store.js';
 import { endingEvent } from '../grants/events.js';
 import type { Inventory } from '../inventory/inventory.js';

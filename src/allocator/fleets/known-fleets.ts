@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { CALL_OPTIONS } from '#client/shared/call-options';
 import { notRun, UsherError } from '../../base/errors.js';
 import { oldSetsOf, type Fleet, type ServerSet } from '../../model/fleet.js';
 import { idOf } from '../../model/game-server.js';
+import { CALL_OPTIONS } from '../../protocol/call-options.js';
 import { Mirror } from '../../store/mirror.js';
 import type { Store, WatchReport } from '../../store/store.js';
 import type { Inventory } from '../inventory/inventory.js';

@@ -1,4 +1,3 @@
-import { SERVERS_AWAITED } from '#client/shared/call-options';
 import { asUsherError, quote, UsherError } from '../../base/errors.js';
 import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 import { ledgerHolding, recordOf } from '../../ledger/grants.js';
@@ -6,6 +5,7 @@ import { hashKey } from '../../ledger/hash.js';
 import { deadlineOf, LAPSE_GRACE_MS } from '../../ledger/pending.js';
 import { idOf } from '../../model/game-server.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
+import { SERVERS_AWAITED } from '../../protocol/call-options.js';
 import { hasEnded, type Job, type StoredGrant } from '../choose/chooser.js';
 import type { Core } from '../core.js';
 import { keyOf } from '../keys/key-index.js';

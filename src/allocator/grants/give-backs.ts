@@ -1,8 +1,8 @@
-import { Sleeper, type Clock } from '#client/shared/timing';
 import { giveBack } from '../../ledger/give-back.js';
 import { recordOf, type Hold } from '../../ledger/grants.js';
 import type { KeepReason } from '../../ledger/shutdown-guard.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
+import { Sleeper, type Clock } from '../../protocol/timing.js';
 import type { StoredGrant } from '../choose/chooser.js';
 import type { Endings } from '../endings/endings.js';
 import type { Inventory } from '../inventory/inventory.js';

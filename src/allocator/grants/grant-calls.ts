@@ -1,4 +1,3 @@
-import { backoffMs, Sleeper, type Clock } from '#client/shared/timing';
 import { UsherError } from '../../base/errors.js';
 import { recordOf } from '../../ledger/grants.js';
 import { isInUse } from '../../ledger/ledger.js';
@@ -6,6 +5,7 @@ import { deadlineOf, isPending } from '../../ledger/pending.js';
 import { confirm, markAnswered, needsConfirming, release, type Released } from '../../ledger/release.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { KeyedGrant } from '../../model/ledger-types.js';
+import { backoffMs, Sleeper, type Clock } from '../../protocol/timing.js';
 import type { Store } from '../../store/store.js';
 import type { Grant, GrantFacts, Release } from '../allocator.js';
 import type { Endings } from '../endings/endings.js';

@@ -1,4 +1,3 @@
-import { CALL_OPTIONS } from '#client/shared/call-options';
 import { digest } from '../../base/hash.js';
 import { hasRoomForKey } from '../../ledger/annotation-room.js';
 import { hasRoomForPending } from '../../ledger/pending.js';
@@ -6,6 +5,7 @@ import type { ClusterNode } from '../../model/game-server.js';
 import { matchesLabels, type Requirement } from '../../model/labels.js';
 import { fingerprint, type Priority, type Scheduling } from '../../model/request.js';
 import { lacking, meets, withoutValues, type Needs } from '../../model/strict.js';
+import { CALL_OPTIONS } from '../../protocol/call-options.js';
 import type { Listing } from './listing.js';
 
 const LONGEST_KEY = 256;

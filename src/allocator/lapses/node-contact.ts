@@ -1,5 +1,5 @@
-import type { Clock } from '#client/shared/timing';
 import type { ClusterNode } from '../../model/game-server.js';
+import type { Clock } from '../../protocol/timing.js';
 import { Mirror } from '../../store/mirror.js';
 import type { NodeLease, Store, WatchReport } from '../../store/store.js';
 import { Breaks } from '../watch/breaks.js';

@@ -1,4 +1,3 @@
-import { backoffMs, type Clock } from '#client/shared/timing';
 import { Schedule } from '../../base/schedule.js';
 import type { GrantId } from '../../ledger/grants.js';
 import { isMarkedFirst } from '../../ledger/holders.js';
@@ -6,6 +5,7 @@ import { isInUse } from '../../ledger/ledger.js';
 import { deadlineOf, isPending, LAPSE_GRACE_MS } from '../../ledger/pending.js';
 import { confirm, lapse } from '../../ledger/release.js';
 import type { GameServer } from '../../model/game-server.js';
+import { backoffMs, type Clock } from '../../protocol/timing.js';
 import type { Store } from '../../store/store.js';
 import type { Endings } from '../endings/endings.js';
 import { lapseEvent } from '../grants/events.js';

@@ -1,5 +1,5 @@
-import type { Clock } from '#client/shared/timing';
 import { hasCountersOrLists } from '../../model/game-server.js';
+import type { Clock } from '../../protocol/timing.js';
 import type { WriteOutcome } from '../../store/store.js';
 import type { Entry } from '../inventory/listing.js';
 import { Breaks, LONGEST_RECOVERY_MS, SHORTEST_RECOVERY_MS } from '../watch/breaks.js';

@@ -1,4 +1,4 @@
-import type { Clock } from '#client/shared/timing';
+import type { Clock } from '../../protocol/timing.js';
 
 /** An Agones sidecar was seen to need up to 73 s more than Usher, after an outage of 45 s. */
 const RECOVERY = { firstMs: 10_000, timesTheBreak: 3, longestMs: 120_000 };

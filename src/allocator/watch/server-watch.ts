@@ -1,8 +1,8 @@
-import type { Clock } from '#client/shared/timing';
 import { unavailable, type UsherError } from '../../base/errors.js';
 import { hasGoneBack, interpret, mayHideReuse } from '../../ledger/interpret.js';
 import { idOf, isNewer, type GameServer } from '../../model/game-server.js';
 import type { Ledger } from '../../model/ledger-types.js';
+import type { Clock } from '../../protocol/timing.js';
 import type { ReadOutcome, Store, Watcher, WatchFailure, WriteOutcome } from '../../store/store.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { Entry } from '../inventory/listing.js';

@@ -4,8 +4,8 @@
 //                                        |-> backingOff ...... nothing can have landed; send again
 //                                        |-> inDoubt ......... it may land yet; send again, on the same version
 //                                        '-> awaitingVersion . a conflict; read the server -> outdated, if that fails
-import { backoffMs } from '#client/shared/timing';
 import { unavailable, type UsherError } from '../../base/errors.js';
+import { backoffMs } from '../../protocol/timing.js';
 import type { WriteOutcome } from '../../store/store.js';
 
 const BACKOFF = { firstMs: 100, longestMs: 2000 };

@@ -1,6 +1,6 @@
-import type { AllocationResponse } from '#client/generated/allocation/AllocationResponse';
-import type { Int64Value } from '#client/generated/google/protobuf/Int64Value';
 import type { ErrorCode } from '../../base/errors.js';
+import type { AllocationResponse } from '../../protocol/generated/allocation/AllocationResponse.js';
+import type { Int64Value } from '../../protocol/generated/google/protobuf/Int64Value.js';
 
 /** The errors that are results in this API. */
 export const STATES: Partial<Record<ErrorCode, string>> = { NO_CAPACITY: 'UnAllocated', ABORTED: 'Contention' };

@@ -1,6 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
-import { CALL_OPTIONS } from '#client/shared/call-options';
 import { describeMatches } from '../../allocator/inventory/explain.js';
 import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../base/errors.js';
 import { parseDuration } from '../../base/parsing/duration.js';
@@ -17,6 +16,7 @@ import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { annotationFieldFor, withAnnotationNames } from '../../input/manifest/option-annotations.js';
 import type { Caller, Exchange } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
+import { CALL_OPTIONS } from '../../protocol/call-options.js';
 import { clientOf } from '../access.js';
 import type { Calls } from '../handlers.js';
 import type { RestSetup } from '../rest.js';

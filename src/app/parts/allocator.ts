@@ -1,29 +1,29 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import {
-  CLUSTER_HEADER,
-  CLUSTER_ID_HEADER,
-  CLUSTER_SET_HEADER,
-  KNOWN_CLUSTERS_HEADER,
-  REPLICA_HEADER,
-} from '#client/shared/call-options';
 import type { CallContext } from '../../allocator/allocator.js';
 import { LocalAllocator } from '../../allocator/local-allocator.js';
 import type { Report } from '../../allocator/report.js';
 import { digest } from '../../base/hash.js';
 import type { Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
-import { isPeer, type PeerRule } from '../../cluster-set/vouching.js';
 import { ClusterSet } from '../../cluster-set/cluster-set.js';
 import { Membership } from '../../cluster-set/membership.js';
 import type { SetReport } from '../../cluster-set/report.js';
+import { isPeer, type PeerRule } from '../../cluster-set/vouching.js';
 import { MultiClusterAllocator } from '../../clusters/multi-cluster-allocator.js';
 import { localReadable, Reader } from '../../clusters/reader.js';
 import type { RemoteTimeouts } from '../../clusters/scope.js';
 import { Autoscaler } from '../../demand/autoscaler.js';
+import type { Caller } from '../../net/transport/exchange.js';
 import { Directory, type DirectorySetup } from '../../policies/directory.js';
 import { PolicyScope } from '../../policies/policy-scope.js';
-import type { Caller } from '../../net/transport/exchange.js';
+import {
+  CLUSTER_HEADER,
+  CLUSTER_ID_HEADER,
+  CLUSTER_SET_HEADER,
+  KNOWN_CLUSTERS_HEADER,
+  REPLICA_HEADER,
+} from '../../protocol/call-options.js';
 import type { Store } from '../../store/store.js';
 import { setAddresses, type ApiSettings } from '../settings/server-settings.js';
 import { peerTelemetry } from '../telemetry/peer-telemetry.js';

@@ -1,4 +1,3 @@
-import { formatTarget, parseTarget } from '#client/shared/targets';
 import { autoscalerWebhook, type WebhookSetup } from '../../api/autoscaler-webhook.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 import type { ReplicaReport } from '../../demand/counts.js';
@@ -6,6 +5,7 @@ import { ReplicaLinks } from '../../demand/replica-links.js';
 import { Gate } from '../../net/tls/gate.js';
 import { ByteBudget } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
+import { formatTarget, parseTarget } from '../../protocol/targets.js';
 import { extraPort, type ExtraPort, type ExtraPortSetup } from './extra-port.js';
 
 /** The controller keeps one for each FleetAutoscaler. */

@@ -1,4 +1,4 @@
-import { formatTarget, parseTarget } from '#client/shared/targets';
+import { formatTarget, parseTarget } from '../../protocol/targets.js';
 import {
   addresses,
   boolean,

@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
-import { CLUSTER_NAME_HINT, isClusterName } from '#client/shared/call-options';
-import { parseTarget } from '#client/shared/targets';
 import { quote } from '../../base/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../../base/parsing/duration.js';
 import { isNamespace, isSubdomain, keyProblem } from '../../model/labels.js';
+import { CLUSTER_NAME_HINT, isClusterName } from '../../protocol/call-options.js';
+import { parseTarget } from '../../protocol/targets.js';
 
 /** How a setting's text is read. */
 export interface Kind<T> {

@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
-import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '#client';
-import { MATCH_RULES, OPTION_RULES } from '#client/shared/call-options';
 import { duration } from '../../app/settings/settings.js';
 import { printable, quote } from '../../base/errors.js';
+import { MATCH_RULES, OPTION_RULES } from '../../protocol/call-options.js';
+import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { as, commaSeparated } from '../flags/flags.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { Capacity } from '#client';
 import { printable } from '../../base/errors.js';
+import type { Capacity } from '../../remote/index.js';
 import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { formatTable, withClusters } from '../output/table.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { ClosedServer } from '#client';
 import { printable, quote } from '../../base/errors.js';
+import type { ClosedServer } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { Grant, GrantRequest, Release } from '#client';
 import { printable } from '../../base/errors.js';
+import type { Grant, GrantRequest, Release } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { describeServer } from '../output/describe-server.js';

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { Server, ServerFilter, UsherClient } from '#client';
 import { duration } from '../../app/settings/settings.js';
 import { quote } from '../../base/errors.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
+import type { Server, ServerFilter, UsherClient } from '../../remote/index.js';
 import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { as } from '../flags/flags.js';

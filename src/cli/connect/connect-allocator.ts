@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Command } from 'commander';
-import type { TlsOptions, UsherClient, UsherError } from '#client';
 import { messageOf, printable } from '../../base/errors.js';
+import type { TlsOptions, UsherClient, UsherError } from '../../remote/index.js';
 import type { Tunnel } from '../../store/kubernetes/client/port-forward.js';
 import {
   addConnectionFlags,
@@ -75,7 +75,7 @@ export function asClientCommand<Flags extends ConnectionFlags>(
   });
   command.action(async () => {
     const flags = command.opts<Flags>();
-    const { UsherClient, UsherError } = await import('#client');
+    const { UsherClient, UsherError } = await import('../../remote/index.js');
     let localCode = 'INVALID_ARGUMENT';
     let way: Way | undefined;
     let client: UsherClient | undefined;

@@ -1,8 +1,8 @@
-import type { TlsOptions } from '#client';
 import { VERSION } from '../../base/version.js';
+import type { TlsOptions } from '../../remote/index.js';
 import { ApiClient } from '../../store/kubernetes/client/api-client.js';
-import { loadKubeconfig } from '../../store/kubernetes/client/kubeconfig.js';
 import { fromKubeconfig } from '../../store/kubernetes/client/kubeconfig-connection.js';
+import { loadKubeconfig } from '../../store/kubernetes/client/kubeconfig.js';
 import { forwardPort, type Tunnel } from '../../store/kubernetes/client/port-forward.js';
 import { tlsOf, type ConnectionFlags } from '../flags/connection-flags.js';
 import { findInstallation, type Installation } from './find-installation.js';

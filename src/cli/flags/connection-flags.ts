@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { Option, type Command } from 'commander';
-import type { TlsOptions } from '#client';
 import { DEV_CLIENT, defaultDevCertsDir } from '../../app/parts/dev-certificates.js';
 import { DEFAULT_PORT } from '../../app/settings/server-settings.js';
 import { boolean, positiveDuration } from '../../app/settings/settings.js';
+import type { TlsOptions } from '../../remote/index.js';
 import { as, commaSeparated } from './flags.js';
 
 const DEV_ADDRESS = `127.0.0.1:${DEFAULT_PORT}`;

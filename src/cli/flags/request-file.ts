@@ -1,8 +1,8 @@
-import type { AllocateOptions, AllocationRequest } from '#client';
-import { LOCAL_HEADER, OPTION_RULES } from '#client/shared/call-options';
 import { readDocuments } from '../../base/parsing/documents.js';
 import { requestIn, type Manifest } from '../../input/manifest/allocation-manifest.js';
 import { readIsLocal, readOptions } from '../../input/read-options.js';
+import { LOCAL_HEADER, OPTION_RULES } from '../../protocol/call-options.js';
+import type { AllocateOptions, AllocationRequest } from '../../remote/index.js';
 
 /** The client takes a selector as text. */
 function optionsFrom(headers: Manifest['headers']): AllocateOptions {

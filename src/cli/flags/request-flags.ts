@@ -1,9 +1,9 @@
 import { Option, type Command } from 'commander';
-import type { AllocateOptions, AllocationRequest, Selector } from '#client';
 import { oneOf } from '../../app/settings/settings.js';
 import { quote } from '../../base/errors.js';
 import { parseLabelSelector } from '../../input/label-selector.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
+import type { AllocateOptions, AllocationRequest, Selector } from '../../remote/index.js';
 import { as, repeated } from './flags.js';
 
 export interface RequestFlags {

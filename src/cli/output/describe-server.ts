@@ -1,4 +1,4 @@
-import type { Allocation } from '#client';
+import type { Allocation } from '../../remote/index.js';
 
 export const hostOf = (address: string): string => (address.includes(':') ? `[${address}]` : address);
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs } from '#client/shared/timing';
 import { messageOf } from '../../base/errors.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
+import { backoffMs } from '../../protocol/timing.js';
 import { end } from '../../sdk/agent/lifecycle.js';
 import type { Happening, MemoryCluster } from '../../store/memory/memory-cluster.js';
 import { UNSTARTED, type FleetKeeper } from '../fleets/fleet-keeper.js';

@@ -1,7 +1,7 @@
 import { closest } from 'fastest-levenshtein';
-import { LOCAL_HEADER, OPTION_RULES } from '#client/shared/call-options';
 import { invalid, quote } from '../../base/errors.js';
 import { RESERVED_PREFIX } from '../../model/game-server.js';
+import { LOCAL_HEADER, OPTION_RULES } from '../../protocol/call-options.js';
 
 const LONGEST_NAME_COMPARED = 64;
 

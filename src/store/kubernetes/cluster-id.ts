@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs } from '#client/shared/timing';
+import { backoffMs } from '../../protocol/timing.js';
 import type { ApiClient } from './client/api-client.js';
 
 const TIMEOUT_MS = 3000;

@@ -1,4 +1,4 @@
-import { backoffMs, Sleeper } from '#client/shared/timing';
+import { backoffMs, Sleeper } from '../../protocol/timing.js';
 import type { ApiClient } from './client/api-client.js';
 import { describeReply, type ApiReply } from './client/api-exchange.js';
 import { scopeOf } from './conditional-write.js';

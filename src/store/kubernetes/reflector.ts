@@ -1,8 +1,8 @@
 import split2 from 'split2';
-import { backoffMs, Sleeper, type Backoff } from '#client/shared/timing';
 import { messageOf } from '../../base/errors.js';
 import { parseExactJson } from '../../base/parsing/exact-json.js';
 import { isNewer } from '../../model/game-server.js';
+import { backoffMs, Sleeper, type Backoff } from '../../protocol/timing.js';
 import type { Watcher, WatchFailure } from '../store.js';
 import type { ApiClient } from './client/api-client.js';
 import { describeReply, TransportError, type Receiver } from './client/api-exchange.js';

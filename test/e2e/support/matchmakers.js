@@ -1,8 +1,8 @@
 // Matchmaker Pods that take seats through the headless name, and the lobbies that count them.
 import fs from 'node:fs';
 import path from 'node:path';
-import { encodeRequest } from '#client/codec/encode-request';
-import { allocationService } from '#client/codec/wire';
+import { encodeRequest } from '../../../dist/remote/codec/encode-request.js';
+import { allocationService } from '../../../dist/remote/codec/wire.js';
 import { ROOT, times } from '../../support/processes.js';
 import { apply, eventually, flags, kubectl, list, tryKubectl } from './cluster.js';
 import { programContainer, programMap, programVolume, RESTRICTED, variables } from './programs.js';

@@ -1,7 +1,7 @@
 // Several clusters behind one name, and matchmakers whose copies of a call race.
-import { UsherClient } from '#client';
-import { encodeRequest } from '#client/codec/encode-request';
-import { allocationService, decodeError, usherService } from '#client/codec/wire';
+import { UsherClient } from '../../../dist/remote/client.js';
+import { encodeRequest } from '../../../dist/remote/codec/encode-request.js';
+import { allocationService, decodeError, usherService } from '../../../dist/remote/codec/wire.js';
 import { seatRequest, seats, seeded, server } from '../../support/fleet.js';
 import { times } from '../../support/processes.js';
 import { advance, resetTime } from '../clock.js';

@@ -1,5 +1,5 @@
+import type { GrantRequest } from '../../protocol/types.js';
 import type { Cluster } from '../pods/clusters.js';
-import type { GrantRequest } from '../shared/types.js';
 
 const KEYS_REMEMBERED = 10_000;
 

@@ -1,16 +1,16 @@
+import { UsherError } from '../../protocol/errors.js';
+import type { ListServersRequest } from '../../protocol/generated/usher/v1/ListServersRequest.js';
+import type { GrantRequest, Server, ServerPage, Unanswered } from '../../protocol/types.js';
+import { pageOver, pageSizeOf, readBookmark } from '../../routing/cluster-pages.js';
+import { quickLookMs, searchKey, type FoundGrant } from '../../routing/key-search.js';
 import type { Answer, Answers } from '../codec/answers.js';
 import { allFailed, byLabel, silenceOf } from '../codec/cluster-failures.js';
 import { decodeServerPage } from '../codec/decode-replies.js';
 import { usherService } from '../codec/wire.js';
-import type { ListServersRequest } from '../generated/usher/v1/ListServersRequest.js';
 import { UNNAMED } from '../pods/backend.js';
 import type { Balancer } from '../pods/balancer.js';
 import type { Cluster } from '../pods/clusters.js';
 import type { Retrier, CallContext } from '../pods/retrier.js';
-import { UsherError } from '../shared/errors.js';
-import { pageOver, pageSizeOf, readBookmark } from '../shared/failover/cluster-pages.js';
-import { quickLookMs, searchKey, type FoundGrant } from '../shared/failover/key-search.js';
-import type { GrantRequest, Server, ServerPage, Unanswered } from '../shared/types.js';
 import type { ClusterVisits, Question } from './cluster-visits.js';
 import type { RecentGrants } from './recent-grants.js';
 

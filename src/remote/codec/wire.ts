@@ -1,14 +1,14 @@
 import { fileURLToPath } from 'node:url';
 import { status, type ServiceError } from '@grpc/grpc-js';
 import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
-import type { AllocationServiceDefinition } from '../generated/allocation/AllocationService.js';
-import type { ErrorInfo__Output } from '../generated/google/rpc/ErrorInfo.js';
-import type { Status__Output } from '../generated/google/rpc/Status.js';
-import type { HealthDefinition } from '../generated/grpc/health/v1/Health.js';
-import type { UsherDefinition } from '../generated/usher/v1/Usher.js';
-import { NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../shared/call-options.js';
-import { UsherError, type ErrorCode } from '../shared/errors.js';
-import type { Shortfall } from '../shared/types.js';
+import { NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../../protocol/call-options.js';
+import { UsherError, type ErrorCode } from '../../protocol/errors.js';
+import type { AllocationServiceDefinition } from '../../protocol/generated/allocation/AllocationService.js';
+import type { ErrorInfo__Output } from '../../protocol/generated/google/rpc/ErrorInfo.js';
+import type { Status__Output } from '../../protocol/generated/google/rpc/Status.js';
+import type { HealthDefinition } from '../../protocol/generated/grpc/health/v1/Health.js';
+import type { UsherDefinition } from '../../protocol/generated/usher/v1/Usher.js';
+import type { Shortfall } from '../../protocol/types.js';
 
 export const NO_CAPACITY = 'there is no available GameServer to allocate';
 /** What Agones sends for an invalid request, although it is no gRPC code. */
@@ -27,7 +27,7 @@ let loaded: Definitions | undefined;
 /** Loaded at the first call, which a server without other clusters never makes. */
 const definitions = (): Definitions =>
   (loaded ??= loadSync(['usher/v1/usher.proto', 'google/rpc/status.proto', 'grpc/health/v1/health.proto'], {
-    includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],
+    includeDirs: [fileURLToPath(new URL('../../../proto', import.meta.url))],
     keepCase: true,
     longs: String,
     enums: String,

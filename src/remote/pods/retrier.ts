@@ -1,10 +1,10 @@
 import { Metadata } from '@grpc/grpc-js';
+import { LOCAL_HEADER, WRITES_HANG } from '../../protocol/call-options.js';
+import { invalid, UsherError } from '../../protocol/errors.js';
+import { backoffMs, Sleeper } from '../../protocol/timing.js';
+import type { CallOptions, ClientOptions } from '../../protocol/types.js';
 import type { Answer } from '../codec/answers.js';
 import type { Method } from '../codec/wire.js';
-import { LOCAL_HEADER, WRITES_HANG } from '../shared/call-options.js';
-import { invalid, UsherError } from '../shared/errors.js';
-import { backoffMs, Sleeper } from '../shared/timing.js';
-import type { CallOptions, ClientOptions } from '../shared/types.js';
 import type { Backend } from './backend.js';
 import type { Aim, Balancer } from './balancer.js';
 import { RetryBudget } from './retry-budget.js';

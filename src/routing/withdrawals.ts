@@ -1,5 +1,5 @@
-import { RETRY_GRACE_MS } from '../call-options.js';
-import { backoffMs, Sleeper } from '../timing.js';
+import { RETRY_GRACE_MS } from '../protocol/call-options.js';
+import { backoffMs, Sleeper } from '../protocol/timing.js';
 
 /** How long a program that is stopping waits for its withdrawals. */
 export const CLOSE_PATIENCE_MS = 5000;

@@ -1,16 +1,16 @@
 import type { SecureContext } from 'node:tls';
 import { status, type ClientReadableStream, type Metadata, type StatusObject } from '@grpc/grpc-js';
-import { headerIn } from '../codec/answers.js';
-import { healthService } from '../codec/wire.js';
-import type { HealthCheckResponse__Output } from '../generated/grpc/health/v1/HealthCheckResponse.js';
 import {
   CLUSTER_HEADER,
   CLUSTER_ID_HEADER,
   CLUSTER_SET_HEADER,
   KNOWN_CLUSTERS_HEADER,
   REPLICA_HEADER,
-} from '../shared/call-options.js';
-import { backoffMs } from '../shared/timing.js';
+} from '../../protocol/call-options.js';
+import type { HealthCheckResponse__Output } from '../../protocol/generated/grpc/health/v1/HealthCheckResponse.js';
+import { backoffMs } from '../../protocol/timing.js';
+import { headerIn } from '../codec/answers.js';
+import { healthService } from '../codec/wire.js';
 import { Channel, CHECK_EVERY_MS, MISSED_CHECK, type Route } from './channel.js';
 
 /** The cluster name of Pods that send none, which are Agones allocators. */

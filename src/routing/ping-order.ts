@@ -1,4 +1,4 @@
-import { invalid } from '../shared/errors.js';
+import { invalid } from '../protocol/errors.js';
 
 /** One player's round trips in milliseconds, by cluster. A cluster that is missing or null was not reached. */
 export type Pings = Readonly<Record<string, number | null | undefined>>;

@@ -7,7 +7,7 @@
 //            '-> refused: on to the next, until each has failed or is sold out
 //
 // A call whose key no cluster can hold yet starts with an attempt, and needs the survey only if that fails.
-import { WRITES_HANG } from '../call-options.js';
+import { WRITES_HANG } from '../protocol/call-options.js';
 
 export interface Failure {
   readonly code: string;

@@ -1,28 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { ClusterAllocator } from './clusters/cluster-allocator.js';
-import { ClusterCalls } from './clusters/cluster-calls.js';
-import { ClusterVisits } from './clusters/cluster-visits.js';
-import { RecentGrants } from './clusters/recent-grants.js';
-import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
-import { allFailed } from './codec/cluster-failures.js';
-import { clusterOf, decodeCapacity, decodeDryRun, decodeGrant, decodeGranted } from './codec/decode-replies.js';
-import {
-  encodeCloseRequest,
-  encodeGiveBackRequest,
-  encodeGrantRequest,
-  encodeLookUpRequest,
-  encodeReleaseRequest,
-  encodeRequest,
-  encodeServerFilter,
-} from './codec/encode-request.js';
-import { usherService } from './codec/wire.js';
-import { Balancer, type ClientStatus } from './pods/balancer.js';
-import { Retrier, type CallContext } from './pods/retrier.js';
-import { loadingAllowanceMs } from './shared/call-options.js';
-import { UsherError } from './shared/errors.js';
-import { CLOSE_PATIENCE_MS } from './shared/failover/withdrawals.js';
-import { headersFor } from './shared/headers.js';
-import { atMost } from './shared/timing.js';
+import { loadingAllowanceMs } from '../protocol/call-options.js';
+import { UsherError } from '../protocol/errors.js';
+import { atMost } from '../protocol/timing.js';
 import type {
   AllocateOptions,
   Allocation,
@@ -44,7 +23,28 @@ import type {
   ServerFilter,
   ServerPage,
   SilentAddress,
-} from './shared/types.js';
+} from '../protocol/types.js';
+import { CLOSE_PATIENCE_MS } from '../routing/withdrawals.js';
+import { ClusterAllocator } from './clusters/cluster-allocator.js';
+import { ClusterCalls } from './clusters/cluster-calls.js';
+import { ClusterVisits } from './clusters/cluster-visits.js';
+import { RecentGrants } from './clusters/recent-grants.js';
+import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
+import { allFailed } from './codec/cluster-failures.js';
+import { clusterOf, decodeCapacity, decodeDryRun, decodeGrant, decodeGranted } from './codec/decode-replies.js';
+import {
+  encodeCloseRequest,
+  encodeGiveBackRequest,
+  encodeGrantRequest,
+  encodeLookUpRequest,
+  encodeReleaseRequest,
+  encodeRequest,
+  encodeServerFilter,
+} from './codec/encode-request.js';
+import { headersFor } from './codec/headers.js';
+import { usherService } from './codec/wire.js';
+import { Balancer, type ClientStatus } from './pods/balancer.js';
+import { Retrier, type CallContext } from './pods/retrier.js';
 
 /** Keep one for the life of the process, and close it at the end. Every failure is an UsherError. */
 export class UsherClient {

@@ -1,4 +1,4 @@
-import { Sleeper } from '../timing.js';
+import { Sleeper } from '../protocol/timing.js';
 
 const POLL_MS = 200;
 /** Each grant lets more calls try, so that a long queue drains quickly once servers arrive. */

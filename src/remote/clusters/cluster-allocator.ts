@@ -1,19 +1,19 @@
+import { loadingAllowanceMs, matchingOptions } from '../../protocol/call-options.js';
+import { UsherError } from '../../protocol/errors.js';
+import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
+import { epochMsOf } from '../../protocol/timing.js';
+import type { AllocateOptions } from '../../protocol/types.js';
+import { endsEverywhere, followRoute, type Visit } from '../../routing/follow-route.js';
+import { orderForKey } from '../../routing/key-order.js';
+import { keyUseOf, type KeyUse } from '../../routing/route.js';
+import { WaitQueues } from '../../routing/wait-queues.js';
 import { allFailed, byLabel, silenceOf } from '../codec/cluster-failures.js';
 import { selectorsIn } from '../codec/encode-request.js';
 import { NO_CAPACITY } from '../codec/wire.js';
-import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
 import { UNNAMED } from '../pods/backend.js';
 import type { Balancer } from '../pods/balancer.js';
 import type { Cluster } from '../pods/clusters.js';
 import type { CallContext, Retrier } from '../pods/retrier.js';
-import { loadingAllowanceMs, matchingOptions } from '../shared/call-options.js';
-import { UsherError } from '../shared/errors.js';
-import { endsEverywhere, followRoute, type Visit } from '../shared/failover/follow-route.js';
-import { orderForKey } from '../shared/failover/key-order.js';
-import { keyUseOf, type KeyUse } from '../shared/failover/route.js';
-import { WaitQueues } from '../shared/failover/wait-queues.js';
-import { epochMsOf } from '../shared/timing.js';
-import type { AllocateOptions } from '../shared/types.js';
 import { marksFor, type Allocating, type ClusterVisits, type Granted } from './cluster-visits.js';
 import type { RecentGrants } from './recent-grants.js';
 

@@ -1,10 +1,10 @@
-import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
-import type { CloseRequest } from '../generated/usher/v1/CloseRequest.js';
-import type { GiveBackRequest } from '../generated/usher/v1/GiveBackRequest.js';
-import type { GrantRequest } from '../generated/usher/v1/GrantRequest.js';
-import type { ListServersRequest } from '../generated/usher/v1/ListServersRequest.js';
-import type { ReleaseRequest } from '../generated/usher/v1/ReleaseRequest.js';
-import { invalid } from '../shared/errors.js';
+import { invalid } from '../../protocol/errors.js';
+import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
+import type { CloseRequest } from '../../protocol/generated/usher/v1/CloseRequest.js';
+import type { GiveBackRequest } from '../../protocol/generated/usher/v1/GiveBackRequest.js';
+import type { GrantRequest } from '../../protocol/generated/usher/v1/GrantRequest.js';
+import type { ListServersRequest } from '../../protocol/generated/usher/v1/ListServersRequest.js';
+import type { ReleaseRequest } from '../../protocol/generated/usher/v1/ReleaseRequest.js';
 
 // Protobuf encoding turns a bad integer or a misspelt enum into 0, and drops a misspelt field. So check first.
 type Encoder = (value: unknown, path: string) => unknown;

@@ -1,13 +1,13 @@
-import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
-import type { Int64Value__Output } from '../generated/google/protobuf/Int64Value.js';
-import type { DryRunResponse__Output } from '../generated/usher/v1/DryRunResponse.js';
-import type { GetCapacityResponse__Output } from '../generated/usher/v1/GetCapacityResponse.js';
-import type { Grant__Output } from '../generated/usher/v1/Grant.js';
-import type { ListServersResponse__Output } from '../generated/usher/v1/ListServersResponse.js';
-import { REPEAT_HEADER, UNRECORDED_HEADER } from '../shared/call-options.js';
-import { UsherError } from '../shared/errors.js';
-import { bestDryRun } from '../shared/failover/dry-runs.js';
-import type { Allocation, Capacity, DryRun, Grant, ServerPage, Unanswered } from '../shared/types.js';
+import { REPEAT_HEADER, UNRECORDED_HEADER } from '../../protocol/call-options.js';
+import { UsherError } from '../../protocol/errors.js';
+import type { AllocationResponse__Output } from '../../protocol/generated/allocation/AllocationResponse.js';
+import type { Int64Value__Output } from '../../protocol/generated/google/protobuf/Int64Value.js';
+import type { DryRunResponse__Output } from '../../protocol/generated/usher/v1/DryRunResponse.js';
+import type { GetCapacityResponse__Output } from '../../protocol/generated/usher/v1/GetCapacityResponse.js';
+import type { Grant__Output } from '../../protocol/generated/usher/v1/Grant.js';
+import type { ListServersResponse__Output } from '../../protocol/generated/usher/v1/ListServersResponse.js';
+import type { Allocation, Capacity, DryRun, Grant, ServerPage, Unanswered } from '../../protocol/types.js';
+import { bestDryRun } from '../../routing/dry-runs.js';
 import { headerIn, type Answer, type Answers } from './answers.js';
 import { shortfallsIn, type Failures } from './cluster-failures.js';
 

@@ -1,5 +1,5 @@
-import { UsherError } from '../shared/errors.js';
-import type { Shortfall, SilentAddress } from '../shared/types.js';
+import { UsherError } from '../../protocol/errors.js';
+import type { Shortfall, SilentAddress } from '../../protocol/types.js';
 import { NO_CAPACITY } from './wire.js';
 
 /** By cluster. */

@@ -1,18 +1,18 @@
 import { randomUUID } from 'node:crypto';
+import { UsherError } from '../../protocol/errors.js';
+import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
+import type { AllocationResponse__Output } from '../../protocol/generated/allocation/AllocationResponse.js';
+import type { AllocateOptions } from '../../protocol/types.js';
+import { AttemptMarks } from '../../routing/attempt-marks.js';
+import type { Finding } from '../../routing/route.js';
+import { Withdrawals, type WithdrawalTarget } from '../../routing/withdrawals.js';
 import type { Answer } from '../codec/answers.js';
+import { headersFor } from '../codec/headers.js';
 import { allocationService, NO_CAPACITY, usherService } from '../codec/wire.js';
-import type { AllocationRequest } from '../generated/allocation/AllocationRequest.js';
-import type { AllocationResponse__Output } from '../generated/allocation/AllocationResponse.js';
 import { UNNAMED } from '../pods/backend.js';
 import type { Aim, Balancer } from '../pods/balancer.js';
 import type { Cluster } from '../pods/clusters.js';
 import type { CallContext, Plan, Retrier } from '../pods/retrier.js';
-import { UsherError } from '../shared/errors.js';
-import { AttemptMarks } from '../shared/failover/attempt-marks.js';
-import type { Finding } from '../shared/failover/route.js';
-import { Withdrawals, type WithdrawalTarget } from '../shared/failover/withdrawals.js';
-import { headersFor } from '../shared/headers.js';
-import type { AllocateOptions } from '../shared/types.js';
 
 export type Question<Request, Reply> = Pick<Plan<Request, Reply>, 'method' | 'request' | 'metadata' | 'key'>;
 

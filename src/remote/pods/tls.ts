@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { createSecureContext, type SecureContext } from 'node:tls';
-import { invalid, messageOf } from '../shared/errors.js';
-import type { Pem, TlsOptions } from '../shared/types.js';
+import { invalid, messageOf } from '../../protocol/errors.js';
+import type { Pem, TlsOptions } from '../../protocol/types.js';
 
 /** The client's TLS material. It follows its files, and keeps the last set that worked. */
 export class TlsSource {

@@ -8,11 +8,11 @@ import {
   type Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
+import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from '../../protocol/call-options.js';
+import { UsherError } from '../../protocol/errors.js';
+import { formatTarget, type Target } from '../../protocol/targets.js';
 import { headerIn, type Answer } from '../codec/answers.js';
 import { decodeError, healthService, type Method } from '../codec/wire.js';
-import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from '../shared/call-options.js';
-import { UsherError } from '../shared/errors.js';
-import { formatTarget, type Target } from '../shared/targets.js';
 import { dialling } from './dialling.js';
 
 export const CHECK_EVERY_MS = 1000;

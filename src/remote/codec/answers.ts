@@ -1,5 +1,5 @@
 import type { Metadata } from '@grpc/grpc-js';
-import type { UsherError } from '../shared/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 
 export interface Answer<Reply> {
   readonly reply: Reply;

@@ -1,10 +1,10 @@
 // The client as a Pod of a cluster set uses it, to reach the other clusters one by one. It is not exported to users.
+import type { ClientOptions } from '../protocol/types.js';
+import type { WithdrawalTarget } from '../routing/withdrawals.js';
 import { ClusterVisits } from './clusters/cluster-visits.js';
 import { Balancer } from './pods/balancer.js';
 import type { Cluster } from './pods/clusters.js';
 import { Retrier } from './pods/retrier.js';
-import type { WithdrawalTarget } from './shared/failover/withdrawals.js';
-import type { ClientOptions } from './shared/types.js';
 
 export type { Question } from './clusters/cluster-visits.js';
 export * from './codec/decode-replies.js';

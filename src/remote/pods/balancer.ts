@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
-import { invalid, messageOf } from '../shared/errors.js';
-import { orderForKey } from '../shared/failover/key-order.js';
-import { formatTarget, parseTarget, resolverFor, type Target } from '../shared/targets.js';
-import type { ClientOptions, SilentAddress } from '../shared/types.js';
+import { invalid, messageOf } from '../../protocol/errors.js';
+import { formatTarget, parseTarget, resolverFor, type Target } from '../../protocol/targets.js';
+import type { ClientOptions, SilentAddress } from '../../protocol/types.js';
+import { orderForKey } from '../../routing/key-order.js';
 import { Backend, UNNAMED } from './backend.js';
 import { Clusters, type Cluster } from './clusters.js';
 import { TlsSource } from './tls.js';

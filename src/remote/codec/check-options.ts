@@ -4,9 +4,9 @@ import {
   MATCH_RULES,
   OPTION_RULES,
   type OptionKind,
-} from '../shared/call-options.js';
-import { invalid } from '../shared/errors.js';
-import type { AllocateOptions } from '../shared/types.js';
+} from '../../protocol/call-options.js';
+import { invalid } from '../../protocol/errors.js';
+import type { AllocateOptions } from '../../protocol/types.js';
 
 const TYPES: Record<OptionKind, string> = {
   key: 'string',

@@ -1,7 +1,7 @@
 import { Metadata } from '@grpc/grpc-js';
-import { OPTION_RULES, type OptionKind, type OptionName } from './call-options.js';
-import { invalid } from './errors.js';
-import type { AllocateOptions } from './types.js';
+import { OPTION_RULES, type OptionKind, type OptionName } from '../../protocol/call-options.js';
+import { invalid } from '../../protocol/errors.js';
+import type { AllocateOptions } from '../../protocol/types.js';
 
 function format(kind: OptionKind, value: NonNullable<AllocateOptions[OptionName]>): string {
   if (kind === 'duration') return `${Math.ceil(Number(value))}ms`;
