@@ -87,11 +87,12 @@ export class Clusters {
       if (!cluster) all.push((cluster = new Cluster(home)));
       cluster.add(pod, home);
     }
-    // A Pod that now sends another name has not left.
+    // A Pod that now sends another name has not left, and nor has a cluster whose new Pods do.
     const isRemembered = (cluster: Cluster) =>
       cluster.name !== UNNAMED &&
       performance.now() - cluster.seenAt < REMEMBERED_MS &&
-      !podsBefore.get(cluster)?.some((pod) => backends.includes(pod));
+      !podsBefore.get(cluster)?.some((pod) => backends.includes(pod)) &&
+      !all.some(({ id, pods }) => id !== '' && id === cluster.id && pods.length > 0);
     const known = all.filter((cluster) => cluster.pods.length > 0 || isRemembered(cluster));
     for (const cluster of known) cluster.hasTwin = known.some((each) => each !== cluster && each.name === cluster.name);
     this.known = known.sort((a, b) => (a.label < b.label ? -1 : 1));
