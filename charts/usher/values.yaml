@@ -17,7 +17,7 @@ crds:
 rbac:
   create: true
 
-# An upgrade takes one of these away only if it is named here: apiService, agent, clientPolicy, namespaces.
+# An upgrade takes a part or a limit away only if it is named here, such as apiService. docs/install.md lists them.
 remove: []
 
 # Keys that Agones has under agones.allocator mean the same here.

@@ -228,8 +228,9 @@ describe('the values of a cluster set', () => {
   it("open only the peers' port to another cluster's range", async () => {
     const { specOf, env } = await render({ clusterSet: { peerPort: 8447 }, networkPolicy: closedTo(MATCHMAKERS) });
     const { podSelector, ingress } = specOf('NetworkPolicy', 'usher-allocator');
-    expect(ingress.slice(0, 2)).toEqual([
+    expect(ingress.slice(0, 3)).toEqual([
       { ports: [{ port: 8443 }], from: [MATCHMAKERS] },
+      { ports: [{ port: 8443 }], from: [{ podSelector }] },
       { ports: [{ port: 8447 }], from: [{ podSelector }, { ipBlock }] },
     ]);
     expect([env.CLUSTER_SET_PEER_PORT, specOf('Service', 'usher-allocator').ports.at(-1).port]).toEqual(['8447', 8447]);

@@ -13,6 +13,11 @@ describe.each(['helm', 'helm3'])('%s', (tool) => {
     [{ clientPolicy: { clients: null } }, 'clients'],
     [{ multiCluster: { secretNames: null } }, 'secretNames'],
     [{ service: { loadBalancerSourceRanges: null } }, 'loadBalancerSourceRanges'],
+    [{ multiCluster: { enabled: true, secretNames: [''] } }, 'secretNames'],
+    [{ clientPolicy: null }, 'clientPolicy'],
+    [{ hostNetwork: true, disableMTLS: true }, 'needs mTLS'],
+    [policy({ enabled: null }), 'networkPolicy.enabled is blank'],
+    [policy({ from: [{ namespaceSelector: { matchLabels: { name: null } } }] }), 'matchLabels'],
     [policy({ from: [] }), 'networkPolicy.from is empty'],
     [policy({ from: null }), 'from'],
     [policy({ from: [{ namespaceSelector: { matchLabels: null } }] }), 'matchLabels'],
@@ -34,12 +39,25 @@ describe('an upgrade', () => {
   const upgrade = (namespace, values) =>
     helmOn(stage.cluster).upgrade(namespace, values, '--dry-run=server', UNCHECKED);
 
-  it('lifts a limit only if that is asked for by name', async () => {
-    const [namespaces, clients] = [['default'], [{ commonName: 'last', namespaces: ['*'] }]];
-    await helmOn(stage.cluster).install('limited', { allocator: { namespaces, clientPolicy: { clients } } }, UNCHECKED);
-    await expect(upgrade('limited', { allocator: { namespaces } })).rejects.toThrow('let every client make every call');
-    await expect(upgrade('limited', { remove: ['clientPolicy'] })).rejects.toThrow('give Usher every namespace');
-    await upgrade('limited', { remove: ['namespaces'], allocator: { clientPolicy: { enabled: false } } });
+  it('lifts a limit only if that is asked for by name, and once', async () => {
+    const helm = helmOn(stage.cluster);
+    const allocator = {
+      ...policy(),
+      namespaces: ['default'],
+      clientPolicy: { clients: [{ commonName: 'last', namespaces: ['*'] }] },
+      service: { loadBalancerSourceRanges: ['192.0.2.0/24'] },
+      tls: { existingSecret: 'mine', existingClientCASecret: 'theirs' },
+    };
+    await helm.install('limited', { allocator }, UNCHECKED);
+    const all = 'remove={clientPolicy,namespaces,networkPolicy,serverCertificate,serviceLimits}';
+    await expect(upgrade('limited', { allocator: { replicas: 2 } })).rejects.toThrow(all);
+    await expect(upgrade('limited', { fullnameOverride: 'renamed' })).rejects.toThrow('clientPolicy,namespaces');
+    await upgrade('limited', { allocator: { ...allocator, clientPolicy: { enabled: false } } });
+
+    const wider = { remove: ['namespaces'], allocator: { ...allocator, namespaces: [] } };
+    await helm.upgrade('limited', wider, UNCHECKED);
+    await helm.upgrade('limited', { ...wider, allocator }, UNCHECKED);
+    await expect(upgrade('limited', wider)).rejects.toThrow('counts once');
   });
 
   it("swaps cert-manager's CA only with an overlap", async () => {

@@ -7,7 +7,8 @@ import { Metrics } from '../../dist/base/metrics.js';
 import { ApiService } from '../../dist/issuer/api-service.js';
 import { Backend } from '../../dist/issuer/backend.js';
 import { GROUP_PATH, startBackend } from '../support/api-service.js';
-import { helmOn, readSecret } from '../support/helm.js';
+import { addFleetCrds, addFleetObject } from '../support/fleet-objects.js';
+import { helmOn, readSecret, UNCHECKED } from '../support/helm.js';
 import { startIssuer } from '../support/issuer.js';
 import { createPki } from '../support/pki.js';
 import { base64 } from '../support/policies.js';
@@ -176,6 +177,8 @@ describe("the chart's APIService", () => {
     await until('the earlier backend', async () => (await cluster.api('GET', GROUP_PATH)).status === 200);
     const { spec, metadata } = await stored();
     expect([spec, metadata.ownerReferences]).toEqual([before.spec, undefined]);
+    // The values can be mended without a consent, which would start the next trial too soon.
+    await helmOn(cluster).upgrade('usher', VALUES, '--dry-run=server', UNCHECKED);
   });
 
   it('is deleted again if it was new, and leads nowhere', async () => {
@@ -192,6 +195,22 @@ describe("the chart's APIService", () => {
     await upgrade({ remove: ['apiService'] });
     await stage.cluster.must('PATCH', PATH, { spec: { service: AGONES } });
     await upgrade();
+  });
+
+  it('is not taken over while Fleets are outside the namespaces that Usher serves', async () => {
+    const { cluster } = stage;
+    await addFleetCrds(cluster);
+    await addFleetObject(cluster, 'default', { name: 'a' });
+    await register(AGONES, CONSENT);
+    const upgrade = (namespaces) =>
+      helmOn(cluster).upgrade(
+        'usher',
+        { allocator: { ...VALUES.allocator, namespaces } },
+        '--dry-run=server',
+        UNCHECKED,
+      );
+    await expect(upgrade(['usher'])).rejects.toThrow('refuse those for the Fleets in default');
+    await upgrade(['usher', 'default']);
   });
 
   it('trusts an earlier CA beside a new one for ten minutes', async () => {

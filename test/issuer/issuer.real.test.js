@@ -237,7 +237,7 @@ describe("the chart's issuer", () => {
       extensions: [`subjectAltName=DNS:usher-allocator.${at.namespace}.svc.cluster.local`],
     });
     const allocator = { tls, generateTLS: false, tlsCert: own.cert, tlsKey: own.key };
-    await helmOn(stage.cluster).upgrade(at.namespace, { allocator });
+    await helmOn(stage.cluster).upgrade(at.namespace, { allocator, remove: ['serverCertificate'] });
     await at.issuer();
     expect(await (await at.allocator()).admits(clientOf(await other.read('client')))).toBe(true);
     const copy = await stage.cluster.must(

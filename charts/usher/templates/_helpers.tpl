@@ -70,6 +70,21 @@ metadata:
   {{- end }}
 {{- end -}}
 
+{{/* Takes (list $ apiVersion kind component). The release's object in the cluster, whatever its name, as JSON. */}}
+{{- define "usher.live" -}}
+{{- $root := first . -}}
+{{- $wanted := list $root.Release.Name (last .) -}}
+{{- $found := dict -}}
+{{- if $root.Release.IsUpgrade -}}
+{{- range (lookup (index . 1) (index . 2) $root.Release.Namespace "").items -}}
+{{- $held := list (dig "annotations" "meta.helm.sh/release-name" "" .metadata) (dig "labels" "app.kubernetes.io/component" "" .metadata) -}}
+{{- /* A chart that depends on this one has the same release. */ -}}
+{{- if and (deepEqual $held $wanted) (hasPrefix (print $root.Chart.Name "-") (dig "labels" "helm.sh/chart" "" .metadata)) }}{{ $found = . }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{ toJson $found }}
+{{- end -}}
+
 {{/* A role and its binding. Takes root, name, account, rules and component; with no namespace they are cluster-wide. */}}
 {{- define "usher.grant" -}}
 {{- $kind := .namespace | empty | ternary "ClusterRole" "Role" -}}

@@ -1,4 +1,4 @@
-{{- if and .Values.agent.enabled .Values.agent.networkPolicy.enabled }}
+{{- if and .Values.agent.enabled (ne (toString (.Values.agent.networkPolicy | default dict).enabled) "false") }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "usher.metadata" (dict "root" . "component" "agent" "name" (include "usher.agent" .)) }}
@@ -15,7 +15,7 @@ spec:
           podSelector:
             matchLabels:
               agones.dev/role: gameserver
-        {{- with .Values.agent.networkPolicy.extraFrom }}
+        {{- with (.Values.agent.networkPolicy | default dict).extraFrom }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     {{- with .Values.monitoring.from }}

@@ -99,7 +99,7 @@ Where the certificates come from, as JSON:
 {{- $own = append $own (lower . | trimSuffix ".") -}}
 {{- end -}}
 {{- with include "usher.clusterSet" . | fromJson }}{{ $own = concat $own .dns }}{{ $ips = concat $ips .ips }}{{ end -}}
-{{ dict "dns" (uniq $own) "ips" (concat $ips $a.tls.extraIPs | uniq) | toJson }}
+{{ dict "dns" (uniq $own) "ips" (concat $ips ($a.tls.extraIPs | default list) | uniq) | toJson }}
 {{- end -}}
 
 {{/* Takes (list $ names). Not empty if the server certificate is the user's, can be read, and covers none of them. */}}

@@ -3,9 +3,9 @@
 {{- $name := include "usher.allocator" . }}
 {{- $names := include "usher.serverNames" . | fromJson }}
 {{- $wantsClient := and $a.generateClientTLS (not $a.disableMTLS) }}
-{{- if and $wantsClient .Release.IsUpgrade }}
+{{- if $wantsClient }}
 {{- /* The allocator trusts the CA's Secret itself, so another Secret would lock every client out at once. */}}
-{{- $before := lookup "apps/v1" "Deployment" .Release.Namespace $name | dig "spec" "template" "spec" "volumes" list }}
+{{- $before := include "usher.live" (list . "apps/v1" "Deployment" "allocator") | fromJson | dig "spec" "template" "spec" "volumes" list }}
 {{- $trusted := dict }}
 {{- range $before }}
 {{- range dig "projected" "sources" list . }}

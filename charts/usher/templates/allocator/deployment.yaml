@@ -83,7 +83,7 @@
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "usher.metadata" (dict "root" . "name" $name) }}
+{{ include "usher.metadata" (dict "root" . "name" $name "annotations" (and .Values.remove (dict "usher.dev/removed" (join "," .Values.remove)))) }}
 spec:
   {{- with include "usher.replicas" . }}
   replicas: {{ . }}
@@ -104,6 +104,9 @@ spec:
       # A Service named "grpc" or "metrics" would otherwise inject a GRPC_PORT or METRICS_PORT.
       enableServiceLinks: false
       {{- if $a.hostNetwork }}
+      {{- if or $a.disableTLS $a.disableMTLS }}
+      {{- fail "allocator.hostNetwork needs mTLS. No mesh or NetworkPolicy guards a node's own ports, so anyone who reaches the node could call." }}
+      {{- end }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}

@@ -25,8 +25,10 @@
 {{- end }}
 {{- end }}
 {{- end }}
-{{- $from := prepend ($policy.clusterSetFrom | default list) $own }}
-{{- $rules = append $rules (dict "ports" (list (.peerPort | default $a.service.grpc.targetPort)) "from" $from) }}
+{{- $all := prepend ($policy.clusterSetFrom | default list) $own }}
+{{- /* An address may still name the gRPC port, as while a set moves to the peers' port. */}}
+{{- $rules = append $rules (dict "ports" (list $a.service.grpc.targetPort) "from" (empty .peerPort | ternary $all (list $own))) }}
+{{- with .peerPort }}{{ $rules = append $rules (dict "ports" (list .) "from" $all) }}{{ end }}
 {{- end }}
 {{- end }}
 

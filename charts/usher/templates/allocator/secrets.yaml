@@ -11,7 +11,7 @@ The issuer's Secrets are not rendered. But Helm deletes what the last revision h
 marked to be kept. So a Secret that Helm still owns is rendered once more, as it stands, with that mark.
 */}}
 {{- $places := list (list .Release.Namespace (printf "%s-ca" $name)) (list .Release.Namespace (printf "%s-tls" $name)) }}
-{{- range prepend $a.tls.clientSecretNamespaces .Release.Namespace | uniq }}
+{{- range prepend ($a.tls.clientSecretNamespaces | default list) .Release.Namespace | uniq }}
 {{- $places = append $places (list . (printf "%s-client" $name)) }}
 {{- end }}
 {{- range $places }}

@@ -6,7 +6,9 @@
 {{- with lookup "apiregistration.k8s.io/v1" "APIService" "" $apiService }}
 {{- $holder := "the API server itself" }}
 {{- with .spec.service }}{{ $holder = printf "%s/%s" .namespace .name }}{{ end }}
-{{- if not (has $own (list $holder (dig "metadata" "annotations" "usher.dev/hand-over-to" "" .))) }}
+{{- $marks := dig "metadata" "annotations" dict . }}
+{{- /* After a hand-over that failed, the values are mended first, and the issuer waits for a new consent. */}}
+{{- if not (or (has $own (list $holder (get $marks "usher.dev/hand-over-to"))) (hasKey $marks "usher.dev/hand-over-failed")) }}
 {{- fail (printf "allocator.apiService.enabled is true, but the APIService %s leads to %s, so Agones or another release still answers GameServerAllocations. Set it to false, or follow docs/migrating.md, which begins with: kubectl annotate --overwrite apiservice %s usher.dev/hand-over-to=%s" $apiService $holder $apiService $own) }}
 {{- end }}
 {{- end }}

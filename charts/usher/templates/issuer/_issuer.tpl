@@ -29,7 +29,7 @@
 {{- if eq ($peer.issuedBy | default "") "generated" -}}
 {{- $_ := set (set $settings "PEER_SECRET" $peer.secret) "PEER_NAME" (include "usher.clusterSet" . | fromJson).peerName -}}
 {{- end -}}
-{{- with without $a.tls.clientSecretNamespaces .Release.Namespace -}}
+{{- with without ($a.tls.clientSecretNamespaces | default list) .Release.Namespace -}}
 {{- $_ := set $settings "COPY_NAMESPACES" (join "," .) -}}
 {{- if $.Values.rbac.create -}}
 {{- $_ := set $settings "COPY_OWNER_ROLE" (printf "%s-%s" (include "usher.issuer" $) $.Release.Namespace) -}}

@@ -21,7 +21,7 @@ kind: ServiceAccount
 {{- end }}
 {{- include "usher.grant" (merge (dict "rules" $rules "namespace" .Release.Namespace) $grant) }}
 
-{{- range without .Values.allocator.tls.clientSecretNamespaces .Release.Namespace }}
+{{- range without (.Values.allocator.tls.clientSecretNamespaces | default list) .Release.Namespace }}
 {{- /* Some clusters let only those who may delete an object give it an owner. */}}
 {{- $rules := list
   (merge (dict "verbs" (list "get" "create" "patch" "delete") "resourceNames" (list $settings.CLIENT_SECRET)) $secrets)
