@@ -6,7 +6,7 @@ import { hashKey } from '../ledger/hash.js';
 import { standingGrants } from '../ledger/match.js';
 import { idOf, type GameServer } from '../model/game-server.js';
 import type { Closing, ServerFilter } from '../model/request.js';
-import { RETRY_GRACE_MS, WRITES_HANG } from '../protocol/call-options.js';
+import { RETRY_GRACE_MS } from '../protocol/call-options.js';
 import type { Finding } from '../routing/route.js';
 import type { Store } from '../store/store.js';
 import type {
@@ -44,6 +44,11 @@ const READY_WHILE_FAILING_MS = 3000;
 const READY_WHILE_LISTING_MS = 30_000;
 
 const HAS_SHUT_DOWN = 'this replica has shut down';
+/** Callers of 7095244 know it by these words. */
+const WRITES_HANG = new UsherError('UNAVAILABLE', 'writes to the API server hang', {
+  wasNotRun: true,
+  reason: 'WRITES_HANG',
+});
 export const SHUTTING_DOWN = unavailable('this replica is shutting down');
 
 export interface DryRun {
@@ -122,7 +127,7 @@ export class LocalAllocator implements Allocator {
     const { namespace } = call.request;
     const { hasFallback, idempotencyKey } = call.options;
     if (hasFallback && this.core.scheduler.isStalled(namespace) && !this.holds(watch, namespace, idempotencyKey))
-      throw notRun(WRITES_HANG);
+      throw WRITES_HANG;
     const refusal = this.core.scheduler.refusalIn(namespace);
     if (refusal) throw notRun(refusal.message);
     const leave = call.isCounted ? undefined : this.allowances.allocate.take(namespace);

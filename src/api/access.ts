@@ -64,7 +64,9 @@ export class Access {
     if (this.may(calls, namespace)) return this.may.bind(this, calls);
     const place = namespace === undefined ? 'any namespace' : `namespace "${namespace}"`;
     const act = this.may(NAMED_CALLS, namespace) ? `call ${calls.join(' or ')} in` : 'use';
-    throw new UsherError('PERMISSION_DENIED', `client ${quote(this.facts.client)} may not ${act} ${place}`);
+    // Outside a set, a forwarded call has only its sender's own rights.
+    const reason = this.facts.isForwarded && this.caller === this.exchange.caller ? 'NOT_A_PEER' : undefined;
+    throw new UsherError('PERMISSION_DENIED', `client ${quote(this.facts.client)} may not ${act} ${place}`, { reason });
   }
 
   private identify(): Caller {

@@ -87,8 +87,9 @@ export const refusalHeaders = ({ details: { wasNotRun, retryInMs } }: UsherError
 
 export const ERROR_INFO_TYPE = 'type.googleapis.com/google.rpc.ErrorInfo';
 
-/** One google.rpc.ErrorInfo for each selector that had no match. */
+/** One google.rpc.ErrorInfo for its reason, or for each selector that had no match. */
 export function errorInfos({ details }: UsherError): ErrorInfo[] {
+  if (details.reason) return [{ reason: details.reason, domain: 'usher.dev', metadata: {} }];
   return (details.shortfalls ?? []).map(({ selector, matchedLabels, ruledOut }) => ({
     reason: matchedLabels === 0 ? 'LABELS_MATCH_NOTHING' : 'MATCHES_RULED_OUT',
     domain: 'usher.dev',

@@ -1,3 +1,5 @@
+import type { Reason } from '../protocol/errors.js';
+
 /** gRPC status names, plus NO_CAPACITY, whose code on the wire is a setting. */
 export type ErrorCode =
   | 'NO_CAPACITY'
@@ -25,6 +27,7 @@ export interface Shortfall {
 
 interface ErrorDetails {
   readonly field?: string;
+  readonly reason?: Reason | undefined;
   /** The message is a fixed text, with nothing of the request in it. */
   readonly isFixedText?: boolean;
   readonly shortfalls?: readonly Shortfall[];
@@ -41,6 +44,10 @@ export class UsherError extends Error {
     readonly details: ErrorDetails = {},
   ) {
     super(message);
+  }
+
+  get reason(): Reason | undefined {
+    return this.details.reason;
   }
 }
 

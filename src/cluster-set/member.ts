@@ -10,7 +10,7 @@ import type {
   WithdrawalOutcome,
 } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { quote, UsherError, type ErrorCode, type Shortfall } from '../base/errors.js';
+import { UsherError, type ErrorCode, type Shortfall } from '../base/errors.js';
 import type { Hop } from '../clusters/hop.js';
 import type { Readable } from '../clusters/reader.js';
 import {
@@ -72,7 +72,6 @@ const renamed = (request: AllocationRequest | undefined, shortfalls: readonly Sh
 
 interface MemberParts {
   readonly peers: Peers;
-  readonly peerName: string;
   readonly report: Pick<SetReport, 'forwarded' | 'asked'>;
   /** It is this Pod's own cluster. */
   readonly isOwn: boolean;
@@ -280,12 +279,13 @@ export class Member implements Hop, Readable {
       return answer;
     } catch (error) {
       if (!(error instanceof ClientError)) throw error;
-      const { code, message, shortfalls, outcomeUnknown, retryAfterMs } = error;
-      const isRefused = code === 'PERMISSION_DENIED' && message.startsWith(`client ${quote(this.parts.peerName)} `);
+      const { code, message, shortfalls, outcomeUnknown, retryAfterMs, reason } = error;
+      const isRefused = reason === 'NOT_A_PEER';
       const verdict = isRefused ? undefined : VERDICTS.find((each) => each === code);
       if (verdict ?? isRefused) this.refusal = isRefused ? message : undefined;
       const details = {
         shortfalls: renamed(request, shortfallsFrom(shortfalls)),
+        reason,
         wasNotRun: !outcomeUnknown,
         retryInMs: outcomeUnknown ? undefined : retryAfterMs,
       };

@@ -158,9 +158,8 @@ export class Membership {
   }
 
   private memberOf(cluster: Cluster, peers: Peers): Member {
-    const { peerName, report, home } = this.setup;
-    const member =
-      this.members.get(cluster) ?? new Member(cluster, { peers, peerName, report, isOwn: cluster.isHome(home()) });
+    const { report, home } = this.setup;
+    const member = this.members.get(cluster) ?? new Member(cluster, { peers, report, isOwn: cluster.isHome(home()) });
     this.members.set(cluster, member);
     return member;
   }

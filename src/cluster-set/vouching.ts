@@ -58,5 +58,5 @@ export function originalCaller(
     ? "its CA is neither that of this replica's peer certificate, nor in CLUSTER_SET_PEER_CAS"
     : `only ${quote(rule.name)} may`;
   const message = `client ${quote(name)} may not vouch for another caller; ${why}`;
-  throw new UsherError('PERMISSION_DENIED', message);
+  throw new UsherError('PERMISSION_DENIED', message, { reason: 'NOT_A_PEER' });
 }

@@ -128,9 +128,6 @@ export const LOCAL_HEADER = 'usher-local';
 /** On a call from one Pod of a set to another: who the original caller is. */
 export const FORWARDED_FOR_HEADER = 'usher-forwarded-for';
 
-/** In the refusal of a call with `hasFallback`. */
-export const WRITES_HANG = 'writes to the API server hang';
-
 /** On the reply to an Allocate call whose grant was made for an earlier call with the same key. */
 export const REPEAT_HEADER = 'usher-repeat';
 /** On the reply to an Allocate call whose grant was stored without its ledger. */

@@ -4,6 +4,10 @@ import type { Shortfall } from './types.js';
 /** A gRPC status name. "No capacity" is always NO_CAPACITY, whatever code the server is set to send for it. */
 export type ErrorCode = Exclude<keyof typeof status, 'OK'> | 'NO_CAPACITY';
 
+/** What failover acts on, beside an error's code. It travels as the reason of a google.rpc.ErrorInfo. See docs/protocol.md. */
+export const REASONS = ['WRITES_HANG', 'NOT_A_PEER'] as const;
+export type Reason = (typeof REASONS)[number];
+
 const BRAND = Symbol.for('usher-client.UsherError');
 
 export class UsherError extends Error {
@@ -25,6 +29,8 @@ export class UsherError extends Error {
   outcomeUnknown: boolean;
   /** @internal A Pod got the call, and did nothing for it. */
   wasTurnedAway = false;
+  /** @internal */
+  reason: Reason | undefined;
   /** Set if the cluster is overloaded. A repeat before then only adds to that. */
   readonly retryAfterMs: number | undefined;
   /** The key that the call carried. */

@@ -7,11 +7,11 @@
 //            '-> refused: on to the next, until each has failed or is sold out
 //
 // A call whose key no cluster can hold yet starts with an attempt, and needs the survey only if that fails.
-import { WRITES_HANG } from '../protocol/call-options.js';
+import type { Reason } from '../protocol/errors.js';
 
 export interface Failure {
   readonly code: string;
-  readonly message: string;
+  readonly reason?: Reason | undefined;
 }
 
 /** "none": no other copy of the call is under way. "first", "retry": the caller's marks. */
@@ -161,7 +161,7 @@ export class Route<Place, Why extends Failure> {
 
   refused(place: Place, { maxSelectors, hasFallback }: AttemptTerms, failure: Why): void {
     const standing = this.standingOf(place);
-    const hangs = hasFallback && failure.message.includes(WRITES_HANG);
+    const hangs = hasFallback && failure.reason === 'WRITES_HANG';
     this.isClean &&= isSoldOut(failure) || hangs;
     if (maxSelectors === 0) {
       // "No capacity" says that the grant has ended meanwhile.

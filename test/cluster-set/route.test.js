@@ -1,11 +1,10 @@
 // The failover rule, as scripts of what each cluster says. The simulation has the races.
 import { describe, expect, it } from 'vitest';
-import { WRITES_HANG } from '../../dist/protocol/call-options.js';
 import { pageOver, readBookmark } from '../../dist/routing/cluster-pages.js';
 import { Route } from '../../dist/routing/route.js';
 
-const SOLD_OUT = { code: 'NO_CAPACITY', message: '' };
-const DOWN = { code: 'UNAVAILABLE', message: '' };
+const SOLD_OUT = { code: 'NO_CAPACITY' };
+const DOWN = { code: 'UNAVAILABLE' };
 const HOLDS = { holdsKey: true };
 const matches = (firstMatch) => ({ holdsKey: false, firstMatch });
 
@@ -102,7 +101,7 @@ describe("a call's route", () => {
     [
       'leaves a cluster whose writes hang until last',
       {},
-      { a: [matches(0), { ...DOWN, message: WRITES_HANG }], b: [matches(0), SOLD_OUT], c: [SOLD_OUT] },
+      { a: [matches(0), { ...DOWN, reason: 'WRITES_HANG' }], b: [matches(0), SOLD_OUT], c: [SOLD_OUT] },
       ['survey a,b,c', 'a', 'b', 'a'],
     ],
     [

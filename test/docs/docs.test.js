@@ -35,7 +35,7 @@ describe('the docs', () => {
   });
 
   it("give every call option's header", () => {
-    const text = read('docs/api.md');
+    const text = read('docs/api.md') + read('docs/protocol.md');
     expect(OPTION_RULES.filter(([, { header }]) => !text.includes(`| \`${header}\``))).toEqual([]);
   });
 

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { status, type ServiceError } from '@grpc/grpc-js';
 import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
 import { NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../../protocol/call-options.js';
-import { UsherError, type ErrorCode } from '../../protocol/errors.js';
+import { REASONS, UsherError, type ErrorCode, type Reason } from '../../protocol/errors.js';
 import type { AllocationServiceDefinition } from '../../protocol/generated/allocation/AllocationService.js';
 import type { ErrorInfo__Output } from '../../protocol/generated/google/rpc/ErrorInfo.js';
 import type { Status__Output } from '../../protocol/generated/google/rpc/Status.js';
@@ -38,32 +38,36 @@ export const allocationService = () => definitions()['allocation.AllocationServi
 export const usherService = () => definitions()['usher.v1.Usher'];
 export const healthService = () => definitions()['grpc.health.v1.Health'];
 
-function shortfallsOf({ metadata }: ServiceError): Shortfall[] {
+function errorInfosOf({ metadata }: ServiceError): ErrorInfo__Output[] {
   const decode = (type: string, bytes: Buffer): unknown =>
     (definitions()[type] as MessageTypeDefinition<object, object>).deserialize(bytes);
   const [bytes] = metadata.get('grpc-status-details-bin');
+  if (!Buffer.isBuffer(bytes)) return [];
+  return (decode('google.rpc.Status', bytes) as Status__Output).details
+    .filter(({ type_url }) => type_url.endsWith('/google.rpc.ErrorInfo'))
+    .map(({ value }) => decode('google.rpc.ErrorInfo', value) as ErrorInfo__Output);
+}
+
+function detailsOf(error: ServiceError): { shortfalls: Shortfall[]; reason?: Reason | undefined } {
   try {
-    if (!Buffer.isBuffer(bytes)) return [];
-    const { details } = decode('google.rpc.Status', bytes) as Status__Output;
-    return details
-      .filter(({ type_url }) => type_url.endsWith('/google.rpc.ErrorInfo'))
-      .map(({ value }) => (decode('google.rpc.ErrorInfo', value) as ErrorInfo__Output).metadata)
-      .map(({ selector = '', matchedLabels, ruledOut = '{}' }) => ({
-        selector,
-        matchedLabels: Number(matchedLabels),
-        ruledOut: JSON.parse(ruledOut) as Record<string, number>,
-      }));
+    const infos = errorInfosOf(error);
+    const shortfalls = infos.flatMap(({ metadata: { selector, matchedLabels, ruledOut = '{}' } }) =>
+      selector === undefined
+        ? []
+        : { selector, matchedLabels: Number(matchedLabels), ruledOut: JSON.parse(ruledOut) as Record<string, number> },
+    );
+    return { shortfalls, reason: REASONS.find((each) => infos.some(({ reason }) => reason === each)) };
   } catch {
-    // The details only explain; the message says the same.
-    return [];
+    // The code still holds without them.
+    return { shortfalls: [] };
   }
 }
 
 export function decodeError(error: ServiceError): UsherError {
   const { details: message } = error;
-  if (message.startsWith(NO_CAPACITY)) {
-    return new UsherError('NO_CAPACITY', message, { shortfalls: shortfallsOf(error) });
-  }
+  const { shortfalls, reason } = detailsOf(error);
+  // Its code is a setting, and Agones sends no details.
+  if (message.startsWith(NO_CAPACITY)) return new UsherError('NO_CAPACITY', message, { shortfalls });
   const number: number = error.code;
   const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
   const code = name ?? 'UNKNOWN';
@@ -73,5 +77,8 @@ export function decodeError(error: ServiceError): UsherError {
   const outcomeUnknown = isAmbiguous && !wasNeverSent && !wasNotRun;
   const pushbackMs = Number(error.metadata.get(PUSHBACK_TRAILER)[0]);
   const retryAfterMs = pushbackMs >= 0 ? pushbackMs : undefined;
-  return Object.assign(new UsherError(code, message, { outcomeUnknown, retryAfterMs }), { wasTurnedAway: wasNotRun });
+  return Object.assign(new UsherError(code, message, { outcomeUnknown, retryAfterMs }), {
+    wasTurnedAway: wasNotRun,
+    reason,
+  });
 }

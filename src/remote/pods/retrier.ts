@@ -1,5 +1,5 @@
 import { Metadata } from '@grpc/grpc-js';
-import { LOCAL_HEADER, WRITES_HANG } from '../../protocol/call-options.js';
+import { LOCAL_HEADER } from '../../protocol/call-options.js';
 import { invalid, UsherError } from '../../protocol/errors.js';
 import { backoffMs, Sleeper } from '../../protocol/timing.js';
 import type { CallOptions, ClientOptions } from '../../protocol/types.js';
@@ -160,7 +160,7 @@ export class Retrier {
         }
         // With another cluster at hand, a call that was turned away has no reason to stay.
         const isLastPod = backend?.state === 'serving' && !this.balancer.hasServingBesides(progress.tried, cluster);
-        const isHopeless = error.message.includes(WRITES_HANG) || (isLastPod && !progress.mayHaveRun);
+        const isHopeless = error.reason === 'WRITES_HANG' || (isLastPod && !progress.mayHaveRun);
         if (plan.hasFallback && error.wasTurnedAway && isHopeless) {
           error.outcomeUnknown = progress.mayHaveRun;
           throw error;
