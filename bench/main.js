@@ -15,7 +15,7 @@ import { forwardingWorkload } from './forwarding.js';
 import { KUBERNETES_WORKLOADS, kubernetesWorkload } from './kubernetes.js';
 import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
-import { OVERLOAD_WORKLOADS, overloadWorkload } from './overload.js';
+import { LOADS, OVERLOAD_WORKLOADS, overloadWorkload } from './overload.js';
 import { reclaimingWorkload } from './reclaiming.js';
 
 const IN_MEMORY = {
@@ -77,6 +77,16 @@ const options = new Command('npm run bench --')
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )
+  .option(
+    '--loads <multiples>',
+    'of the limit, for `overload`',
+    checked(
+      (text) => text.split(',').map(Number),
+      (text) => text.split(',').every((each) => each > 0),
+      'They must be numbers above 0.',
+    ),
+    LOADS,
+  )
   .option('--own-cores', 'gives the control plane half of the cores, and everything else the others (needs taskset)')
   .option('--plot <file>', 'where `demand` or `overload`, run alone, writes its SVG')
   .option('--json', 'print JSON in place of tables')
@@ -113,6 +123,7 @@ for (const name of options.only) {
     scaled,
     rounds: options.rounds,
     plot: options.plot,
+    loads: options.loads,
     allocators: [['usher'], ...(options.compare ?? [])],
     backends: [['usher'], ...(options.compareBackend ?? [])],
   });

@@ -12,7 +12,7 @@ import { coloured, COLOURS, heading, panel, picture } from './plot.js';
 /** How many replicas each has. */
 export const OVERLOAD_WORKLOADS = { overload: 1, 'overload-3': 3 };
 /** Multiples of the limit. */
-const LOADS = [0.5, 1, 1.5, 3, 10];
+export const LOADS = [0.5, 1, 1.5, 3, 10];
 const SECONDS = 20;
 const DEADLINE_MS = 2000;
 const QUIET_MS = 3000;
@@ -63,8 +63,8 @@ async function measure(cluster, command, { perSecond, seconds, warmUp, count }) 
   };
 }
 
-function plotOverload(labels, rows) {
-  const ticks = LOADS.map((load) => `${load}×`);
+function plotOverload(labels, loads, rows) {
+  const ticks = loads.map((load) => `${load}×`);
   const linesOf = (figureOf) =>
     labels.map((label, at) => [ticks.map((tick) => figureOf(rows[`${label} at ${tick}`])), COLOURS[at]]);
   const wasted = linesOf((row) => row['given back'] + row.leaked);
@@ -84,7 +84,7 @@ function plotOverload(labels, rows) {
   ]);
 }
 
-export async function overloadWorkload(name, { cluster, allocators, rounds, scaled, plot }) {
+export async function overloadWorkload(name, { cluster, allocators, rounds, scaled, plot, loads }) {
   const burst = shrunk(ALLOCATION_WORKLOADS.burst, scaled);
   const seconds = scaled(SECONDS);
   const limits = [];
@@ -95,7 +95,7 @@ export async function overloadWorkload(name, { cluster, allocators, rounds, scal
   const limit = median(limits);
   const results = {};
   for (let round = 1; round <= rounds; round++) {
-    for (const load of LOADS) {
+    for (const load of loads) {
       for (const [label, command] of allocators) {
         progress(`${name}: round ${round} of ${rounds}, ${label} at ${load} times ${limit.toFixed(0)} a second`);
         await resetFleet(cluster, 'warm-up', scaled(1000));
@@ -111,6 +111,7 @@ export async function overloadWorkload(name, { cluster, allocators, rounds, scal
       plot,
       plotOverload(
         allocators.map(([label]) => label),
+        loads,
         rows,
       ),
     );

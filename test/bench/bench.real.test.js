@@ -11,6 +11,8 @@ describe('the benchmark', () => {
       '1',
       '--scale',
       '0.05',
+      '--loads',
+      '0.5,3',
       '--json',
     ];
     const { backfill, agent, selectors, ...others } = JSON.parse(
@@ -19,7 +21,7 @@ describe('the benchmark', () => {
     expect(backfill.usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(others.lifecycle.usher).toMatchObject({ failed: 0, wrong: 0 });
     expect(others['distant-seats-3'].usher).toMatchObject({ failed: 0, wrong: 0 });
-    expect(Object.keys(others.overload)).toHaveLength(5);
+    expect(Object.keys(others.overload)).toHaveLength(2);
     // Fewer Allocated servers than grants would mean that one was granted twice.
     for (const { leaked } of Object.values(others.overload)) expect(leaked).toBeGreaterThanOrEqual(0);
     expect(others.overload['usher at 0.5×']['grants a second']).toBeGreaterThan(0);

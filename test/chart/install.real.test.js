@@ -57,9 +57,10 @@ for (const tool of ['helm', 'helm3']) {
       );
     });
 
-    const cases = Object.keys(MODES).flatMap((mode) => [
-      [mode, 'shared'],
-      [mode, 'split'],
+    // The two Helms take turns, so that each mode and each kind of ports meets both.
+    const cases = Object.keys(MODES).map((mode, index) => [
+      mode,
+      (index % 2 === 0) === (tool === 'helm') ? 'shared' : 'split',
     ]);
     it.each(cases)('lints, installs and upgrades %s with %s ports', async (mode, ports) => {
       const namespace = `release-${++releases}`;

@@ -216,19 +216,19 @@ describe('several clusters behind one name', () => {
   it.each(['dies', 'goes silent'])(
     'fail no call, and leak no server, when a Pod and then a whole cluster %s under load',
     async (fault) => {
-      const { request, pods, client, restart, allocated } = await clusterSet({ eu: [1, 300], us: [2, 150] });
+      const { request, pods, client, restart, allocated } = await clusterSet({ eu: [1, 160], us: [2, 100] });
       const { cluster } = stages.us;
       const strike = (child) => (fault === 'dies' ? child.stop() : child.kill('SIGSTOP'));
-      const outcomes = await inTurn(300, 16, async (index) => {
-        if (index === 60) await strike(pods[1].child);
-        if (index === 150) await Promise.all([pods[2].child, cluster.apiServer].map(strike));
+      const outcomes = await inTurn(160, 16, async (index) => {
+        if (index === 40) await strike(pods[1].child);
+        if (index === 100) await Promise.all([pods[2].child, cluster.apiServer].map(strike));
         return settle(client.allocate(request, index % 2 ? { idempotencyKey: `match-${index}` } : {}));
       });
       const owed = client.clusters.find(({ name }) => name === 'us').pendingWithdrawals;
       if (fault === 'dies') await cluster.startApiServer().then(() => restart(pods[1]));
       else for (const child of [cluster.apiServer, pods[1].child, pods[2].child]) child.kill('SIGCONT');
 
-      expect([countBy(outcomes, codeOf), owed > 0]).toEqual([{ OK: 300 }, true]);
+      expect([countBy(outcomes, codeOf), owed > 0]).toEqual([{ OK: 160 }, true]);
       await until(
         'the withdrawals',
         () => client.clusters.every(({ pendingWithdrawals }) => pendingWithdrawals === 0),

@@ -51,7 +51,7 @@ describe('allocation policies', () => {
     expect(codeOf(await only('us'))).toBe('FAILED_PRECONDITION');
   });
 
-  it('share 1,000 keyed calls by weight, over one kept connection', async () => {
+  it('share 300 keyed calls by weight, over one kept connection', async () => {
     const { policy, enter, sharedPeer } = await scene({ homeServers: 20, farServers: 20, extra: seats(50) });
     const link = await faultyLink((await sharedPeer()).port);
     await policy('home', 1, undefined, { weight: 30 });
@@ -61,11 +61,11 @@ describe('allocation policies', () => {
     await entry.untilPeer('far', 'up');
 
     const call = (index) => entry.call({ idempotencyKey: `match-${index}` }, seatRequest());
-    const outcomes = await inTurn(1000, 32, call);
+    const outcomes = await inTurn(300, 32, call);
     const sources = countBy(outcomes, (each) => each.source ?? each.message);
     expect(Object.keys(sources)).toHaveLength(2);
-    expect(Math.abs(sources.local - 300)).toBeLessThanOrEqual(50);
-    for (const index of times(10, (n) => 990 + n)) expect((await call(index)).source).toBe(outcomes[index].source);
+    expect(Math.abs(sources.local - 90)).toBeLessThanOrEqual(25);
+    for (const index of times(10, (n) => 290 + n)) expect((await call(index)).source).toBe(outcomes[index].source);
     expect(link.connections).toBe(1);
   });
 

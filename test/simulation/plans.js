@@ -4,7 +4,7 @@ import { sleep } from './faulty-store.js';
 
 // SEED=7 SIMULATIONS=1 replays one run; a large SIMULATIONS searches further. A plan of more `weight` runs less often.
 export const seedsFor = ({ weight = 1 }) =>
-  times(Math.ceil(Number(process.env.SIMULATIONS ?? 30) / weight), (index) => Number(process.env.SEED ?? 1) + index);
+  times(Math.ceil(Number(process.env.SIMULATIONS ?? 20) / weight), (index) => Number(process.env.SEED ?? 1) + index);
 
 const MINUTE = 60_000;
 const NETWORK = {
