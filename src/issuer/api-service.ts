@@ -143,16 +143,19 @@ export class ApiService {
 
   /** Only calls through the APIService prove the whole way. If they fail, what was there before comes back. */
   private async tryOut(): Promise<void> {
-    const failure = await this.backend.trial();
+    const outcome = await this.backend.trial();
     const stored = await this.object.read();
     const wayBack = stored?.metadata.annotations?.[ON_TRIAL];
     if (!stored || wayBack === undefined || holderOf(stored) !== this.own)
       throw new Error(`someone else changed the APIService ${NAME} during its trial`);
-    if (failure === undefined) {
+    if (outcome.answer === 'served') {
       await this.object.merge({ metadata: { annotations: removing([ON_TRIAL]) } });
       this.changed('calls reach Usher through it');
       return;
     }
+    const { answer, cause: failure } = outcome;
+    // The earlier backend is a safe choice in doubt. Having none at all is not.
+    if (wayBack === '' && answer === 'unknown') throw new Error(`the APIService ${NAME} is still on trial: ${failure}`);
     // These name no version, because the API server keeps rewriting the status of an APIService that fails.
     if (wayBack === '') {
       await this.object.delete();

@@ -1,6 +1,6 @@
 import { messageOf } from '../base/errors.js';
 import { Sleeper } from '../protocol/timing.js';
-import { askAllocationApi } from '../store/kubernetes/allocation-api.js';
+import { askAllocationApi, type AllocationApiState } from '../store/kubernetes/allocation-api.js';
 import { describeReply } from '../store/kubernetes/client/api-exchange.js';
 import { pathOf } from '../store/kubernetes/objects.js';
 import { NamedObject, TIMEOUT_MS, type Api } from './objects.js';
@@ -58,14 +58,14 @@ export class Backend {
     this.readySince = undefined;
   }
 
-  /** For an APIService that has just been pointed here. Resolves to why calls do not get through, if they do not. */
-  async trial(): Promise<string | undefined> {
+  /** For an APIService that has just been pointed here. Resolves to whether calls get through. */
+  async trial(): Promise<AllocationApiState> {
     const begun = this.now();
     for (let servedAt = begun; ;) {
       const state = await askAllocationApi(this.api);
       if (state.answer === 'served') servedAt = this.now();
-      else if (this.now() - servedAt >= FAILING_MS) return state.cause;
-      if (servedAt - begun >= TRIAL_MS) return undefined;
+      else if (this.now() - servedAt >= FAILING_MS) return state;
+      if (servedAt - begun >= TRIAL_MS) return state;
       await this.sleeper.sleep(TRY_EVERY_MS);
     }
   }

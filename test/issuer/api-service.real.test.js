@@ -71,7 +71,7 @@ describe("the chart's APIService", () => {
       { ...names, deployment: 'usher-allocator' },
       () => state.now + performance.now(),
     );
-    if (!hasTrial) backend.trial = () => judged('endpoints').then(() => undefined);
+    if (!hasTrial) backend.trial = () => judged('endpoints').then(() => ({ answer: 'served' }));
     const plan = { ...names, secret: 'usher-control-plane-tls', ownerRole: ROLE };
     const apiService = new ApiService(
       api,

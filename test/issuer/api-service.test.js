@@ -128,6 +128,16 @@ describe('a take-over', () => {
   });
 });
 
+it('keeps an APIService of its own making on trial for as long as no answer comes', async () => {
+  const cluster = clusterWith(undefined, () => Promise.reject(new Error('no answer within 2 s')));
+  expect(await cluster.passes(4)).toContain('no answer');
+  cluster.throughUsher = () => SERVED;
+  expect([await cluster.passes(1), cluster.changes]).toEqual([
+    undefined,
+    ['created it', 'calls reach Usher through it'],
+  ]);
+});
+
 it('deletes an APIService of its own making that leads nowhere, and makes five at most', async () => {
   const cluster = clusterWith(undefined, () => HUNG_UP);
   expect(await cluster.passes(30)).toContain('restart the issuer');
