@@ -1,4 +1,4 @@
-import { UsherError } from '../../dist/base/errors.js';
+import { UsherError } from '../../dist/protocol/errors.js';
 import { CallCounter } from '../../dist/demand/call-counter.js';
 import { ClusterDemand } from '../../dist/demand/cluster-demand.js';
 import { traitsOf } from '../../dist/model/fleet.js';

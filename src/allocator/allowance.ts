@@ -1,4 +1,4 @@
-import { notRun, type UsherError } from '../base/errors.js';
+import { notRun, type UsherError } from '../protocol/errors.js';
 
 /** Beyond the limit, this share of it again is kept for namespaces that use no more than `SMALL_SHARE`. */
 const RESERVE = 0.2;

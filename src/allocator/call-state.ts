@@ -1,4 +1,4 @@
-import { notRun, overloaded, unavailable, type UsherError } from '../base/errors.js';
+import { notRun, overloaded, unavailable, type UsherError } from '../protocol/errors.js';
 import type { Allocation, Call } from './allocator.js';
 import { Query } from './inventory/query.js';
 import { isInTime, type CallTimes, type Forecast } from './overload/admission.js';

@@ -1,4 +1,4 @@
-import { quote, UsherError } from '../base/errors.js';
+import { quote, UsherError } from '../protocol/errors.js';
 import { compareText } from '../base/collections.js';
 import { idOf } from '../model/game-server.js';
 import type { Closing } from '../model/request.js';

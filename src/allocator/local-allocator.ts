@@ -1,5 +1,6 @@
 import { NOTHING } from '../base/collections.js';
-import { asUsherError, notRun, quote, unavailable, UsherError, type Shortfall } from '../base/errors.js';
+import { asUsherError, notRun, quote, unavailable, UsherError } from '../protocol/errors.js';
+import type { Shortfall } from '../protocol/types.js';
 import { annotationOverflow } from '../ledger/annotation-room.js';
 import { grant } from '../ledger/grants.js';
 import { hashKey } from '../ledger/hash.js';

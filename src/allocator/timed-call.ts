@@ -1,4 +1,4 @@
-import { UsherError } from '../base/errors.js';
+import { UsherError } from '../protocol/errors.js';
 import { Sleeper } from '../protocol/timing.js';
 import type { CallContext } from './allocator.js';
 import type { Phase } from './stopwatch.js';

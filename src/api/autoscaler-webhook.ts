@@ -1,5 +1,5 @@
 // The webhook for Agones' FleetAutoscaler. Its caller has no certificate, so it is told nothing but a size.
-import { asUsherError, quote, unavailable, UsherError } from '../base/errors.js';
+import { asUsherError, quote, unavailable, UsherError } from '../protocol/errors.js';
 import { parseJsonBody } from '../base/parsing/exact-json.js';
 import { Field } from '../base/parsing/field.js';
 import { TokenBucket } from '../base/token-bucket.js';

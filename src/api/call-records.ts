@@ -1,6 +1,6 @@
 import type { Allocation, Grant, Release } from '../allocator/allocator.js';
 import type { Stopwatch } from '../allocator/stopwatch.js';
-import type { UsherError } from '../base/errors.js';
+import type { UsherError } from '../protocol/errors.js';
 import type { AllocationRequest, CallOptions, Closing } from '../model/request.js';
 import type { Exchange } from '../net/transport/exchange.js';
 

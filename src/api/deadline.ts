@@ -1,4 +1,4 @@
-import { invalid, quote } from '../base/errors.js';
+import { invalid, quote } from '../protocol/errors.js';
 import type { Exchange } from '../net/transport/exchange.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;

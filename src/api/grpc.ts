@@ -2,7 +2,7 @@ import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { NO_TIME_TO_WRITE } from '../allocator/call-state.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import { asUsherError, type UsherError } from '../base/errors.js';
+import { asUsherError, type UsherError } from '../protocol/errors.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';
 import type { Door, GrpcRouter } from '../net/transport/grpc-router.js';
 import { tooLarge } from '../net/transport/http-exchange.js';
@@ -34,9 +34,9 @@ function shortened(message: string): string {
   return kept.length < message.length ? `${kept}...` : kept;
 }
 
-const refusalTrailers = ({ details: { wasNotRun, retryInMs } }: UsherError): Record<string, string> => ({
+const refusalTrailers = ({ wasNotRun, retryAfterMs }: UsherError): Record<string, string> => ({
   ...(wasNotRun && { [NOT_RUN_TRAILER]: 'true' }),
-  ...(retryInMs !== undefined && { [PUSHBACK_TRAILER]: String(retryInMs) }),
+  ...(retryAfterMs !== undefined && { [PUSHBACK_TRAILER]: String(retryAfterMs) }),
 });
 
 function statusOf(error: UsherError, code: number): object {

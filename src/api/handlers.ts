@@ -1,7 +1,7 @@
 import type { Allocator, CallContext, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { compareText } from '../base/collections.js';
-import { asUsherError, quote, UsherError } from '../base/errors.js';
+import { asUsherError, quote, UsherError } from '../protocol/errors.js';
 import { Field } from '../base/parsing/field.js';
 import { isPeer } from '../cluster-set/vouching.js';
 import type { Reader } from '../clusters/reader.js';
@@ -28,7 +28,7 @@ import type { AllocationServiceDefinition } from '../protocol/generated/allocati
 import type { UsherDefinition } from '../protocol/generated/usher/v1/Usher.js';
 import { Access, type AccessRules } from './access.js';
 import type { CallRecords } from './call-records.js';
-import { allocationReply, grantReply, serverReply, shortfallReply, timeReply, type Complete } from './replies.js';
+import { allocationReply, grantReply, serverReply, timeReply, type Complete } from './replies.js';
 
 /** Decodes the request when called, so that a malformed one is logged and counted like any other failure. */
 export type Input = () => Field | Promise<Field>;
@@ -202,7 +202,7 @@ export class Api implements Calls {
     return {
       allocation: best?.match ? allocationReply(best.match.server, best.source) : null,
       selector: best?.match?.selector ?? '',
-      shortfalls: shortfalls.map(shortfallReply),
+      shortfalls: [...shortfalls],
       unanswered,
     };
   };

@@ -1,12 +1,11 @@
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
-import type { Shortfall, UsherError } from '../base/errors.js';
+import type { UsherError } from '../protocol/errors.js';
 import type { ListedServer } from '../clusters/reader.js';
 import { NOT_RUN_TRAILER } from '../protocol/call-options.js';
 import type { AllocationResponse } from '../protocol/generated/allocation/AllocationResponse.js';
 import type { ErrorInfo } from '../protocol/generated/google/rpc/ErrorInfo.js';
 import type { Grant as GrantReply } from '../protocol/generated/usher/v1/Grant.js';
 import type { Server } from '../protocol/generated/usher/v1/Server.js';
-import type { Shortfall as ShortfallReply } from '../protocol/generated/usher/v1/Shortfall.js';
 import { recordOf } from '../store/kubernetes/objects.js';
 
 /** A message with every field set, because REST prints replies as they are. Names with an underscore are not fields. */
@@ -74,29 +73,24 @@ export function serverReply(listed: ListedServer & { readonly cluster: string })
   };
 }
 
-export const shortfallReply = (shortfall: Shortfall): Complete<ShortfallReply> => ({
-  ...shortfall,
-  ruledOut: Object.fromEntries(shortfall.ruledOut),
-});
-
 /** The HTTP headers that say whether a call ran, and when to repeat it. */
-export const refusalHeaders = ({ details: { wasNotRun, retryInMs } }: UsherError): Record<string, string> => ({
+export const refusalHeaders = ({ wasNotRun, retryAfterMs }: UsherError): Record<string, string> => ({
   ...(wasNotRun && { [NOT_RUN_TRAILER]: 'true' }),
-  ...(retryInMs !== undefined && { 'retry-after': String(Math.ceil(retryInMs / 1000)) }),
+  ...(retryAfterMs !== undefined && { 'retry-after': String(Math.ceil(retryAfterMs / 1000)) }),
 });
 
 export const ERROR_INFO_TYPE = 'type.googleapis.com/google.rpc.ErrorInfo';
 
 /** One google.rpc.ErrorInfo for its reason, or for each selector that had no match. */
-export function errorInfos({ details }: UsherError): ErrorInfo[] {
-  if (details.reason) return [{ reason: details.reason, domain: 'usher.dev', metadata: {} }];
-  return (details.shortfalls ?? []).map(({ selector, matchedLabels, ruledOut }) => ({
+export function errorInfos({ reason, shortfalls }: UsherError): ErrorInfo[] {
+  if (reason) return [{ reason, domain: 'usher.dev', metadata: {} }];
+  return shortfalls.map(({ selector, matchedLabels, ruledOut }) => ({
     reason: matchedLabels === 0 ? 'LABELS_MATCH_NOTHING' : 'MATCHES_RULED_OUT',
     domain: 'usher.dev',
     metadata: {
       selector,
       matchedLabels: String(matchedLabels),
-      ruledOut: JSON.stringify(Object.fromEntries(ruledOut)),
+      ruledOut: JSON.stringify(ruledOut),
     },
   }));
 }

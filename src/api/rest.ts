@@ -1,4 +1,4 @@
-import { asUsherError, quote } from '../base/errors.js';
+import { asUsherError, quote } from '../protocol/errors.js';
 import { parseJsonBody } from '../base/parsing/exact-json.js';
 import { Field, type Dialect } from '../base/parsing/field.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import { createLog } from '../base/log.js';
 import { Teardown, type Running } from '../base/teardown.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';

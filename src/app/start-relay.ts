@@ -1,4 +1,4 @@
-import { printable } from '../base/errors.js';
+import { printable } from '../protocol/errors.js';
 import type { Running } from '../base/teardown.js';
 import { openRelay } from '../sdk/relay/relay.js';
 import type { RELAY_SETTINGS } from './settings/sdk-settings.js';

@@ -1,5 +1,5 @@
 import { pino, type Level, type Logger } from 'pino';
-import { printable } from './errors.js';
+import { printable } from '../protocol/errors.js';
 import { TokenBucket } from './token-bucket.js';
 
 export type Log = Logger;

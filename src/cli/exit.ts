@@ -1,4 +1,4 @@
-import { messageOf, printable } from '../base/errors.js';
+import { messageOf, printable } from '../protocol/errors.js';
 
 export function exitWithError(error: unknown): never {
   console.error(`usher: ${printable(messageOf(error))}`);

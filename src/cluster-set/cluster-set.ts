@@ -1,6 +1,6 @@
 import type { Call, CallContext, GrantCall } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import { notRun, quote } from '../base/errors.js';
+import { notRun, quote } from '../protocol/errors.js';
 import { localHop, type Hop } from '../clusters/hop.js';
 import { localReadable, Reader } from '../clusters/reader.js';
 import type { Itinerary, Place, Scope, Stop } from '../clusters/scope.js';

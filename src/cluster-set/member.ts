@@ -10,7 +10,8 @@ import type {
   WithdrawalOutcome,
 } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { UsherError, type ErrorCode, type Shortfall } from '../base/errors.js';
+import { UsherError, type ErrorCode } from '../protocol/errors.js';
+import type { Shortfall } from '../protocol/types.js';
 import type { Hop } from '../clusters/hop.js';
 import type { Readable } from '../clusters/reader.js';
 import {
@@ -19,7 +20,6 @@ import {
   grantFactsFrom,
   grantFrom,
   serverFrom,
-  shortfallsFrom,
   timeFrom,
 } from '../clusters/translate.js';
 import { pageTokenAfter } from '../input/read-server-filter.js';
@@ -29,7 +29,6 @@ import type { AllocationRequest, ServerFilter } from '../model/request.js';
 import type { ShareDemandRequest } from '../protocol/generated/usher/v1/ShareDemandRequest.js';
 import type { ShareDemandResponse__Output } from '../protocol/generated/usher/v1/ShareDemandResponse.js';
 import { headersFor } from '../remote/codec/headers.js';
-import { UsherError as ClientError } from '../protocol/errors.js';
 import {
   decodeCapacity,
   decodeDryRun,
@@ -147,7 +146,7 @@ export class Member implements Hop, Readable {
       };
     } catch (error) {
       if (error instanceof UsherError) {
-        const isUnknown = error.code === 'UNAVAILABLE' && !error.details.wasNotRun;
+        const isUnknown = error.code === 'UNAVAILABLE' && !error.wasNotRun;
         report.forwarded(error.code === 'NO_CAPACITY' ? 'no_capacity' : isUnknown ? 'unknown' : 'failed');
       }
       throw error;
@@ -193,7 +192,7 @@ export class Member implements Hop, Readable {
     const { allocation, selector, shortfalls } = decodeDryRun({ answers: [answer], failures: new Map() });
     return {
       match: allocation && { server: serverFrom(allocation), selector: fieldIn(request, selector) },
-      shortfalls: renamed(request, shortfallsFrom(shortfalls)),
+      shortfalls: renamed(request, shortfalls),
       source: this.sourceOf(answer),
     };
   }
@@ -235,7 +234,7 @@ export class Member implements Hop, Readable {
     try {
       return (await visits.ask(this.cluster, question, retrier.begin({ timeoutMs: SHARE_DEMAND_MS }))).reply;
     } catch (error) {
-      if (error instanceof ClientError && error.code === 'UNIMPLEMENTED') return { sizesFleets: false, fleets: [] };
+      if (error instanceof UsherError && error.code === 'UNIMPLEMENTED') return { sizesFleets: false, fleets: [] };
       throw error;
     }
   }
@@ -278,16 +277,16 @@ export class Member implements Hop, Readable {
       this.refusal = undefined;
       return answer;
     } catch (error) {
-      if (!(error instanceof ClientError)) throw error;
+      if (!(error instanceof UsherError)) throw error;
       const { code, message, shortfalls, outcomeUnknown, retryAfterMs, reason } = error;
       const isRefused = reason === 'NOT_A_PEER';
       const verdict = isRefused ? undefined : VERDICTS.find((each) => each === code);
       if (verdict ?? isRefused) this.refusal = isRefused ? message : undefined;
       const details = {
-        shortfalls: renamed(request, shortfallsFrom(shortfalls)),
+        shortfalls: renamed(request, shortfalls),
         reason,
         wasNotRun: !outcomeUnknown,
-        retryInMs: outcomeUnknown ? undefined : retryAfterMs,
+        retryAfterMs: outcomeUnknown ? undefined : retryAfterMs,
       };
       throw new UsherError(
         verdict ?? 'UNAVAILABLE',

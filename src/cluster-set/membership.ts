@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf, quote } from '../base/errors.js';
+import { messageOf, quote } from '../protocol/errors.js';
 import { plainly } from '../clusters/failures.js';
 import type { Unanswered } from '../clusters/reader.js';
 import { identityOf, nameOf } from '../net/tls/identity.js';

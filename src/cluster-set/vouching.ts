@@ -1,6 +1,6 @@
 // How one Pod of a set tells another who the original caller is.
 import type { X509Certificate } from 'node:crypto';
-import { invalid, quote, UsherError } from '../base/errors.js';
+import { invalid, quote, UsherError } from '../protocol/errors.js';
 import { Field } from '../base/parsing/field.js';
 import { nameOf } from '../net/tls/identity.js';
 import type { Caller, Exchange } from '../net/transport/exchange.js';

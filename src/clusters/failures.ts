@@ -1,4 +1,4 @@
-import { NO_CAPACITY_PREFIX, quote, UsherError } from '../base/errors.js';
+import { NO_CAPACITY_PREFIX, quote, UsherError } from '../protocol/errors.js';
 
 /** Shared out, so that the last cluster's cause still fits in a gRPC status. */
 const MESSAGE_LENGTH = 2000;
@@ -31,7 +31,7 @@ export function allFailed(failures: readonly Failure[]): UsherError {
   const soldOut = new Set(failures.filter(({ error }) => error.code === 'NO_CAPACITY').map(({ label }) => label));
   if (failures.every((failure) => soldOut.has(failure.label))) {
     const shortfalls = failures.flatMap((failure) =>
-      (failure.error.details.shortfalls ?? []).map((each) => ({
+      failure.error.shortfalls.map((each) => ({
         ...each,
         selector: `${failure.label}: ${each.selector}`,
       })),
@@ -41,11 +41,9 @@ export function allFailed(failures: readonly Failure[]): UsherError {
   const shared = (['FAILED_PRECONDITION', 'PERMISSION_DENIED', 'ABORTED'] as const).find((code) =>
     failures.every(({ error }) => error.code === code),
   );
-  const wasNotRun = failures.every(({ error }) => error.code === 'NO_CAPACITY' || error.details.wasNotRun);
-  const retryInMs = wasNotRun
-    ? failures.find(({ error }) => error.details.retryInMs)?.error.details.retryInMs
-    : undefined;
-  return new UsherError(shared ?? 'UNAVAILABLE', `no cluster could allocate: ${causes}`, { wasNotRun, retryInMs });
+  const wasNotRun = failures.every(({ error }) => error.code === 'NO_CAPACITY' || error.wasNotRun);
+  const retryAfterMs = wasNotRun ? failures.find(({ error }) => error.retryAfterMs)?.error.retryAfterMs : undefined;
+  return new UsherError(shared ?? 'UNAVAILABLE', `no cluster could allocate: ${causes}`, { wasNotRun, retryAfterMs });
 }
 
 /** Why a connection failed. gRPC's words for the two commonest mistakes say little. */

@@ -1,6 +1,6 @@
 import type { Allocation, Call } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { asUsherError, notRun, UsherError } from '../base/errors.js';
+import { asUsherError, notRun, UsherError } from '../protocol/errors.js';
 import { loadingAllowanceMs } from '../protocol/call-options.js';
 import { endsEverywhere, followRoute } from '../routing/follow-route.js';
 import { keyUseOf, type KeyUse } from '../routing/route.js';
@@ -76,7 +76,7 @@ export class Forwarding {
           const error = asUsherError(thrown);
           if (signal.aborted) throw new UsherError('CANCELLED', 'the caller left before a server was granted');
           if (!endsEverywhere(error, options)) return error;
-          throw new UsherError(error.code, describeFailure(failureAt(stop, error)), error.details);
+          throw new UsherError(error.code, describeFailure(failureAt(stop, error)), error);
         },
       },
     );

@@ -1,6 +1,6 @@
 import type { GrantCall, WithdrawalOutcome } from '../allocator/allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { asUsherError, unavailable, UsherError } from '../base/errors.js';
+import { asUsherError, unavailable, UsherError } from '../protocol/errors.js';
 import { quickLookMs, searchKey } from '../routing/key-search.js';
 import { describeFailures } from './failures.js';
 import type { Hop } from './hop.js';

@@ -12,7 +12,7 @@ import type {
 import { Allowance, type CallKind } from '../allocator/allowance.js';
 import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { asUsherError, invalid, UsherError } from '../base/errors.js';
+import { asUsherError, invalid, UsherError } from '../protocol/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../model/request.js';
 import { WaitQueues } from '../routing/wait-queues.js';
 import { Forwarding } from './forwarding.js';

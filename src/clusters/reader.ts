@@ -4,7 +4,7 @@ import { factsOf } from '../allocator/grants/grant-calls.js';
 import type { FleetCapacity } from '../allocator/inventory/inventory.js';
 import type { DryRun, LocalAllocator } from '../allocator/local-allocator.js';
 import { roughBytes } from '../allocator/server-pages.js';
-import { asUsherError, UsherError } from '../base/errors.js';
+import { asUsherError, UsherError } from '../protocol/errors.js';
 import { nameInPageToken, pageTokenAfter } from '../input/read-server-filter.js';
 import { isPending } from '../ledger/pending.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';

@@ -1,5 +1,5 @@
 import type { Call, GrantCall } from '../allocator/allocator.js';
-import type { UsherError } from '../base/errors.js';
+import type { UsherError } from '../protocol/errors.js';
 import type { Failure } from './failures.js';
 import type { Hop } from './hop.js';
 

@@ -1,5 +1,4 @@
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
-import type { Shortfall } from '../base/errors.js';
 import { RESERVED_PREFIX } from '../model/game-server.js';
 import { formatRequirements, type Requirement } from '../model/labels.js';
 import {
@@ -108,6 +107,3 @@ export const grantFrom = (grant: Client.Grant, source: string): Grant => ({
   ...grantFactsFrom(grant),
   lapsed: { count: grant.lapsedCount, values: grant.lapsedValues },
 });
-
-export const shortfallsFrom = (shortfalls: readonly Client.Shortfall[]): Shortfall[] =>
-  shortfalls.map((each) => ({ ...each, ruledOut: new Map(Object.entries(each.ruledOut)) }));

@@ -1,5 +1,5 @@
 import type { Allocation, Call } from '../allocator/allocator.js';
-import { UsherError } from '../base/errors.js';
+import { UsherError } from '../protocol/errors.js';
 import { quickHash } from '../base/hash.js';
 import { attribute, type Destination } from './attribution.js';
 import type { Count } from './counts.js';
@@ -16,7 +16,7 @@ const UNMET: readonly UsherError['code'][] = [
 ];
 
 /** A call that was refused for overload had a server, and more of them would only add to the API server's work. */
-const isUnmet = ({ code, details }: UsherError) => UNMET.includes(code) && details.retryInMs === undefined;
+const isUnmet = ({ code, retryAfterMs }: UsherError) => UNMET.includes(code) && retryAfterMs === undefined;
 
 /** Where counts go: to this cluster's own demand, or to another cluster. */
 export interface CountSink {

@@ -1,6 +1,6 @@
 import https from 'node:https';
 import { json } from 'node:stream/consumers';
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import type { ServerCertificate } from '../net/tls/server-certificate.js';
 import { formatTarget, parseTarget, resolverFor, type Target } from '../protocol/targets.js';
 import { REPORT_LASTS_SECONDS, type ReplicaReport } from './counts.js';

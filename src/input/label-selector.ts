@@ -1,4 +1,4 @@
-import { invalid, quote } from '../base/errors.js';
+import { invalid, quote } from '../protocol/errors.js';
 import { isInteger, keyProblem, requirement, valueProblem, type Requirement } from '../model/labels.js';
 
 const WORD = String.raw`[^\s!=<>(),]`;

@@ -1,4 +1,4 @@
-import { invalid } from '../base/errors.js';
+import { invalid } from '../protocol/errors.js';
 
 // Each is far above real use. Together they bound what one call can cost.
 export const MAX_REQUEST_BYTES = 1024 * 1024;

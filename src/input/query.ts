@@ -1,4 +1,4 @@
-import { invalid, quote } from '../base/errors.js';
+import { invalid, quote } from '../protocol/errors.js';
 import { parseBoolean } from '../base/parsing/boolean.js';
 
 type Message = Record<string, unknown>;

@@ -1,4 +1,4 @@
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { isSubdomain } from '../model/labels.js';
 import type { Closing } from '../model/request.js';

@@ -1,4 +1,4 @@
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION } from '../model/fleet.js';
 

@@ -1,5 +1,5 @@
 import { closest } from 'fastest-levenshtein';
-import { invalid, quote } from '../base/errors.js';
+import { invalid, quote } from '../protocol/errors.js';
 import { parseBoolean } from '../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../base/parsing/duration.js';
 import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../ledger/pending.js';

@@ -1,5 +1,5 @@
 import type { StringMap } from '../base/collections.js';
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { RESERVED_PREFIX } from '../model/game-server.js';
 import {

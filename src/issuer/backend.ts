@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import { Sleeper } from '../protocol/timing.js';
 import { askAllocationApi, type AllocationApiState } from '../store/kubernetes/allocation-api.js';
 import { describeReply } from '../store/kubernetes/client/api-exchange.js';

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import { checkCa, issue, renewRoot, type KeyPair } from '../net/tls/issue.js';
 import { harmOfMoving, reasonToIssue, reasonToRenew, type Wanted } from './reasons.js';
 import type { Files, SecretContent, Secrets, StoredSecret } from './secrets.js';

@@ -1,6 +1,6 @@
 // Kubernetes allows 256 KiB of annotations, which the ledger shares with the callers' and the game's.
 import { merged, type StringMap } from '../base/collections.js';
-import { invalid, type UsherError } from '../base/errors.js';
+import { invalid, type UsherError } from '../protocol/errors.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import { annotationBytes, MAX_ANNOTATION_BYTES } from '../model/labels.js';
 import type { KeyedGrant, Ledger } from '../model/ledger-types.js';

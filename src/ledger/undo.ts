@@ -1,6 +1,6 @@
 // Takes a grant's counts and values off its server.
 import { merged } from '../base/collections.js';
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import { moveCounters, reversed, reverseLists } from '../model/actions.js';
 import type { List } from '../model/game-server.js';
 import type { Effects, Holdings, KeyedGrant } from '../model/ledger-types.js';

@@ -1,5 +1,5 @@
 // What an operator's annotations say about when a server is empty, and when it ends. See docs/endings.md.
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import { parseBoolean } from '../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../base/parsing/duration.js';
 import { CLOSED_ANNOTATION, type EndingAnnotations, type GameServer } from './game-server.js';

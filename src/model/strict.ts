@@ -1,4 +1,4 @@
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import { MAX_LIST_CAPACITY, type Counter, type GameServer, type List } from './game-server.js';
 import type { Actions, CounterAction } from './request.js';
 import { tiedAmong } from './ties.js';

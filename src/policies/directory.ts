@@ -1,5 +1,5 @@
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import { quote, unavailable, UsherError } from '../base/errors.js';
+import { quote, unavailable, UsherError } from '../protocol/errors.js';
 import { localHop } from '../clusters/hop.js';
 import { idOf } from '../model/game-server.js';
 import { isNamespace, isSubdomain } from '../model/labels.js';

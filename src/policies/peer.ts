@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import { plainly } from '../clusters/failures.js';
 import { Sleeper } from '../protocol/timing.js';
 import { isNoCapacity } from '../protocol/errors.js';

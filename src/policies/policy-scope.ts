@@ -1,5 +1,5 @@
 import type { Call, GrantCall } from '../allocator/allocator.js';
-import { quote, UsherError } from '../base/errors.js';
+import { quote, UsherError } from '../protocol/errors.js';
 import type { Failure } from '../clusters/failures.js';
 import type { Itinerary, Place, RemoteTimeouts, Scope, Stop } from '../clusters/scope.js';
 import { formatRequirements, matchesLabels } from '../model/labels.js';

@@ -1,16 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Allocation, Call, Grant, GrantCall, Release, Survey, WithdrawalOutcome } from '../allocator/allocator.js';
-import { unavailable, UsherError } from '../base/errors.js';
+import { unavailable, UsherError } from '../protocol/errors.js';
 import type { Hop } from '../clusters/hop.js';
-import {
-  forwardedOptions,
-  forwardedRequest,
-  grantFrom,
-  serverFrom,
-  shortfallsFrom,
-  timeFrom,
-} from '../clusters/translate.js';
-import { UsherError as ClientError } from '../protocol/errors.js';
+import { forwardedOptions, forwardedRequest, grantFrom, serverFrom, timeFrom } from '../clusters/translate.js';
 import type { Allocation as PeerAllocation, CallOptions, GrantRequest } from '../protocol/types.js';
 import type { UsherClient } from '../remote/client.js';
 import { AttemptMarks } from '../routing/attempt-marks.js';
@@ -100,7 +92,7 @@ export class RemoteHop implements Hop {
     if (marks.isInDoubt && isUsher && peer.client?.status.isUsher && !call.signal.aborted)
       answer = await this.ask(peer.client, call, idempotencyKey, marks, call.deadline - performance.now());
     marks.unanswered.forEach(withdraw);
-    if (answer instanceof ClientError) {
+    if (answer instanceof UsherError) {
       peer.report.forwarded(answer.code === 'NO_CAPACITY' ? 'no_capacity' : marks.isInDoubt ? 'unknown' : 'failed');
       throw this.judge(answer, call, allowedMs, marks.isInDoubt);
     }
@@ -132,7 +124,7 @@ export class RemoteHop implements Hop {
     const request = { namespace: peer.policy.serverNamespace, idempotencyKey, gameServerName: serverName };
     const timeoutMs = Math.max(1, deadline - performance.now());
     return ask(client, request, { timeoutMs, signal, traceparent }).catch((error: unknown) => {
-      if (!(error instanceof ClientError)) throw error;
+      if (!(error instanceof UsherError)) throw error;
       if (error.code === 'NOT_FOUND') return undefined;
       throw unavailable(`${error.code}: ${error.message}`);
     });
@@ -153,8 +145,8 @@ export class RemoteHop implements Hop {
     idempotencyKey: string,
     marks: AttemptMarks,
     timeoutMs: number,
-  ): Promise<PeerAllocation | ClientError> {
-    if (timeoutMs < 1) return new ClientError('DEADLINE_EXCEEDED', 'no time was left');
+  ): Promise<PeerAllocation | UsherError> {
+    if (timeoutMs < 1) return new UsherError('DEADLINE_EXCEEDED', 'no time was left');
     const { id: callId, ...marked } = marks.next();
     const { originId, maxSelectors } = options;
     const sending = { ...forwardedOptions(options), ...marked, idempotencyKey, callId, originId, maxSelectors };
@@ -164,25 +156,25 @@ export class RemoteHop implements Hop {
       marks.answered();
       return allocation;
     } catch (error) {
-      if (!(error instanceof ClientError)) throw error;
+      if (!(error instanceof UsherError)) throw error;
       // What cannot be withdrawn from Agones is reported in the same place.
       if (error.outcomeUnknown) marks.lost({ isUsher: true });
       return error;
     }
   }
 
-  private judge(error: ClientError, call: Call, allowedMs: number, isInDoubt: boolean): UsherError {
-    const { code, message, shortfalls, retryAfterMs: retryInMs } = error;
+  private judge(error: UsherError, call: Call, allowedMs: number, isInDoubt: boolean): UsherError {
+    const { code, message, shortfalls, retryAfterMs } = error;
     const { breaker } = this.peer;
     const verdict = VERDICTS.find((each) => each === code);
     if (verdict) {
       breaker.answered();
-      return new UsherError(verdict, message, { shortfalls: shortfallsFrom(shortfalls) });
+      return new UsherError(verdict, message, { shortfalls });
     }
     // An overloaded peer still grants, so it stays in use.
-    if (retryInMs !== undefined) {
+    if (retryAfterMs !== undefined) {
       breaker.answered();
-      return new UsherError('UNAVAILABLE', message, isInDoubt ? {} : { wasNotRun: true, retryInMs });
+      return new UsherError('UNAVAILABLE', message, isInDoubt ? {} : { wasNotRun: true, retryAfterMs });
     }
     const isLate = code === 'DEADLINE_EXCEEDED';
     const cause = isLate ? `no answer within ${Math.round(allowedMs)} ms` : `${code}: ${message}`;

@@ -1,4 +1,4 @@
-import { messageOf } from '../base/errors.js';
+import { messageOf } from '../protocol/errors.js';
 import { parseCertificates } from '../net/tls/pem.js';
 import type { ApiClient } from '../store/kubernetes/client/api-client.js';
 import { pathOf } from '../store/kubernetes/objects.js';

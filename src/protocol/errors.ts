@@ -1,4 +1,4 @@
-import { status } from '@grpc/grpc-js';
+import type { status } from '@grpc/grpc-js';
 import type { Shortfall } from './types.js';
 
 /** A gRPC status name. "No capacity" is always NO_CAPACITY, whatever code the server is set to send for it. */
@@ -9,6 +9,8 @@ export const REASONS = ['WRITES_HANG', 'NOT_A_PEER'] as const;
 export type Reason = (typeof REASONS)[number];
 
 const BRAND = Symbol.for('usher-client.UsherError');
+
+type Details = { readonly [Name in Exclude<keyof UsherError, keyof Error | 'code'>]?: UsherError[Name] | undefined };
 
 export class UsherError extends Error {
   static {
@@ -24,34 +26,66 @@ export class UsherError extends Error {
 
   override readonly name = 'UsherError';
   /** With NO_CAPACITY: why each selector had no match. Agones sends none. */
-  readonly shortfalls: readonly Shortfall[];
+  readonly shortfalls: readonly Shortfall[] = [];
   /** The call may have been granted although no answer came. Repeat it with the same key to find out. */
-  outcomeUnknown: boolean;
-  /** @internal A Pod got the call, and did nothing for it. */
-  wasTurnedAway = false;
-  /** @internal */
-  reason: Reason | undefined;
+  outcomeUnknown = false;
   /** Set if the cluster is overloaded. A repeat before then only adds to that. */
   readonly retryAfterMs: number | undefined;
   /** The key that the call carried. */
   idempotencyKey: string | undefined;
+  /** @internal The call was turned away before anything was done for it, so there is nothing to recover or withdraw. */
+  declare readonly wasNotRun?: boolean;
+  /** @internal */
+  declare readonly reason?: Reason;
+  /** @internal The part of the request that is invalid. */
+  declare readonly field?: string;
+  /** @internal The message has nothing of the request in it. */
+  declare readonly isFixedText?: boolean;
 
+  /** `details` may be another error, whose details this one then has. */
   constructor(
     readonly code: ErrorCode,
     message: string,
-    details: { shortfalls?: readonly Shortfall[]; outcomeUnknown?: boolean; retryAfterMs?: number | undefined } = {},
+    details: Details = {},
   ) {
     super(message);
-    this.shortfalls = details.shortfalls ?? [];
-    this.outcomeUnknown = details.outcomeUnknown ?? false;
-    this.retryAfterMs = details.retryAfterMs;
+    const given = Object.entries(details).filter(([name, value]) => value !== undefined && name !== 'code');
+    Object.assign(this, Object.fromEntries(given));
   }
 }
 
 export const isNoCapacity = (error: unknown): error is UsherError =>
   error instanceof UsherError && error.code === 'NO_CAPACITY';
 
-export const invalid = (field: string, problem: string): UsherError =>
-  new UsherError('INVALID_ARGUMENT', `${field}: ${problem}`);
+export const NO_CAPACITY_PREFIX = 'there is no available GameServer to allocate';
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const invalid = (field: string, problem: string): UsherError =>
+  new UsherError('INVALID_ARGUMENT', `${field}: ${problem}`, { field });
+
+export const unavailable = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause);
+
+export const notRun = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause, { wasNotRun: true });
+
+export const overloaded = (cause: string, retryAfterMs = 1000): UsherError =>
+  new UsherError('UNAVAILABLE', `overloaded: ${cause}`, { wasNotRun: true, retryAfterMs });
+
+export const messageOf = (error: unknown): string =>
+  error instanceof AggregateError && !error.message
+    ? error.errors.map(messageOf).join('; ')
+    : error instanceof Error
+      ? error.message
+      : String(error);
+
+export const asUsherError = (error: unknown): UsherError =>
+  error instanceof UsherError ? error : new UsherError('INTERNAL', `internal error: ${messageOf(error)}`);
+
+/** Control characters other than the line feed, line separators, and those that reorder the text around them. */
+const UNPRINTABLE = /[^\P{Cc}\n]|[\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+/** Text that cannot steer a terminal. The escapes are JSON's, so JSON stays valid and keeps its value. */
+export const printable = (text: string): string =>
+  text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+/** A caller's text as it may appear in a message: short, on one line and in quotes. */
+export const quote = (text: string, limit = 80): string =>
+  printable(JSON.stringify(text.length > limit ? `${text.slice(0, limit)}...` : text));

@@ -1,4 +1,4 @@
-import type { UsherError } from '../base/errors.js';
+import type { UsherError } from '../protocol/errors.js';
 import type { Fleet, ServerSet } from '../model/fleet.js';
 import type { ClusterNode, GameServer } from '../model/game-server.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Calls, Handler } from '../api/handlers.js';
-import { NO_CAPACITY_PREFIX, notRun, unavailable, UsherError } from '../base/errors.js';
+import { NO_CAPACITY_PREFIX, notRun, unavailable, UsherError } from '../protocol/errors.js';
 import { isErrorCode } from '../net/transport/status.js';
 import type { CallName, TestUsher } from './types.js';
 

@@ -1,4 +1,4 @@
-import { quote } from '../base/errors.js';
+import { quote } from '../protocol/errors.js';
 import { Field } from '../base/parsing/field.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
 import { LocalGame } from '../dev/games/local-game.js';

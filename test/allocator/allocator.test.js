@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable, UsherError } from '../../dist/base/errors.js';
+import { unavailable, UsherError } from '../../dist/protocol/errors.js';
 import { seatRequest, seats, seeded, server } from '../support/fleet.js';
 import { memoryCluster } from '../support/in-memory.js';
 import { countBy, inTurn, times } from '../support/processes.js';
@@ -137,11 +137,7 @@ describe('write outcomes', () => {
   it('refuses annotations that would not fit beside those of the server', async () => {
     const { store, allocate } = await stage(fleet(1, { annotations: { old: 'x'.repeat(200 * 1024) } }));
     const [error] = await finished([allocate({ metadata: { annotations: { more: 'x'.repeat(60 * 1024) } } })]);
-    expect([error.code, error.details.field, store.writes.length]).toEqual([
-      'INVALID_ARGUMENT',
-      'metadata.annotations',
-      0,
-    ]);
+    expect([error.code, error.field, store.writes.length]).toEqual(['INVALID_ARGUMENT', 'metadata.annotations', 0]);
   });
 });
 

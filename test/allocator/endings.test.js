@@ -1,6 +1,6 @@
 // The quiet time, and the reclaiming of empty servers.
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable } from '../../dist/base/errors.js';
+import { unavailable } from '../../dist/protocol/errors.js';
 import { LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { requirement } from '../../dist/model/labels.js';
 import { decodeFleet } from '../../dist/store/kubernetes/fleet-json.js';

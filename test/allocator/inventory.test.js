@@ -121,7 +121,7 @@ describe('the inventory', () => {
             const labelled = [...servers.values()].filter(
               (each) => each.namespace === 'default' && matchesLabels(query.selector.labels, each.labels),
             );
-            const counts = [matchedLabels, [...ruledOut.values()].reduce((a, b) => a + b, 0)];
+            const counts = [matchedLabels, Object.values(ruledOut).reduce((a, b) => a + b, 0)];
             assert.deepEqual(counts, [labelled.length, labelled.length]);
           }
         }

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable } from '../../dist/base/errors.js';
+import { unavailable } from '../../dist/protocol/errors.js';
 import { requirement } from '../../dist/model/labels.js';
 import { MemoryStore } from '../../dist/store/memory/memory-store.js';
 import { seatRequest, seats } from '../support/fleet.js';

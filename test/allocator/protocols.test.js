@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import * as keys from '../../dist/allocator/keys/key-state.js';
 import * as writes from '../../dist/allocator/write/write-state.js';
-import { unavailable } from '../../dist/base/errors.js';
+import { unavailable } from '../../dist/protocol/errors.js';
 import { times } from '../support/processes.js';
 import { holds } from '../support/properties.js';
 

@@ -1,6 +1,6 @@
 // The allocator on a store that is slow, meddling or wrong.
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { unavailable, UsherError } from '../../dist/base/errors.js';
+import { unavailable, UsherError } from '../../dist/protocol/errors.js';
 import { LAST_ALLOCATED } from '../../dist/model/game-server.js';
 import { seatRequest, seats, server } from '../support/fleet.js';
 import { callOf, QUIET } from '../support/in-memory.js';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { formatTarget, parseTarget } from '#client';
 import { deadlineOf } from '../../dist/api/deadline.js';
-import { UsherError } from '../../dist/base/errors.js';
+import { UsherError } from '../../dist/protocol/errors.js';
 import { parseDocuments } from '../../dist/base/parsing/documents.js';
 import { parseDuration } from '../../dist/base/parsing/duration.js';
 import { parseExactJson, parseJsonBody } from '../../dist/base/parsing/exact-json.js';
@@ -177,7 +177,7 @@ describe('headers', () => {
       try {
         readOptions({ [name]: text });
       } catch (error) {
-        expect([error instanceof UsherError, error.details.field]).toEqual([true, name]);
+        expect([error instanceof UsherError, error.field]).toEqual([true, name]);
       }
     });
     expect(readOptions({ 'idempotency-key': 'k'.repeat(256) }).idempotencyKey).toHaveLength(256);

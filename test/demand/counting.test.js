@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { UsherError } from '../../dist/base/errors.js';
+import { UsherError } from '../../dist/protocol/errors.js';
 import { attribute } from '../../dist/demand/attribution.js';
 import { CallCounter } from '../../dist/demand/call-counter.js';
 import { ClusterDemand } from '../../dist/demand/cluster-demand.js';

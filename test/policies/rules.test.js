@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { encodeRequest } from '../../dist/remote/codec/encode-request.js';
 import { allocationService } from '../../dist/remote/codec/wire.js';
-import { UsherError } from '../../dist/base/errors.js';
+import { UsherError } from '../../dist/protocol/errors.js';
 import { readRequest } from '../../dist/input/read-request.js';
 import { hashRequest } from '../../dist/ledger/hash.js';
 import { Protos } from '../../dist/net/transport/protos.js';

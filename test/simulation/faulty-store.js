@@ -1,4 +1,4 @@
-import { unavailable } from '../../dist/base/errors.js';
+import { unavailable } from '../../dist/protocol/errors.js';
 import { idOf } from '../../dist/model/game-server.js';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -127,7 +127,7 @@ export class LaunchNight {
       .catch((error) => ({ error }));
     clearTimeout(timer);
     const { error } = allocation;
-    const outcome = !error ? 'granted' : error.details.wasNotRun ? 'refused' : error.code;
+    const outcome = !error ? 'granted' : error.wasNotRun ? 'refused' : error.code;
     this.calls.push({ outcome, ms: performance.now() - begun });
     if (!error && this.random() < finished) await this.#finish(key.idempotencyKey, allocation.server.name);
   }

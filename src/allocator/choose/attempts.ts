@@ -1,4 +1,4 @@
-import { unavailable, type UsherError } from '../../base/errors.js';
+import { unavailable, type UsherError } from '../../protocol/errors.js';
 
 /** Whatever the store does, a call stores no more grants than this. */
 const MOST_GRANTS = 3;

@@ -1,4 +1,4 @@
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { annotationOverflow } from '../../ledger/annotation-room.js';
 import { grant, ledgerHolding, type Granted, type KeyClaim } from '../../ledger/grants.js';
 import { idOf } from '../../model/game-server.js';

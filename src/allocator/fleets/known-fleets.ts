@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { notRun, UsherError } from '../../base/errors.js';
+import { notRun, UsherError } from '../../protocol/errors.js';
 import { oldSetsOf, type Fleet, type ServerSet } from '../../model/fleet.js';
 import { idOf } from '../../model/game-server.js';
 import { CALL_OPTIONS } from '../../protocol/call-options.js';

@@ -1,4 +1,4 @@
-import { asUsherError, quote, UsherError } from '../../base/errors.js';
+import { asUsherError, quote, UsherError } from '../../protocol/errors.js';
 import { wasLastChangedByUsher } from '../../ledger/authorship.js';
 import { ledgerHolding, recordOf } from '../../ledger/grants.js';
 import { hashKey } from '../../ledger/hash.js';

@@ -1,4 +1,4 @@
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { recordOf } from '../../ledger/grants.js';
 import { isInUse } from '../../ledger/ledger.js';
 import { deadlineOf, isPending } from '../../ledger/pending.js';

@@ -1,4 +1,4 @@
-import { unavailable } from '../../base/errors.js';
+import { unavailable } from '../../protocol/errors.js';
 import { hashKey } from '../../ledger/hash.js';
 import { holdersWithId, isMarkedFirst } from '../../ledger/holders.js';
 import { needsCorrecting } from '../../ledger/interpret.js';

@@ -1,4 +1,5 @@
-import { NO_CAPACITY_PREFIX, quote, UsherError, type Shortfall } from '../../base/errors.js';
+import { NO_CAPACITY_PREFIX, quote, UsherError } from '../../protocol/errors.js';
+import type { Shortfall } from '../../protocol/types.js';
 import { FLEET_LABEL, idOf } from '../../model/game-server.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import { counterFits, listFits } from '../../model/matching.js';
@@ -69,7 +70,7 @@ export function explain(catalog: Catalog | undefined, query: Query, maxTier: num
     if (checks.length > CHECKS_NAMED) names.push('another bound');
     addTo(ruledOut, `failing ${names.join(' or ')}`, eligible);
   }
-  return { selector: field, matchedLabels, ruledOut };
+  return { selector: field, matchedLabels, ruledOut: Object.fromEntries(ruledOut) };
 }
 
 /** The Fleet that these labels name, if they ask for nothing else. */
@@ -96,8 +97,10 @@ function describe(
   return describeMatches(selector, matchedLabels, ruledOut);
 }
 
-export function describeMatches(selector: string, matched: number, ruledOut: Iterable<[string, number]>): string {
-  const causes = Array.from(ruledOut, ([cause, count]) => `${count} ${cause}`).join(', ');
+export function describeMatches(selector: string, matched: number, ruledOut: Shortfall['ruledOut']): string {
+  const causes = Object.entries(ruledOut)
+    .map(([cause, count]) => `${count} ${cause}`)
+    .join(', ');
   return `${selector}: ${matched} matched the labels${causes && ` (${causes})`}`;
 }
 

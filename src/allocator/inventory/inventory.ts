@@ -1,4 +1,5 @@
-import type { Shortfall, UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
+import type { Shortfall } from '../../protocol/types.js';
 import { SET_LABEL, type ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
 import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';

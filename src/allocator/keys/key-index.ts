@@ -1,5 +1,5 @@
 import { compareText } from '../../base/collections.js';
-import { unavailable } from '../../base/errors.js';
+import { unavailable } from '../../protocol/errors.js';
 import type { Hold } from '../../ledger/grants.js';
 import { callsHolding, isMarkedFirst } from '../../ledger/holders.js';
 import { idOf, type GameServer } from '../../model/game-server.js';

@@ -5,7 +5,7 @@
 //      |                   '-> outranked -> pin the winner, and answer with that
 //      |-> pin the winner, if the key has one
 //      '-> tied: two grants turned up in one list, and their owners step back
-import { unavailable, type UsherError } from '../../base/errors.js';
+import { unavailable, type UsherError } from '../../protocol/errors.js';
 import { RECHECK_MS, UNDECIDED } from './key-index.js';
 
 const TIED_FOR_MS = 3000;

@@ -1,4 +1,4 @@
-import { unavailable, UsherError } from '../../base/errors.js';
+import { unavailable, UsherError } from '../../protocol/errors.js';
 import { pin, recordOf } from '../../ledger/grants.js';
 import { hashKey, hashRequest } from '../../ledger/hash.js';
 import { holderFor } from '../../ledger/holders.js';

@@ -1,4 +1,4 @@
-import { unavailable, type UsherError } from '../../base/errors.js';
+import { unavailable, type UsherError } from '../../protocol/errors.js';
 import { hasGoneBack, interpret, mayHideReuse } from '../../ledger/interpret.js';
 import { idOf, isNewer, type GameServer } from '../../model/game-server.js';
 import type { Ledger } from '../../model/ledger-types.js';

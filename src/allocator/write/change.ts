@@ -1,5 +1,5 @@
 import type { StringMap } from '../../base/collections.js';
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import type { Write } from '../../ledger/grants.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Metadata } from '../../model/request.js';

@@ -1,4 +1,4 @@
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import type { TokenBucket } from '../../base/token-bucket.js';
 import type { WriteOutcome } from '../../store/store.js';
 import type { Forecast } from '../overload/admission.js';

@@ -1,4 +1,4 @@
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import type { Write } from '../../ledger/grants.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Store } from '../../store/store.js';

@@ -1,4 +1,4 @@
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import { TokenBucket } from '../../base/token-bucket.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { Store, WriteOutcome } from '../../store/store.js';

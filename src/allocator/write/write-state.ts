@@ -4,7 +4,7 @@
 //                                        |-> backingOff ...... nothing can have landed; send again
 //                                        |-> inDoubt ......... it may land yet; send again, on the same version
 //                                        '-> awaitingVersion . a conflict; read the server -> outdated, if that fails
-import { unavailable, type UsherError } from '../../base/errors.js';
+import { unavailable, type UsherError } from '../../protocol/errors.js';
 import { backoffMs } from '../../protocol/timing.js';
 import type { WriteOutcome } from '../../store/store.js';
 

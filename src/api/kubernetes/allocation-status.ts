@@ -1,4 +1,4 @@
-import type { ErrorCode } from '../../base/errors.js';
+import type { ErrorCode } from '../../protocol/errors.js';
 import type { AllocationResponse } from '../../protocol/generated/allocation/AllocationResponse.js';
 import type { Int64Value } from '../../protocol/generated/google/protobuf/Int64Value.js';
 

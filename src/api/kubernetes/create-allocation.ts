@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
 import { describeMatches } from '../../allocator/inventory/explain.js';
-import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../base/errors.js';
+import { asUsherError, invalid, NO_CAPACITY_PREFIX, quote, UsherError } from '../../protocol/errors.js';
 import { parseDuration } from '../../base/parsing/duration.js';
 import { parseJsonBody } from '../../base/parsing/exact-json.js';
 import { Field } from '../../base/parsing/field.js';
@@ -131,8 +131,7 @@ class Creation implements Exchange {
     const { http, manifest } = this;
     // A wait that was cut short must not pass for "no capacity".
     const error = thrown.code === 'NO_CAPACITY' ? (this.refusalToWait?.() ?? thrown) : thrown;
-    const { code, message, details } = error;
-    const { field = 'request' } = details;
+    const { code, message, field = 'request' } = error;
     const state = STATES[code];
     if (state) {
       addWarning(this.replyHeaders, withObjectSelectors(message));
@@ -191,7 +190,7 @@ async function dryRun(api: Calls, ...call: Parameters<Calls['DryRun']>): Promise
   if (allocation) return allocatedStatus(allocation);
   const [silent] = unanswered;
   const reasons = shortfalls.map(({ selector = '', matchedLabels = 0, ruledOut = {} }) =>
-    describeMatches(selector, matchedLabels, Object.entries(ruledOut)),
+    describeMatches(selector, matchedLabels, ruledOut),
   );
   if (!silent) throw new UsherError('NO_CAPACITY', `${NO_CAPACITY_PREFIX}: ${reasons.join('; ')}`);
   throw new UsherError('UNAVAILABLE', `cluster ${silent.cluster ?? ''} did not answer: ${silent.cause ?? ''}`);

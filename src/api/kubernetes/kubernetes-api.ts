@@ -1,4 +1,4 @@
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { GROUP } from '../../input/manifest/allocation-schema.js';
 import type { Caller } from '../../net/transport/exchange.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';

@@ -1,7 +1,7 @@
 // The API server works on only so many requests at once, and a call through the aggregator holds one of those slots
 // until Usher answers it. Without the chart's flow control, Usher's own writes and the sidecars' need the same slots.
 import type { Report } from '../../allocator/report.js';
-import { overloaded, type UsherError } from '../../base/errors.js';
+import { overloaded, type UsherError } from '../../protocol/errors.js';
 import { Sleeper } from '../../protocol/timing.js';
 
 /** Fewer calls than this cannot be what holds every slot. */

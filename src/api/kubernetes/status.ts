@@ -1,6 +1,6 @@
 // Errors, as the Status objects that Kubernetes clients expect.
 import { SHUTTING_DOWN } from '../../allocator/local-allocator.js';
-import { quote, type UsherError } from '../../base/errors.js';
+import { quote, type UsherError } from '../../protocol/errors.js';
 import { GROUP, KIND } from '../../input/manifest/allocation-schema.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import { codesFor } from '../../net/transport/status.js';
@@ -53,7 +53,7 @@ export function sendError(exchange: HttpExchange, error: UsherError): void {
   const { http } = codesFor(error.code);
   // client-go repeats a call by itself after Retry-After. Without a key, that is safe only if the call took nothing.
   const hasOnlyWaited = error === SHUTTING_DOWN;
-  if (error.details.wasNotRun || hasOnlyWaited) {
+  if (error.wasNotRun || hasOnlyWaited) {
     const headers = { 'retry-after': String(RETRY_AFTER_SECONDS), ...refusalHeaders(error) };
     sendStatus(exchange, http, error.message, { retryAfterSeconds: Number(headers['retry-after']) }, headers);
   } else sendStatus(exchange, http, error.message);

@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import type { Log } from '../../base/log.js';
 import { ApiService } from '../../issuer/api-service.js';
 import { Backend } from '../../issuer/backend.js';

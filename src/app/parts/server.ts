@@ -5,7 +5,7 @@ import { doorFor, isEndlessRpc, serveGrpc } from '../../api/grpc.js';
 import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
 import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { Teardown, type Running } from '../../base/teardown.js';
 import { PeerCas } from '../../cluster-set/peer-cas.js';
 import { isPeer } from '../../cluster-set/vouching.js';

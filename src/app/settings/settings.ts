@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../../base/parsing/duration.js';
 import { isNamespace, isSubdomain, keyProblem } from '../../model/labels.js';

@@ -23,8 +23,7 @@ export function agentTelemetry(log: Log, metrics: Metrics): AgentReport {
     called: ({ method, address, server, error }) => {
       calls.inc({ method, code: error?.code ?? 'OK' });
       // A complaint about a request can quote from it, so only its field is logged.
-      if (error)
-        warnOfRefusal({ method, address, server, code: error.code, cause: error.details.field ?? error.message });
+      if (error) warnOfRefusal({ method, address, server, code: error.code, cause: error.field ?? error.message });
       else log[STATE_CHANGES.includes(method) ? 'info' : 'trace']({ method, server }, 'sdk');
     },
     markedUnhealthy: (server) => {

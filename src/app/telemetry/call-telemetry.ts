@@ -1,6 +1,6 @@
 import type { CallFacts, CallRecords } from '../../api/call-records.js';
 import { STATES } from '../../api/kubernetes/allocation-status.js';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { boundedWarning, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { hashKey } from '../../ledger/hash.js';
@@ -51,8 +51,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     const key = options?.idempotencyKey;
     const spent = stopwatch.read();
     // A complaint about a request can quote from it, annotation values included, so only its field is logged.
-    const cause =
-      error?.code === 'INVALID_ARGUMENT' && !error.details.isFixedText ? error.details.field : error?.message;
+    const cause = error?.code === 'INVALID_ARGUMENT' && !error.isFixedText ? error.field : error?.message;
     const line = {
       code: error?.code ?? 'OK',
       namespace,

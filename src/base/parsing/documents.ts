@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { extname, join } from 'node:path';
 import { LineCounter, parseAllDocuments } from 'yaml';
-import { messageOf, quote } from '../errors.js';
+import { messageOf, quote } from '../../protocol/errors.js';
 import { isForKubernetes, readAsKubernetes } from './kubernetes-yaml.js';
 import { oddSpaceHint } from './odd-spaces.js';
 import { decodeText } from './text.js';

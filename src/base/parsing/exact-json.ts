@@ -1,5 +1,5 @@
 import { parse } from 'lossless-json';
-import { messageOf, quote, UsherError } from '../errors.js';
+import { messageOf, quote, UsherError } from '../../protocol/errors.js';
 
 /** A number that a double might round stays a string of its digits. */
 const parseNumber = (digits: string) => (digits.length < 16 && !/e/i.test(digits) ? Number(digits) : digits);

@@ -1,5 +1,5 @@
 import { compareText, NOTHING } from '../collections.js';
-import { invalid, quote, type UsherError } from '../errors.js';
+import { invalid, quote, type UsherError } from '../../protocol/errors.js';
 
 /** Where a value came from: decoded protobuf, or canonical JSON whose unknown fields are refused or ignored. */
 export type Dialect = 'protobuf' | 'json' | 'lenient-json';

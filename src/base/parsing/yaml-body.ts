@@ -1,5 +1,5 @@
 import { Composer, Lexer, Parser, type CST } from 'yaml';
-import { messageOf, quote, UsherError } from '../errors.js';
+import { messageOf, quote, UsherError } from '../../protocol/errors.js';
 import { invalidBody } from './exact-json.js';
 import { readAsKubernetes } from './kubernetes-yaml.js';
 import { oddSpaceHint } from './odd-spaces.js';

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
-import { printable, quote } from '../../base/errors.js';
+import { printable, quote } from '../../protocol/errors.js';
 import { MATCH_RULES, OPTION_RULES } from '../../protocol/call-options.js';
 import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';

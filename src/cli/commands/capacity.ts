@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { printable } from '../../base/errors.js';
+import { printable } from '../../protocol/errors.js';
 import type { Capacity } from '../../remote/index.js';
 import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';

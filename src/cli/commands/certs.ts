@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Command } from 'commander';
 import { LOOPBACK_NAMES } from '../../app/settings/server-settings.js';
 import { integer, isCertificateName } from '../../app/settings/settings.js';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { as, commaSeparated } from '../flags/flags.js';
 
 interface Flags {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { printable, quote } from '../../base/errors.js';
+import { printable, quote } from '../../protocol/errors.js';
 import type { ClosedServer } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';

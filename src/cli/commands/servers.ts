@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
 import type { Server, ServerFilter, UsherClient } from '../../remote/index.js';
 import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Command } from 'commander';
-import { messageOf, printable } from '../../base/errors.js';
+import { messageOf, printable } from '../../protocol/errors.js';
 import type { TlsOptions, UsherClient, UsherError } from '../../remote/index.js';
 import type { Tunnel } from '../../store/kubernetes/client/port-forward.js';
 import {

@@ -1,5 +1,5 @@
 import type { V1Pod, V1Secret, V1Service } from '@kubernetes/client-node';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { describeReply } from '../../store/kubernetes/client/api-exchange.js';

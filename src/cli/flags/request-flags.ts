@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { oneOf } from '../../app/settings/settings.js';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import { parseLabelSelector } from '../../input/label-selector.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
 import type { AllocateOptions, AllocationRequest, Selector } from '../../remote/index.js';

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Attachment } from '../../app/parts/games.js';
 import type { DevFacts } from '../../app/start-dev.js';
-import { printable } from '../../base/errors.js';
+import { printable } from '../../protocol/errors.js';
 import type { FleetManifest } from '../../dev/manifests/fleet-manifest.js';
 import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { FLEET_LABEL, idOf } from '../../model/game-server.js';

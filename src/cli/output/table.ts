@@ -1,4 +1,4 @@
-import { printable } from '../../base/errors.js';
+import { printable } from '../../protocol/errors.js';
 
 /** Puts a CLUSTER column before the others, if `clusters`, one for each row below the heading, are not all the same. */
 export const withClusters = <Cell>(

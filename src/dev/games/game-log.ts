@@ -1,4 +1,4 @@
-import { printable } from '../../base/errors.js';
+import { printable } from '../../protocol/errors.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
 import type { Happening, MemoryCluster } from '../../store/memory/memory-cluster.js';
 import { UNSTARTED } from '../fleets/fleet-keeper.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { idOf, type GameServer } from '../../model/game-server.js';
 import { backoffMs } from '../../protocol/timing.js';
 import { end } from '../../sdk/agent/lifecycle.js';

@@ -1,4 +1,4 @@
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { idOf, MAX_LIST_CAPACITY, type GameServer } from '../../model/game-server.js';
 import { HealthCheck } from '../../sdk/agent/health-check.js';
 import { endReservation, isOver, isReservationOver, type Setting } from '../../sdk/agent/lifecycle.js';

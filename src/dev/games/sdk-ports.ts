@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { ByteBudget, type Caller } from '../../net/transport/exchange.js';
 import { GrpcRouter } from '../../net/transport/grpc-router.js';
 import { Listener } from '../../net/transport/listener.js';

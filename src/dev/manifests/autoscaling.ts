@@ -1,5 +1,5 @@
 // FleetAutoscaler policies, as the number of servers that they ask for.
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import type { FleetLimits } from '../../input/read-fleet-limits.js';
 import { MAX_REPLICAS_ANNOTATION } from '../../model/fleet.js';

@@ -1,6 +1,6 @@
 // What a laptop can follow of a GameServer's Pod template.
 import type { StringMap } from '../../base/collections.js';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels } from '../../input/read-request.js';
 import { choice, type Reading } from './reading.js';

@@ -1,6 +1,6 @@
 // When a FleetAutoscaler's Schedule policy is in force.
 import { Cron } from 'croner';
-import { messageOf, quote } from '../../base/errors.js';
+import { messageOf, quote } from '../../protocol/errors.js';
 import { DURATION_HINT, parseDuration } from '../../base/parsing/duration.js';
 import type { Field } from '../../base/parsing/field.js';
 

@@ -1,6 +1,6 @@
 // Reads a GameServer manifest, or a Fleet's template for one.
 import { isIP } from 'node:net';
-import { quote } from '../../base/errors.js';
+import { quote } from '../../protocol/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import { readLabels, readNamespace } from '../../input/read-request.js';
 import { settingsIn } from '../../model/ending-rule.js';

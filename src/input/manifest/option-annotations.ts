@@ -1,5 +1,5 @@
 import { closest } from 'fastest-levenshtein';
-import { invalid, quote } from '../../base/errors.js';
+import { invalid, quote } from '../../protocol/errors.js';
 import { RESERVED_PREFIX } from '../../model/game-server.js';
 import { LOCAL_HEADER, OPTION_RULES } from '../../protocol/call-options.js';
 

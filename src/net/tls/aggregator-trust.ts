@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { messageOf, quote } from '../../base/errors.js';
+import { messageOf, quote } from '../../protocol/errors.js';
 import { Field } from '../../base/parsing/field.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { pathOf, type Maybe } from '../../store/kubernetes/objects.js';

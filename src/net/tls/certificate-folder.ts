@@ -1,7 +1,7 @@
 import { randomBytes, X509Certificate } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { checkCa, issue, type KeyPair, type Order } from './issue.js';
 
 const CA_DAYS = 3650;

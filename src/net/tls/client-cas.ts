@@ -1,7 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { decodeText } from '../../base/parsing/text.js';
 import { parseCertificates } from './pem.js';
 import { Reloading, type Reloadable, type ReloadReport } from './reloading.js';

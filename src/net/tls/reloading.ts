@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 
 const POLL_MS = 500;
 

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { CLIENT_AUTH, extensionsOf } from './extensions.js';
 import { permitsNames } from './name-constraints.js';
 

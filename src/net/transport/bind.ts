@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 
 export interface Binding {
   /** The setting that gave the port, for errors. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
-import { notRun, UsherError } from '../../base/errors.js';
+import { notRun, UsherError } from '../../protocol/errors.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
 import { onUnsentReply } from './unsent-reply.js';
 

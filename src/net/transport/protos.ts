@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { fileURLToPath } from 'node:url';
 import type { MethodDefinition } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
-import { messageOf, UsherError } from '../../base/errors.js';
+import { messageOf, UsherError } from '../../protocol/errors.js';
 import { Field } from '../../base/parsing/field.js';
 
 export const protoPath = (file: string): string => fileURLToPath(new URL(`../../../proto/${file}`, import.meta.url));

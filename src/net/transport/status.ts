@@ -1,4 +1,4 @@
-import type { ErrorCode } from '../../base/errors.js';
+import type { ErrorCode } from '../../protocol/errors.js';
 
 export interface StatusCodes {
   readonly grpc: number;
@@ -19,7 +19,9 @@ const CODES: Record<Exclude<ErrorCode, 'NO_CAPACITY'>, StatusCodes> = {
   UNIMPLEMENTED: { grpc: 12, http: 501 },
   INTERNAL: { grpc: 13, http: 500 },
   UNAVAILABLE: { grpc: 14, http: 503 },
+  DATA_LOSS: { grpc: 15, http: 500 },
   UNAUTHENTICATED: { grpc: 16, http: 401 },
+  UNKNOWN: { grpc: 2, http: 500 },
 };
 
 /** The gRPC code that Agones pairs with an HTTP_UNALLOCATED_STATUS_CODE. */

@@ -77,8 +77,5 @@ export function decodeError(error: ServiceError): UsherError {
   const outcomeUnknown = isAmbiguous && !wasNeverSent && !wasNotRun;
   const pushbackMs = Number(error.metadata.get(PUSHBACK_TRAILER)[0]);
   const retryAfterMs = pushbackMs >= 0 ? pushbackMs : undefined;
-  return Object.assign(new UsherError(code, message, { outcomeUnknown, retryAfterMs }), {
-    wasTurnedAway: wasNotRun,
-    reason,
-  });
+  return new UsherError(code, message, { outcomeUnknown, retryAfterMs, wasNotRun, reason });
 }

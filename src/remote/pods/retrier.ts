@@ -161,7 +161,7 @@ export class Retrier {
         // With another cluster at hand, a call that was turned away has no reason to stay.
         const isLastPod = backend?.state === 'serving' && !this.balancer.hasServingBesides(progress.tried, cluster);
         const isHopeless = error.reason === 'WRITES_HANG' || (isLastPod && !progress.mayHaveRun);
-        if (plan.hasFallback && error.wasTurnedAway && isHopeless) {
+        if (plan.hasFallback && error.wasNotRun && isHopeless) {
           error.outcomeUnknown = progress.mayHaveRun;
           throw error;
         }

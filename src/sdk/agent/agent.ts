@@ -1,4 +1,4 @@
-import { unavailable, UsherError } from '../../base/errors.js';
+import { unavailable, UsherError } from '../../protocol/errors.js';
 import { idOf } from '../../model/game-server.js';
 import type { ByteBudget, Caller } from '../../net/transport/exchange.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';

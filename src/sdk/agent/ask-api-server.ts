@@ -1,4 +1,4 @@
-import { messageOf, unavailable } from '../../base/errors.js';
+import { messageOf, unavailable } from '../../protocol/errors.js';
 import { parseExactJson } from '../../base/parsing/exact-json.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { describeReply, TransportError } from '../../store/kubernetes/client/api-exchange.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import type { Exchange, Caller } from '../../net/transport/exchange.js';
 import type { Pod } from './pod.js';
 import type { Pods } from './pods.js';

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import type { Caller } from '../../net/transport/exchange.js';
 import type { Pods } from './pods.js';
 

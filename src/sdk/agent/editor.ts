@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { asUsherError, unavailable, UsherError } from '../../base/errors.js';
+import { asUsherError, unavailable, UsherError } from '../../protocol/errors.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { conditionalWrite } from '../../store/kubernetes/conditional-write.js';
 import { REQUEST_TIMEOUT_MS } from './ask-api-server.js';

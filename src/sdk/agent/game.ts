@@ -1,4 +1,4 @@
-import { asUsherError, unavailable, UsherError } from '../../base/errors.js';
+import { asUsherError, unavailable, UsherError } from '../../protocol/errors.js';
 import { TokenBucket } from '../../base/token-bucket.js';
 import { idOf } from '../../model/game-server.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';

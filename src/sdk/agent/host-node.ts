@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { quote, UsherError } from '../../base/errors.js';
+import { quote, UsherError } from '../../protocol/errors.js';
 import { bestAddress, PREFERRED_ADDRESS_TYPES, type Address, type Port } from '../../model/game-server.js';
 import { isSubdomain } from '../../model/labels.js';
 import type { NodeJson } from '../../store/kubernetes/node-json.js';

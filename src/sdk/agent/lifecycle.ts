@@ -1,4 +1,4 @@
-import { invalid, quote, UsherError } from '../../base/errors.js';
+import { invalid, quote, UsherError } from '../../protocol/errors.js';
 import { LAST_ALLOCATED } from '../../model/game-server.js';
 import { annotationBytes, keyProblem, MAX_ANNOTATION_BYTES, valueProblem } from '../../model/labels.js';
 import { wasAllocatedSince, type Edit, type ServedServer } from './served-server.js';

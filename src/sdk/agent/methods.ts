@@ -1,4 +1,4 @@
-import { invalid, quote } from '../../base/errors.js';
+import { invalid, quote } from '../../protocol/errors.js';
 import type { Field } from '../../base/parsing/field.js';
 import { allocate, end, ready, reserve, setMetadata } from './lifecycle.js';
 import { counterReply, listReply, serverReply } from './replies.js';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import { idOf, isNewer } from '../../model/game-server.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { serversPath } from '../../store/kubernetes/game-server-json.js';

@@ -1,4 +1,4 @@
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import type { WatchReport } from '../../store/store.js';
 
 export interface SdkCallRecord {

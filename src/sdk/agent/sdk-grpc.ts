@@ -1,5 +1,5 @@
 import type { handleClientStreamingCall, handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
-import { asUsherError } from '../../base/errors.js';
+import { asUsherError } from '../../protocol/errors.js';
 import type { GrpcRouter } from '../../net/transport/grpc-router.js';
 import { Protos } from '../../net/transport/protos.js';
 import { addReflection } from '../../net/transport/reflection.js';

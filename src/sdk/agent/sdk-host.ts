@@ -1,5 +1,5 @@
 // What the SDK's calls need of whoever serves them: the node agent, or `usher dev`.
-import type { UsherError } from '../../base/errors.js';
+import type { UsherError } from '../../protocol/errors.js';
 import type { Sender } from './callers.js';
 import type { Editor } from './editor.js';
 import type { HealthCheck } from './health-check.js';

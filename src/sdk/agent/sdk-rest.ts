@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { asUsherError, invalid, quote, UsherError } from '../../base/errors.js';
+import { asUsherError, invalid, quote, UsherError } from '../../protocol/errors.js';
 import { parseJsonBody } from '../../base/parsing/exact-json.js';
 import { Field } from '../../base/parsing/field.js';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';

@@ -1,4 +1,4 @@
-import { asUsherError, type UsherError } from '../../base/errors.js';
+import { asUsherError, type UsherError } from '../../protocol/errors.js';
 import { idOf } from '../../model/game-server.js';
 import type { Sender } from './callers.js';
 import { publicAddress } from './host-node.js';

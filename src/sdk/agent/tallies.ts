@@ -1,4 +1,4 @@
-import { quote, UsherError } from '../../base/errors.js';
+import { quote, UsherError } from '../../protocol/errors.js';
 import type { Counter, List } from '../../model/game-server.js';
 import { wasAllocatedSince, type Edit, type ServedServer } from './served-server.js';
 

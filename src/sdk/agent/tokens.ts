@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { UsherError } from '../../base/errors.js';
+import { UsherError } from '../../protocol/errors.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { askApiServer } from './ask-api-server.js';
 import type { Pod } from './pod.js';

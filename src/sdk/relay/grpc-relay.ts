@@ -5,7 +5,7 @@ import http2, {
   type ServerHttp2Stream,
 } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { readBody } from './read-body.js';
 import { patiently, RETRY_MS, type Upstream } from './upstream.js';
 

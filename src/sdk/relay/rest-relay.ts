@@ -2,7 +2,7 @@ import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import split2 from 'split2';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { acceptWebSocket, isWatchPath, refuseUpgrade } from '../../net/transport/watch-socket.js';
 import { readBody } from './read-body.js';
 import { patiently, RETRY_MS, type Upstream } from './upstream.js';

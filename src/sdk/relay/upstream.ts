@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import net, { type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 
 const CONNECT_TIMEOUT_MS = 2000;
 export const RETRY_MS = 250;

@@ -1,4 +1,4 @@
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import type { ApiClient } from './client/api-client.js';
 import { describeReply } from './client/api-exchange.js';
 

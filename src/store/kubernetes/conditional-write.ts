@@ -1,4 +1,4 @@
-import { messageOf, unavailable, UsherError } from '../../base/errors.js';
+import { messageOf, unavailable, UsherError } from '../../protocol/errors.js';
 import { parseExactJson } from '../../base/parsing/exact-json.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { WriteOptions, WriteOutcome } from '../store.js';

@@ -1,5 +1,5 @@
 import split2 from 'split2';
-import { messageOf } from '../../base/errors.js';
+import { messageOf } from '../../protocol/errors.js';
 import { parseExactJson } from '../../base/parsing/exact-json.js';
 import { isNewer } from '../../model/game-server.js';
 import { backoffMs, Sleeper, type Backoff } from '../../protocol/timing.js';

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { TLSSocket } from 'node:tls';
 import type { Dispatcher } from 'undici';
-import { messageOf } from '../../../base/errors.js';
+import { messageOf } from '../../../protocol/errors.js';
 import { ApiClock } from './api-clock.js';
 import {
   describeReply,

@@ -1,5 +1,5 @@
 import type { Dispatcher } from 'undici';
-import { messageOf } from '../../../base/errors.js';
+import { messageOf } from '../../../protocol/errors.js';
 
 const LONGEST_PAUSE_MS = 60_000;
 const OUT_OF_SERVICE = /apiserver (?:is shutting down|hasn't been fully initialized)/;

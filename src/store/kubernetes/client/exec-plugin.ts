@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
-import { messageOf, printable, quote } from '../../../base/errors.js';
+import { messageOf, printable, quote } from '../../../protocol/errors.js';
 import { Field } from '../../../base/parsing/field.js';
 import type { Entry } from './kubeconfig.js';
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
-import { messageOf, quote } from '../../../base/errors.js';
+import { messageOf, quote } from '../../../protocol/errors.js';
 import { Field } from '../../../base/parsing/field.js';
 
 export const defaultKubeconfig = (): string => path.join(homedir(), '.kube', 'config');

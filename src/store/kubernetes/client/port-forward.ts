@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { text as readText } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
-import { messageOf } from '../../../base/errors.js';
+import { messageOf } from '../../../protocol/errors.js';
 import { pathOf } from '../objects.js';
 import { describeReply } from './api-exchange.js';
 import { connectorFor, tlsOptionsOf } from './connector.js';
