@@ -15,8 +15,6 @@ const LAYERS = [
   'net',
   'allocator',
   'clusters',
-  'policies',
-  'cluster-set',
   'demand',
   'api',
   'sdk',
@@ -75,7 +73,7 @@ const timeFromOutside = {
 };
 
 const oneGuard = {
-  files: ['src/{model,ledger,allocator,clusters,policies,cluster-set,demand,api}/**'],
+  files: ['src/{model,ledger,allocator,clusters,demand,api}/**'],
   ignores: ['src/ledger/shutdown-guard.ts'],
   rules: {
     'no-restricted-syntax': [

@@ -1,7 +1,7 @@
 import { Stopwatch } from '../allocator/stopwatch.js';
 import type { CallContext } from '../allocator/allocator.js';
 import { quote, UsherError } from '../protocol/errors.js';
-import { originalCaller, type PeerRule } from '../cluster-set/vouching.js';
+import { originalCaller, type PeerRule } from '../clusters/set/vouching.js';
 import { readIsLocal, readTraceparent } from '../input/read-options.js';
 import { NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
 import { nameOf, type ClientIdentity } from '../net/tls/identity.js';

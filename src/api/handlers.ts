@@ -3,7 +3,7 @@ import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { compareText } from '../base/collections.js';
 import { asUsherError, quote, UsherError } from '../protocol/errors.js';
 import { Field } from '../base/parsing/field.js';
-import { isPeer } from '../cluster-set/vouching.js';
+import { isPeer } from '../clusters/set/vouching.js';
 import type { Reader } from '../clusters/reader.js';
 import type { Autoscaler } from '../demand/autoscaler.js';
 import type { Counts } from '../demand/counts.js';
@@ -16,7 +16,7 @@ import { isSubdomain } from '../model/labels.js';
 import type { AllocationRequest } from '../model/request.js';
 import { CALLS_THAT_SEARCH, NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
 import type { Exchange } from '../net/transport/exchange.js';
-import type { PeerStatus } from '../policies/report.js';
+import type { PeerStatus } from '../clusters/policies/report.js';
 import {
   CLUSTER_HEADER,
   isClusterName,

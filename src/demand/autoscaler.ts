@@ -1,6 +1,6 @@
 import type { Call } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import type { Member } from '../cluster-set/member.js';
+import type { Member } from '../clusters/set/member.js';
 import type { Hop } from '../clusters/hop.js';
 import type { Itinerary } from '../clusters/scope.js';
 import type { Destination, FleetDirectory } from './attribution.js';

@@ -1,4 +1,4 @@
-import type { Member } from '../cluster-set/member.js';
+import type { Member } from '../clusters/set/member.js';
 import type { SizedFleet, SizedFleet__Output } from '../protocol/generated/usher/v1/SizedFleet.js';
 import type { CandidateFleet, FleetDirectory } from './attribution.js';
 import type { CountSink } from './call-counter.js';

@@ -3,14 +3,14 @@ import type { ClientOptions } from '../protocol/types.js';
 import type { WithdrawalTarget } from '../routing/withdrawals.js';
 import { ClusterVisits } from './clusters/cluster-visits.js';
 import { Balancer } from './pods/balancer.js';
-import type { Cluster } from './pods/clusters.js';
+import type { PodGroup } from './pods/pod-groups.js';
 import { Retrier } from './pods/retrier.js';
 
 export type { Question } from './clusters/cluster-visits.js';
 export * from './codec/decode-replies.js';
 export { encodeRequest } from './codec/encode-request.js';
 export { usherService } from './codec/wire.js';
-export type { Cluster } from './pods/clusters.js';
+export type { PodGroup } from './pods/pod-groups.js';
 export type { CallContext } from './pods/retrier.js';
 
 export interface Peers {
@@ -22,7 +22,7 @@ export interface Peers {
 /** Throws if the address or the certificates cannot be used. */
 export function connectPeers(
   options: ClientOptions,
-  reportFor: (cluster: Cluster | undefined) => NonNullable<WithdrawalTarget['report']>,
+  reportFor: (cluster: PodGroup | undefined) => NonNullable<WithdrawalTarget['report']>,
 ): Peers {
   const balancer = new Balancer(options);
   const retrier = new Retrier(balancer, options);

@@ -5,7 +5,7 @@ import { Query } from '../../dist/allocator/inventory/query.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
 import { localHop } from '../../dist/clusters/hop.js';
 import { MultiClusterAllocator } from '../../dist/clusters/multi-cluster-allocator.js';
-import { PolicyScope } from '../../dist/policies/policy-scope.js';
+import { PolicyScope } from '../../dist/clusters/policies/policy-scope.js';
 import { seatRequest, seats, server } from '../support/fleet.js';
 import { callOf, memoryCluster, startAllocator } from '../support/in-memory.js';
 import { countBy, times } from '../support/processes.js';

@@ -7,7 +7,7 @@ import { readRequest } from '../../dist/input/read-request.js';
 import { hashRequest } from '../../dist/ledger/hash.js';
 import { Protos } from '../../dist/net/transport/protos.js';
 import { allFailed } from '../../dist/clusters/failures.js';
-import { orderClusters } from '../../dist/policies/order.js';
+import { orderClusters } from '../../dist/clusters/policies/order.js';
 import { forwardedRequest } from '../../dist/clusters/translate.js';
 import { request } from '../support/fleet.js';
 import { countBy, times } from '../support/processes.js';

@@ -6,17 +6,17 @@ import type { Report } from '../../allocator/report.js';
 import { digest } from '../../base/hash.js';
 import type { Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
-import { ClusterSet } from '../../cluster-set/cluster-set.js';
-import { Membership } from '../../cluster-set/membership.js';
-import type { SetReport } from '../../cluster-set/report.js';
-import { isPeer, type PeerRule } from '../../cluster-set/vouching.js';
+import { ClusterSet } from '../../clusters/set/cluster-set.js';
+import { Membership } from '../../clusters/set/membership.js';
+import type { SetReport } from '../../clusters/set/report.js';
+import { isPeer, type PeerRule } from '../../clusters/set/vouching.js';
 import { MultiClusterAllocator } from '../../clusters/multi-cluster-allocator.js';
 import { localReadable, Reader } from '../../clusters/reader.js';
 import type { RemoteTimeouts } from '../../clusters/scope.js';
 import { Autoscaler } from '../../demand/autoscaler.js';
 import type { Caller } from '../../net/transport/exchange.js';
-import { Directory, type DirectorySetup } from '../../policies/directory.js';
-import { PolicyScope } from '../../policies/policy-scope.js';
+import { Directory, type DirectorySetup } from '../../clusters/policies/directory.js';
+import { PolicyScope } from '../../clusters/policies/policy-scope.js';
 import {
   CLUSTER_HEADER,
   CLUSTER_ID_HEADER,

@@ -7,8 +7,8 @@ import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes
 import { restApi } from '../../api/rest.js';
 import { quote } from '../../protocol/errors.js';
 import { Teardown, type Running } from '../../base/teardown.js';
-import { PeerCas } from '../../cluster-set/peer-cas.js';
-import { isPeer } from '../../cluster-set/vouching.js';
+import { PeerCas } from '../../clusters/set/peer-cas.js';
+import { isPeer } from '../../clusters/set/vouching.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 import { TrustedFolder } from '../../net/tls/client-cas.js';
 import type { ClientPolicy } from '../../net/tls/client-policy.js';

@@ -1,7 +1,7 @@
 import type { Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
-import type { Membership } from '../../cluster-set/membership.js';
-import { SET_PROBLEMS, type SetReport } from '../../cluster-set/report.js';
+import type { Membership } from '../../clusters/set/membership.js';
+import { SET_PROBLEMS, type SetReport } from '../../clusters/set/report.js';
 
 /** The logs and metrics of a cluster set. */
 export function setTelemetry(

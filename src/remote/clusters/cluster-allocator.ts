@@ -10,9 +10,9 @@ import { WaitQueues } from '../../routing/wait-queues.js';
 import { allFailed, byLabel, silenceOf } from '../codec/cluster-failures.js';
 import { selectorsIn } from '../codec/encode-request.js';
 import { NO_CAPACITY } from '../codec/wire.js';
-import { UNNAMED } from '../pods/backend.js';
+import { UNNAMED } from '../pods/pod.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Cluster } from '../pods/clusters.js';
+import type { PodGroup } from '../pods/pod-groups.js';
 import type { CallContext, Retrier } from '../pods/retrier.js';
 import { marksFor, type Allocating, type ClusterVisits, type Granted } from './cluster-visits.js';
 import type { RecentGrants } from './recent-grants.js';
@@ -30,7 +30,7 @@ interface AllocateCall {
   readonly named: readonly string[] | undefined;
   readonly waitsUntil: number;
   /** For a call without a key of the caller's: the cluster of the Pod whose turn it is. */
-  first: Cluster | undefined;
+  first: PodGroup | undefined;
   key: KeyUse;
   /** An attempt may be marked as its key's first, as long as none can have been granted. */
   readonly mayMark: boolean;
@@ -160,10 +160,10 @@ export class ClusterAllocator {
     return outcome ?? new UsherError('CANCELLED', 'the client is closed');
   }
 
-  private orderFor({ named, idempotencyKey, key, first }: AllocateCall): readonly Cluster[] {
+  private orderFor({ named, idempotencyKey, key, first }: AllocateCall): readonly PodGroup[] {
     const order = orderForKey(this.balancer.clusters.known, idempotencyKey);
     if (named) return [...new Set(named)].flatMap((name) => order.filter((each) => each.name === name));
-    const rank = (cluster: Cluster) => (cluster.isServing ? (cluster === first ? 0 : 1) : 2);
+    const rank = (cluster: PodGroup) => (cluster.isServing ? (cluster === first ? 0 : 1) : 2);
     return key === 'none' ? order.toSorted((a, b) => rank(a) - rank(b)) : order;
   }
 
@@ -188,7 +188,7 @@ export class ClusterAllocator {
     /** By name, the clusters that a Pod's policies have found sold out. */
     const soldOut = new Map<string, UsherError>();
 
-    const arrival = await followRoute<Cluster, Granted, UsherError>(plan, {
+    const arrival = await followRoute<PodGroup, Granted, UsherError>(plan, {
       deadline: performance.now() + context.deadline - Date.now(),
       loadingMs: loadingAllowanceMs(options) + (isForwarded ? (options.waitMs ?? 0) : 0),
       isInReach: ({ isServing }) => isServing,
@@ -223,7 +223,7 @@ export class ClusterAllocator {
     return error;
   }
 
-  private errorFor({ named }: AllocateCall, byCluster: ReadonlyMap<Cluster, UsherError>): UsherError {
+  private errorFor({ named }: AllocateCall, byCluster: ReadonlyMap<PodGroup, UsherError>): UsherError {
     const {
       clusters: { known },
       silentAddresses,
@@ -241,7 +241,7 @@ export class ClusterAllocator {
     return silenceOf(silentAddresses, 'the clusters that answered have no capacity, but there may be servers');
   }
 
-  private async visit(call: AllocateCall, cluster: Cluster, visit: Visit, kind: RoundKind): Promise<Granted> {
+  private async visit(call: AllocateCall, cluster: PodGroup, visit: Visit, kind: RoundKind): Promise<Granted> {
     const { context, request, options, idempotencyKey, isForwarded, waitsUntil } = call;
     const { deadline, isLast, ...terms } = visit;
     const waitsThere = Boolean(options.waitMs) && (kind === 'alone' || isForwarded);

@@ -7,9 +7,9 @@ import type { Answer, Answers } from '../codec/answers.js';
 import { allFailed, byLabel, silenceOf } from '../codec/cluster-failures.js';
 import { decodeServerPage } from '../codec/decode-replies.js';
 import { usherService } from '../codec/wire.js';
-import { UNNAMED } from '../pods/backend.js';
+import { UNNAMED } from '../pods/pod.js';
 import type { Balancer } from '../pods/balancer.js';
-import type { Cluster } from '../pods/clusters.js';
+import type { PodGroup } from '../pods/pod-groups.js';
 import type { Retrier, CallContext } from '../pods/retrier.js';
 import type { ClusterVisits, Question } from './cluster-visits.js';
 import type { RecentGrants } from './recent-grants.js';
@@ -142,7 +142,7 @@ export class ClusterCalls {
     const list = {
       places: this.balancer.clusters.known.filter(({ name }) => name !== UNNAMED),
       bytesOf: (server: Server) => JSON.stringify(server).length,
-      fetch: async (cluster: Cluster, pageToken: string, pageSize: number) => {
+      fetch: async (cluster: PodGroup, pageToken: string, pageSize: number) => {
         const question = { method, request: { ...request, pageToken, pageSize } };
         const answer = await this.visits.ask(cluster, question, context).catch(asFailure);
         if (!(answer instanceof UsherError)) {
@@ -160,7 +160,7 @@ export class ClusterCalls {
   }
 
   private async holds(
-    cluster: Cluster,
+    cluster: PodGroup,
     { namespace, idempotencyKey }: GrantRequest,
     context: CallContext,
   ): Promise<boolean> {
@@ -172,7 +172,7 @@ export class ClusterCalls {
     );
   }
 
-  private async lookUp(cluster: Cluster, grant: GrantRequest, context: CallContext): Promise<FoundGrant> {
+  private async lookUp(cluster: PodGroup, grant: GrantRequest, context: CallContext): Promise<FoundGrant> {
     const { namespace, idempotencyKey, gameServerName = '', multiClusterSetting } = grant;
     const request = {
       namespace,

@@ -9,9 +9,9 @@ import { Withdrawals, type WithdrawalTarget } from '../../routing/withdrawals.js
 import type { Answer } from '../codec/answers.js';
 import { headersFor } from '../codec/headers.js';
 import { allocationService, NO_CAPACITY, usherService } from '../codec/wire.js';
-import { UNNAMED } from '../pods/backend.js';
+import { UNNAMED } from '../pods/pod.js';
 import type { Aim, Balancer } from '../pods/balancer.js';
-import type { Cluster } from '../pods/clusters.js';
+import type { PodGroup } from '../pods/pod-groups.js';
 import type { CallContext, Plan, Retrier } from '../pods/retrier.js';
 
 export type Question<Request, Reply> = Pick<Plan<Request, Reply>, 'method' | 'request' | 'metadata' | 'key'>;
@@ -50,12 +50,12 @@ export const marksFor = ({ request, options, cluster }: Allocating): AttemptMark
 
 /** Puts questions to single clusters, and withdraws the calls whose answers are lost there. */
 export class ClusterVisits {
-  private readonly withdrawals = new Map<Cluster | undefined, Withdrawals>();
+  private readonly withdrawals = new Map<PodGroup | undefined, Withdrawals>();
 
   constructor(
     private readonly balancer: Balancer,
     private readonly retrier: Retrier,
-    private readonly reportFor?: (cluster: Cluster | undefined) => NonNullable<WithdrawalTarget['report']>,
+    private readonly reportFor?: (cluster: PodGroup | undefined) => NonNullable<WithdrawalTarget['report']>,
   ) {}
 
   get isIdle(): boolean {
@@ -66,7 +66,7 @@ export class ClusterVisits {
     return [...this.withdrawals.values()].reduce((sum, { unfinished }) => sum + unfinished, 0);
   }
 
-  unfinishedWithdrawalsIn(cluster: Cluster): number {
+  unfinishedWithdrawalsIn(cluster: PodGroup): number {
     return [cluster, undefined].reduce((sum, each) => sum + (this.withdrawals.get(each)?.unfinished ?? 0), 0);
   }
 
@@ -80,14 +80,14 @@ export class ClusterVisits {
   }
 
   ask<Request, Reply>(
-    cluster: Cluster,
+    cluster: PodGroup,
     question: Question<Request, Reply>,
     context: CallContext,
   ): Promise<Answer<Reply>> {
     return this.retrier.call({ ...context, ...question, cluster, patienceMs: () => cluster.graceMsLeft });
   }
 
-  async survey(cluster: Cluster, { match, ...key }: KeyQuestion, context: CallContext): Promise<Finding> {
+  async survey(cluster: PodGroup, { match, ...key }: KeyQuestion, context: CallContext): Promise<Finding> {
     // Agones does not have this call.
     if (cluster.name === UNNAMED) return { holdsKey: false };
     const question = {
@@ -132,7 +132,7 @@ export class ClusterVisits {
     }
   }
 
-  private withdrawalsIn(cluster: Cluster | undefined): Withdrawals {
+  private withdrawalsIn(cluster: PodGroup | undefined): Withdrawals {
     for (const [each, { isEmpty }] of this.withdrawals) if (isEmpty) this.withdrawals.delete(each);
     // A cluster that was forgotten may come back, and a Pod may have changed its cluster's name.
     const current = () => {

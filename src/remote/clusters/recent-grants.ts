@@ -1,10 +1,10 @@
 import type { GrantRequest } from '../../protocol/types.js';
-import type { Cluster } from '../pods/clusters.js';
+import type { PodGroup } from '../pods/pod-groups.js';
 
 const KEYS_REMEMBERED = 10_000;
 
 export interface GrantPlace {
-  readonly cluster: Cluster;
+  readonly cluster: PodGroup;
   readonly gameServerName: string;
 }
 

@@ -3,8 +3,8 @@ import { invalid, messageOf } from '../../protocol/errors.js';
 import { formatTarget, parseTarget, resolverFor, type Target } from '../../protocol/targets.js';
 import type { ClientOptions, SilentAddress } from '../../protocol/types.js';
 import { orderForKey } from '../../routing/key-order.js';
-import { Backend, UNNAMED } from './backend.js';
-import { Clusters, type Cluster } from './clusters.js';
+import { Pod, UNNAMED } from './pod.js';
+import { PodGroups, type PodGroup } from './pod-groups.js';
 import { TlsSource } from './tls.js';
 
 const DEFAULT_REFRESH_MS = 3000;
@@ -16,14 +16,14 @@ const HANDSHAKE_MS = 250;
 
 interface Lookup {
   readonly target: Target;
-  readonly backends: Map<string, Backend>;
+  readonly pods: Map<string, Pod>;
   state: 'unresolved' | 'resolved' | { readonly cause: string };
   isRunning: boolean;
 }
 
 /** Which Pods a call is for. */
 export interface Aim {
-  readonly cluster?: Cluster | undefined;
+  readonly cluster?: PodGroup | undefined;
   /** Calls with one key go to one Pod, which knows of the key's writes before its watch shows them. */
   readonly key?: string | undefined;
 }
@@ -37,31 +37,29 @@ export interface ClientStatus {
   readonly isUsher: boolean;
 }
 
-function neverAnswered({ backends }: Lookup): Backend[] {
+function neverAnswered({ pods }: Lookup): Pod[] {
   // A name often gives the same hosts in both IP families, of which only one can be reached.
-  const families = new Set([...backends].flatMap(([ip, { home }]) => (home ? isIP(ip) : [])));
-  return [...backends].flatMap(([ip, pod]) =>
-    !pod.home && (families.size === 0 || families.has(isIP(ip))) ? pod : [],
-  );
+  const families = new Set([...pods].flatMap(([ip, { home }]) => (home ? isIP(ip) : [])));
+  return [...pods].flatMap(([ip, pod]) => (!pod.home && (families.size === 0 || families.has(isIP(ip))) ? pod : []));
 }
 
 function silentIn(lookup: Lookup): SilentAddress[] {
-  const { target, state, backends } = lookup;
-  if (backends.size === 0)
+  const { target, state, pods } = lookup;
+  if (pods.size === 0)
     return [{ address: formatTarget(target), cause: typeof state === 'string' ? 'not resolved yet' : state.cause }];
   return neverAnswered(lookup).map(({ address, cause }) => ({ address, cause: cause || 'no answer yet' }));
 }
 
-/** Keeps a Backend for every address that the targets resolve to, and hands them out in turn. */
+/** Keeps a Pod for every address that the targets resolve to, and hands them out in turn. */
 export class Balancer {
   readonly listeners = new Set<() => void>();
-  readonly clusters = new Clusters();
+  readonly clusters = new PodGroups();
   isClosed = false;
   private readonly lookups: Lookup[];
   private readonly tls: TlsSource | undefined;
   private readonly resolve: (host: string) => Promise<string[]>;
   private readonly timer: NodeJS.Timeout;
-  private backends: Backend[] = [];
+  private pods: Pod[] = [];
   /** For each cluster, and for all Pods together. */
   private readonly turns = new WeakMap<object, number>();
   private firstAnswerAt: number | undefined;
@@ -72,7 +70,7 @@ export class Balancer {
     const targets = [options.address].flat().map((address) => parseTarget(address));
     if (targets.length === 0) throw invalid('address', 'is required');
     if ((options.tls as unknown) === undefined) throw invalid('tls', 'is required; pass false for plaintext');
-    this.lookups = targets.map((target) => ({ target, backends: new Map(), state: 'unresolved', isRunning: false }));
+    this.lookups = targets.map((target) => ({ target, pods: new Map(), state: 'unresolved', isRunning: false }));
     this.tls = options.tls ? new TlsSource(options.tls) : undefined;
     this.resolve = resolverFor(options.dnsServers);
     this.timer = setInterval(this.refresh.bind(this), options.refreshMs ?? DEFAULT_REFRESH_MS);
@@ -80,13 +78,13 @@ export class Balancer {
   }
 
   get status(): ClientStatus {
-    const serving = this.backends.filter(({ state }) => state === 'serving');
+    const serving = this.pods.filter(({ state }) => state === 'serving');
     if (serving.length > 0) return { state: 'up', cause: '', isUsher: serving.every(({ isUsher }) => isUsher) };
     const { isConnecting } = this;
     const causes = [
       ...[this.tls?.problem ?? []].flat(),
       ...this.lookupFailures,
-      ...this.backends.map(({ address, cause }) => `${address}: ${cause || 'not ready'}`),
+      ...this.pods.map(({ address, cause }) => `${address}: ${cause || 'not ready'}`),
     ];
     return {
       state: isConnecting ? 'connecting' : 'down',
@@ -103,7 +101,7 @@ export class Balancer {
   /** How much longer a call that depends on knowing every cluster should wait. */
   get discoveryMsLeft(): number {
     const isResolving = this.lookups.some(({ state }) => state === 'unresolved');
-    if (!isResolving && this.backends.every(({ home }) => home)) return 0;
+    if (!isResolving && this.pods.every(({ home }) => home)) return 0;
     // Agones allocators count as one cluster, however many more answer.
     if (this.clusters.known.length === 1 && this.clusters.known[0]?.name === UNNAMED) return 0;
     const newcomers = this.lookups.flatMap(neverAnswered);
@@ -130,21 +128,16 @@ export class Balancer {
 
   private get isConnecting(): boolean {
     return (
-      this.lookups.some(({ state }) => state === 'unresolved') ||
-      this.backends.some(({ state }) => state === 'connecting')
+      this.lookups.some(({ state }) => state === 'unresolved') || this.pods.some(({ state }) => state === 'connecting')
     );
   }
 
-  /** The next serving backend, preferably one not yet tried. An unready one is a last resort: a draining Pod still serves. */
-  pick(
-    tried: ReadonlySet<Backend>,
-    isEligible: (backend: Backend) => boolean,
-    { cluster, key }: Aim,
-  ): Backend | undefined {
+  /** The next serving pod, preferably one not yet tried. An unready one is a last resort: a draining Pod still serves. */
+  pick(tried: ReadonlySet<Pod>, isEligible: (pod: Pod) => boolean, { cluster, key }: Aim): Pod | undefined {
     for (const wanted of ['serving', 'unready']) {
       if (wanted === 'unready' && this.status.state === 'connecting') return undefined;
-      const usable = this.backendsIn(cluster).filter((backend) => backend.state === wanted && isEligible(backend));
-      const fresh = tried.size > 0 ? usable.filter((backend) => !tried.has(backend)) : usable;
+      const usable = this.podsIn(cluster).filter((pod) => pod.state === wanted && isEligible(pod));
+      const fresh = tried.size > 0 ? usable.filter((pod) => !tried.has(pod)) : usable;
       const choices = fresh.length > 0 ? fresh : usable;
       if (choices.length === 0) continue;
       if (key !== undefined)
@@ -159,8 +152,8 @@ export class Balancer {
     return undefined;
   }
 
-  hasServingBesides(tried: ReadonlySet<Backend>, cluster?: Cluster): boolean {
-    return this.backendsIn(cluster).some((backend) => backend.state === 'serving' && !tried.has(backend));
+  hasServingBesides(tried: ReadonlySet<Pod>, cluster?: PodGroup): boolean {
+    return this.podsIn(cluster).some((pod) => pod.state === 'serving' && !tried.has(pod));
   }
 
   /** Resolves the names again, unless that has just been done. */
@@ -171,18 +164,18 @@ export class Balancer {
   close(): void {
     this.isClosed = true;
     clearInterval(this.timer);
-    for (const backend of this.backends) backend.retire();
-    this.backends = [];
+    for (const pod of this.pods) pod.retire();
+    this.pods = [];
     this.notify();
   }
 
-  private backendsIn(cluster: Cluster | undefined): readonly Backend[] {
-    return cluster?.pods ?? this.backends;
+  private podsIn(cluster: PodGroup | undefined): readonly Pod[] {
+    return cluster?.pods ?? this.pods;
   }
 
   private refresh(): void {
     this.refreshedAt = performance.now();
-    if (this.tls?.refresh()) for (const backend of this.backends) backend.reconnect();
+    if (this.tls?.refresh()) for (const pod of this.pods) pod.reconnect();
     for (const lookup of this.lookups) if (!lookup.isRunning) void this.lookUp(lookup);
   }
 
@@ -200,29 +193,29 @@ export class Balancer {
     this.notify();
   }
 
-  private adopt({ target, backends }: Lookup, ips: readonly string[]): void {
-    for (const [ip, backend] of backends) {
+  private adopt({ target, pods }: Lookup, ips: readonly string[]): void {
+    for (const [ip, pod] of pods) {
       if (ips.includes(ip)) continue;
-      backend.retire();
-      backends.delete(ip);
+      pod.retire();
+      pods.delete(ip);
     }
     const serverName = (this.options.tls ? this.options.tls.serverName : undefined) ?? target.host.replace(/\.$/, '');
     for (const ip of ips) {
-      if (backends.has(ip)) continue;
-      backends.set(ip, new Backend({ target, ip, serverName }, () => this.tls?.context, this.backendChanged));
+      if (pods.has(ip)) continue;
+      pods.set(ip, new Pod({ target, ip, serverName }, () => this.tls?.context, this.podChanged));
     }
-    this.backends = this.lookups.flatMap((lookup) => [...lookup.backends.values()]);
+    this.pods = this.lookups.flatMap((lookup) => [...lookup.pods.values()]);
   }
 
   /** A Pod that leaves is usually being replaced, so look for its successor now. */
-  private readonly backendChanged = (): void => {
-    const hasLoss = this.backends.some(({ state }) => state === 'down' || state === 'unready');
+  private readonly podChanged = (): void => {
+    const hasLoss = this.pods.some(({ state }) => state === 'down' || state === 'unready');
     if (hasLoss) queueMicrotask(this.refreshSoon);
     this.notify();
   };
 
   private notify(): void {
-    this.clusters.update(this.backends);
+    this.clusters.update(this.pods);
     if (this.clusters.known.length > 0) this.firstAnswerAt ??= performance.now();
     for (const listener of [...this.listeners]) listener();
   }

@@ -5,7 +5,7 @@ import { backoffMs, Sleeper } from '../../protocol/timing.js';
 import type { CallOptions, ClientOptions } from '../../protocol/types.js';
 import type { Answer } from '../codec/answers.js';
 import type { Method } from '../codec/wire.js';
-import type { Backend } from './backend.js';
+import type { Pod } from './pod.js';
 import type { Aim, Balancer } from './balancer.js';
 import { RetryBudget } from './retry-budget.js';
 
@@ -34,7 +34,7 @@ export interface Plan<Request, Reply> extends CallContext, Aim {
   /** Throws if a reply stands for an error. */
   readonly check?: (reply: Reply) => void;
   /** Told of each Pod on which the outcome is unknown. */
-  readonly lostOn?: (backend: Backend) => void;
+  readonly lostOn?: (pod: Pod) => void;
   /** Asked after an attempt whose outcome is unknown. True if absent. */
   readonly mayRepeatLost?: () => boolean;
   /** Another cluster can take the call. */
@@ -44,7 +44,7 @@ export interface Plan<Request, Reply> extends CallContext, Aim {
 }
 
 interface Progress extends CallContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs' | 'outlastsClose'> {
-  readonly tried: Set<Backend>;
+  readonly tried: Set<Pod>;
   mayHaveRun: boolean;
   metOverload?: boolean;
   /** What an unready Pod answered. The call then waits for one that is serving. */
@@ -101,7 +101,7 @@ export class Retrier {
   }
 
   /** The Pod whose turn it is, in any cluster. */
-  anyPod({ deadline, signal }: CallContext): Promise<Backend> {
+  anyPod({ deadline, signal }: CallContext): Promise<Pod> {
     return this.choose({ deadline, signal, tried: new Set(), mayHaveRun: false });
   }
 
@@ -124,32 +124,32 @@ export class Retrier {
     const progress: Progress = { ...plan, tried: new Set(), mayHaveRun: false };
 
     for (let attempt = 1; ; attempt++) {
-      let backend: Backend | undefined;
+      let pod: Pod | undefined;
       try {
-        backend = await this.choose(progress);
+        pod = await this.choose(progress);
         const sending = { metadata: metadata?.() ?? new Metadata(), deadline, signal };
         // Tracing must never fail a call.
         if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         for (const [name, value] of Object.entries(plan.headers ?? {})) sending.metadata.set(name, value);
-        if (backend.home?.set && (cluster ?? this.options.local)) sending.metadata.set(LOCAL_HEADER, 'true');
-        progress.tried.add(backend);
+        if (pod.home?.set && (cluster ?? this.options.local)) sending.metadata.set(LOCAL_HEADER, 'true');
+        progress.tried.add(pod);
         // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
-        const graceMs = backend.isUsher ? graceMsOf(attempt) : undefined;
-        const answer = await backend.channel.unary(method, request, { ...sending, graceMs });
+        const graceMs = pod.isUsher ? graceMsOf(attempt) : undefined;
+        const answer = await pod.channel.unary(method, request, { ...sending, graceMs });
         check?.(answer.reply);
         if (progress.metOverload) this.overloadBudget.earn(1);
         return answer;
       } catch (error) {
         if (!(error instanceof UsherError)) throw error;
-        if (error.outcomeUnknown && backend) plan.lostOn?.(backend);
+        if (error.outcomeUnknown && pod) plan.lostOn?.(pod);
         progress.mayHaveRun ||= error.outcomeUnknown;
         // Agones ignores the key, so a call that may have run there must not be repeated.
-        const isSafe = !error.outcomeUnknown || (backend?.isUsher === true && plan.mayRepeatLost?.() !== false);
-        const isAllowed = backend !== undefined && attempt < this.maxAttempts && !signal?.aborted;
+        const isSafe = !error.outcomeUnknown || (pod?.isUsher === true && plan.mayRepeatLost?.() !== false);
+        const isAllowed = pod !== undefined && attempt < this.maxAttempts && !signal?.aborted;
         // A call that waits for a Pod to serve adds no load meanwhile, so it needs none of the budget.
         const willWait = this.waitsForReady && !this.balancer.hasServingBesides(new Set(), cluster);
         const mayRetry = isTransient(error) && isSafe && isAllowed && !this.isClosed;
-        if (willWait && backend?.state === 'unready') progress.refusal = error;
+        if (willWait && pod?.state === 'unready') progress.refusal = error;
         const isOverload = error.retryAfterMs !== undefined;
         const isAffordable = () =>
           isOverload ? this.triesAnotherPod(plan, progress) : willWait || this.budget.spend();
@@ -159,7 +159,7 @@ export class Retrier {
           throw error;
         }
         // With another cluster at hand, a call that was turned away has no reason to stay.
-        const isLastPod = backend?.state === 'serving' && !this.balancer.hasServingBesides(progress.tried, cluster);
+        const isLastPod = pod?.state === 'serving' && !this.balancer.hasServingBesides(progress.tried, cluster);
         const isHopeless = error.reason === 'WRITES_HANG' || (isLastPod && !progress.mayHaveRun);
         if (plan.hasFallback && error.wasNotRun && isHopeless) {
           error.outcomeUnknown = progress.mayHaveRun;
@@ -181,15 +181,15 @@ export class Retrier {
     return (progress.metOverload = this.overloadBudget.spend());
   }
 
-  private async choose(progress: Progress): Promise<Backend> {
+  private async choose(progress: Progress): Promise<Pod> {
     const { deadline, signal, tried, mayHaveRun, refusal, cluster, patienceMs, outlastsClose } = progress;
-    const isEligible = ({ isUsher, state }: Backend) => (isUsher || !mayHaveRun) && (!refusal || state === 'serving');
+    const isEligible = ({ isUsher, state }: Pod) => (isUsher || !mayHaveRun) && (!refusal || state === 'serving');
     for (;;) {
       if (signal?.aborted) throw new UsherError('CANCELLED', 'the call was aborted');
       if (outlastsClose ? this.balancer.isClosed : this.isClosed)
         throw new UsherError('CANCELLED', 'the client is closed');
-      const backend = this.balancer.pick(tried, isEligible, progress);
-      if (backend) return backend;
+      const pod = this.balancer.pick(tried, isEligible, progress);
+      if (pod) return pod;
       const { state, cause } = this.balancer.status;
       const msLeft = Math.min(deadline - Date.now(), patienceMs?.() ?? Infinity);
       if (state !== 'connecting' ? msLeft <= 0 || !this.waitsForReady : msLeft <= 0 && cluster) {

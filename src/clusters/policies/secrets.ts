@@ -1,9 +1,9 @@
-import { messageOf } from '../protocol/errors.js';
-import { parseCertificates } from '../net/tls/pem.js';
-import type { ApiClient } from '../store/kubernetes/client/api-client.js';
-import { pathOf } from '../store/kubernetes/objects.js';
-import { Reflector } from '../store/kubernetes/reflector.js';
-import { Mirror } from '../store/mirror.js';
+import { messageOf } from '../../protocol/errors.js';
+import { parseCertificates } from '../../net/tls/pem.js';
+import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
+import { pathOf } from '../../store/kubernetes/objects.js';
+import { Reflector } from '../../store/kubernetes/reflector.js';
+import { Mirror } from '../../store/mirror.js';
 import type { PeerAccess } from './peer.js';
 import { decodeSecret, type PeerSecret, type Policy } from './policy.js';
 import type { PeerReport } from './report.js';

@@ -2,11 +2,11 @@
 import type { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { decodeText } from '../base/parsing/text.js';
-import type { ClientCas, TrustedFolder } from '../net/tls/client-cas.js';
-import { parseCertificates } from '../net/tls/pem.js';
-import { Reloading, type Reloadable, type ReloadReport } from '../net/tls/reloading.js';
-import { hasSigned, verifyClient } from '../net/tls/verify-client.js';
+import { decodeText } from '../../base/parsing/text.js';
+import type { ClientCas, TrustedFolder } from '../../net/tls/client-cas.js';
+import { parseCertificates } from '../../net/tls/pem.js';
+import { Reloading, type Reloadable, type ReloadReport } from '../../net/tls/reloading.js';
+import { hasSigned, verifyClient } from '../../net/tls/verify-client.js';
 
 type Chain = readonly X509Certificate[];
 

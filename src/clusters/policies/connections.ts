@@ -1,5 +1,5 @@
-import type { TlsOptions } from '../protocol/types.js';
-import { UsherClient } from '../remote/client.js';
+import type { TlsOptions } from '../../protocol/types.js';
+import { UsherClient } from '../../remote/client.js';
 
 /** Enough to get past one lost Pod. Any more would hold up the move to the next cluster. */
 const ATTEMPTS = 2;

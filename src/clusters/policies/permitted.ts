@@ -1,5 +1,5 @@
-import type { CallContext } from '../allocator/allocator.js';
-import { UsherError } from '../protocol/errors.js';
+import type { CallContext } from '../../allocator/allocator.js';
+import { UsherError } from '../../protocol/errors.js';
 import type { Destination, Policy } from './policy.js';
 
 /** The destinations whose namespace the caller may use. Throws if that leaves none of those that the call meant. */

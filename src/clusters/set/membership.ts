@@ -1,11 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf, quote } from '../protocol/errors.js';
-import { plainly } from '../clusters/failures.js';
-import type { Unanswered } from '../clusters/reader.js';
-import { identityOf, nameOf } from '../net/tls/identity.js';
-import { connectPeers, type Cluster, type Peers } from '../remote/peers.js';
+import { messageOf, quote } from '../../protocol/errors.js';
+import { plainly } from '../failures.js';
+import type { Unanswered } from '../reader.js';
+import { identityOf, nameOf } from '../../net/tls/identity.js';
+import { connectPeers, type PodGroup, type Peers } from '../../remote/peers.js';
 import { Member } from './member.js';
 import type { MemberStatus, SetProblem, SetReport } from './report.js';
 
@@ -48,8 +48,8 @@ export class Membership {
   /** Undefined until the peer certificate can be used. */
   peers: Peers | undefined;
   private unusable = '';
-  private readonly members = new WeakMap<Cluster, Member>();
-  private readonly wasUp = new WeakMap<Cluster, boolean>();
+  private readonly members = new WeakMap<PodGroup, Member>();
+  private readonly wasUp = new WeakMap<PodGroup, boolean>();
   private reported = new Map<string, SetProblem>();
   private readonly timer = setInterval(this.check.bind(this), CHECK_EVERY_MS).unref();
 
@@ -135,7 +135,7 @@ export class Membership {
     this.peers?.balancer.close();
   }
 
-  private get otherClusters(): Cluster[] {
+  private get otherClusters(): PodGroup[] {
     const home = this.setup.home();
     return this.peers?.balancer.clusters.known.filter((cluster) => !cluster.isHome(home)) ?? [];
   }
@@ -157,7 +157,7 @@ export class Membership {
     });
   }
 
-  private memberOf(cluster: Cluster, peers: Peers): Member {
+  private memberOf(cluster: PodGroup, peers: Peers): Member {
     const { report, home } = this.setup;
     const member = this.members.get(cluster) ?? new Member(cluster, { peers, report, isOwn: cluster.isHome(home()) });
     this.members.set(cluster, member);
@@ -193,7 +193,7 @@ export class Membership {
   }
 }
 
-const statusOf = ({ label, isServing, cause }: Cluster): MemberStatus => ({
+const statusOf = ({ label, isServing, cause }: PodGroup): MemberStatus => ({
   cluster: label,
   isUp: isServing,
   cause: isServing ? '' : plainly(cause, PEER_CERTIFICATE),

@@ -1,6 +1,6 @@
-import type { Hop } from '../clusters/hop.js';
-import type { StringMap } from '../base/collections.js';
-import { stringMapOf, type KubernetesObject, type Maybe } from '../store/kubernetes/objects.js';
+import type { Hop } from '../hop.js';
+import type { StringMap } from '../../base/collections.js';
+import { stringMapOf, type KubernetesObject, type Maybe } from '../../store/kubernetes/objects.js';
 
 /** A GameServerAllocationPolicy. */
 export interface Policy {

@@ -1,4 +1,4 @@
-import { UNNAMED, type Backend, type Home } from './backend.js';
+import { UNNAMED, type Pod, type Home } from './pod.js';
 
 /** A cluster whose Pods have left DNS may well be back, with the grants that it holds. */
 const REMEMBERED_MS = 300_000;
@@ -7,13 +7,13 @@ const GRACE_MS = 4000;
 const ID_SHOWN = 6;
 
 /** The Pods that say they are in one cluster. */
-export class Cluster {
+export class PodGroup {
   readonly name: string;
   id: string;
   /** The cluster set that all its Pods serve. Empty if there is none. */
   set = '';
   /** Empty once they have left DNS. */
-  pods: Backend[] = [];
+  pods: Pod[] = [];
   /** Another cluster has the same name. */
   hasTwin = false;
   seenAt = performance.now();
@@ -54,7 +54,7 @@ export class Cluster {
     this.pods = [];
   }
 
-  add(pod: Backend, { id, set }: Home): void {
+  add(pod: Pod, { id, set }: Home): void {
     this.id ||= id;
     this.set = this.pods.length === 0 || this.set === set ? set : '';
     this.pods.push(pod);
@@ -66,9 +66,9 @@ export class Cluster {
 }
 
 /** Groups Pods by what they last said. One that has never answered belongs to no cluster. */
-export class Clusters {
+export class PodGroups {
   /** By name, with those that have lately left DNS. */
-  known: readonly Cluster[] = [];
+  known: readonly PodGroup[] = [];
 
   /** Any Pod answers for all of these clusters. */
   get isOneSet(): boolean {
@@ -76,22 +76,22 @@ export class Clusters {
     return Boolean(set) && this.known.every((cluster) => cluster.set === set);
   }
 
-  update(backends: readonly Backend[]): void {
+  update(pods: readonly Pod[]): void {
     const all = [...this.known];
     const podsBefore = new Map(all.map((cluster) => [cluster, cluster.pods]));
     for (const cluster of all) cluster.clear();
-    for (const pod of backends) {
+    for (const pod of pods) {
       const { home } = pod;
       if (!home) continue;
       let cluster = all.find((each) => each.isHome(home));
-      if (!cluster) all.push((cluster = new Cluster(home)));
+      if (!cluster) all.push((cluster = new PodGroup(home)));
       cluster.add(pod, home);
     }
     // A Pod that now sends another name has not left, and nor has a cluster whose new Pods do.
-    const isRemembered = (cluster: Cluster) =>
+    const isRemembered = (cluster: PodGroup) =>
       cluster.name !== UNNAMED &&
       performance.now() - cluster.seenAt < REMEMBERED_MS &&
-      !podsBefore.get(cluster)?.some((pod) => backends.includes(pod)) &&
+      !podsBefore.get(cluster)?.some((pod) => pods.includes(pod)) &&
       !all.some(({ id, pods }) => id !== '' && id === cluster.id && pods.length > 0);
     const known = all.filter((cluster) => cluster.pods.length > 0 || isRemembered(cluster));
     for (const cluster of known) cluster.hasTwin = known.some((each) => each !== cluster && each.name === cluster.name);

@@ -1,5 +1,5 @@
-import { compareText } from '../base/collections.js';
-import { quickHash } from '../base/hash.js';
+import { compareText } from '../../base/collections.js';
+import { quickHash } from '../../base/hash.js';
 import type { Destination, Policy } from './policy.js';
 
 /**

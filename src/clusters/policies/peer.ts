@@ -1,10 +1,10 @@
-import { messageOf } from '../protocol/errors.js';
-import { plainly } from '../clusters/failures.js';
-import { Sleeper } from '../protocol/timing.js';
-import { isNoCapacity } from '../protocol/errors.js';
-import type { AllocationRequest, TlsOptions } from '../protocol/types.js';
-import type { UsherClient } from '../remote/client.js';
-import { Withdrawals } from '../routing/withdrawals.js';
+import { messageOf } from '../../protocol/errors.js';
+import { plainly } from '../failures.js';
+import { Sleeper } from '../../protocol/timing.js';
+import { isNoCapacity } from '../../protocol/errors.js';
+import type { AllocationRequest, TlsOptions } from '../../protocol/types.js';
+import type { UsherClient } from '../../remote/client.js';
+import { Withdrawals } from '../../routing/withdrawals.js';
 import { Breaker } from './breaker.js';
 import { leaseId, type Connections, type Lease } from './connections.js';
 import type { Policy } from './policy.js';

@@ -1,8 +1,8 @@
-import type { Call, GrantCall } from '../allocator/allocator.js';
-import { quote, UsherError } from '../protocol/errors.js';
-import type { Failure } from '../clusters/failures.js';
-import type { Itinerary, Place, RemoteTimeouts, Scope, Stop } from '../clusters/scope.js';
-import { formatRequirements, matchesLabels } from '../model/labels.js';
+import type { Call, GrantCall } from '../../allocator/allocator.js';
+import { quote, UsherError } from '../../protocol/errors.js';
+import type { Failure } from '../failures.js';
+import type { Itinerary, Place, RemoteTimeouts, Scope, Stop } from '../scope.js';
+import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import { byPlace, namedClusters, orderClusters } from './order.js';
 import { permittedTo } from './permitted.js';
 import type { Destination, Policy } from './policy.js';

@@ -1,10 +1,10 @@
 // How one Pod of a set tells another who the original caller is.
 import type { X509Certificate } from 'node:crypto';
-import { invalid, quote, UsherError } from '../protocol/errors.js';
-import { Field } from '../base/parsing/field.js';
-import { nameOf } from '../net/tls/identity.js';
-import type { Caller, Exchange } from '../net/transport/exchange.js';
-import { FORWARDED_FOR_HEADER } from '../protocol/call-options.js';
+import { invalid, quote, UsherError } from '../../protocol/errors.js';
+import { Field } from '../../base/parsing/field.js';
+import { nameOf } from '../../net/tls/identity.js';
+import type { Caller, Exchange } from '../../net/transport/exchange.js';
+import { FORWARDED_FOR_HEADER } from '../../protocol/call-options.js';
 
 /** Who counts as a peer. */
 export interface PeerRule {

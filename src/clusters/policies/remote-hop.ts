@@ -1,12 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import type { Allocation, Call, Grant, GrantCall, Release, Survey, WithdrawalOutcome } from '../allocator/allocator.js';
-import { unavailable, UsherError } from '../protocol/errors.js';
-import type { Hop } from '../clusters/hop.js';
-import { forwardedOptions, forwardedRequest, grantFrom, serverFrom, timeFrom } from '../clusters/translate.js';
-import type { Allocation as PeerAllocation, CallOptions, GrantRequest } from '../protocol/types.js';
-import type { UsherClient } from '../remote/client.js';
-import { AttemptMarks } from '../routing/attempt-marks.js';
-import type { Finding } from '../routing/route.js';
+import type {
+  Allocation,
+  Call,
+  Grant,
+  GrantCall,
+  Release,
+  Survey,
+  WithdrawalOutcome,
+} from '../../allocator/allocator.js';
+import { unavailable, UsherError } from '../../protocol/errors.js';
+import type { Hop } from '../hop.js';
+import { forwardedOptions, forwardedRequest, grantFrom, serverFrom, timeFrom } from '../translate.js';
+import type { Allocation as PeerAllocation, CallOptions, GrantRequest } from '../../protocol/types.js';
+import type { UsherClient } from '../../remote/client.js';
+import { AttemptMarks } from '../../routing/attempt-marks.js';
+import type { Finding } from '../../routing/route.js';
 import type { Peer } from './peer.js';
 
 /** A new connection is waited for this long in all, not by each call, so a silent peer holds up only the first. */

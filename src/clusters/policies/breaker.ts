@@ -1,4 +1,4 @@
-import { backoffMs } from '../protocol/timing.js';
+import { backoffMs } from '../../protocol/timing.js';
 
 const PROBE_BACKOFF = { firstMs: 500, longestMs: 5000 };
 /** A call with less time than this says nothing about a peer by running out of it. */

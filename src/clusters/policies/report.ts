@@ -1,4 +1,4 @@
-import type { WatchReport } from '../store/store.js';
+import type { WatchReport } from '../../store/store.js';
 
 export interface PeerStatus {
   readonly namespace: string;

@@ -1,12 +1,12 @@
-import type { Call, CallContext, GrantCall } from '../allocator/allocator.js';
-import type { LocalAllocator } from '../allocator/local-allocator.js';
-import { notRun, quote } from '../protocol/errors.js';
-import { localHop, type Hop } from '../clusters/hop.js';
-import { localReadable, Reader } from '../clusters/reader.js';
-import type { Itinerary, Place, Scope, Stop } from '../clusters/scope.js';
-import { epochMsOf } from '../protocol/timing.js';
-import { orderForKey } from '../routing/key-order.js';
-import { keyUseOf } from '../routing/route.js';
+import type { Call, CallContext, GrantCall } from '../../allocator/allocator.js';
+import type { LocalAllocator } from '../../allocator/local-allocator.js';
+import { notRun, quote } from '../../protocol/errors.js';
+import { localHop, type Hop } from '../hop.js';
+import { localReadable, Reader } from '../reader.js';
+import type { Itinerary, Place, Scope, Stop } from '../scope.js';
+import { epochMsOf } from '../../protocol/timing.js';
+import { orderForKey } from '../../routing/key-order.js';
+import { keyUseOf } from '../../routing/route.js';
 import type { Membership } from './membership.js';
 
 interface Named extends Stop {

@@ -21,7 +21,7 @@ const CONNECT_TIMEOUT_MS = 5000;
 const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
 
 /** "unready" answers, but is draining or has not synced. */
-export type BackendState = 'connecting' | 'serving' | 'unready' | 'down';
+export type PodState = 'connecting' | 'serving' | 'unready' | 'down';
 
 /** What a Pod says of itself and its cluster. Each is empty if it sends none. */
 export interface Home {
@@ -40,8 +40,8 @@ const homeIn = (headers?: Metadata): Home => ({
 });
 
 /** One allocator Pod. It watches the Pod's gRPC health, and pings it to notice one that died without a word. */
-export class Backend {
-  state: BackendState = 'connecting';
+export class Pod {
+  state: PodState = 'connecting';
   /** Why it is down. */
   cause = '';
   /** Only Usher honours idempotency keys. */

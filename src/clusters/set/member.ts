@@ -8,27 +8,20 @@ import type {
   Release,
   Survey,
   WithdrawalOutcome,
-} from '../allocator/allocator.js';
-import { expiryOf } from '../allocator/timed-call.js';
-import { UsherError, type ErrorCode } from '../protocol/errors.js';
-import type { Shortfall } from '../protocol/types.js';
-import type { Hop } from '../clusters/hop.js';
-import type { Readable } from '../clusters/reader.js';
-import {
-  forwardedOptions,
-  forwardedRequest,
-  grantFactsFrom,
-  grantFrom,
-  serverFrom,
-  timeFrom,
-} from '../clusters/translate.js';
-import { pageTokenAfter } from '../input/read-server-filter.js';
-import { FLEET_LABEL } from '../model/game-server.js';
-import { formatRequirements } from '../model/labels.js';
-import type { AllocationRequest, ServerFilter } from '../model/request.js';
-import type { ShareDemandRequest } from '../protocol/generated/usher/v1/ShareDemandRequest.js';
-import type { ShareDemandResponse__Output } from '../protocol/generated/usher/v1/ShareDemandResponse.js';
-import { headersFor } from '../remote/codec/headers.js';
+} from '../../allocator/allocator.js';
+import { expiryOf } from '../../allocator/timed-call.js';
+import { UsherError, type ErrorCode } from '../../protocol/errors.js';
+import type { Shortfall } from '../../protocol/types.js';
+import type { Hop } from '../hop.js';
+import type { Readable } from '../reader.js';
+import { forwardedOptions, forwardedRequest, grantFactsFrom, grantFrom, serverFrom, timeFrom } from '../translate.js';
+import { pageTokenAfter } from '../../input/read-server-filter.js';
+import { FLEET_LABEL } from '../../model/game-server.js';
+import { formatRequirements } from '../../model/labels.js';
+import type { AllocationRequest, ServerFilter } from '../../model/request.js';
+import type { ShareDemandRequest } from '../../protocol/generated/usher/v1/ShareDemandRequest.js';
+import type { ShareDemandResponse__Output } from '../../protocol/generated/usher/v1/ShareDemandResponse.js';
+import { headersFor } from '../../remote/codec/headers.js';
 import {
   decodeCapacity,
   decodeDryRun,
@@ -38,12 +31,12 @@ import {
   encodeRequest,
   usherService,
   type CallContext as Sending,
-  type Cluster,
+  type PodGroup,
   type Peers,
   type Question,
-} from '../remote/peers.js';
-import { positionOf } from '../routing/dry-runs.js';
-import type { Finding } from '../routing/route.js';
+} from '../../remote/peers.js';
+import { positionOf } from '../../routing/dry-runs.js';
+import type { Finding } from '../../routing/route.js';
 import type { SetReport } from './report.js';
 import { vouchingFor } from './vouching.js';
 
@@ -83,7 +76,7 @@ export class Member implements Hop, Readable {
   refusal: string | undefined;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: PodGroup,
     private readonly parts: MemberParts,
   ) {}
 
