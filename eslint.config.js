@@ -24,7 +24,7 @@ const LAYERS = [
   'testing',
   'cli',
 ];
-const REMOTE_LAYERS = ['codec', 'pods', 'clusters'];
+const REMOTE_LAYERS = ['codec', 'pods'];
 
 const importsOf = (folder, ...later) => ({
   files: [`src/${folder}/**`],
@@ -43,7 +43,7 @@ const after = (layers, layer) => layers.slice(layers.indexOf(layer) + 1).map((na
 const layering = [
   ...LAYERS.map((layer) => importsOf(layer, after(LAYERS, layer))),
   ...REMOTE_LAYERS.map((layer) =>
-    importsOf(`remote/${layer}`, after(REMOTE_LAYERS, layer), after(LAYERS, 'remote'), 'client\\.js', 'index\\.js'),
+    importsOf(`remote/${layer}`, after(REMOTE_LAYERS, layer), after(LAYERS, 'remote'), '[\\w-]+\\.js'),
   ),
 ];
 

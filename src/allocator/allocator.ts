@@ -1,6 +1,5 @@
 import type { SkippedAction } from '../model/actions.js';
 import type { GameServer } from '../model/game-server.js';
-import type { Requirement } from '../model/labels.js';
 import type { KeyedGrant } from '../model/ledger-types.js';
 import type { AllocationRequest, CallOptions } from '../model/request.js';
 import type { Caller, Exchange } from '../net/transport/exchange.js';
@@ -44,8 +43,6 @@ export interface GrantCall extends CallContext {
   readonly serverName?: string | undefined;
   /** For GetGrant: no caller is told of the grant, so it may still be given back. */
   readonly isPeek?: boolean | undefined;
-  /** Set when the caller asked for other clusters too. */
-  readonly policySelector?: readonly Requirement[] | undefined;
 }
 
 /** Asks whether a cluster holds a key's grant, and with `match`, which of a call's selectors it has a server for. */
@@ -87,14 +84,9 @@ export interface GrantFacts {
   readonly client: string;
 }
 
-export interface Grant
-  extends
-    GrantFacts,
-    Pick<Allocation, 'server' | 'source'>,
-    Partial<Pick<Allocation, 'cluster'>>,
-    Pick<KeyedGrant, 'lapsed'> {}
+export interface Grant extends GrantFacts, Pick<Allocation, 'server'>, Pick<KeyedGrant, 'lapsed'> {}
 
-export interface Release extends Pick<Allocation, 'source'> {
+export interface Release {
   readonly outcome: 'SHUT_DOWN' | 'RETURNED';
   readonly serverName: string;
   /** What could not be undone, and why. */
@@ -103,18 +95,4 @@ export interface Release extends Pick<Allocation, 'source'> {
   readonly endsAt: number | undefined;
 }
 
-/** Each resolves to undefined if the key holds no grant, and rejects with an UsherError. */
-export interface GrantKeeper {
-  getGrant(call: GrantCall): Promise<Grant | undefined>;
-  confirm(call: GrantCall): Promise<Grant | undefined>;
-  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined>;
-}
-
 export type WithdrawalOutcome = 'NOT_FOUND' | 'GIVEN_BACK' | 'REFUSED';
-
-export interface Allocator extends GrantKeeper {
-  /** Rejects with an UsherError. */
-  allocate(call: Call): Promise<Allocation>;
-  /** Undoes what the Allocate call with this call id or origin id took. Rejects if that could not be stored. */
-  withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome>;
-}

@@ -13,7 +13,6 @@ import type { Store } from '../store/store.js';
 import type {
   AllocatedServer,
   Allocation,
-  Allocator,
   Call,
   CallContext,
   Grant,
@@ -58,7 +57,7 @@ export interface DryRun {
 }
 
 /** Allocates from this cluster's own servers. */
-export class LocalAllocator implements Allocator {
+export class LocalAllocator {
   /** A call that may go to other clusters takes its place here once, before it is sent to this cluster or another. */
   readonly allowances = callAllowances();
   readonly flood: Flood;
@@ -95,16 +94,19 @@ export class LocalAllocator implements Allocator {
     return this.store.unreadiness;
   }
 
-  get gauges(): Record<'calls' | 'lanes' | 'queuedWrites' | 'giveBacks' | 'pendingGrants' | 'staleSeconds', number> {
-    const { lanes, scheduler, giveBacks, pendingGrants, watches } = this.core;
+  get gauges(): Record<'calls' | 'lanes' | 'queuedWrites' | 'pendingGrants' | 'staleSeconds', number> {
+    const { lanes, scheduler, pendingGrants, watches } = this.core;
     return {
       calls: Object.values(this.allowances).reduce((sum, { used }) => sum + used, 0),
       lanes: lanes.count,
       queuedWrites: scheduler.waiting,
-      giveBacks: giveBacks.unfinished,
       pendingGrants: pendingGrants.count,
       staleSeconds: Math.max(...watches.map((watch) => watch.staleForMs)) / 1000,
     };
+  }
+
+  get unsettled(): number {
+    return this.core.giveBacks.unfinished;
   }
 
   get endingCensus(): EndingCensus {

@@ -3,7 +3,7 @@ import type { CallContext } from '../allocator/allocator.js';
 import { quote, UsherError } from '../protocol/errors.js';
 import { originalCaller, type PeerRule } from '../clusters/set/vouching.js';
 import { readIsLocal, readTraceparent } from '../input/read-options.js';
-import { NAMED_CALLS, type NamedCall } from '../net/tls/client-calls.js';
+import { NAMED_CALLS, type NamedCall } from '../protocol/calls.js';
 import { nameOf, type ClientIdentity } from '../net/tls/identity.js';
 import type { Caller, Exchange } from '../net/transport/exchange.js';
 import type { CallFacts } from './call-records.js';

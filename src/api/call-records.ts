@@ -1,8 +1,10 @@
-import type { Allocation, Grant, Release } from '../allocator/allocator.js';
+import type { Allocation } from '../allocator/allocator.js';
 import type { Stopwatch } from '../allocator/stopwatch.js';
 import type { UsherError } from '../protocol/errors.js';
 import type { AllocationRequest, CallOptions, Closing } from '../model/request.js';
 import type { Exchange } from '../net/transport/exchange.js';
+import type { ReplyOf } from '../protocol/calls.js';
+import type { Answer } from '../routing/cluster.js';
 
 /** What is known of any call, also of one that could not be read. */
 export interface CallFacts {
@@ -17,12 +19,12 @@ export interface CallFacts {
   options?: CallOptions;
 }
 
-/** What the API tells logs and metrics. A key without a grant is undefined. */
+/** What the API tells logs and metrics. */
 export interface CallRecords {
   allocate(facts: CallFacts, request: AllocationRequest | undefined, outcome: Allocation | UsherError): void;
   /** An Allocate call over gRPC was refused before it was read. */
   turnedAway(client: string, namespace: string, error: UsherError): void;
   close(facts: CallFacts, closing: Closing, servers: number): void;
-  confirm(facts: CallFacts, outcome: Grant | UsherError | undefined): void;
-  release(facts: CallFacts, outcome: Release | UsherError | undefined): void;
+  confirm(facts: CallFacts, outcome: Answer<ReplyOf<'Confirm'>> | UsherError): void;
+  release(facts: CallFacts, outcome: Answer<ReplyOf<'Release'>> | UsherError): void;
 }

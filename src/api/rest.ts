@@ -6,6 +6,7 @@ import { parseQuery } from '../input/query.js';
 import type { ByteBudget } from '../net/transport/exchange.js';
 import type { HttpExchange } from '../net/transport/http-exchange.js';
 import { codesFor } from '../net/transport/status.js';
+import { NAMED_CALLS, ROUTES } from '../protocol/calls.js';
 import type { Calls, Handler } from './handlers.js';
 import { ERROR_INFO_TYPE, errorInfos, refusalHeaders } from './replies.js';
 
@@ -19,16 +20,9 @@ export function restApi(
   api: Calls,
   { dialect, unallocatedStatus, budget }: RestSetup,
 ): (exchange: HttpExchange) => void {
-  const routes = new Map<string, { method: string; handler: Handler }>([
-    ['/gameserverallocation', { method: 'POST', handler: api.Allocate }],
-    ['/v1/dry-run', { method: 'POST', handler: api.DryRun }],
-    ['/v1/capacity', { method: 'GET', handler: api.GetCapacity }],
-    ['/v1/grant', { method: 'GET', handler: api.GetGrant }],
-    ['/v1/confirm', { method: 'POST', handler: api.Confirm }],
-    ['/v1/release', { method: 'POST', handler: api.Release }],
-    ['/v1/close', { method: 'POST', handler: api.Close }],
-    ['/v1/servers', { method: 'GET', handler: api.ListServers }],
-  ]);
+  const routes = new Map<string, { method: string; handler: Handler }>(
+    NAMED_CALLS.map((name) => [ROUTES[name][1], { method: ROUTES[name][0], handler: api[name] }]),
+  );
 
   return (exchange) => {
     const route = routes.get(exchange.path);

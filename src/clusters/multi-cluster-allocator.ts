@@ -1,29 +1,32 @@
-import type {
-  Allocation,
-  Allocator,
-  Call,
-  CallContext,
-  Grant,
-  GrantCall,
-  GrantKeeper,
-  Release,
-  WithdrawalOutcome,
-} from '../allocator/allocator.js';
+import type { Allocation, Call, CallContext } from '../allocator/allocator.js';
 import { Allowance, type CallKind } from '../allocator/allowance.js';
 import { SHUTTING_DOWN, type LocalAllocator } from '../allocator/local-allocator.js';
 import { expiryOf } from '../allocator/timed-call.js';
-import { asUsherError, invalid, UsherError } from '../protocol/errors.js';
 import { fingerprint, matchOptionsIn, termsIn } from '../model/request.js';
+import type { ReplyOf, RequestOf } from '../protocol/calls.js';
+import { asUsherError, invalid, UsherError } from '../protocol/errors.js';
+import { within, type Answer } from '../routing/cluster.js';
+import type { Itinerary } from '../routing/itinerary.js';
+import { dryRun, QUESTIONS, type QuestionName } from '../routing/questions.js';
 import { WaitQueues } from '../routing/wait-queues.js';
-import { Forwarding } from './forwarding.js';
-import { searchClusters, withdrawEverywhere } from './grant-search.js';
-import type { Itinerary, Scope } from './scope.js';
+import { OwnCluster } from './own-cluster.js';
+import type { Asking, ReachableCluster, Scope } from './scope.js';
+import { tripFor } from './trip.js';
 
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
 const MAX_MEBIBYTES = 64;
 
+/** A question keeps its place among the calls in progress whichever cluster it goes to. */
+const KINDS: Partial<Record<QuestionName, CallKind>> = {
+  GetGrant: 'getGrant',
+  Confirm: 'confirm',
+  Release: 'release',
+  GiveBack: 'allocate',
+};
+
 export interface Scopes {
+  readonly home: () => { readonly name: string; readonly id: string };
   /** Or why there are no allocation policies here. */
   readonly policies: Scope | string;
   readonly set: Scope | undefined;
@@ -31,11 +34,11 @@ export interface Scopes {
 
 /** Told of each Allocate call that enters here, and then of its outcome. Without an itinerary, the call stays in this cluster. */
 export interface CallObserver {
-  begin(call: Call, itinerary: Itinerary | undefined): (outcome: Allocation | UsherError) => void;
+  begin(call: Call, itinerary: Itinerary<ReachableCluster> | undefined): (outcome: Allocation | UsherError) => void;
 }
 
 /** Sends calls that ask for it through the namespace's allocation policies, and others to the cluster set or this cluster. */
-export class MultiClusterAllocator implements Allocator {
+export class MultiClusterAllocator {
   private readonly waitQueues = new WaitQueues();
   private readonly terms = new Allowance(MAX_TERMS, `the calls in progress have ${MAX_TERMS} selectors and terms`);
   private readonly bytes = new Allowance(
@@ -51,7 +54,7 @@ export class MultiClusterAllocator implements Allocator {
 
   async allocate(call: Call): Promise<Allocation> {
     const { request, options, bytes = 0 } = call;
-    const scope = this.scopeOf(request, call);
+    const scope = this.scopeOf(request.namespace, request.policySelector !== undefined, call);
     if (options.clusters && !scope)
       throw invalid('usher-clusters', 'needs multiClusterSetting.enabled, or a cluster set and no usher-local');
     if (request.policySelector && options.callId !== undefined) {
@@ -62,30 +65,36 @@ export class MultiClusterAllocator implements Allocator {
     const taken = [this.terms.take(request.namespace, termsIn(request)), this.bytes.take(request.namespace, bytes)];
     try {
       return await (scope
-        ? this.within(scope, 'allocate', request.namespace, call, this.allocateAnywhere)
+        ? this.counted(scope, 'allocate', request.namespace, call, this.allocateAnywhere)
         : this.observed(call, undefined, () => this.local.allocate(call)));
     } finally {
       for (const leave of taken) leave();
     }
   }
 
-  getGrant(call: GrantCall): Promise<Grant | undefined> {
-    return this.whereGranted('getGrant', call, (keeper, each) => keeper.getGrant(each));
+  /** The request has been checked. */
+  async ask<Name extends QuestionName>(
+    name: Name,
+    request: RequestOf<Name>,
+    context: Asking & { readonly followsPolicies?: boolean },
+  ): Promise<Answer<ReplyOf<Name>>> {
+    const { namespace = '' } = request;
+    const { followsPolicies = false } = context;
+    // A replica without policies has forwarded nothing.
+    const isOwn = name === 'GiveBack' && followsPolicies && typeof this.scopes.policies === 'string';
+    const scope = isOwn ? undefined : this.scopeOf(namespace, followsPolicies, context);
+    if (!scope) return this.own.ask(name, request, context);
+    return this.counted(scope, KINDS[name], namespace, context, (each) => {
+      const limited = within(scope.timeouts.totalMs, { ...each, deadline: expiryOf(each.deadline, performance.now()) });
+      return QUESTIONS[name](request, scope.listFor(request, each), limited);
+    });
   }
 
-  confirm(call: GrantCall): Promise<Grant | undefined> {
-    return this.whereGranted('confirm', call, (keeper, each) => keeper.confirm(each));
-  }
-
-  release(call: GrantCall, keepServer: boolean): Promise<Release | undefined> {
-    return this.whereGranted('release', call, (keeper, each) => keeper.release(each, keepServer));
-  }
-
-  async withdraw(call: GrantCall, callId: string): Promise<WithdrawalOutcome> {
-    const hasNoPolicies = call.policySelector && typeof this.scopes.policies === 'string';
-    const scope = hasNoPolicies ? undefined : this.scopeOf(call, call);
-    if (!scope) return this.local.withdraw(call, callId);
-    return this.within(scope, 'allocate', call.namespace, call, (each) => withdrawEverywhere(each, scope, callId));
+  async dryRun(call: Call): Promise<Answer<ReplyOf<'DryRun'>>> {
+    const scope = this.scopeOf(call.request.namespace, false, call);
+    const context = { ...call, match: call };
+    await scope?.untilKnown?.(call);
+    return scope ? dryRun(scope.itineraryFor(call, ''), context) : this.own.ask('DryRun', {}, context);
   }
 
   /** Sends calls that only wait for a match to another replica. */
@@ -94,13 +103,15 @@ export class MultiClusterAllocator implements Allocator {
     this.local.dismissWaitingCalls();
   }
 
+  private get own(): OwnCluster {
+    const home = this.scopes.home();
+    return new OwnCluster(this.local, { ...home, label: home.name });
+  }
+
   /** Undefined for a call about this cluster alone. */
-  private scopeOf(
-    { namespace, policySelector }: Pick<GrantCall, 'namespace' | 'policySelector'>,
-    { isLocal }: CallContext,
-  ): Scope | undefined {
+  private scopeOf(namespace: string, followsPolicies: boolean, { isLocal }: CallContext): Scope | undefined {
     const { policies, set } = this.scopes;
-    if (!policySelector) return isLocal ? undefined : set;
+    if (!followsPolicies) return isLocal ? undefined : set;
     if (typeof policies === 'string')
       throw new UsherError('FAILED_PRECONDITION', `multi-cluster allocation is off: ${policies}`);
     this.local.checkServes(namespace);
@@ -108,81 +119,53 @@ export class MultiClusterAllocator implements Allocator {
   }
 
   /** Runs `work` with a place among the calls in progress, which it keeps whichever cluster it goes to. */
-  private async within<Each extends CallContext, Result>(
+  private async counted<Each extends CallContext, Result>(
     scope: Scope,
-    kind: CallKind,
+    kind: CallKind | undefined,
     namespace: string,
     call: Each,
     work: (call: Each, scope: Scope) => Promise<Result>,
   ): Promise<Result> {
-    const leave = this.local.allowances[kind].take(namespace);
+    const leave = kind && this.local.allowances[kind].take(namespace);
     try {
-      await scope.untilKnown(call);
+      await scope.untilKnown?.(call);
       return await work({ ...call, isCounted: true }, scope);
     } finally {
-      leave();
+      leave?.();
     }
   }
 
-  private async whereGranted<Result extends object>(
-    kind: CallKind,
-    call: GrantCall,
-    act: (keeper: GrantKeeper, call: GrantCall) => Promise<Result | undefined>,
-  ): Promise<Result | undefined> {
-    const scope = this.scopeOf(call, call);
-    if (!scope) return act(this.local, call);
-    return this.within(scope, kind, call.namespace, call, (each) =>
-      searchClusters(each, scope, kind === 'release', act),
-    );
-  }
-
   private readonly allocateAnywhere = (call: Call, scope: Scope): Promise<Allocation> => {
-    const forwarding = new Forwarding(call, scope);
-    const { waitMs } = call.options;
-    return this.observed(call, forwarding, async () => {
-      const outcome = await (waitMs ? this.keepAsking(call, waitMs, forwarding) : forwarding.round());
-      if (outcome instanceof UsherError) throw outcome;
+    const { request, options, client } = call;
+    const { trip, itinerary } = tripFor(call, scope);
+    // Other clusters may let one client in and not another, and then neither can ask for both.
+    const wanted = () => [
+      request.selectors,
+      request.policySelector ?? client,
+      options.clusters,
+      itinerary()
+        .order.map(({ label }) => label)
+        .sort(),
+      matchOptionsIn(options),
+      options.strict && request.actions,
+    ];
+    return this.observed(call, itinerary, async () => {
+      const outcome = await (options.waitMs
+        ? trip.wait(this.waitQueues, request.namespace + fingerprint(wanted()), options.waitMs)
+        : trip.round());
+      if (!outcome || outcome instanceof UsherError) throw outcome ?? SHUTTING_DOWN;
       return outcome;
     });
   };
 
   private observed(
     call: Call,
-    forwarding: Forwarding | undefined,
+    itinerary: (() => Itinerary<ReachableCluster>) | undefined,
     work: () => Promise<Allocation>,
   ): Promise<Allocation> {
-    const ended = call.isForwarded ? undefined : this.observer?.begin(call, forwarding?.itinerary);
+    const ended = call.isForwarded ? undefined : this.observer?.begin(call, itinerary?.());
     const allocation = work();
     if (ended) void allocation.catch(asUsherError).then(ended);
     return allocation;
-  }
-
-  private async keepAsking(call: Call, waitMs: number, forwarding: Forwarding): Promise<Allocation | UsherError> {
-    const { request, options, deadline, signal, client } = call;
-    const begun = performance.now();
-    // Other clusters may let one client in and not another, and then neither can ask for both.
-    const wanted = [
-      request.selectors,
-      request.policySelector ?? client,
-      options.clusters,
-      forwarding.destinations,
-      matchOptionsIn(options),
-      options.strict && request.actions,
-    ];
-    const isGranted = (each: Allocation | UsherError) => !(each instanceof UsherError);
-    const outcome = await this.waitQueues.keepAsking({
-      key: request.namespace + fingerprint(wanted),
-      waitMs,
-      availableMs: expiryOf(deadline, begun) - begun,
-      signal,
-      async ask() {
-        const each = await forwarding.round();
-        if (each instanceof UsherError && each.code === 'PERMISSION_DENIED') throw each;
-        return each;
-      },
-      recover: () => forwarding.round({ isKeyOnly: true }).then((each) => (isGranted(each) ? each : undefined)),
-      isGranted,
-    });
-    return outcome ?? SHUTTING_DOWN;
   }
 }

@@ -1,5 +1,3 @@
-import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
-import { RESERVED_PREFIX } from '../model/game-server.js';
 import { formatRequirements, type Requirement } from '../model/labels.js';
 import {
   forwardedOptionsIn,
@@ -10,7 +8,7 @@ import {
 } from '../model/request.js';
 import { CALL_OPTIONS } from '../protocol/call-options.js';
 import type * as Client from '../protocol/types.js';
-import { mapOf, recordOf, stringMapOf } from '../store/kubernetes/objects.js';
+import { recordOf } from '../store/kubernetes/objects.js';
 
 /** Older Agones versions ignore matchExpressions, so what came as matchLabels must leave as matchLabels. */
 function labelsFor(requirements: readonly Requirement[]): Client.Selector {
@@ -77,33 +75,3 @@ export const forwardedOptions = (options: CallOptions): Client.AllocateOptions =
       CALL_OPTIONS[name].kind === 'selector' ? formatRequirements(value as readonly Requirement[]) : value,
     ]),
   );
-
-export const serverFrom = ({
-  gameServerName,
-  metadata,
-  counters,
-  lists,
-  ...place
-}: Omit<Client.Allocation, 'source'>): AllocatedServer => ({
-  ...place,
-  name: gameServerName,
-  labels: stringMapOf(metadata.labels),
-  annotations: new Map(Object.entries(metadata.annotations).filter(([key]) => !key.startsWith(RESERVED_PREFIX))),
-  counters: new Map(Object.entries(counters)),
-  lists: mapOf(lists, ({ values, capacity }) => ({ values, capacity: Number(capacity) })),
-});
-
-export const timeFrom = (text = ''): number | undefined => Date.parse(text) || undefined;
-
-export const grantFactsFrom = ({ grantedAt, lapsesAt, client }: Client.PendingGrant): GrantFacts => ({
-  grantedAt: timeFrom(grantedAt),
-  lapsesAt: timeFrom(lapsesAt),
-  client,
-});
-
-export const grantFrom = (grant: Client.Grant, source: string): Grant => ({
-  server: serverFrom(grant.allocation),
-  source,
-  ...grantFactsFrom(grant),
-  lapsed: { count: grant.lapsedCount, values: grant.lapsedValues },
-});

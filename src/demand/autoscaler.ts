@@ -1,13 +1,13 @@
 import type { Call } from '../allocator/allocator.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
-import type { Member } from '../clusters/set/member.js';
-import type { Hop } from '../clusters/hop.js';
-import type { Itinerary } from '../clusters/scope.js';
+import type { ReachableCluster } from '../clusters/scope.js';
+import type { SetCluster } from '../clusters/set/set-cluster.js';
+import type { Itinerary } from '../routing/itinerary.js';
 import type { Destination, FleetDirectory } from './attribution.js';
 import { CallCounter, type CountSink } from './call-counter.js';
 import { ClusterDemand, type SizingQuestion } from './cluster-demand.js';
 import { REPORT_EVERY_SECONDS, REPORT_LASTS_SECONDS, type ReplicaReport } from './counts.js';
-import { OtherCluster } from './other-cluster.js';
+import { RemoteDemand } from './remote-demand.js';
 import type { ReplicaLinks } from './replica-links.js';
 
 /** A replica that has counted for less than this may not have seen a Fleet's usual calls. */
@@ -26,7 +26,7 @@ export interface AutoscalerSetup {
   readonly replica: string;
   readonly local: LocalAllocator;
   /** The other clusters of the set. */
-  readonly members: () => readonly Member[];
+  readonly otherClusters: () => readonly SetCluster[];
   readonly isDraining: boolean;
   /** No call can have come before this process, as in `usher dev`. */
   readonly hasWholeHistory: boolean;
@@ -41,7 +41,7 @@ export class Autoscaler {
   private readonly begun = performance.now();
   private readonly now = () => (performance.now() - this.begun) / 1000;
   private readonly counter = new CallCounter(this.now, Math.random);
-  private readonly others = new WeakMap<Hop, OtherCluster>();
+  private readonly others = new WeakMap<ReachableCluster, RemoteDemand>();
   private readonly heardAt = new Map<string, number>();
   private readonly timer = setInterval(this.share.bind(this), REPORT_EVERY_SECONDS * 1000).unref();
   private silence: { readonly at: number; readonly cause: string } | undefined;
@@ -71,19 +71,19 @@ export class Autoscaler {
   }
 
   /** For a call that enters here. Without an itinerary, it stays in this cluster. */
-  begin(call: Call, itinerary: Itinerary | undefined): ReturnType<CallCounter['begin']> {
+  begin(call: Call, itinerary: Itinerary<ReachableCluster> | undefined): ReturnType<CallCounter['begin']> {
     const { namespace, policySelector } = call.request;
     const own = (inNamespace: string): Destination<CountSink>[] =>
       this.setup.isDraining ? [] : [{ cluster: this.demand, namespace: inNamespace, fleets: this.fleets, isOwn: true }];
-    const destinationsAt = ({ hop }: { hop: Hop }): Destination<CountSink>[] => {
-      const cluster = this.others.get(hop);
-      if (hop.isHere) return own(hop.namespace ?? namespace);
+    const destinationsAt = (each: ReachableCluster): Destination<CountSink>[] => {
+      const cluster = this.others.get(each);
+      if (each.isHere) return own(each.namespace ?? namespace);
       return cluster ? [{ cluster, namespace, fleets: cluster.fleets, isOwn: false }] : [];
     };
     // A policy's other clusters get the call as their own, and count it themselves.
-    const stops = policySelector ? itinerary?.order.slice(0, 1) : itinerary?.order;
+    const order = policySelector ? itinerary?.order.slice(0, 1) : itinerary?.order;
     return this.counter.begin(call, () => ({
-      destinations: stops?.flatMap(destinationsAt) ?? own(namespace),
+      destinations: order?.flatMap(destinationsAt) ?? own(namespace),
       isPool: itinerary?.isPool === true,
     }));
   }
@@ -105,14 +105,14 @@ export class Autoscaler {
   }
 
   private share(): void {
-    const { replica, members } = this.setup;
+    const { replica, otherClusters } = this.setup;
     const waiting = this.counter.waiting();
     this.demand.hear({ replica, calls: [], waiting: waiting.get(this.demand) ?? [] }, true);
     const report = this.demand.report();
     this.links?.send(report);
-    for (const member of members()) {
-      const cluster = this.others.get(member) ?? new OtherCluster(member, this.now);
-      this.others.set(member, cluster);
+    for (const each of otherClusters()) {
+      const cluster = this.others.get(each) ?? new RemoteDemand(each.remote, this.now);
+      this.others.set(each, cluster);
       void cluster.send(replica, waiting.get(cluster) ?? []);
     }
     const cause = this.links?.silence ?? this.unheardWriter();

@@ -2,6 +2,7 @@ import { quote } from '../protocol/errors.js';
 import type { Field } from '../base/parsing/field.js';
 import { isSubdomain } from '../model/labels.js';
 import type { ServerFilter } from '../model/request.js';
+import type { RequestOf } from '../protocol/calls.js';
 import { pageSizeOf, readBookmark } from '../routing/cluster-pages.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
@@ -34,14 +35,14 @@ const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)$/
 
 export const pageTokenAfter = (name: string): string => Buffer.from(name).toString('base64url');
 
-export const nameInPageToken = (token: string): string => Buffer.from(token, 'base64url').toString();
+const nameInPageToken = (token: string): string => Buffer.from(token, 'base64url').toString();
 
-function readPageToken(field: Field): Pick<ServerFilter, 'cluster' | 'after'> {
-  const { cluster, pageToken } = readBookmark(field.string());
+function readPageToken(field: Field): string {
+  const { pageToken } = readBookmark(field.string());
   const after = nameInPageToken(pageToken);
   if (pageToken && !(isSubdomain(after) && pageTokenAfter(after) === pageToken))
     throw field.invalid("must be an earlier page's nextPageToken");
-  return { cluster, after };
+  return after;
 }
 
 function readState(field: Field): string | undefined {
@@ -74,6 +75,13 @@ export function readServerFilter(request: Field): ServerFilter {
     listed: list ? { list, value } : undefined,
     allocatedBefore: readTime(request.get('allocatedBefore')),
     pageSize: pageSizeOf(Number(request.get('pageSize').natural())),
-    ...readPageToken(request.get('pageToken')),
+    after: readPageToken(request.get('pageToken')),
   };
+}
+
+/** The same request, as any cluster can be sent it. */
+export function checkedServerFilter(request: Field): RequestOf<'ListServers'> {
+  const { pageSize } = readServerFilter(request);
+  const texts = FIELDS.filter((name) => name !== 'pageSize').map((name) => [name, request.get(name).string()] as const);
+  return { ...Object.fromEntries(texts), pageSize };
 }

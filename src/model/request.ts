@@ -80,8 +80,7 @@ export interface ServerFilter {
   /** In milliseconds since the epoch. */
   readonly allocatedBefore: number | undefined;
   readonly pageSize: number;
-  /** Where the page before ended: in which cluster of a set, and at which name. */
-  readonly cluster: string;
+  /** The name at which the page before ended. */
   readonly after: string;
 }
 

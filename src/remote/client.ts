@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { loadingAllowanceMs } from '../protocol/call-options.js';
-import { UsherError } from '../protocol/errors.js';
-import { atMost } from '../protocol/timing.js';
+import { invalid, unavailable, UsherError } from '../protocol/errors.js';
 import type {
   AllocateOptions,
   Allocation,
@@ -24,85 +23,71 @@ import type {
   ServerPage,
   SilentAddress,
 } from '../protocol/types.js';
-import { CLOSE_PATIENCE_MS } from '../routing/withdrawals.js';
-import { ClusterAllocator } from './clusters/cluster-allocator.js';
-import { ClusterCalls } from './clusters/cluster-calls.js';
-import { ClusterVisits } from './clusters/cluster-visits.js';
-import { RecentGrants } from './clusters/recent-grants.js';
+import { allFailed, type Failure } from '../routing/failures.js';
+import { itineraryOver } from '../routing/itinerary.js';
+import { dryRun, Poll, type QuestionName } from '../routing/questions.js';
+import { AllocateCall } from './allocate-call.js';
 import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
-import { allFailed } from './codec/cluster-failures.js';
-import { clusterOf, decodeCapacity, decodeDryRun, decodeGrant, decodeGranted } from './codec/decode-replies.js';
 import {
-  encodeCloseRequest,
-  encodeGiveBackRequest,
-  encodeGrantRequest,
-  encodeLookUpRequest,
-  encodeReleaseRequest,
-  encodeRequest,
-  encodeServerFilter,
-} from './codec/encode-request.js';
-import { headersFor } from './codec/headers.js';
-import { usherService } from './codec/wire.js';
-import { Balancer, type ClientStatus } from './pods/balancer.js';
-import { Retrier, type CallContext } from './pods/retrier.js';
+  clusterOf,
+  decodeCapacity,
+  decodeDryRun,
+  decodeGrant,
+  decodeGranted,
+  decodeServerPage,
+} from './codec/decode-replies.js';
+import { encodeQuestion, encodeRequest } from './codec/encode-request.js';
+import { Connection } from './connection.js';
+import type { ClientStatus } from './pods/balancer.js';
+import { LONGEST_TIMEOUT_MS, type RemoteContext } from './pods/retrier.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
 
 /** Keep one for the life of the process, and close it at the end. Every failure is an UsherError. */
 export class UsherClient {
   // Left out of the declarations, so that the type is the same in every copy of this package.
   /** @internal */
-  private readonly balancer: Balancer;
+  private readonly connection: Connection;
   /** @internal */
-  private readonly retrier: Retrier;
-  /** @internal */
-  private readonly visits: ClusterVisits;
-  /** @internal */
-  private readonly calls: ClusterCalls;
-  /** @internal */
-  private readonly allocator: ClusterAllocator;
-  /** @internal */
-  private closing: Promise<void> | undefined;
+  private readonly timeoutMs: number;
 
   constructor(options: ClientOptions) {
-    this.balancer = new Balancer(options);
-    this.retrier = new Retrier(this.balancer, options);
-    this.visits = new ClusterVisits(this.balancer, this.retrier);
-    const parts = [this.balancer, this.retrier, this.visits, new RecentGrants()] as const;
-    this.calls = new ClusterCalls(...parts);
-    this.allocator = new ClusterAllocator(...parts);
+    this.connection = new Connection(options);
+    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
 
   get status(): ClientStatus {
-    return this.balancer.status;
+    return this.connection.balancer.status;
   }
 
   /** The clusters that Pods have named so far, and those that have lately left DNS. */
   get clusters(): ClusterStatus[] {
-    return this.balancer.clusters.known.map((cluster) => ({
+    return this.connection.clusters.map((cluster) => ({
       name: cluster.label,
       pods: cluster.pods.length,
       servingPods: cluster.pods.filter(({ state }) => state === 'serving').length,
-      pendingWithdrawals: this.visits.unfinishedWithdrawalsIn(cluster),
+      pendingWithdrawals: this.connection.sender.unfinishedWithdrawals(cluster),
     }));
   }
 
   /** The addresses that have never answered. Each may be a cluster that `capacity` and `listServers` leave out. */
   get silentAddresses(): SilentAddress[] {
-    return this.balancer.silentAddresses;
+    return this.connection.balancer.silentAddresses;
   }
 
   /** Calls `listener` whenever `status` may have changed. Returns a function that stops that. */
   onStatus(listener: () => void): () => void {
-    this.balancer.listeners.add(listener);
-    return () => this.balancer.listeners.delete(listener);
+    this.connection.balancer.listeners.add(listener);
+    return () => this.connection.balancer.listeners.delete(listener);
   }
 
   async allocate(request: AllocationRequest, options: AllocateOptions = {}): Promise<Allocation> {
     checkAllocateOptions(options);
     const { idempotencyKey = randomUUID(), waitMs = 0 } = options;
     try {
-      const context = this.retrier.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
-      const answer = await this.allocator.allocate(encodeRequest(request), options, idempotencyKey, context);
-      return decodeGranted(answer);
+      const context = this.begin(options, waitMs + (loadingAllowanceMs(options) || 0));
+      const call = new AllocateCall(this.connection, encodeRequest(request), options, idempotencyKey, context);
+      return decodeGranted(await call.run());
     } catch (error) {
       if (error instanceof UsherError) error.idempotencyKey = idempotencyKey;
       throw error;
@@ -111,53 +96,46 @@ export class UsherClient {
 
   /** What `allocate` would do now, without doing it. */
   async dryRun(request: AllocationRequest, options: MatchOptions = {}): Promise<DryRun> {
-    const context = this.begin(options, MATCH_TYPES);
-    const question = {
-      method: usherService().DryRun,
-      request: encodeRequest(request),
-      metadata: () => headersFor(options),
-    };
-    return decodeDryRun(await this.calls.everywhere(question, context));
+    checkOptions(options, MATCH_TYPES);
+    const { connection } = this;
+    const context = { ...this.begin(options), match: { request: encodeRequest(request), options } };
+    await connection.retrier.discover(context);
+    if (connection.balancer.leavesToSet || connection.clusters.length < 2)
+      return decodeDryRun(await connection.sender.ask(undefined, 'DryRun', {}, context));
+    const list = { clusters: connection.clusters, missing: [] };
+    return decodeDryRun(await dryRun(itineraryOver(list, { seed: '', named: undefined, near: undefined }), context));
   }
 
   /** Servers by fleet and state: in one namespace, or in all that this client may use. */
   async capacity(namespace = '', options: CallOptions = {}): Promise<Capacity> {
-    checkOptions({ namespace }, { namespace: 'string' });
-    return decodeCapacity(
-      await this.calls.everywhere({ method: usherService().GetCapacity, request: { namespace } }, this.begin(options)),
-    );
+    return decodeCapacity(await this.ask('GetCapacity', { namespace }, options));
   }
 
   /** What the key holds. Rejects with NOT_FOUND if that is nothing. */
   async getGrant(request: LookUpRequest, options: CallOptions = {}): Promise<Grant> {
-    const question = { method: usherService().GetGrant, request: encodeLookUpRequest(request) };
-    return decodeGrant(await this.calls.whereGranted(request, question, this.begin(options)));
+    return decodeGrant(await this.ask('GetGrant', request, options));
   }
 
   /** Keeps the grant from lapsing. Rejects with NOT_FOUND if it has lapsed already. */
   async confirm(request: GrantRequest, options: CallOptions = {}): Promise<Grant> {
-    const question = { method: usherService().Confirm, request: encodeGrantRequest(request) };
-    return decodeGrant(await this.calls.whereGranted(request, question, this.begin(options)));
+    return decodeGrant(await this.ask('Confirm', request, options));
   }
 
   /** Undoes the grant, and frees its key. Repeating it changes nothing. */
   async release(request: ReleaseRequest, options: CallOptions = {}): Promise<Release> {
-    const question = { method: usherService().Release, request: encodeReleaseRequest(request) };
-    const isFound = ({ outcome }: Release) => outcome !== 'NOT_FOUND';
-    const answer = await this.calls.whereGranted(request, question, this.begin(options), { isForAll: true, isFound });
-    if (!answer) return { outcome: 'NOT_FOUND', kept: [], gameServerName: '' };
-    const { endsAt, ...release } = answer.reply;
-    return { ...release, ...(endsAt && { endsAt }) };
+    const { endsAt, ...release } = (await this.ask('Release', request, options)).reply;
+    return { ...release, kept: [...release.kept], ...(endsAt && { endsAt }) };
   }
 
   /** Stops servers from matching any selector, in every cluster that has them. Their matches go on. */
   async closeServers(request: CloseRequest, options: CallOptions = {}): Promise<ClosedServer[]> {
-    const question = { method: usherService().Close, request: encodeCloseRequest(request) };
-    const answers = await this.calls.anywhere(
-      question,
-      this.begin(options),
-      (reply) => reply.gameServerNames.length > 0,
-    );
+    checkOptions(options, COMMON_TYPES);
+    const [closing, context] = [encodeQuestion('Close', request), this.begin(options)];
+    await this.connection.retrier.discover(context);
+    const poll = new Poll(this.connection.ushers({ withMissing: false }), context);
+    const answers = await (this.connection.clusters.length > 1
+      ? poll.find('Close', closing, ({ gameServerNames }) => gameServerNames.length > 0)
+      : Promise.all([this.connection.sender.ask(undefined, 'Close', closing, context)]));
     return answers.flatMap((answer) =>
       answer.reply.gameServerNames.map((gameServerName) => ({ gameServerName, ...clusterOf(answer) })),
     );
@@ -165,21 +143,21 @@ export class UsherClient {
 
   /** One page of a namespace's servers, by cluster and then by name. */
   async listServers(filter: ServerFilter, options: CallOptions = {}): Promise<ServerPage> {
-    return this.calls.page(encodeServerFilter(filter), this.begin(options));
+    return decodeServerPage(await this.ask('ListServers', filter, options));
   }
 
   /** The servers of every page. After the last, it throws UNAVAILABLE if a cluster had to be left out. */
   async *servers(filter: ServerFilter, options: CallOptions = {}): AsyncGenerator<Server, void> {
-    const failures = new Map<string, UsherError>();
+    const failures = new Map<string, Failure>();
     let { pageToken } = filter;
     do {
       const page = await this.listServers({ ...filter, pageToken }, options);
       for (const { cluster, cause } of page.unanswered ?? [])
-        failures.set(cluster, new UsherError('UNAVAILABLE', cause));
+        failures.set(cluster, [{ label: cluster }, unavailable(cause)]);
       yield* page.servers;
       pageToken = page.nextPageToken;
     } while (pageToken);
-    if (failures.size > 0) throw allFailed(failures, 'the list is incomplete');
+    if (failures.size > 0) throw allFailed([...failures.values()], 'the list is incomplete');
   }
 
   /** Whether the key holds a grant, at once. One that was made a moment ago may be missed, unless it `waits`. */
@@ -187,12 +165,7 @@ export class UsherClient {
     request: { namespace: string; idempotencyKey: string; waits?: boolean },
     options: CallOptions = {},
   ): Promise<boolean> {
-    const answers = await this.calls.anywhere(
-      { method: usherService().FindGrant, request },
-      this.retrier.begin(options),
-      ({ found }) => found,
-    );
-    return answers.some(({ reply }) => reply.found);
+    return (await this.ask('FindGrant', request, options)).reply.found;
   }
 
   /** Withdraws a call that was made with this `callId` or `originId`, and whose answer was never used. */
@@ -200,29 +173,27 @@ export class UsherClient {
     request: Omit<GrantRequest, 'gameServerName'> & { callId: string },
     options: CallOptions = {},
   ): Promise<'GIVEN_BACK' | 'REFUSED' | 'NOT_FOUND'> {
-    const question = { method: usherService().GiveBack, request: encodeGiveBackRequest(request) };
-    const answers = await this.calls.anywhere(
-      question,
-      this.retrier.begin(options),
-      ({ outcome }) => outcome === 'GIVEN_BACK',
-    );
-    return answers.map(({ reply }) => reply.outcome).find((outcome) => outcome !== 'NOT_FOUND') ?? 'NOT_FOUND';
+    return (await this.ask('GiveBack', request, options)).reply.outcome;
   }
 
   /**
    * Calls under way are still answered, and those whose outcome is unknown are withdrawn. Resolves when that is done, or
    * after 5 s. Await it before the process exits.
    */
-  async close(): Promise<void> {
-    this.retrier.close();
-    if (this.allocator.isIdle) this.balancer.close();
-    this.closing ??= this.allocator.finish().then(this.balancer.close.bind(this.balancer));
-    await atMost(CLOSE_PATIENCE_MS, this.closing);
+  close(): Promise<void> {
+    return this.connection.close();
   }
 
   /** @internal */
-  private begin(options: CallOptions, types: Record<string, string> = COMMON_TYPES): CallContext {
-    checkOptions(options, types);
-    return this.retrier.begin(options);
+  private ask<Name extends QuestionName>(name: Name, request: object, options: CallOptions) {
+    checkOptions(options, COMMON_TYPES);
+    return this.connection.ask(name, encodeQuestion(name, request), this.begin(options));
+  }
+
+  /** @internal Starts a call's clock. `waitingMs` is added to the client's own timeout, but not to the call's. */
+  private begin({ timeoutMs: given, signal, traceparent }: CallOptions, waitingMs = 0): RemoteContext {
+    const timeoutMs = given ?? this.timeoutMs + waitingMs;
+    if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
+    return { deadline: performance.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS), signal, traceparent };
   }
 }

@@ -21,10 +21,10 @@ export interface Page<Item> {
   readonly nextPageToken: string;
 }
 
-export interface PagedList<Place, Item> {
-  readonly places: readonly Place[];
+export interface PagedList<Each, Item> {
+  readonly clusters: readonly Each[];
   /** Undefined for a cluster that must be left out. */
-  fetch(place: Place, pageToken: string, pageSize: number): Promise<Page<Item> | undefined>;
+  fetch(cluster: Each, pageToken: string, pageSize: number): Promise<Page<Item> | undefined>;
   bytesOf(item: Item): number;
 }
 
@@ -38,25 +38,25 @@ export function readBookmark(token: string): Bookmark {
 const tokenOf = ({ cluster, pageToken }: Bookmark): string =>
   PREFIX + Buffer.from(`${pageToken} ${cluster}`).toString('base64url');
 
-export async function pageOver<Place extends { readonly name: string; readonly id: string }, Item>(
-  list: PagedList<Place, Item>,
+export async function pageOver<Each extends { readonly name: string; readonly id: string }, Item>(
+  list: PagedList<Each, Item>,
   start: Bookmark,
   pageSize: number,
 ): Promise<Page<Item>> {
-  const places = list.places
-    .map((place) => ({ place, cluster: `${place.name} ${place.id}` }))
+  const sorted = list.clusters
+    .map((each) => ({ each, cluster: `${each.name} ${each.id}` }))
     .filter(({ cluster }) => cluster >= start.cluster)
     .sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const items: Item[] = [];
   let bytes = 0;
-  for (const [index, { place, cluster }] of places.entries()) {
+  for (const [index, { each, cluster }] of sorted.entries()) {
     if (items.length >= pageSize || bytes >= FULL_AT_BYTES)
       return { items, nextPageToken: tokenOf({ cluster, pageToken: '' }) };
     const isResumed = index === 0 && (cluster === start.cluster || start.cluster === '');
-    const page = await list.fetch(place, isResumed ? start.pageToken : '', pageSize - items.length);
+    const page = await list.fetch(each, isResumed ? start.pageToken : '', pageSize - items.length);
     items.push(...(page?.items ?? []));
     if (page?.nextPageToken) return { items, nextPageToken: tokenOf({ cluster, pageToken: page.nextPageToken }) };
-    if (index < places.length - 1) for (const item of page?.items ?? []) bytes += list.bytesOf(item);
+    if (index < sorted.length - 1) for (const item of page?.items ?? []) bytes += list.bytesOf(item);
   }
   return { items, nextPageToken: '' };
 }

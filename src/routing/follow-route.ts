@@ -1,4 +1,4 @@
-import { Route, type AttemptTerms, type Failure, type Finding, type RoutePlan } from './route.js';
+import { Route, type AttemptTerms, type Setback, type Finding, type RoutePlan } from './route.js';
 
 /** Longer than it takes to find that a cluster is out of reach, so that a slow one is not taken for that. */
 const SURVEY_MS = 4500;
@@ -20,39 +20,39 @@ export interface Visit extends AttemptTerms {
 }
 
 /** One call, and how it reaches clusters. Each question must be settled by its deadline. */
-export interface Journey<Place, Granted, Why extends Failure> {
+export interface Journey<Each, Granted, Why extends Setback> {
   readonly deadline: number;
   /** The time that an attempt may spend waiting for games to confirm. */
   readonly loadingMs: number;
   readonly longestShareMs?: number | undefined;
-  isInReach(place: Place): boolean;
-  survey(place: Place, terms: SurveyTerms): Promise<Finding>;
+  isInReach(cluster: Each): boolean;
+  survey(cluster: Each, terms: SurveyTerms): Promise<Finding>;
   /** An unknown outcome is settled there, or withdrawn from there later. */
-  attempt(place: Place, visit: Visit): Promise<Granted>;
+  attempt(cluster: Each, visit: Visit): Promise<Granted>;
   /** What a question's rejection means. Throws if the call must end with it. */
-  failureOf(thrown: unknown, place: Place): Why;
+  failureOf(thrown: unknown, cluster: Each): Why;
 }
 
-export type Arrival<Place, Granted, Why> =
-  { readonly granted: Granted } | { readonly failures: ReadonlyMap<Place, Why>; readonly isHeld: boolean };
+export type Arrival<Each, Granted, Why> =
+  { readonly granted: Granted } | { readonly failures: ReadonlyMap<Each, Why>; readonly isHeld: boolean };
 
 /** Errors about the call itself. A build that never loads must not use up three more servers in every cluster. */
 export const endsEverywhere = (
-  { code }: Failure,
+  { code }: Setback,
   { replyWhen }: { readonly replyWhen?: string | undefined },
 ): boolean => code === 'INVALID_ARGUMENT' || (code === 'ABORTED' && replyWhen !== undefined);
 
 /** Resolves to the answers so far as soon as one `isEnough`. */
-function gather<Place, Answer>(
-  places: readonly Place[],
-  ask: (place: Place) => Promise<Answer>,
+function gather<Each, Answer>(
+  clusters: readonly Each[],
+  ask: (cluster: Each) => Promise<Answer>,
   isEnough: (answer: Answer) => boolean,
-): Promise<Map<Place, Answer>> {
-  const answers = new Map<Place, Answer>();
+): Promise<Map<Each, Answer>> {
+  const answers = new Map<Each, Answer>();
   return new Promise((resolve, reject) => {
-    const asked = places.map(async (place) => {
-      const answer = await ask(place);
-      answers.set(place, answer);
+    const asked = clusters.map(async (cluster) => {
+      const answer = await ask(cluster);
+      answers.set(cluster, answer);
       if (isEnough(answer)) resolve(new Map(answers));
     });
     Promise.all(asked).then(resolve.bind(null, answers), reject);
@@ -60,18 +60,18 @@ function gather<Place, Answer>(
 }
 
 /** Takes a call once through the clusters. Each step gets half of the time that is left, so no silent cluster gets it all. */
-export async function followRoute<Place, Granted, Why extends Failure>(
-  plan: RoutePlan<Place>,
-  journey: Journey<Place, Granted, Why>,
-): Promise<Arrival<Place, Granted, Why>> {
+export async function followRoute<Each, Granted, Why extends Setback>(
+  plan: RoutePlan<Each>,
+  journey: Journey<Each, Granted, Why>,
+): Promise<Arrival<Each, Granted, Why>> {
   const { deadline, loadingMs, longestShareMs = LONGEST_SHARE_MS } = journey;
-  const route = new Route<Place, Why>(plan);
+  const route = new Route<Each, Why>(plan);
   const shareUpTo = (ms: number) => performance.now() + Math.min(ms, (deadline - performance.now()) / 2);
-  const survey = (places: readonly Place[], waits: boolean) => {
+  const survey = (clusters: readonly Each[], waits: boolean) => {
     const terms = { waits, deadline: shareUpTo(SURVEY_MS + (waits ? KEY_WAIT_MS : 0)) };
     return gather(
-      places,
-      (place) => journey.survey(place, terms).catch((thrown: unknown) => journey.failureOf(thrown, place)),
+      clusters,
+      (cluster) => journey.survey(cluster, terms).catch((thrown: unknown) => journey.failureOf(thrown, cluster)),
       (answer) => waits && 'holdsKey' in answer && answer.holdsKey,
     );
   };
@@ -79,19 +79,19 @@ export async function followRoute<Place, Granted, Why extends Failure>(
     const step = route.next();
     if (step.type === 'giveUp') return step;
     const isSurvey = step.type === 'survey';
-    const answers = isSurvey ? survey(step.places, step.waits) : survey(step.surveysToo ? step.rest : [], false);
+    const answers = isSurvey ? survey(step.clusters, step.waits) : survey(step.surveysToo ? step.rest : [], false);
     if (!isSurvey) {
-      const { place, terms, rest } = step;
+      const { cluster, terms, rest } = step;
       const isLast = !rest.some((other) => journey.isInReach(other));
       const share = isLast ? deadline : Math.min(deadline, shareUpTo(longestShareMs) + loadingMs);
       // Nobody reads them if the attempt ends the call.
       answers.catch(() => undefined);
       try {
-        return { granted: await journey.attempt(place, { ...terms, isLast, deadline: share }) };
+        return { granted: await journey.attempt(cluster, { ...terms, isLast, deadline: share }) };
       } catch (thrown) {
-        route.refused(place, terms, journey.failureOf(thrown, place));
+        route.refused(cluster, terms, journey.failureOf(thrown, cluster));
       }
     }
-    for (const [place, answer] of await answers) route.surveyed(place, answer);
+    for (const [cluster, answer] of await answers) route.surveyed(cluster, answer);
   }
 }

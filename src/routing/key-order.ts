@@ -7,13 +7,13 @@ const rankOf = (name: string, key: string): Buffer => createHash('sha256').updat
  * those that share one. So it is the same in every process, and holds while others come and go. Changing it would part
  * old callers from new ones.
  */
-export function orderForKey<Place extends { readonly name: string; readonly id?: string }>(
-  places: readonly Place[],
+export function orderForKey<Each extends { readonly name: string; readonly id?: string }>(
+  items: readonly Each[],
   key: string,
-): readonly Place[] {
-  if (places.length < 2) return places;
-  return places
-    .map((place) => ({ place, rank: rankOf(place.name, key) }))
-    .sort((a, b) => a.rank.compare(b.rank) || rankOf(a.place.id ?? '', key).compare(rankOf(b.place.id ?? '', key)))
-    .map(({ place }) => place);
+): readonly Each[] {
+  if (items.length < 2) return items;
+  return items
+    .map((item) => ({ item, rank: rankOf(item.name, key) }))
+    .sort((a, b) => a.rank.compare(b.rank) || rankOf(a.item.id ?? '', key).compare(rankOf(b.item.id ?? '', key)))
+    .map(({ item }) => item);
 }

@@ -9,7 +9,7 @@
 // A call whose key no cluster can hold yet starts with an attempt, and needs the survey only if that fails.
 import type { Reason } from '../protocol/errors.js';
 
-export interface Failure {
+export interface Setback {
   readonly code: string;
   readonly reason?: Reason | undefined;
 }
@@ -26,11 +26,11 @@ export function keyUseOf({ idempotencyKey, isFirst, isRetry, prefersNear }: KeyO
   return isRetry ? 'retry' : !isFirst ? 'unmarked' : prefersNear ? 'none' : 'first';
 }
 
-export interface RoutePlan<Place> {
+export interface RoutePlan<Each> {
   /** Where a server may be taken, in the order of preference. */
-  readonly order: readonly Place[];
+  readonly order: readonly Each[];
   /** Where the key's grant may be besides. */
-  readonly others: readonly Place[];
+  readonly others: readonly Each[];
   readonly key: KeyUse;
   readonly selectors: number;
   /** The order of selectors holds over all clusters. Otherwise each is tried with all of them. */
@@ -39,8 +39,6 @@ export interface RoutePlan<Place> {
   readonly isKeyOnly?: boolean;
   /** Some cluster must refuse the call itself, and not just a survey, or none would count it. */
   readonly needsRefusal?: boolean;
-  /** Where this caller was told that the key's grant is. */
-  readonly told?: Place | undefined;
 }
 
 /** A cluster's answer to a survey. One with neither the key nor a match answers NO_CAPACITY. */
@@ -59,22 +57,22 @@ export interface AttemptTerms {
   readonly hasFallback: boolean;
 }
 
-export type RouteStep<Place, Why> =
+export type RouteStep<Each, Why> =
   /** `waits`: for a grant that the cluster's watch has yet to show. */
-  | { readonly type: 'survey'; readonly places: readonly Place[]; readonly waits: boolean }
+  | { readonly type: 'survey'; readonly clusters: readonly Each[]; readonly waits: boolean }
   /** `rest`: the other clusters that are left. With `surveysToo`, they are surveyed meanwhile. */
   | {
       readonly type: 'attempt';
-      readonly place: Place;
+      readonly cluster: Each;
       readonly terms: AttemptTerms;
-      readonly rest: readonly Place[];
+      readonly rest: readonly Each[];
       readonly surveysToo?: boolean;
     }
   /** `isHeld`: these clusters have the key's grant, and it cannot be fetched. */
-  | { readonly type: 'giveUp'; readonly failures: ReadonlyMap<Place, Why>; readonly isHeld: boolean };
+  | { readonly type: 'giveUp'; readonly failures: ReadonlyMap<Each, Why>; readonly isHeld: boolean };
 
-interface Standing<Place, Why> {
-  readonly place: Place;
+interface Standing<Each, Why> {
+  readonly cluster: Each;
   /** In the order. */
   readonly rank: number;
   /** It has no match for the selectors before this one. */
@@ -89,20 +87,20 @@ interface Standing<Place, Why> {
   failure: Why | undefined;
 }
 
-const isSoldOut = ({ code }: Failure) => code === 'NO_CAPACITY';
+const isSoldOut = ({ code }: Setback) => code === 'NO_CAPACITY';
 
-export class Route<Place, Why extends Failure> {
-  private readonly standings = new Map<Place, Standing<Place, Why>>();
-  private readonly holderFailures = new Map<Place, Why>();
+export class Route<Each, Why extends Setback> {
+  private readonly standings = new Map<Each, Standing<Each, Why>>();
+  private readonly holderFailures = new Map<Each, Why>();
   /** The surveys for the key that are still to come, by whether each waits. */
   private readonly keySurveys: boolean[];
   private attempts = 0;
   /** No attempt so far can have been granted. */
   private isClean = true;
 
-  constructor(private readonly plan: RoutePlan<Place>) {
+  constructor(private readonly plan: RoutePlan<Each>) {
     const { order, others, key, isKeyOnly } = plan;
-    for (const [rank, place] of [...order, ...others].entries()) {
+    for (const [rank, cluster] of [...order, ...others].entries()) {
       const unknown = {
         from: 0,
         isSurveyed: false,
@@ -111,45 +109,45 @@ export class Route<Place, Why extends Failure> {
         isStalled: false,
         failure: undefined,
       };
-      this.standings.set(place, { place, rank, ...unknown });
+      this.standings.set(cluster, { cluster, rank, ...unknown });
     }
     const isAlone = order.length === 1 && others.length === 0 && !isKeyOnly;
     this.keySurveys = isAlone || key === 'none' || key === 'first' ? [] : key === 'retry' ? [false, true] : [false];
   }
 
-  next(): RouteStep<Place, Why> {
+  next(): RouteStep<Each, Why> {
     const { key, selectors, isPool, isKeyOnly, needsRefusal } = this.plan;
     const holder = this.holder();
     if (holder) {
       const terms = { maxSelectors: 0, isFirst: false, isRetry: true, hasFallback: false };
-      return { type: 'attempt', place: holder.place, terms, rest: [] };
+      return { type: 'attempt', cluster: holder.cluster, terms, rest: [] };
     }
     if (this.holderFailures.size > 0) return { type: 'giveUp', failures: this.holderFailures, isHeld: true };
 
     const waits = this.keySurveys.shift();
     if (waits !== undefined) {
       const answering = this.all.filter(({ failure }) => !failure || isSoldOut(failure));
-      return { type: 'survey', places: answering.map(({ place }) => place), waits };
+      return { type: 'survey', clusters: answering.map(({ cluster }) => cluster), waits };
     }
 
     const open = isKeyOnly ? [] : this.open();
     const [best, ...rest] = open;
     const isBlind = this.attempts === 0 && (key === 'none' || key === 'first');
-    const unsurveyed = open.filter(({ isSurveyed }) => !isSurveyed).map(({ place }) => place);
+    const unsurveyed = open.filter(({ isSurveyed }) => !isSurveyed).map(({ cluster }) => cluster);
     if (isPool && !isBlind && rest.length > 0 && unsurveyed.length > 0) {
-      return { type: 'survey', places: unsurveyed, waits: false };
+      return { type: 'survey', clusters: unsurveyed, waits: false };
     }
     // The key's first cluster is a round trip away, and often lacks a match for the first of several selectors.
     const surveysToo = isPool && isBlind && key === 'first' && selectors > 1;
     if (best) return this.attemptIn(best, rest, surveysToo);
     const soldOut = this.ordered.find(({ failure }) => failure && isSoldOut(failure));
     if (soldOut && needsRefusal && !isKeyOnly && this.attempts === 0) return this.attemptIn(soldOut, []);
-    const failures = this.ordered.flatMap(({ place, failure }) => (failure ? [[place, failure] as const] : []));
+    const failures = this.ordered.flatMap(({ cluster, failure }) => (failure ? [[cluster, failure] as const] : []));
     return { type: 'giveUp', failures: new Map(failures), isHeld: false };
   }
 
-  surveyed(place: Place, answer: Finding | Why): void {
-    const standing = this.standingOf(place);
+  surveyed(cluster: Each, answer: Finding | Why): void {
+    const standing = this.standingOf(cluster);
     standing.isSurveyed = true;
     standing.failure = 'code' in answer ? answer : undefined;
     if ('code' in answer) return;
@@ -159,14 +157,14 @@ export class Route<Place, Why extends Failure> {
     else standing.from = Math.max(standing.from, answer.firstMatch ?? this.plan.selectors - 1);
   }
 
-  refused(place: Place, { maxSelectors, hasFallback }: AttemptTerms, failure: Why): void {
-    const standing = this.standingOf(place);
+  refused(cluster: Each, { maxSelectors, hasFallback }: AttemptTerms, failure: Why): void {
+    const standing = this.standingOf(cluster);
     const hangs = hasFallback && failure.reason === 'WRITES_HANG';
     this.isClean &&= isSoldOut(failure) || hangs;
     if (maxSelectors === 0) {
       // "No capacity" says that the grant has ended meanwhile.
       Object.assign(standing, { holdsKey: false, wasAskedForKey: true });
-      if (!isSoldOut(failure)) this.holderFailures.set(place, failure);
+      if (!isSoldOut(failure)) this.holderFailures.set(cluster, failure);
       return;
     }
     this.attempts++;
@@ -175,28 +173,27 @@ export class Route<Place, Why extends Failure> {
     else Object.assign(standing, { from: maxSelectors, isSurveyed: maxSelectors === this.plan.selectors - 1 });
   }
 
-  private get all(): Standing<Place, Why>[] {
+  private get all(): Standing<Each, Why>[] {
     return [...this.standings.values()];
   }
 
-  private get ordered(): Standing<Place, Why>[] {
+  private get ordered(): Standing<Each, Why>[] {
     return this.all.slice(0, this.plan.order.length);
   }
 
-  private standingOf(place: Place): Standing<Place, Why> {
-    const standing = this.standings.get(place);
+  private standingOf(cluster: Each): Standing<Each, Why> {
+    const standing = this.standings.get(cluster);
     if (!standing) throw new Error('that cluster is not on the route');
     return standing;
   }
 
   /** Of several, the later ones are where a call moved on to, and the earlier ones are being withdrawn from. */
-  private holder(): Standing<Place, Why> | undefined {
-    const holders = this.all.filter(({ holdsKey }) => holdsKey);
-    return holders.find(({ place }) => place === this.plan.told) ?? holders.at(-1);
+  private holder(): Standing<Each, Why> | undefined {
+    return this.all.findLast(({ holdsKey }) => holdsKey);
   }
 
   /** The best first. */
-  private open(): Standing<Place, Why>[] {
+  private open(): Standing<Each, Why>[] {
     const { isPool } = this.plan;
     return this.ordered
       .filter(({ failure }) => !failure)
@@ -204,10 +201,10 @@ export class Route<Place, Why extends Failure> {
   }
 
   private attemptIn(
-    best: Standing<Place, Why>,
-    rest: readonly Standing<Place, Why>[],
+    best: Standing<Each, Why>,
+    rest: readonly Standing<Each, Why>[],
     surveysToo = false,
-  ): RouteStep<Place, Why> {
+  ): RouteStep<Each, Why> {
     const { key, selectors, isPool } = this.plan;
     const rivals = rest.filter(({ isStalled }) => !isStalled);
     // It may go on to a later selector only as far as it would still be the best choice.
@@ -219,6 +216,6 @@ export class Route<Place, Why extends Failure> {
       isRetry: key === 'retry' && this.standings.size === 1,
       hasFallback: rivals.length > 0,
     };
-    return { type: 'attempt', place: best.place, terms, rest: rest.map(({ place }) => place), surveysToo };
+    return { type: 'attempt', cluster: best.cluster, terms, rest: rest.map(({ cluster }) => cluster), surveysToo };
   }
 }

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { afterEach, describe, expect, it, onTestFinished } from 'vitest';
 import { Query } from '../../dist/allocator/inventory/query.js';
 import { parseLabelSelector } from '../../dist/input/label-selector.js';
-import { localHop } from '../../dist/clusters/hop.js';
+import { OwnCluster } from '../../dist/clusters/own-cluster.js';
 import { MultiClusterAllocator } from '../../dist/clusters/multi-cluster-allocator.js';
 import { PolicyScope } from '../../dist/clusters/policies/policy-scope.js';
 import { seatRequest, seats, server } from '../support/fleet.js';
@@ -144,7 +144,9 @@ describe('the limits on calls in progress', () => {
   it('count a multi-cluster call once while this cluster serves it', async () => {
     const { allocator: local } = await stage([{ name: 'gs', state: 'Allocated' }]);
     const policy = { name: 'home', cluster: 'home', priority: 1, weight: 1, labels: new Map() };
-    const directory = { destinationsIn: () => [{ policy, hops: [localHop(local, 'default')] }] };
+    const directory = {
+      policiesIn: () => [{ policy, endpoints: [new OwnCluster(local, { label: 'home' }, 'default')] }],
+    };
     const allocator = new MultiClusterAllocator(local, {
       policies: new PolicyScope(directory, { eachMs: 1000, totalMs: 1000 }),
     });

@@ -124,7 +124,7 @@ describe('a grant whose reply was lost', () => {
   it('is given back after a peek', async () => {
     const { allocator, seats } = await unanswered();
     expect(await finished([allocator.getGrant(grantCallOf('ann', { isPeek: true }))], 10_000)).toMatchObject([
-      { source: 'local' },
+      { server: { name: 'gs-0' } },
     ]);
     expect(seats()).toEqual(['Shutdown', 0, []]);
   });
@@ -148,7 +148,7 @@ describe('Confirm', () => {
     await finished([other.allocate(callOf({}, { idempotencyKey: 'match', confirmWithinMs: 60_000 }))], 100);
     setTimeout(catchUp, 5000);
     expect(await finished([allocator.confirm(grantCallOf('match', { serverName: 'gs-0' }))], 6000)).toMatchObject([
-      { source: 'local' },
+      { server: { name: 'gs-0' } },
     ]);
   });
 
@@ -170,12 +170,13 @@ describe('Confirm', () => {
     async (_what, count, { json, bytes }) => {
       const { allocator: local, allocate } = await stage(fleet(2));
       await finished([allocate({}, { idempotencyKey: 'match', confirmWithinMs: 60_000 })], 100);
-      const allocator = new MultiClusterAllocator(local, { policies: 'off' });
+      const allocator = new MultiClusterAllocator(local, { policies: 'off', home: () => ({ name: 'eu' }) });
+      const grant = grantCallOf('match');
       const leaving = new AbortController();
       setMaxListeners(0, leaving.signal);
       const call = { ...callOf({ ...json, namespace: 'crowded' }, { waitMs: 20_000, signal: leaving.signal }), bytes };
       const crowd = times(count, () => settled(allocator.allocate(call)));
-      const calls = [crowd.at(-1), allocator.confirm(grantCallOf('match')), allocator.allocate({ ...callOf(), bytes })];
+      const calls = [crowd.at(-1), allocator.ask('Confirm', grant, grant), allocator.allocate({ ...callOf(), bytes })];
       expect(await finished(calls.map(settled), 100)).toMatchObject([
         { code: 'UNAVAILABLE' },
         { source: 'local' },

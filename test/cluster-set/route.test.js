@@ -17,17 +17,17 @@ function steps(plan, answers) {
     if (step.type === 'giveUp')
       return [...lines, `${step.isHeld ? 'held in' : 'failed in'} ${[...step.failures.keys()]}`];
     if (step.type === 'survey') {
-      lines.push(`${step.waits ? 'await' : 'survey'} ${step.places}`);
-      for (const place of step.places) route.surveyed(place, answers[place].shift());
+      lines.push(`${step.waits ? 'await' : 'survey'} ${step.clusters}`);
+      for (const cluster of step.clusters) route.surveyed(cluster, answers[cluster].shift());
       continue;
     }
-    const { place, terms } = step;
+    const { cluster, terms } = step;
     lines.push(
-      [place, terms.maxSelectors, terms.isFirst ? 'first' : undefined].filter((part) => part !== undefined).join(' '),
+      [cluster, terms.maxSelectors, terms.isFirst ? 'first' : undefined].filter((part) => part !== undefined).join(' '),
     );
-    const refusal = answers[place]?.shift();
+    const refusal = answers[cluster]?.shift();
     if (!refusal) break;
-    route.refused(place, terms, refusal);
+    route.refused(cluster, terms, refusal);
     if (step.surveysToo) lines.push(`and surveyed ${step.rest}`);
     for (const other of step.surveysToo ? step.rest : []) route.surveyed(other, answers[other].shift());
   }
@@ -118,7 +118,7 @@ describe("a call's route", () => {
 describe('pages over several clusters', () => {
   const sizes = { ap: 3, eu: 0, 'us west': 4 };
   const list = {
-    places: ['us west', 'eu', 'ap'].map((name) => ({ name, id: '1' })),
+    clusters: ['us west', 'eu', 'ap'].map((name) => ({ name, id: '1' })),
     bytesOf: () => 1,
     async fetch({ name }, token, size) {
       const rest = Array.from({ length: sizes[name] }, (_item, index) => `${name}${index}`).slice(Number(token));

@@ -33,10 +33,7 @@ describe('allocation policies', () => {
       'NO_CAPACITY',
       expect.stringMatching(/cluster "home": no capacity.*1 Allocated.*cluster "far" at 127/),
     ]);
-    expect(shortfalls.map(({ selector }) => selector)).toEqual([
-      'home: any Ready server',
-      'far: gameServerSelectors[0]',
-    ]);
+    expect(shortfalls.map(({ selector }) => selector)).toEqual(['home: any Ready server', 'far: any Ready server']);
     expect(await entry.stateOf('far')).toBe('up');
     expect(
       await entry.metric(

@@ -6,7 +6,7 @@ import { UsherError } from '../../dist/protocol/errors.js';
 import { readRequest } from '../../dist/input/read-request.js';
 import { hashRequest } from '../../dist/ledger/hash.js';
 import { Protos } from '../../dist/net/transport/protos.js';
-import { allFailed } from '../../dist/clusters/failures.js';
+import { allFailed } from '../../dist/routing/failures.js';
 import { orderClusters } from '../../dist/clusters/policies/order.js';
 import { forwardedRequest } from '../../dist/clusters/translate.js';
 import { request } from '../support/fleet.js';
@@ -72,11 +72,7 @@ describe('a forwarded request', () => {
 });
 
 describe('the error when every cluster fails', () => {
-  const failure = (cluster, code) => ({
-    label: cluster,
-    endpoint: '',
-    error: new UsherError(code, 'x'.repeat(900)),
-  });
+  const failure = (label, code) => [{ label }, new UsherError(code, 'x'.repeat(900))];
 
   it('names each, and is "no capacity" only if each said so', () => {
     const anyFailure = fc.tuple(
@@ -84,7 +80,10 @@ describe('the error when every cluster fails', () => {
       fc.constantFrom('NO_CAPACITY', 'UNAVAILABLE', 'ABORTED'),
     );
     holds(fc.array(anyFailure, { minLength: 1 }), (rows) => {
-      const { code, message } = allFailed(rows.map((row) => failure(...row)));
+      const { code, message } = allFailed(
+        rows.map((row) => failure(...row)),
+        'all failed',
+      );
       const isSoldOut = rows.every(([cluster]) => rows.some((row) => row[0] === cluster && row[1] === 'NO_CAPACITY'));
       expect([code === 'NO_CAPACITY', message.startsWith('there is no available')]).toEqual([isSoldOut, isSoldOut]);
       for (const [cluster] of rows) expect(message.slice(0, 2500)).toContain(`cluster "${cluster}"`);

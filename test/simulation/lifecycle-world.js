@@ -85,7 +85,7 @@ export class LifecycleWorld {
     this.link.faults = {};
     for (let second = 0; second < 600 && !isDone; second++) await advance(1000);
     await advance(plan.settlingMs);
-    const isBusy = ({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks + gauges.pendingGrants > 0;
+    const isBusy = ({ allocator: { gauges, unsettled } }) => gauges.calls + unsettled + gauges.pendingGrants > 0;
     if (!isDone || this.replicas.some(isBusy)) this.oracle.breaches.push('work is left unfinished');
     for (const { allocator } of this.replicas) allocator.close();
     resetTime();

@@ -91,7 +91,7 @@ export class World {
     for (let second = 0; second < 300 && !isDone; second++) await advance(1000);
     for (let second = 0; second < 300 && !this.#withdrawals.isEmpty; second++) await advance(1000);
     await advance(SETTLING_MS);
-    const stuck = this.replicas.filter(({ allocator: { gauges } }) => gauges.calls + gauges.giveBacks > 0);
+    const stuck = this.replicas.filter(({ allocator: { gauges, unsettled } }) => gauges.calls + unsettled > 0);
     if (!isDone || stuck.length > 0) this.errors.push('work is left unfinished');
     for (const { allocator } of this.replicas) allocator.close();
     resetTime();

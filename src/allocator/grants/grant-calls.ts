@@ -51,7 +51,7 @@ function grantOn(server: GameServer, found: Found): Grant | undefined {
   const facts = factsOf(server, record);
   const isConfirmedOnWatch = found.watched && !isPending(found.watched.record);
   const lapsesAt = isConfirmedOnWatch ? undefined : facts.lapsesAt;
-  return { server, source: 'local', ...facts, lapsesAt, lapsed: record.lapsed };
+  return { server, ...facts, lapsesAt, lapsed: record.lapsed };
 }
 
 /** GetGrant, Confirm and Release, for grants that any replica may have made. */
@@ -86,7 +86,7 @@ export class GrantCalls {
         if (keptBecause) this.parts.report.kept(keptBecause);
         const told = outcome === 'shutdown' ? 'SHUT_DOWN' : 'RETURNED';
         const { endsAt } = this.parts.endings.factsOf(found.entry, server);
-        result = { outcome: told, serverName: server.name, source: 'local', kept, endsAt };
+        result = { outcome: told, serverName: server.name, kept, endsAt };
       }
       return result;
     });

@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { CallContext } from '../../allocator/allocator.js';
 import { LocalAllocator } from '../../allocator/local-allocator.js';
 import type { Report } from '../../allocator/report.js';
 import { digest } from '../../base/hash.js';
@@ -11,7 +10,6 @@ import { Membership } from '../../clusters/set/membership.js';
 import type { SetReport } from '../../clusters/set/report.js';
 import { isPeer, type PeerRule } from '../../clusters/set/vouching.js';
 import { MultiClusterAllocator } from '../../clusters/multi-cluster-allocator.js';
-import { localReadable, Reader } from '../../clusters/reader.js';
 import type { RemoteTimeouts } from '../../clusters/scope.js';
 import { Autoscaler } from '../../demand/autoscaler.js';
 import type { Caller } from '../../net/transport/exchange.js';
@@ -28,6 +26,7 @@ import type { Store } from '../../store/store.js';
 import { setAddresses, type ApiSettings } from '../settings/server-settings.js';
 import { peerTelemetry } from '../telemetry/peer-telemetry.js';
 import { setTelemetry } from '../telemetry/set-telemetry.js';
+import { together } from './part.js';
 
 /** What this replica knows of the cluster that it is in. */
 export interface Home {
@@ -112,23 +111,27 @@ export function startAllocator(parts: AllocatorParts, report: Report, peerRule: 
     typeof multiCluster === 'string' ? multiCluster : new PolicyScope(directory as Directory, multiCluster.timeouts);
   const membership = joinSet(parts, replicaTag, peerReport);
   const set = membership && new ClusterSet(local, home, membership);
-  const visits = () => membership?.peers?.visits;
   const autoscaler = parts.sizesFleets
     ? new Autoscaler({
         replica: replicaTag,
         local,
-        members: () => membership?.others ?? [],
+        otherClusters: () => membership?.others ?? [],
         isDraining: settings.DRAIN,
         hasWholeHistory: hasOwnGames === true,
       })
     : undefined;
 
+  const identity = {
+    get unreadiness() {
+      return home().id === '' ? 'the API server has yet to say which cluster this is' : undefined;
+    },
+  };
+
   return {
+    ...together([local, membership, identity, directory, autoscaler]),
     local,
     autoscaler,
-    allocator: new MultiClusterAllocator(local, { policies, set }, autoscaler),
-    readerFor: (context: CallContext) =>
-      set && !context.isLocal ? set.readerFor(context) : new Reader([localReadable(local, home())]),
+    allocator: new MultiClusterAllocator(local, { home, policies, set }, autoscaler),
     peers,
     /** What every reply says of this replica. */
     replyHeaders: (caller?: Caller): Record<string, string> => {
@@ -142,24 +145,6 @@ export function startAllocator(parts: AllocatorParts, report: Report, peerRule: 
         ...(membership &&
           mayBePeer && { [KNOWN_CLUSTERS_HEADER]: membership.knownClusters, [REPLICA_HEADER]: replicaTag }),
       };
-    },
-    unreadiness: () =>
-      local.unreadiness ??
-      membership?.unreadiness ??
-      (home().id === '' ? 'the API server has yet to say which cluster this is' : undefined) ??
-      (directory?.hasSettled === false ? 'allocation policies are still being loaded' : undefined),
-    gauges: () => {
-      const { giveBacks, ...rest } = local.gauges;
-      const withdrawals = (directory?.unfinishedWithdrawals ?? 0) + (visits()?.unfinishedWithdrawals ?? 0);
-      return { ...rest, giveBacks: giveBacks + withdrawals };
-    },
-    /** Resolves when nothing is left to settle or give back. */
-    finish: () => Promise.all([local.finish(), directory?.finish(), visits()?.finish()]),
-    close() {
-      autoscaler?.close();
-      membership?.close();
-      directory?.close();
-      local.close();
     },
   };
 }

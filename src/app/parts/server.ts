@@ -108,8 +108,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   let timeIsUp: Promise<void> | undefined;
   teardown.add(async () => {
     await Promise.race([running.finish(), timeIsUp]);
-    const { calls, giveBacks } = running.gauges();
-    log[calls + giveBacks > 0 ? 'error' : 'info']({ unsettled: calls + giveBacks }, 'stopped');
+    const unsettled = running.local.gauges.calls + running.unsettled();
+    log[unsettled > 0 ? 'error' : 'info']({ unsettled }, 'stopped');
     running.close();
   });
 
@@ -188,7 +188,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     for (const listener of listeners) listener.close();
   });
 
-  gaugeAllocator(running.local, running.gauges);
+  gaugeAllocator(running.local, () => ({ ...running.local.gauges, giveBacks: running.unsettled() }));
   if (autoscaler) gaugeDemand(metrics, autoscaler);
   metrics.gauge('ready', '1 while this replica should get traffic.', () => Number(unreadiness() === undefined));
   metrics.gauge('draining', '1 while DRAIN keeps this cluster from opening Ready servers.', () =>

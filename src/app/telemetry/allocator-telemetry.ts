@@ -127,7 +127,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     warnOfIgnored({ field, client });
   }
 
-  function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges']): void {
+  function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges'] & { giveBacks: number }): void {
     endings.gauge(() => local.endingCensus);
     const sample = fleetSampler();
     const servers = () => sample(local.fleets());

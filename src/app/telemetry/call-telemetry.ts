@@ -111,21 +111,20 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     },
     confirm(facts, outcome) {
       const { error, result } = split(outcome);
-      const code = error?.code ?? (result ? 'OK' : 'NOT_FOUND');
-      if (!facts.isForwarded) countConfirm(code);
-      write('confirm', facts, error, { code, server: result?.server.name, source: result?.source });
+      if (!facts.isForwarded) countConfirm(error?.code ?? 'OK');
+      write('confirm', facts, error, { server: result?.reply.allocation?.gameServerName, source: result?.source });
     },
-    release(facts, outcome) {
-      const { error, result } = split(outcome);
-      const ending = error ? undefined : (result?.outcome ?? 'NOT_FOUND');
-      if (!facts.isForwarded) countRelease(ending ?? 'error');
-      const kept = result?.kept.length ? result.kept : undefined;
+    release(facts, answer) {
+      const { error, result } = split(answer);
+      const { outcome, gameServerName, kept, endsAt } = result?.reply ?? {};
+      if (!facts.isForwarded) countRelease(outcome ?? 'error');
+      const isFound = result && outcome !== 'NOT_FOUND';
+      const released = isFound && { server: gameServerName, source: result.source };
       write('release', facts, error, {
-        outcome: ending,
-        server: result?.serverName,
-        kept,
-        endsAt: result?.endsAt && new Date(result.endsAt),
-        source: result?.source,
+        outcome,
+        ...released,
+        ...(kept?.length && { kept }),
+        ...(endsAt && { endsAt }),
       });
     },
   };

@@ -1,11 +1,7 @@
 import { boundedWarning, type Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
-import {
-  FORWARD_OUTCOMES,
-  WITHDRAWAL_OUTCOMES,
-  type PeerReport,
-  type PeerStatus,
-} from '../../clusters/policies/report.js';
+import { FORWARD_OUTCOMES } from '../../clusters/other-cluster.js';
+import { WITHDRAWAL_OUTCOMES, type PeerReport, type PeerStatus } from '../../clusters/policies/report.js';
 import type { WatchReport } from '../../store/store.js';
 
 /** The logs and metrics of multi-cluster allocation. */

@@ -26,7 +26,7 @@ export function setTelemetry(
   );
   return {
     asked: metrics.counter('cluster_set_requests_total', 'Questions and calls put to other clusters of the set.'),
-    memberChanged({ cluster, isUp, cause }) {
+    clusterChanged({ cluster, isUp, cause }) {
       log[isUp ? 'info' : 'warn']({ cluster, state: isUp ? 'up' : 'down', cause: cause || undefined }, 'cluster set');
     },
     problemFound(problem) {

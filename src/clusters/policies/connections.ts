@@ -1,21 +1,24 @@
 import type { TlsOptions } from '../../protocol/types.js';
-import { UsherClient } from '../../remote/client.js';
+import { Connection } from '../../remote/connection.js';
 
 /** Enough to get past one lost Pod. Any more would hold up the move to the next cluster. */
 const ATTEMPTS = 2;
 
 export interface Lease {
   readonly id: string;
-  readonly client: UsherClient;
+  readonly connection: Connection;
   readonly openedAt: number;
   release(): void;
 }
 
 export const leaseId = (address: string, tls: TlsOptions): string => JSON.stringify([address, tls]);
 
-/** Clients of other clusters. Policies with the same endpoint and certificates share one. */
+/** Connections to other clusters. Policies with the same endpoint and certificates share one. */
 export class Connections {
-  private readonly open = new Map<string, { readonly client: UsherClient; readonly openedAt: number; users: number }>();
+  private readonly open = new Map<
+    string,
+    { readonly connection: Connection; readonly openedAt: number; users: number }
+  >();
 
   constructor(private readonly dnsServers: readonly string[] | undefined) {}
 
@@ -23,7 +26,7 @@ export class Connections {
   lease(address: string, tls: TlsOptions, onStatus: () => void): Lease {
     const id = leaseId(address, tls);
     const shared = this.open.get(id) ?? {
-      client: new UsherClient({
+      connection: new Connection({
         address,
         tls,
         maxAttempts: ATTEMPTS,
@@ -37,14 +40,14 @@ export class Connections {
     };
     this.open.set(id, shared);
     shared.users++;
-    const { client, openedAt } = shared;
-    const unsubscribe = client.onStatus(onStatus);
+    const { connection, openedAt } = shared;
+    connection.balancer.listeners.add(onStatus);
     const release = () => {
-      unsubscribe();
+      connection.balancer.listeners.delete(onStatus);
       if (--shared.users > 0) return;
       this.open.delete(id);
-      void client.close();
+      void connection.close();
     };
-    return { id, client, openedAt, release };
+    return { id, connection, openedAt, release };
   }
 }

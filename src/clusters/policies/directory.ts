@@ -1,6 +1,6 @@
 import type { LocalAllocator } from '../../allocator/local-allocator.js';
 import { quote, unavailable, UsherError } from '../../protocol/errors.js';
-import { localHop } from '../hop.js';
+import { OwnCluster } from '../own-cluster.js';
 import { idOf } from '../../model/game-server.js';
 import { isNamespace, isSubdomain } from '../../model/labels.js';
 import { formatTarget, parseTarget } from '../../protocol/targets.js';
@@ -10,13 +10,14 @@ import { Reflector } from '../../store/kubernetes/reflector.js';
 import { Mirror } from '../../store/mirror.js';
 import { Connections } from './connections.js';
 import { Peer } from './peer.js';
-import { decodePolicy, type Destination, type Policy } from './policy.js';
-import { RemoteHop } from './remote-hop.js';
+import { decodePolicy, namesOf, type ResolvedPolicy, type Policy } from './policy.js';
+import { PolicyCluster } from './policy-cluster.js';
 import type { PeerReport, PeerStatus } from './report.js';
 import { SecretWatch } from './secrets.js';
 
 const RESOURCE = 'gameserverallocationpolicies';
 const SWEEP_MS = 5000;
+const LOADING = 'allocation policies are still being loaded';
 
 export interface DirectorySetup {
   readonly api: ApiClient;
@@ -59,7 +60,7 @@ export class Directory {
   private readonly connections: Connections;
   private readonly sweeper = setInterval(this.sweep.bind(this), SWEEP_MS).unref();
   private namedPeers = new Set<Peer>();
-  private destinations = new Map<string, Destination[]>();
+  private resolved = new Map<string, ResolvedPolicy[]>();
   private brokenPolicies = new Map<string, PeerStatus>();
   private rebuilding: NodeJS.Immediate | undefined;
 
@@ -75,11 +76,11 @@ export class Directory {
     });
   }
 
-  get hasSettled(): boolean {
-    return this.watches.every(({ mirror }) => mirror.hasSettled);
+  get unreadiness(): string | undefined {
+    return this.watches.every(({ mirror }) => mirror.hasSettled) ? undefined : LOADING;
   }
 
-  get unfinishedWithdrawals(): number {
+  get unsettled(): number {
     return [...this.peers.values()].reduce((sum, { withdrawals }) => sum + withdrawals.unfinished, 0);
   }
 
@@ -87,15 +88,15 @@ export class Directory {
     return [...this.brokenPolicies.values(), ...[...this.namedPeers].map(({ status }) => status)];
   }
 
-  destinationsIn(namespace: string): readonly Destination[] {
+  policiesIn(namespace: string): readonly ResolvedPolicy[] {
     const mirror = this.watches.find((each) => each.namespace === '' || each.namespace === namespace)?.mirror;
-    if (!mirror?.hasSettled) throw unavailable('allocation policies are still being loaded');
+    if (!mirror?.hasSettled) throw unavailable(LOADING);
     if (mirror.refusal) {
       const message = `multi-cluster allocation is off, because policies cannot be read: ${mirror.refusal.cause}`;
       throw new UsherError('FAILED_PRECONDITION', message);
     }
     if (this.rebuilding) this.rebuild();
-    return this.destinations.get(namespace) ?? [];
+    return this.resolved.get(namespace) ?? [];
   }
 
   async finish(): Promise<void> {
@@ -121,18 +122,22 @@ export class Directory {
     const namedSecrets = new Set<SecretWatch>();
     this.brokenPolicies = new Map();
     this.namedPeers = new Set();
-    this.destinations = new Map();
+    this.resolved = new Map();
 
     for (const [id, policy] of this.policies) {
       const { namespace, name, cluster } = policy;
       const problem = problemOf(policy, this.setup.namespaces);
-      let destination: Destination = { policy, hops: [localHop(this.setup.local, policy.serverNamespace)], problem };
+      let resolved: ResolvedPolicy = {
+        policy,
+        endpoints: [new OwnCluster(this.setup.local, namesOf(policy), policy.serverNamespace)],
+        problem,
+      };
       if (problem !== undefined) {
         const status: PeerStatus = { namespace, policy: name, cluster, endpoint: '', state: 'broken', cause: problem };
         this.brokenPolicies.set(id, status);
         if (wasBroken.get(id)?.cause !== problem) this.setup.report.peerChanged(status);
-      } else if (policy.endpoints.length > 0) destination = this.remote(policy, namedSecrets);
-      this.destinations.set(namespace, [...(this.destinations.get(namespace) ?? []), destination]);
+      } else if (policy.endpoints.length > 0) resolved = this.remote(policy, namedSecrets);
+      this.resolved.set(namespace, [...(this.resolved.get(namespace) ?? []), resolved]);
     }
     for (const [id, secret] of this.secrets) {
       if (namedSecrets.has(secret)) continue;
@@ -141,7 +146,7 @@ export class Directory {
     }
   }
 
-  private remote(policy: Policy, namedSecrets: Set<SecretWatch>): Destination {
+  private remote(policy: Policy, namedSecrets: Set<SecretWatch>): ResolvedPolicy {
     const { api, report } = this.setup;
     const secretId = idOf({ namespace: policy.namespace, name: policy.secretName });
     const secret = this.secrets.get(secretId) ?? new SecretWatch(api, policy, report, this.changed);
@@ -160,7 +165,7 @@ export class Directory {
     const isBroken = peers.every(({ condition }) => condition.state === 'broken');
     return {
       policy,
-      hops: peers.map((peer) => new RemoteHop(peer)),
+      endpoints: peers.map((peer) => new PolicyCluster(peer)),
       problem: isBroken ? peers[0]?.condition.cause : undefined,
     };
   }

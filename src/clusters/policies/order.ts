@@ -1,6 +1,6 @@
 import { compareText } from '../../base/collections.js';
 import { quickHash } from '../../base/hash.js';
-import type { Destination, Policy } from './policy.js';
+import type { ResolvedPolicy, Policy } from './policy.js';
 
 /**
  * One policy for each cluster, in the order in which to try them. Within a priority, clusters run a race whose times
@@ -44,13 +44,13 @@ export function namedClusters<T extends { readonly policy: Policy }>(
   return names.flatMap((name) => preferred.find(({ policy }) => policy.cluster === name) ?? []);
 }
 
-/** One policy for each place that can hold a key. Those of weight 0 count, because a cluster that is being drained holds grants. */
-export function byPlace(destinations: readonly Destination[]): Destination[] {
-  const places = new Map<string, Destination>();
-  for (const destination of destinations) {
-    const { cluster, name, serverNamespace } = destination.policy;
+/** One policy for each cluster and namespace that can hold a key. Those of weight 0 count, because a cluster that is being drained holds grants. */
+export function byKeeper(policies: readonly ResolvedPolicy[]): ResolvedPolicy[] {
+  const keepers = new Map<string, ResolvedPolicy>();
+  for (const resolved of policies) {
+    const { cluster, name, serverNamespace } = resolved.policy;
     const id = `${serverNamespace} ${cluster || name}`;
-    if (places.get(id)?.problem !== undefined || !places.has(id)) places.set(id, destination);
+    if (keepers.get(id)?.problem !== undefined || !keepers.has(id)) keepers.set(id, resolved);
   }
-  return [...places.values()];
+  return [...keepers.values()];
 }

@@ -1,9 +1,10 @@
-import { messageOf } from '../../protocol/errors.js';
-import { plainly } from '../failures.js';
+import { randomUUID } from 'node:crypto';
+import { isNoCapacity, messageOf } from '../../protocol/errors.js';
 import { Sleeper } from '../../protocol/timing.js';
-import { isNoCapacity } from '../../protocol/errors.js';
-import type { AllocationRequest, TlsOptions } from '../../protocol/types.js';
-import type { UsherClient } from '../../remote/client.js';
+import type { TlsOptions } from '../../protocol/types.js';
+import { AllocateCall } from '../../remote/allocate-call.js';
+import type { Connection } from '../../remote/connection.js';
+import { plainly } from '../../remote/pods/plain-causes.js';
 import { Withdrawals } from '../../routing/withdrawals.js';
 import { Breaker } from './breaker.js';
 import { leaseId, type Connections, type Lease } from './connections.js';
@@ -16,7 +17,7 @@ const PROBE_TIMEOUT_MS = 3000;
 export type PeerAccess = 'loading' | { readonly problem: string } | { readonly tls: TlsOptions };
 
 /** Runs the whole path of a call, and can match no server. */
-const probeRequest = (namespace: string): AllocationRequest => ({
+const probeRequest = (namespace: string) => ({
   namespace,
   gameServerSelectors: [{ matchLabels: { 'usher.dev/probe': 'never' } }],
 });
@@ -40,15 +41,17 @@ export class Peer {
     readonly report: PeerReport,
   ) {
     this.withdrawals = new Withdrawals({
-      isReachable: () => this.client?.status.isUsher === true,
-      giveBack: (call, timeoutMs) =>
-        this.client?.giveBack(call, { timeoutMs }) ?? Promise.reject(new Error('not connected')),
+      isReachable: () => this.connection?.balancer.status.isUsher === true,
+      giveBack: async (call, timeoutMs) => {
+        if (!this.connection) throw new Error('not connected');
+        return (await this.connection.ask('GiveBack', call, { deadline: performance.now() + timeoutMs })).reply.outcome;
+      },
       report: report.withdrew.bind(report, endpoint),
     });
   }
 
-  get client(): UsherClient | undefined {
-    return this.lease?.client;
+  get connection(): Connection | undefined {
+    return this.lease?.connection;
   }
 
   get connectingSince(): number {
@@ -57,7 +60,7 @@ export class Peer {
 
   get condition(): Pick<PeerStatus, 'state' | 'cause'> {
     if (this.problem !== undefined) return { state: 'broken', cause: this.problem };
-    const { state = 'connecting', cause = '' } = this.client?.status ?? {};
+    const { state = 'connecting', cause = '' } = this.connection?.balancer.status ?? {};
     return state === 'up' && this.breaker.cause !== undefined
       ? { state: 'down', cause: this.breaker.cause }
       : { state, cause: plainly(cause.replace(`${this.endpoint}: `, ''), "the Secret's certificate") };
@@ -110,13 +113,13 @@ export class Peer {
   }
 
   private async probe(): Promise<boolean> {
-    const { client } = this;
-    if (client?.status.state !== 'up') return false;
+    const { connection } = this;
+    if (connection?.balancer.status.state !== 'up') return false;
     const request = probeRequest(this.policy.serverNamespace);
-    const options = { timeoutMs: PROBE_TIMEOUT_MS };
-    const answer: Promise<unknown> = client.status.isUsher
-      ? client.dryRun(request, options)
-      : client.allocate(request, options);
+    const context = { deadline: performance.now() + PROBE_TIMEOUT_MS };
+    const answer: Promise<unknown> = connection.balancer.status.isUsher
+      ? connection.sender.ask(undefined, 'DryRun', request, context)
+      : new AllocateCall(connection, request, {}, randomUUID(), context).run();
     return answer.then(() => true, isNoCapacity);
   }
 }

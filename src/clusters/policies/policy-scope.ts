@@ -1,22 +1,35 @@
-import type { Call, GrantCall } from '../../allocator/allocator.js';
-import { quote, UsherError } from '../../protocol/errors.js';
-import type { Failure } from '../failures.js';
-import type { Itinerary, Place, RemoteTimeouts, Scope, Stop } from '../scope.js';
+import type { Call, CallContext } from '../../allocator/allocator.js';
 import { formatRequirements, matchesLabels } from '../../model/labels.js';
-import { byPlace, namedClusters, orderClusters } from './order.js';
+import { asUsherError, quote, unavailable, UsherError } from '../../protocol/errors.js';
+import { within, type Cluster, type ClusterList } from '../../routing/cluster.js';
+import type { Failure } from '../../routing/failures.js';
+import type { Itinerary } from '../../routing/itinerary.js';
+import type { Asking, ReachableCluster, RemoteTimeouts, Scope } from '../scope.js';
+import { byKeeper, namedClusters, orderClusters } from './order.js';
 import { permittedTo } from './permitted.js';
-import type { Destination, Policy } from './policy.js';
+import { namesOf, type Policy, type ResolvedPolicy } from './policy.js';
 
-const namesOf = ({ cluster, name }: Policy) => ({ cluster, label: cluster || name });
+const endpointsOf = (policies: readonly ResolvedPolicy[]) => policies.flatMap(({ endpoints }) => endpoints);
 
-const stopsOf = (destinations: readonly Destination[]): Stop[] =>
-  destinations.flatMap(({ policy, hops }) => hops.map((hop) => ({ ...namesOf(policy), hop })));
+const refusal = (label: string, cause: string): Failure => [{ label }, new UsherError('FAILED_PRECONDITION', cause)];
 
-const refusal = (label: string, cause: string): Failure => ({
-  label,
-  endpoint: '',
-  error: new UsherError('FAILED_PRECONDITION', cause),
-});
+/** A policy's cluster, for which any of its endpoints speaks. */
+function throughAny({ policy, endpoints, problem }: ResolvedPolicy, eachMs: number): Cluster<Asking> {
+  return {
+    ...namesOf(policy),
+    isServing: problem === undefined && endpoints.some(({ isServing }) => isServing),
+    async ask(name, request, context) {
+      if (problem !== undefined) throw unavailable(`policy ${policy.name}: ${problem}`);
+      let failure: UsherError | undefined;
+      for (const endpoint of endpoints.toSorted((a, b) => Number(b.isServing) - Number(a.isServing))) {
+        const answer = await endpoint.ask(name, request, within(eachMs, context)).catch(asUsherError);
+        if (!(answer instanceof UsherError)) return answer;
+        if ((failure = answer).code === 'NOT_FOUND') break;
+      }
+      throw failure ?? unavailable('it has no endpoint');
+    },
+  };
+}
 
 /** The clusters that a namespace's allocation policies lead to. */
 export class PolicyScope implements Scope {
@@ -24,31 +37,23 @@ export class PolicyScope implements Scope {
   readonly asksForMatches = false;
 
   constructor(
-    private readonly directory: { destinationsIn(namespace: string): readonly Destination[] },
+    private readonly directory: { policiesIn(namespace: string): readonly ResolvedPolicy[] },
     readonly timeouts: RemoteTimeouts,
   ) {}
 
-  untilKnown(): undefined {
-    return undefined;
-  }
-
-  doubtAfter(): undefined {
-    return undefined;
-  }
-
-  itineraryFor(call: Call, seed: string): Itinerary {
+  itineraryFor(call: Call, seed: string): Itinerary<ReachableCluster> {
     const { namespace, policySelector = [] } = call.request;
     const { clusters, idempotencyKey } = call.options;
     const isSelected = ({ labels }: Policy) => matchesLabels(policySelector, labels);
     const isMeant = (policy: Policy) => isSelected(policy) && (clusters?.includes(policy.cluster) ?? policy.weight > 0);
-    const all = permittedTo(call, this.directory.destinationsIn(namespace), isMeant);
+    const all = permittedTo(call, this.directory.policiesIn(namespace), isMeant);
     const selected = all.filter(({ policy }) => isSelected(policy));
     const working = selected.filter(({ problem }) => problem === undefined);
     const ordered = clusters ? namedClusters(working, clusters) : orderClusters(working, seed);
     const refusals = [
       ...selected.flatMap(({ policy, problem }) =>
         problem !== undefined && isMeant(policy)
-          ? refusal(namesOf(policy).label, `policy ${policy.name}: ${problem}`)
+          ? [refusal(namesOf(policy).label, `policy ${policy.name}: ${problem}`)]
           : [],
       ),
       ...(clusters ?? [])
@@ -56,7 +61,7 @@ export class PolicyScope implements Scope {
         .map((cluster) => refusal(cluster, 'no selected policy has that clusterName')),
     ];
     // An earlier call with the key may have gone by any policy.
-    const others = idempotencyKey === undefined ? [] : byPlace([...ordered, ...all]);
+    const others = idempotencyKey === undefined ? [] : byKeeper([...ordered, ...all]);
     const nowhere = () => {
       const labels =
         policySelector.length > 0 ? ` and the labels ${quote(formatRequirements(policySelector), 120)}` : '';
@@ -64,20 +69,21 @@ export class PolicyScope implements Scope {
       return new UsherError('FAILED_PRECONDITION', message);
     };
     return {
-      order: stopsOf(ordered),
-      others: stopsOf(others.filter((each) => each.problem === undefined && !ordered.includes(each))),
+      order: endpointsOf(ordered),
+      others: endpointsOf(others.filter((each) => each.problem === undefined && !ordered.includes(each))),
       refusals,
       isPool: false,
       nowhere: ordered.length + refusals.length === 0 ? nowhere() : undefined,
     };
   }
 
-  placesFor(call: GrantCall): Place[] {
-    const destinations = permittedTo(call, this.directory.destinationsIn(call.namespace));
-    return byPlace(destinations).map(({ policy, hops, problem }) => ({
-      ...namesOf(policy),
-      hops,
-      problem: problem === undefined ? undefined : `policy ${policy.name}: ${problem}`,
-    }));
+  listFor(request: { namespace?: string; callId?: string }, context: CallContext): ClusterList<Cluster<Asking>> {
+    const { namespace = '', callId } = request;
+    const all = byKeeper(permittedTo(context, this.directory.policiesIn(namespace)));
+    if (all.length === 0 && callId === undefined)
+      throw new UsherError('FAILED_PRECONDITION', `namespace "${namespace}" has no GameServerAllocationPolicy`);
+    // A call that is being withdrawn cannot have gone by a broken policy.
+    const asked = all.filter(({ problem }) => callId === undefined || problem === undefined);
+    return { clusters: asked.map((each) => throughAny(each, this.timeouts.eachMs)), missing: [] };
   }
 }

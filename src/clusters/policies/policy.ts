@@ -1,4 +1,4 @@
-import type { Hop } from '../hop.js';
+import type { ReachableCluster } from '../scope.js';
 import type { StringMap } from '../../base/collections.js';
 import { stringMapOf, type KubernetesObject, type Maybe } from '../../store/kubernetes/objects.js';
 
@@ -63,10 +63,13 @@ export const decodeSecret = ({ data }: { readonly data?: Maybe<Record<string, st
   ca: fromBase64(data?.['ca.crt']),
 });
 
+export const namesOf = ({ cluster, name }: Policy) => ({ name: cluster, id: '', label: cluster || name });
+
 /** Where one policy leads. */
-export interface Destination {
+export interface ResolvedPolicy {
   readonly policy: Policy;
-  readonly hops: readonly Hop[];
+  /** Its cluster, through each of its endpoints. */
+  readonly endpoints: readonly ReachableCluster[];
   /** Why the policy cannot be used, if so. */
   readonly problem: string | undefined;
 }

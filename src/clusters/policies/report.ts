@@ -1,4 +1,5 @@
 import type { WatchReport } from '../../store/store.js';
+import type { ForwardReport } from '../other-cluster.js';
 
 export interface PeerStatus {
   readonly namespace: string;
@@ -9,14 +10,11 @@ export interface PeerStatus {
   readonly cause: string;
 }
 
-export const FORWARD_OUTCOMES = ['granted', 'no_capacity', 'failed', 'unknown'] as const;
-
 /** "abandoned": a grant may exist in the other cluster, and Usher cannot have it given back. */
 export const WITHDRAWAL_OUTCOMES = ['given_back', 'refused', 'not_found', 'abandoned'] as const;
 
 /** What multi-cluster allocation tells logs and metrics. */
-export interface PeerReport extends WatchReport {
+export interface PeerReport extends WatchReport, ForwardReport {
   peerChanged(status: PeerStatus): void;
-  forwarded(outcome: (typeof FORWARD_OUTCOMES)[number]): void;
   withdrew(endpoint: string, outcome: (typeof WITHDRAWAL_OUTCOMES)[number]): void;
 }

@@ -2,12 +2,12 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { messageOf, quote } from '../../protocol/errors.js';
-import { plainly } from '../failures.js';
-import type { Unanswered } from '../reader.js';
 import { identityOf, nameOf } from '../../net/tls/identity.js';
-import { connectPeers, type PodGroup, type Peers } from '../../remote/peers.js';
-import { Member } from './member.js';
-import type { MemberStatus, SetProblem, SetReport } from './report.js';
+import type { Unanswered } from '../../protocol/types.js';
+import { Connection, type RemoteCluster } from '../../remote/connection.js';
+import { plainly } from '../../remote/pods/plain-causes.js';
+import { SetCluster } from './set-cluster.js';
+import type { SetClusterStatus, SetProblem, SetReport } from './report.js';
 
 const OUTSIDE = 'it runs without CLUSTER_SET, so callers that reach it can get a second server for a key';
 const PEER_CERTIFICATE = 'the peer certificate';
@@ -46,10 +46,10 @@ const idOf = ({ problem, subject }: SetProblem) => `${problem} ${subject}`;
 /** Follows the set's names in DNS, keeps a connection to every Pod, and reports what is wrong. */
 export class Membership {
   /** Undefined until the peer certificate can be used. */
-  peers: Peers | undefined;
+  connection: Connection | undefined;
   private unusable = '';
-  private readonly members = new WeakMap<PodGroup, Member>();
-  private readonly wasUp = new WeakMap<PodGroup, boolean>();
+  private readonly reachedBy = new WeakMap<RemoteCluster, SetCluster>();
+  private readonly wasUp = new WeakMap<RemoteCluster, boolean>();
   private reported = new Map<string, SetProblem>();
   private readonly timer = setInterval(this.check.bind(this), CHECK_EVERY_MS).unref();
 
@@ -63,28 +63,24 @@ export class Membership {
 
   /** Why this Pod can call no other, if so. */
   get unreadiness(): string | undefined {
-    return this.peers ? undefined : this.unusable;
+    return this.connection ? undefined : this.unusable;
   }
 
   /** The other clusters. */
-  get others(): Member[] {
-    const { peers } = this;
-    return peers ? this.otherClusters.map((cluster) => this.memberOf(cluster, peers)) : [];
+  get others(): SetCluster[] {
+    const { connection } = this;
+    return connection ? this.otherClusters.map((cluster) => this.reached(cluster, connection)) : [];
   }
 
   /** What may be a cluster, and cannot be asked. */
-  get unreachable(): Unanswered[] {
-    const { peers, setup, unusable } = this;
-    if (!peers) return setup.addresses.map((cluster) => ({ cluster, cause: unusable }));
-    const silent = peers.balancer.silentAddresses.map(({ address, cause }) => ({
-      cluster: address,
-      cause: `it has never answered: ${plainly(cause, PEER_CERTIFICATE)}`,
-    }));
+  get missing(): Unanswered[] {
+    const { connection, setup, unusable } = this;
+    if (!connection) return setup.addresses.map((cluster) => ({ cluster, cause: unusable }));
     const heardOf = this.heardOf.map((cluster) => ({
       cluster,
       cause: 'other Pods know it, but it is not in DNS here',
     }));
-    return [...silent, ...heardOf];
+    return [...connection.missing, ...heardOf];
   }
 
   /** For the replies to a peer. Only what this Pod has seen itself, so that hearsay dies with the last witness. */
@@ -92,15 +88,15 @@ export class Membership {
     return this.otherClusters.flatMap(({ name, id }) => (name ? `${id}:${name}` : [])).join();
   }
 
-  get statuses(): MemberStatus[] {
+  get statuses(): SetClusterStatus[] {
     return this.otherClusters.map(statusOf);
   }
 
   get problems(): SetProblem[] {
-    const certificate = this.peers ? this.peers.balancer.certificateProblem : this.unusable;
+    const certificate = this.connection ? this.connection.balancer.certificateProblem : this.unusable;
     const problems: SetProblem[] = certificate ? [{ problem: 'no_certificate', subject: '', cause: certificate }] : [];
-    if (!this.peers) return problems;
-    const { balancer } = this.peers;
+    if (!this.connection) return problems;
+    const { balancer } = this.connection;
     const unresolved = balancer.lookupFailures;
     const silent = balancer.discoveryMsLeft > 0 ? [] : balancer.silentAddresses;
     const { name: ownName } = this.setup.home();
@@ -120,29 +116,35 @@ export class Membership {
   }
 
   /** This cluster, if another of its Pods is the one that other clusters send the key to. Copies that meet there waste no server. */
-  siblingFor(key: string): Member | undefined {
-    const { peers, setup } = this;
-    const cluster = peers?.balancer.clusters.known.find((each) => each.isHome(setup.home()));
-    if (!peers || !cluster?.isServing || cluster.pods.length < 2) return undefined;
-    const replica = peers.balancer.pick(new Set(), () => true, { cluster, key })?.home?.replica;
-    return replica && replica !== setup.replica ? this.memberOf(cluster, peers) : undefined;
+  siblingFor(key: string): SetCluster | undefined {
+    const { connection, setup } = this;
+    const cluster = connection?.clusters.find((each) => each.isHome(setup.home()));
+    if (!connection || !cluster?.isServing || cluster.pods.length < 2) return undefined;
+    const replica = connection.balancer.pick(new Set(), () => true, { cluster, key })?.home?.replica;
+    return replica && replica !== setup.replica ? this.reached(cluster, connection) : undefined;
+  }
+
+  get unsettled(): number {
+    return this.connection?.sender.unfinishedWithdrawals() ?? 0;
+  }
+
+  async finish(): Promise<void> {
+    await this.connection?.sender.finish();
   }
 
   close(): void {
     clearInterval(this.timer);
-    this.peers?.retrier.close();
-    this.peers?.visits.close();
-    this.peers?.balancer.close();
+    this.connection?.destroy();
   }
 
-  private get otherClusters(): PodGroup[] {
+  private get otherClusters(): RemoteCluster[] {
     const home = this.setup.home();
-    return this.peers?.balancer.clusters.known.filter((cluster) => !cluster.isHome(home)) ?? [];
+    return this.connection?.clusters.filter((cluster) => !cluster.isHome(home)) ?? [];
   }
 
   /** The clusters that only other Pods know: ones that left DNS before this Pod started, or have just joined. */
   private get heardOf(): string[] {
-    const { known = [] } = this.peers?.balancer.clusters ?? {};
+    const { known = [] } = this.connection?.balancer.clusters ?? {};
     const home = this.setup.home();
     const witnesses = known
       .flatMap(({ pods }) => pods)
@@ -157,11 +159,12 @@ export class Membership {
     });
   }
 
-  private memberOf(cluster: PodGroup, peers: Peers): Member {
+  private reached(cluster: RemoteCluster, connection: Connection): SetCluster {
     const { report, home } = this.setup;
-    const member = this.members.get(cluster) ?? new Member(cluster, { peers, report, isOwn: cluster.isHome(home()) });
-    this.members.set(cluster, member);
-    return member;
+    const reached =
+      this.reachedBy.get(cluster) ?? new SetCluster(cluster, cluster.isHome(home()), connection.sender, report);
+    this.reachedBy.set(cluster, reached);
+    return reached;
   }
 
   private connect(): void {
@@ -173,7 +176,7 @@ export class Membership {
         tls: tls ? { dir: tls.dir } : false,
         dnsServers,
       } as const;
-      this.peers = connectPeers(options, (cluster) => report.withdrew.bind(report, cluster?.label ?? ''));
+      this.connection = new Connection(options, report.withdrew.bind(report));
     } catch (error) {
       this.unusable = `CLUSTER_SET_TLS_DIR cannot be used: ${messageOf(error).replace(/^tls: /, '')}`;
     }
@@ -181,9 +184,9 @@ export class Membership {
 
   private check(): void {
     const { report } = this.setup;
-    if (!this.peers) this.connect();
+    if (!this.connection) this.connect();
     for (const cluster of this.otherClusters) {
-      if (this.wasUp.get(cluster) !== cluster.isServing) report.memberChanged(statusOf(cluster));
+      if (this.wasUp.get(cluster) !== cluster.isServing) report.clusterChanged(statusOf(cluster));
       this.wasUp.set(cluster, cluster.isServing);
     }
     const problems = new Map(this.problems.map((problem) => [idOf(problem), problem]));
@@ -193,7 +196,7 @@ export class Membership {
   }
 }
 
-const statusOf = ({ label, isServing, cause }: PodGroup): MemberStatus => ({
+const statusOf = ({ label, isServing, cause }: RemoteCluster): SetClusterStatus => ({
   cluster: label,
   isUp: isServing,
   cause: isServing ? '' : plainly(cause, PEER_CERTIFICATE),

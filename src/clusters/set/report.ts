@@ -17,7 +17,7 @@ export interface SetProblem {
   readonly cause: string;
 }
 
-export interface MemberStatus {
+export interface SetClusterStatus {
   readonly cluster: string;
   readonly isUp: boolean;
   readonly cause: string;
@@ -27,7 +27,7 @@ export interface MemberStatus {
 export interface SetReport extends Pick<PeerReport, 'forwarded' | 'withdrew'> {
   /** A question or a call was put to another cluster. */
   asked(): void;
-  memberChanged(status: MemberStatus): void;
+  clusterChanged(status: SetClusterStatus): void;
   problemFound(problem: SetProblem): void;
   problemEnded(problem: SetProblem): void;
 }

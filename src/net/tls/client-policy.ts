@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { parseDocuments } from '../../base/parsing/documents.js';
 import { Field } from '../../base/parsing/field.js';
 import { readNamespace } from '../../input/read-request.js';
-import { NAMED_CALLS, type NamedCall } from './client-calls.js';
+import { NAMED_CALLS, type NamedCall } from '../../protocol/calls.js';
 import type { ClientIdentity } from './identity.js';
 import type { Reloadable } from './reloading.js';
 

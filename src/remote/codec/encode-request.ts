@@ -1,10 +1,6 @@
+import type { RequestOf } from '../../protocol/calls.js';
 import { invalid } from '../../protocol/errors.js';
 import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
-import type { CloseRequest } from '../../protocol/generated/usher/v1/CloseRequest.js';
-import type { GiveBackRequest } from '../../protocol/generated/usher/v1/GiveBackRequest.js';
-import type { GrantRequest } from '../../protocol/generated/usher/v1/GrantRequest.js';
-import type { ListServersRequest } from '../../protocol/generated/usher/v1/ListServersRequest.js';
-import type { ReleaseRequest } from '../../protocol/generated/usher/v1/ReleaseRequest.js';
 
 // Protobuf encoding turns a bad integer or a misspelt enum into 0, and drops a misspelt field. So check first.
 type Encoder = (value: unknown, path: string) => unknown;
@@ -136,25 +132,25 @@ export const selectorsIn = ({
 }: AllocationRequest): number => gameServerSelectors.length || preferredGameServerSelectors.length + 1;
 
 const GRANT_FIELDS = { namespace: string, idempotencyKey: string, gameServerName: string, multiClusterSetting };
-const grantRequest = message(GRANT_FIELDS);
-const lookUpRequest = message({ ...GRANT_FIELDS, peek: boolean });
-const releaseRequest = message({ ...GRANT_FIELDS, keepServer: boolean });
-const closeRequest = message({ namespace: string, gameServerName: string, nodeName: string, undo: boolean });
-const giveBackRequest = message({ ...GRANT_FIELDS, callId: string });
-const serverFilter = message({
-  namespace: string,
-  labelSelector: string,
-  state: string,
-  list: soughtValue,
-  containsValue: soughtValue,
-  allocatedBefore: time,
-  pageSize,
-  pageToken: string,
-});
+const REQUESTS = {
+  GetGrant: message({ ...GRANT_FIELDS, peek: boolean }),
+  Confirm: message(GRANT_FIELDS),
+  Release: message({ ...GRANT_FIELDS, keepServer: boolean }),
+  GiveBack: message({ ...GRANT_FIELDS, callId: string }),
+  FindGrant: message({ ...GRANT_FIELDS, waits: boolean }),
+  Close: message({ namespace: string, gameServerName: string, nodeName: string, undo: boolean }),
+  GetCapacity: message({ namespace: string }),
+  ListServers: message({
+    namespace: string,
+    labelSelector: string,
+    state: string,
+    list: soughtValue,
+    containsValue: soughtValue,
+    allocatedBefore: time,
+    pageSize,
+    pageToken: string,
+  }),
+};
 
-export const encodeGrantRequest = (value: unknown) => grantRequest(value, '') as GrantRequest;
-export const encodeLookUpRequest = (value: unknown) => lookUpRequest(value, '') as GrantRequest;
-export const encodeReleaseRequest = (value: unknown) => releaseRequest(value, '') as ReleaseRequest;
-export const encodeCloseRequest = (value: unknown) => closeRequest(value, '') as CloseRequest;
-export const encodeGiveBackRequest = (value: unknown) => giveBackRequest(value, '') as GiveBackRequest;
-export const encodeServerFilter = (value: unknown) => serverFilter(value, '') as ListServersRequest;
+export const encodeQuestion = <Name extends keyof typeof REQUESTS>(name: Name, value: unknown) =>
+  REQUESTS[name](value, '') as RequestOf<Name>;

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { status, type ServiceError } from '@grpc/grpc-js';
 import { loadSync, type MessageTypeDefinition, type MethodDefinition } from '@grpc/proto-loader';
 import { NOT_RUN_TRAILER, PUSHBACK_TRAILER } from '../../protocol/call-options.js';
-import { REASONS, UsherError, type ErrorCode, type Reason } from '../../protocol/errors.js';
+import { NO_CAPACITY_PREFIX, REASONS, UsherError, type ErrorCode, type Reason } from '../../protocol/errors.js';
 import type { AllocationServiceDefinition } from '../../protocol/generated/allocation/AllocationService.js';
 import type { ErrorInfo__Output } from '../../protocol/generated/google/rpc/ErrorInfo.js';
 import type { Status__Output } from '../../protocol/generated/google/rpc/Status.js';
@@ -10,7 +10,6 @@ import type { HealthDefinition } from '../../protocol/generated/grpc/health/v1/H
 import type { UsherDefinition } from '../../protocol/generated/usher/v1/Usher.js';
 import type { Shortfall } from '../../protocol/types.js';
 
-export const NO_CAPACITY = 'there is no available GameServer to allocate';
 /** What Agones sends for an invalid request, although it is no gRPC code. */
 const UNPROCESSABLE = 422;
 
@@ -67,15 +66,17 @@ export function decodeError(error: ServiceError): UsherError {
   const { details: message } = error;
   const { shortfalls, reason } = detailsOf(error);
   // Its code is a setting, and Agones sends no details.
-  if (message.startsWith(NO_CAPACITY)) return new UsherError('NO_CAPACITY', message, { shortfalls });
+  if (message.startsWith(NO_CAPACITY_PREFIX)) return new UsherError('NO_CAPACITY', message, { shortfalls });
   const number: number = error.code;
   const name = number === UNPROCESSABLE ? 'INVALID_ARGUMENT' : (status[error.code] as ErrorCode | undefined);
   const code = name ?? 'UNKNOWN';
+  // grpc-js says what became of a connection only in words.
+  const wasCutOff = code === 'INTERNAL' && /RST_STREAM|Write error/.test(message);
   const wasNeverSent = /^No connection established|Waiting for LB pick|REFUSED_STREAM|Stream refused/.test(message);
   const wasNotRun = error.metadata.get(NOT_RUN_TRAILER).length > 0;
   const isAmbiguous = ['UNAVAILABLE', 'CANCELLED', 'DEADLINE_EXCEEDED', 'INTERNAL', 'UNKNOWN'].includes(code);
   const outcomeUnknown = isAmbiguous && !wasNeverSent && !wasNotRun;
   const pushbackMs = Number(error.metadata.get(PUSHBACK_TRAILER)[0]);
   const retryAfterMs = pushbackMs >= 0 ? pushbackMs : undefined;
-  return new UsherError(code, message, { outcomeUnknown, retryAfterMs, wasNotRun, reason });
+  return new UsherError(wasCutOff ? 'UNAVAILABLE' : code, message, { outcomeUnknown, retryAfterMs, wasNotRun, reason });
 }

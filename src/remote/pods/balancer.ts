@@ -4,7 +4,7 @@ import { formatTarget, parseTarget, resolverFor, type Target } from '../../proto
 import type { ClientOptions, SilentAddress } from '../../protocol/types.js';
 import { orderForKey } from '../../routing/key-order.js';
 import { Pod, UNNAMED } from './pod.js';
-import { PodGroups, type PodGroup } from './pod-groups.js';
+import type { PodGroup, PodGroups } from './pod-groups.js';
 import { TlsSource } from './tls.js';
 
 const DEFAULT_REFRESH_MS = 3000;
@@ -51,9 +51,8 @@ function silentIn(lookup: Lookup): SilentAddress[] {
 }
 
 /** Keeps a Pod for every address that the targets resolve to, and hands them out in turn. */
-export class Balancer {
+export class Balancer<Group extends PodGroup = PodGroup> {
   readonly listeners = new Set<() => void>();
-  readonly clusters = new PodGroups();
   isClosed = false;
   private readonly lookups: Lookup[];
   private readonly tls: TlsSource | undefined;
@@ -66,7 +65,10 @@ export class Balancer {
   private readonly createdAt = performance.now();
   private refreshedAt = 0;
 
-  constructor(private readonly options: ClientOptions) {
+  constructor(
+    private readonly options: ClientOptions,
+    readonly clusters: PodGroups<Group>,
+  ) {
     const targets = [options.address].flat().map((address) => parseTarget(address));
     if (targets.length === 0) throw invalid('address', 'is required');
     if ((options.tls as unknown) === undefined) throw invalid('tls', 'is required; pass false for plaintext');

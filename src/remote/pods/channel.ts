@@ -11,7 +11,7 @@ import {
 import { CLUSTER_HEADER, SOURCE_CLUSTER_HEADER } from '../../protocol/call-options.js';
 import { UsherError } from '../../protocol/errors.js';
 import { formatTarget, type Target } from '../../protocol/targets.js';
-import { headerIn, type Answer } from '../codec/answers.js';
+import { headerIn, type PodAnswer } from '../codec/answers.js';
 import { decodeError, healthService, type Method } from '../codec/wire.js';
 import { dialling } from './dialling.js';
 
@@ -75,7 +75,7 @@ export class Channel {
     method: Method<Request, Reply>,
     request: Request,
     { metadata, deadline, signal, graceMs }: Sending,
-  ): Promise<Answer<Reply>> {
+  ): Promise<PodAnswer<Reply>> {
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
       if (this.isRetired) throw new UsherError('UNAVAILABLE', 'the connection was being replaced');
@@ -91,9 +91,8 @@ export class Channel {
         else
           resolve({
             reply: response as Reply,
-            cluster: headerIn(headers, CLUSTER_HEADER),
-            sourceCluster: headerIn(headers, SOURCE_CLUSTER_HEADER),
-            address: this.address,
+            cluster: headerIn(headers, SOURCE_CLUSTER_HEADER) || headerIn(headers, CLUSTER_HEADER),
+            source: this.address,
             headers,
           });
       };

@@ -66,9 +66,11 @@ export class PodGroup {
 }
 
 /** Groups Pods by what they last said. One that has never answered belongs to no cluster. */
-export class PodGroups {
+export class PodGroups<Group extends PodGroup> {
   /** By name, with those that have lately left DNS. */
-  known: readonly PodGroup[] = [];
+  known: readonly Group[] = [];
+
+  constructor(private readonly create: (home: Home) => Group) {}
 
   /** Any Pod answers for all of these clusters. */
   get isOneSet(): boolean {
@@ -84,11 +86,11 @@ export class PodGroups {
       const { home } = pod;
       if (!home) continue;
       let cluster = all.find((each) => each.isHome(home));
-      if (!cluster) all.push((cluster = new PodGroup(home)));
+      if (!cluster) all.push((cluster = this.create(home)));
       cluster.add(pod, home);
     }
     // A Pod that now sends another name has not left, and nor has a cluster whose new Pods do.
-    const isRemembered = (cluster: PodGroup) =>
+    const isRemembered = (cluster: Group) =>
       cluster.name !== UNNAMED &&
       performance.now() - cluster.seenAt < REMEMBERED_MS &&
       !podsBefore.get(cluster)?.some((pod) => pods.includes(pod)) &&

@@ -1,30 +1,32 @@
 import { Metadata } from '@grpc/grpc-js';
 import { LOCAL_HEADER } from '../../protocol/call-options.js';
-import { invalid, UsherError } from '../../protocol/errors.js';
-import { backoffMs, Sleeper } from '../../protocol/timing.js';
-import type { CallOptions, ClientOptions } from '../../protocol/types.js';
-import type { Answer } from '../codec/answers.js';
+import { UsherError } from '../../protocol/errors.js';
+import { backoffMs, epochMsOf, Sleeper } from '../../protocol/timing.js';
+import type { AllocateOptions, ClientOptions } from '../../protocol/types.js';
+import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
+import type { CallContext } from '../../routing/cluster.js';
+import type { PodAnswer } from '../codec/answers.js';
 import type { Method } from '../codec/wire.js';
 import type { Pod } from './pod.js';
 import type { Aim, Balancer } from './balancer.js';
 import { RetryBudget } from './retry-budget.js';
 
-const DEFAULT_TIMEOUT_MS = 30_000;
-const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
+export const LONGEST_TIMEOUT_MS = 24 * 3_600_000;
 const DEFAULT_ATTEMPTS = 5;
 const DEFAULT_RETRY_RATIO = 0.2;
 const BACKOFF = { firstMs: 120, longestMs: 2000 };
 const RESOLVE_WHILE_WAITING_MS = 500;
 
 /** What all the attempts of one call share. */
-export interface CallContext extends Omit<CallOptions, 'timeoutMs'> {
-  /** In milliseconds since the epoch. */
-  readonly deadline: number;
+export interface RemoteContext extends CallContext {
+  readonly traceparent?: string | undefined;
   /** Sent with every attempt. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** The Allocate call that a survey or a dry run is about. */
+  readonly match?: { readonly request: AllocationRequest; readonly options: AllocateOptions } | undefined;
 }
 
-export interface Plan<Request, Reply> extends CallContext, Aim {
+export interface Plan<Request, Reply> extends RemoteContext, Aim {
   readonly method: Method<Request, Reply>;
   readonly request: NoInfer<Request>;
   /** How much longer to wait for a usable Pod. Until the deadline if absent. */
@@ -43,7 +45,7 @@ export interface Plan<Request, Reply> extends CallContext, Aim {
   readonly outlastsClose?: boolean;
 }
 
-interface Progress extends CallContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs' | 'outlastsClose'> {
+interface Progress extends RemoteContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs' | 'outlastsClose'> {
   readonly tried: Set<Pod>;
   mayHaveRun: boolean;
   metOverload?: boolean;
@@ -52,8 +54,7 @@ interface Progress extends CallContext, Aim, Pick<Plan<unknown, unknown>, 'patie
 }
 
 /** How a lost connection shows, depending on when it was lost. */
-const isTransient = ({ code, message }: UsherError): boolean =>
-  code === 'UNAVAILABLE' || code === 'CANCELLED' || (code === 'INTERNAL' && /RST_STREAM|Write error/.test(message));
+const isTransient = ({ code }: UsherError): boolean => code === 'UNAVAILABLE' || code === 'CANCELLED';
 
 /** A busy Pod misses health checks as a frozen one does, so each attempt waits longer for it: 0, 2, 6, 14 s. */
 const graceMsOf = (attempt: number): number => Math.min(LONGEST_TIMEOUT_MS, 1000 * (2 ** attempt - 2));
@@ -91,43 +92,36 @@ export class Retrier {
     this.untilStatusChanges.wake();
   }
 
-  /** Starts a call's clock. `waitingMs` is added to the client's own timeout, but not to the call's. */
-  begin({ timeoutMs: given, signal, traceparent }: CallOptions, waitingMs = 0): CallContext {
-    const timeoutMs = given ?? (this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS) + waitingMs;
-    if (!(timeoutMs > 0)) throw invalid('timeoutMs', 'must be above 0');
-    this.budget.earn();
-    this.overloadBudget.earn();
-    return { deadline: Date.now() + Math.min(timeoutMs, LONGEST_TIMEOUT_MS), signal, traceparent };
-  }
-
   /** The Pod whose turn it is, in any cluster. */
-  anyPod({ deadline, signal }: CallContext): Promise<Pod> {
+  anyPod({ deadline, signal }: RemoteContext): Promise<Pod> {
     return this.choose({ deadline, signal, tried: new Set(), mayHaveRun: false });
   }
 
   /** Resolves once a Pod can be used, and the clusters are known. */
-  async discover(context: CallContext): Promise<void> {
+  async discover(context: RemoteContext): Promise<void> {
     if (this.balancer.status.state !== 'up') await this.anyPod(context);
     await this.untilSettled(context);
   }
 
   /** Gives new Pods a moment to say which cluster they are in. */
-  async untilSettled({ deadline, signal }: CallContext): Promise<void> {
-    const latest = Date.now() + (deadline - Date.now()) / 4;
-    for (let ms; (ms = Math.min(this.balancer.discoveryMsLeft, latest - Date.now())) > 0 && !signal?.aborted;) {
+  async untilSettled({ deadline, signal }: RemoteContext): Promise<void> {
+    const latest = performance.now() + (deadline - performance.now()) / 4;
+    for (let ms; (ms = Math.min(this.balancer.discoveryMsLeft, latest - performance.now())) > 0 && !signal?.aborted;) {
       await this.untilStatusChanges.sleep(ms, signal);
     }
   }
 
-  async call<Request, Reply>(plan: Plan<Request, Reply>): Promise<Answer<Reply>> {
+  async call<Request, Reply>(plan: Plan<Request, Reply>): Promise<PodAnswer<Reply>> {
     const { method, request, metadata, check, signal, traceparent, deadline, cluster } = plan;
     const progress: Progress = { ...plan, tried: new Set(), mayHaveRun: false };
+    this.budget.earn();
+    this.overloadBudget.earn();
 
     for (let attempt = 1; ; attempt++) {
       let pod: Pod | undefined;
       try {
         pod = await this.choose(progress);
-        const sending = { metadata: metadata?.() ?? new Metadata(), deadline, signal };
+        const sending = { metadata: metadata?.() ?? new Metadata(), deadline: epochMsOf(deadline), signal };
         // Tracing must never fail a call.
         if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         for (const [name, value] of Object.entries(plan.headers ?? {})) sending.metadata.set(name, value);
@@ -167,7 +161,10 @@ export class Retrier {
         }
       }
       if (!this.balancer.hasServingBesides(progress.tried, cluster)) {
-        await new Sleeper().sleep(Math.min(backoffMs(attempt - 1, BACKOFF), (deadline - Date.now()) / 2), signal);
+        await new Sleeper().sleep(
+          Math.min(backoffMs(attempt - 1, BACKOFF), (deadline - performance.now()) / 2),
+          signal,
+        );
       }
     }
   }
@@ -191,7 +188,7 @@ export class Retrier {
       const pod = this.balancer.pick(tried, isEligible, progress);
       if (pod) return pod;
       const { state, cause } = this.balancer.status;
-      const msLeft = Math.min(deadline - Date.now(), patienceMs?.() ?? Infinity);
+      const msLeft = Math.min(deadline - performance.now(), patienceMs?.() ?? Infinity);
       if (state !== 'connecting' ? msLeft <= 0 || !this.waitsForReady : msLeft <= 0 && cluster) {
         const isAboutOne = cluster && !cluster.isServing && (state === 'up' || this.balancer.clusters.known.length > 1);
         const why = isAboutOne ? cluster.cause : cause;

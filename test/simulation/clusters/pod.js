@@ -4,11 +4,11 @@ import { Api } from '../../../dist/api/handlers.js';
 import { startAllocator } from '../../../dist/app/parts/allocator.js';
 import { digest } from '../../../dist/base/hash.js';
 import { MultiClusterAllocator } from '../../../dist/clusters/multi-cluster-allocator.js';
-import { localHop } from '../../../dist/clusters/hop.js';
+import { OwnCluster } from '../../../dist/clusters/own-cluster.js';
 import { Connections } from '../../../dist/clusters/policies/connections.js';
 import { Peer } from '../../../dist/clusters/policies/peer.js';
 import { PolicyScope } from '../../../dist/clusters/policies/policy-scope.js';
-import { RemoteHop } from '../../../dist/clusters/policies/remote-hop.js';
+import { PolicyCluster } from '../../../dist/clusters/policies/policy-cluster.js';
 import { QUIET } from '../../support/in-memory.js';
 import { createPki } from '../../support/pki.js';
 import { FaultyStore } from '../faulty-store.js';
@@ -48,9 +48,11 @@ export class Pod {
       CLUSTER_SET_PEER_NAME: PEER,
       PEER_DNS_SERVERS: DNS,
       DISABLE_TLS: true,
+      CLUSTER_PRIORITY: 0,
+      ...cluster.settings,
     };
-    const store = new FaultyStore(cluster.plane, random, LINK, nothing);
-    const parts = { settings, store, home: () => ({ name, id }), namespaces: [], hasOwnGames: true };
+    this.store = new FaultyStore(cluster.plane, random, LINK, nothing);
+    const parts = { settings, store: this.store, home: () => ({ name, id }), namespaces: [], hasOwnGames: true };
     this.running = startAllocator({ ...parts, multiCluster: 'off', log: SILENT, metrics: NO_METRICS }, QUIET, peerRule);
     const allocator = Array.isArray(role) ? this.#withPolicies(role) : this.running.allocator;
 
@@ -129,15 +131,16 @@ export class Pod {
   #withPolicies(names) {
     const { local } = this.running;
     const connections = new Connections(DNS);
-    const destinations = names.map((cluster) => {
+    const resolved = names.map((cluster) => {
       const policy = { name: cluster, cluster, priority: 1, weight: 1, labels: new Map(), serverNamespace: 'default' };
-      if (cluster === this.cluster.name) return { policy, hops: [localHop(local, 'default')] };
+      if (cluster === this.cluster.name)
+        return { policy, endpoints: [new OwnCluster(local, { name: cluster, label: cluster }, 'default')] };
       const peer = new Peer(policy, `${this.name}.${cluster}:1`, connections, SILENT);
       peer.configure(policy, { tls });
       this.#peers.push(peer);
-      return { policy, hops: [new RemoteHop(peer)] };
+      return { policy, endpoints: [new PolicyCluster(peer)] };
     });
-    const policies = new PolicyScope({ destinationsIn: () => destinations }, { eachMs: 10_000, totalMs: 30_000 });
-    return new MultiClusterAllocator(local, { policies });
+    const policies = new PolicyScope({ policiesIn: () => resolved }, { eachMs: 10_000, totalMs: 30_000 });
+    return new MultiClusterAllocator(local, { policies, home: () => this.cluster });
   }
 }

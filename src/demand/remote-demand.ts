@@ -1,15 +1,17 @@
-import type { Member } from '../clusters/set/member.js';
-import type { SizedFleet, SizedFleet__Output } from '../protocol/generated/usher/v1/SizedFleet.js';
+import type { SizedFleet__Output } from '../protocol/generated/usher/v1/SizedFleet.js';
+import { asUsherError } from '../protocol/errors.js';
+import type { RemoteCluster } from '../remote/connection.js';
 import type { CandidateFleet, FleetDirectory } from './attribution.js';
 import type { CountSink } from './call-counter.js';
 import { MOST_COUNTS, RecentCounts, REPORT_LASTS_SECONDS, type Count } from './counts.js';
 
 /** A cluster whose webhook is off says so, and is asked again after this. */
 const ASK_AGAIN_SECONDS = 30;
+const TIMEOUT_MS = 2000;
 const NO_FLEETS: FleetDirectory = new Map();
 
 /** What a cluster tells the others of its set, so that they know which calls to count there. */
-export const sizedFleetsIn = (directory: FleetDirectory): SizedFleet[] =>
+export const sizedFleetsIn = (directory: FleetDirectory): SizedFleet__Output[] =>
   [...directory].flatMap(([namespace, fleets]) =>
     [...fleets.values()]
       .filter(({ isSized }) => isSized)
@@ -35,14 +37,14 @@ function directoryOf(fleets: readonly SizedFleet__Output[]): FleetDirectory {
 }
 
 /** Another cluster of the set. It is sent the calls that entered here and count there. */
-export class OtherCluster implements CountSink {
+export class RemoteDemand implements CountSink {
   private readonly recent = new RecentCounts();
   private directory = NO_FLEETS;
   private heardAt = -Infinity;
   private nextAt = 0;
 
   constructor(
-    private readonly member: Pick<Member, 'shareDemand' | 'isUsable'>,
+    private readonly cluster: Pick<RemoteCluster, 'ask' | 'isServing'>,
     private readonly now: () => number,
   ) {}
 
@@ -56,10 +58,17 @@ export class OtherCluster implements CountSink {
   }
 
   async send(replica: string, waiting: readonly Count[]): Promise<void> {
-    if (this.now() < this.nextAt || !this.member.isUsable) return;
+    if (this.now() < this.nextAt || !this.cluster.isServing) return;
     this.nextAt = Infinity;
     const counts = { replica, calls: this.recent.read(this.now()), waiting: waiting.slice(0, MOST_COUNTS) };
-    const reply = await this.member.shareDemand(counts).catch(() => undefined);
+    // A replica's counts always go to the same Pod, where each replaces the last.
+    const reply = await this.cluster
+      .ask('ShareDemand', counts, { deadline: performance.now() + TIMEOUT_MS, key: replica })
+      .then(
+        (answer) => answer.reply,
+        (error: unknown) =>
+          asUsherError(error).code === 'UNIMPLEMENTED' ? { sizesFleets: false, fleets: [] } : undefined,
+      );
     this.nextAt = reply?.sizesFleets === false ? this.now() + ASK_AGAIN_SECONDS : 0;
     if (reply) [this.directory, this.heardAt] = [directoryOf(reply.fleets), this.now()];
   }

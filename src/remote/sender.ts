@@ -1,43 +1,35 @@
 import { randomUUID } from 'node:crypto';
-import { UsherError } from '../../protocol/errors.js';
-import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
-import type { AllocationResponse__Output } from '../../protocol/generated/allocation/AllocationResponse.js';
-import type { AllocateOptions } from '../../protocol/types.js';
-import { AttemptMarks } from '../../routing/attempt-marks.js';
-import type { Finding } from '../../routing/route.js';
-import { Withdrawals, type WithdrawalTarget } from '../../routing/withdrawals.js';
-import type { Answer } from '../codec/answers.js';
-import { headersFor } from '../codec/headers.js';
-import { allocationService, NO_CAPACITY, usherService } from '../codec/wire.js';
-import { UNNAMED } from '../pods/pod.js';
-import type { Aim, Balancer } from '../pods/balancer.js';
-import type { PodGroup } from '../pods/pod-groups.js';
-import type { CallContext, Plan, Retrier } from '../pods/retrier.js';
-
-export type Question<Request, Reply> = Pick<Plan<Request, Reply>, 'method' | 'request' | 'metadata' | 'key'>;
-
-export interface KeyQuestion {
-  readonly namespace: string;
-  readonly idempotencyKey: string;
-  readonly waits: boolean;
-  /** Also asks which of its selectors has a match. */
-  readonly match?: { readonly request: AllocationRequest; readonly options: AllocateOptions } | undefined;
-}
+import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
+import { NO_CAPACITY_PREFIX, UsherError } from '../protocol/errors.js';
+import type { AllocationRequest } from '../protocol/generated/allocation/AllocationRequest.js';
+import type { AllocationResponse__Output } from '../protocol/generated/allocation/AllocationResponse.js';
+import type { AllocateOptions } from '../protocol/types.js';
+import { AttemptMarks } from '../routing/attempt-marks.js';
+import { Withdrawals, type WithdrawalTarget } from '../routing/withdrawals.js';
+import type { PodAnswer } from './codec/answers.js';
+import { headersFor } from './codec/headers.js';
+import { allocationService, usherService, type Method } from './codec/wire.js';
+import type { Aim, Balancer } from './pods/balancer.js';
+import type { PodGroup } from './pods/pod-groups.js';
+import { UNNAMED } from './pods/pod.js';
+import type { Plan, RemoteContext, Retrier } from './pods/retrier.js';
 
 /** One Allocate call in one cluster, or without a cluster, on any Pod of a set. */
-export interface Allocating extends CallContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs'> {
+export interface Allocating extends RemoteContext, Aim, Pick<Plan<unknown, unknown>, 'patienceMs'> {
   readonly request: AllocationRequest;
   readonly options: AllocateOptions & { readonly idempotencyKey: string };
-  /** On the clock of `performance.now()`. The call waits there for a match until then. */
+  /** The call waits there for a match until then. */
   readonly waitsUntil?: number | undefined;
 }
 
-export interface Granted extends Answer<AllocationResponse__Output> {
+export interface Granted extends PodAnswer<AllocationResponse__Output> {
   /** For a grant whose caller cannot be told of it after all. */
-  withdraw(): void;
+  readonly withdraw: () => void;
 }
 
-const followsPolicies = ({ multiClusterSetting }: AllocationRequest) => multiClusterSetting?.enabled === true;
+export type WithdrawalReport = (cluster: string, ...outcome: Parameters<Required<WithdrawalTarget>['report']>) => void;
+
+export const followsPolicies = ({ multiClusterSetting }: AllocationRequest) => multiClusterSetting?.enabled === true;
 
 export const marksFor = ({ request, options, cluster }: Allocating): AttemptMarks =>
   new AttemptMarks({
@@ -48,26 +40,24 @@ export const marksFor = ({ request, options, cluster }: Allocating): AttemptMark
     newId: randomUUID,
   });
 
-/** Puts questions to single clusters, and withdraws the calls whose answers are lost there. */
-export class ClusterVisits {
+/** Sends calls to one cluster, or without a cluster to any Pod, and withdraws those whose answers are lost there. */
+export class Sender {
   private readonly withdrawals = new Map<PodGroup | undefined, Withdrawals>();
 
   constructor(
     private readonly balancer: Balancer,
     private readonly retrier: Retrier,
-    private readonly reportFor?: (cluster: PodGroup | undefined) => NonNullable<WithdrawalTarget['report']>,
+    private readonly report?: WithdrawalReport,
   ) {}
 
   get isIdle(): boolean {
     return [...this.withdrawals.values()].every(({ isEmpty }) => isEmpty);
   }
 
-  get unfinishedWithdrawals(): number {
-    return [...this.withdrawals.values()].reduce((sum, { unfinished }) => sum + unfinished, 0);
-  }
-
-  unfinishedWithdrawalsIn(cluster: PodGroup): number {
-    return [cluster, undefined].reduce((sum, each) => sum + (this.withdrawals.get(each)?.unfinished ?? 0), 0);
+  /** Those of calls that may have reached the cluster, or any. */
+  unfinishedWithdrawals(cluster?: PodGroup): number {
+    const owed = [...this.withdrawals].filter(([each]) => !cluster || !each || each === cluster);
+    return owed.reduce((sum, [, { unfinished }]) => sum + unfinished, 0);
   }
 
   /** Resolves when the withdrawals are done, or have had their time. */
@@ -79,25 +69,22 @@ export class ClusterVisits {
     for (const each of this.withdrawals.values()) each.close();
   }
 
-  ask<Request, Reply>(
-    cluster: PodGroup,
-    question: Question<Request, Reply>,
-    context: CallContext,
-  ): Promise<Answer<Reply>> {
-    return this.retrier.call({ ...context, ...question, cluster, patienceMs: () => cluster.graceMsLeft });
-  }
-
-  async survey(cluster: PodGroup, { match, ...key }: KeyQuestion, context: CallContext): Promise<Finding> {
-    // Agones does not have this call.
-    if (cluster.name === UNNAMED) return { holdsKey: false };
-    const question = {
-      method: usherService().FindGrant,
-      request: { ...key, request: match?.request ?? null },
-      key: key.idempotencyKey,
+  async ask<Name extends CallName>(
+    cluster: PodGroup | undefined,
+    name: Name,
+    request: RequestOf<Name>,
+    context: RemoteContext & Pick<Plan<unknown, unknown>, 'key' | 'patienceMs' | 'outlastsClose'>,
+  ): Promise<PodAnswer<ReplyOf<Name>>> {
+    const { match } = context;
+    if (cluster?.name === UNNAMED) throw new UsherError('UNIMPLEMENTED', 'it runs the Agones allocator');
+    return this.retrier.call({
+      ...(cluster && { cluster, patienceMs: () => cluster.graceMsLeft }),
+      key: cluster && 'idempotencyKey' in request ? request.idempotencyKey : undefined,
+      ...context,
+      method: usherService()[name] as unknown as Method<object, ReplyOf<Name>>,
+      request: !match ? request : name === 'DryRun' ? match.request : { ...request, request: match.request },
       metadata: () => headersFor(match?.options ?? {}),
-    };
-    const { found, firstMatch } = (await this.ask(cluster, question, context)).reply;
-    return { holdsKey: found, firstMatch: firstMatch > 0 ? firstMatch - 1 : undefined };
+    });
   }
 
   /** Repeats an attempt whose outcome is unknown, and withdraws any that stays so. */
@@ -120,7 +107,7 @@ export class ClusterVisits {
         },
         check({ gameServerName }) {
           // What a server sends when its status code for "no capacity" is set to 200.
-          if (gameServerName === '') throw new UsherError('NO_CAPACITY', NO_CAPACITY);
+          if (gameServerName === '') throw new UsherError('NO_CAPACITY', NO_CAPACITY_PREFIX);
         },
         lostOn: marks.lost.bind(marks),
         mayRepeatLost: () => marks.mayRepeat,
@@ -144,11 +131,11 @@ export class ClusterVisits {
       new Withdrawals({
         isReachable: () => (cluster ? current()?.isServing === true : this.balancer.status.state === 'up'),
         giveBack: async ({ headers, ...request }, timeoutMs) => {
-          const plan = { method: usherService().GiveBack, request, cluster: current(), key: request.idempotencyKey };
-          const terms = { headers, patienceMs: () => 0, outlastsClose: true, deadline: Date.now() + timeoutMs };
-          return (await this.retrier.call({ ...plan, ...terms })).reply.outcome;
+          const terms = { headers, patienceMs: () => 0, outlastsClose: true, deadline: performance.now() + timeoutMs };
+          const context = { ...terms, key: request.idempotencyKey };
+          return (await this.ask(current(), 'GiveBack', request, context)).reply.outcome;
         },
-        ...(this.reportFor && { report: this.reportFor(cluster) }),
+        report: (outcome) => this.report?.(cluster?.label ?? '', outcome),
       });
     this.withdrawals.set(cluster, withdrawals);
     return withdrawals;
