@@ -19,6 +19,7 @@ const LAYERS = [
   'api',
   'sdk',
   'issuer',
+  'join',
   'dev',
   'app',
   'testing',

@@ -25,6 +25,10 @@ allocator:
   install: true
   # Sent with every reply, to tell clusters apart. If empty, it is derived from a UID in the API server.
   clusterName: ''
+  # This cluster's name in callers' pings. If empty, it is clusterName. See docs/placement.md.
+  clusterRegion: ''
+  # Of several clusters, the one with the lowest is used first.
+  clusterPriority: 0
   # Takes the whole cluster out of use, as before an upgrade: it opens no Ready servers, and running matches go on.
   drain: false
   # null leaves the count to an autoscaler of your own.
@@ -95,6 +99,8 @@ allocator:
     peerPort: 0
     # Further CAs that may make peers, by their file names in clientCAs or tls.existingClientCASecret, such as us.crt.
     peerCAs: []
+    # The names of clusters that have left the set for good. Otherwise one that leaves DNS is remembered for a day.
+    removed: []
 
   # Serves GameServerAllocation through the Kubernetes API. docs/migrating.md says how to take that over from Agones.
   apiService:

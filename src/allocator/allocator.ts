@@ -10,6 +10,8 @@ export interface CallContext {
   readonly deadline: number;
   /** Aborted when the caller has left. */
   readonly signal: AbortSignal;
+  /** Calls with one seed go to the same Pod of a cluster. */
+  readonly seed?: string | undefined;
   readonly stopwatch?: Stopwatch;
   readonly traceparent?: string | undefined;
   /** Whether the caller may make this call in a namespace that an allocation policy leads to. */

@@ -30,6 +30,7 @@ import type { EndingCensus, EndingFacts } from './endings/endings.js';
 import type { KnownFleets } from './fleets/known-fleets.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
+import { heldGrantOf } from './grants/held-grant.js';
 import type { FleetCapacity } from './inventory/inventory.js';
 import { Query } from './inventory/query.js';
 import { keyOf } from './keys/key-index.js';
@@ -226,6 +227,23 @@ export class LocalAllocator {
     return [...fleets.values()].filter((fleet) => !namespace || fleet.namespace === namespace);
   }
 
+  /** Whether the lack of a match or of a key in any namespace is a fact. */
+  get isCurrent(): boolean {
+    return this.core.watches.every(({ isCurrent }) => isCurrent);
+  }
+
+  /** It opens no server, and has no match left. */
+  get isDrained(): boolean {
+    return (
+      this.setup.isDraining === true && this.isCurrent && !this.fleets().some(({ states }) => states.get('Allocated'))
+    );
+  }
+
+  /** A text that differs after any change that may give a call a match. */
+  changesIn(namespace: string): string {
+    return `${this.setup.replica.slice(-6)} ${this.core.inventory.offersIn(namespace)}`;
+  }
+
   /** How long the namespace's writes have gone without any answer. */
   silenceMsIn(namespace: string): number {
     return this.core.scheduler.silenceMsIn(namespace);
@@ -251,7 +269,9 @@ export class LocalAllocator {
     const watch = this.syncedWatch(namespace);
     const holdsKey = this.holds(watch, namespace, idempotencyKey);
     if (!holdsKey && !watch.isCurrent) throw watch.staleError;
-    if (holdsKey || !match) return { holdsKey };
+    if (holdsKey)
+      return { holdsKey, grant: heldGrantOf(keyOf(namespace, hashKey(idempotencyKey)), watch.keys, inventory) };
+    if (!match) return { holdsKey };
 
     this.admit(match);
     const [first] = inventory.matchesOf(namespace, queries, this.setup);
@@ -312,7 +332,8 @@ export class LocalAllocator {
     const watch = this.watchOf(namespace);
     // A call that has been to other clusters can get here late.
     if (this.isClosed) throw notRun(HAS_SHUT_DOWN);
-    if (!watch.hasSynced || watch.failure?.kind === 'unreachable') throw notRun(watch.staleError.message);
+    if (!watch.hasSynced || watch.failure?.kind === 'unreachable')
+      throw notRun(watch.staleError.message, watch.staleError.reason);
     return watch;
   }
 

@@ -3,6 +3,7 @@ import { compareText } from '../base/collections.js';
 import { Field } from '../base/parsing/field.js';
 import type { MultiClusterAllocator } from '../clusters/multi-cluster-allocator.js';
 import { allocationReply, serverFrom } from '../clusters/replies.js';
+import type { Membership } from '../clusters/set/membership.js';
 import { isPeer } from '../clusters/set/vouching.js';
 import type { Autoscaler } from '../demand/autoscaler.js';
 import type { Counts } from '../demand/counts.js';
@@ -22,7 +23,14 @@ import {
   SOURCE_CLUSTER_HEADER,
   UNRECORDED_HEADER,
 } from '../protocol/call-options.js';
-import { CALLS_THAT_SEARCH, NAMED_CALLS, type CallName, type NamedCall, type ReplyOf } from '../protocol/calls.js';
+import {
+  CALLS_THAT_SEARCH,
+  NAMED_CALLS,
+  type CallName,
+  type NamedCall,
+  type ReplyOf,
+  type RequestOf,
+} from '../protocol/calls.js';
 import { asUsherError, quote, UsherError } from '../protocol/errors.js';
 import type { AllocationResponse__Output as AllocationReply } from '../protocol/generated/allocation/AllocationResponse.js';
 import type { Answer } from '../routing/cluster.js';
@@ -45,6 +53,8 @@ export interface ApiSetup extends AccessRules {
   /** The policies' clusters, for the capacity call. */
   readonly peers: () => readonly PeerStatus[];
   readonly record: CallRecords;
+  /** Undefined without a cluster set. */
+  readonly membership?: Membership | undefined;
   /** Undefined if the autoscaler webhook is off. */
   readonly autoscaler?: Autoscaler | undefined;
 }
@@ -244,13 +254,32 @@ export class Api implements Calls {
     return (await this.setup.allocator.ask('GiveBack', { ...key, callId }, context)).reply;
   };
 
-  readonly ShareDemand: Calls['ShareDemand'] = async (input, { caller }) => {
-    const { autoscaler, peerRule } = this.setup;
-    if (caller.identity && !isPeer(caller, peerRule))
-      throw new UsherError('PERMISSION_DENIED', `only the set's peer, ${quote(peerRule.name)}, may call ShareDemand`);
+  readonly HandOver: Calls['HandOver'] = async (input, exchange) => {
+    this.membershipFor('HandOver', exchange).takeOver((await input()).value as RequestOf<'HandOver'>);
+    return {};
+  };
+
+  readonly DialSet: Calls['DialSet'] = async (_input, exchange) => this.membershipFor('DialSet', exchange).dial();
+
+  readonly ShareDemand: Calls['ShareDemand'] = async (input, exchange) => {
+    const { autoscaler } = this.setup;
+    this.requirePeer('ShareDemand', exchange);
     // Only gRPC has this call, so its types are checked.
     const { replica = '', calls = [], waiting = [] } = (await input()).value as Partial<Counts>;
     autoscaler?.demand.hear({ replica, calls, waiting }, true);
     return { sizesFleets: autoscaler !== undefined, fleets: autoscaler ? sizedFleetsIn(autoscaler.fleets) : [] };
   };
+
+  private requirePeer(call: CallName, { caller }: Exchange): void {
+    const { peerRule } = this.setup;
+    if (caller.identity && !isPeer(caller, peerRule))
+      throw new UsherError('PERMISSION_DENIED', `only the set's peer, ${quote(peerRule.name)}, may call ${call}`);
+  }
+
+  private membershipFor(call: CallName, exchange: Exchange): Membership {
+    const { membership } = this.setup;
+    if (!membership) throw new UsherError('FAILED_PRECONDITION', 'this replica runs without CLUSTER_SET');
+    this.requirePeer(call, exchange);
+    return membership;
+  }
 }

@@ -8,10 +8,14 @@ import { asUsherError, invalid, UsherError } from '../protocol/errors.js';
 import { within, type Answer } from '../routing/cluster.js';
 import type { Itinerary } from '../routing/itinerary.js';
 import { dryRun, QUESTIONS, type QuestionName } from '../routing/questions.js';
+import { ranksOf } from '../routing/rank.js';
+import { keyUseOf, mayBeHeld } from '../routing/route.js';
+import { stepsOf } from '../routing/steps.js';
 import { WaitQueues } from '../routing/wait-queues.js';
 import { OwnCluster } from './own-cluster.js';
-import type { Asking, ReachableCluster, Scope } from './scope.js';
-import { tripFor } from './trip.js';
+import type { Asking, Home, ReachableCluster, Scope } from './scope.js';
+import { ClusterSet } from './set/cluster-set.js';
+import { seeded, tripFor } from './trip.js';
 
 /** A selector of two bytes takes a thousand in memory, so counting calls and bytes is not enough. */
 const MAX_TERMS = 300_000;
@@ -26,7 +30,7 @@ const KINDS: Partial<Record<QuestionName, CallKind>> = {
 };
 
 export interface Scopes {
-  readonly home: () => { readonly name: string; readonly id: string };
+  readonly home: () => Home;
   /** Or why there are no allocation policies here. */
   readonly policies: Scope | string;
   readonly set: Scope | undefined;
@@ -54,9 +58,7 @@ export class MultiClusterAllocator {
 
   async allocate(call: Call): Promise<Allocation> {
     const { request, options, bytes = 0 } = call;
-    const scope = this.scopeOf(request.namespace, request.policySelector !== undefined, call);
-    if (options.clusters && !scope)
-      throw invalid('usher-clusters', 'needs multiClusterSetting.enabled, or a cluster set and no usher-local');
+    const scope = this.scopeFor(call, request.policySelector !== undefined);
     if (request.policySelector && options.callId !== undefined) {
       const message = 'a call with usher-call-id does not follow policies; send usher-origin-id in its place';
       throw new UsherError('FAILED_PRECONDITION', message);
@@ -65,7 +67,7 @@ export class MultiClusterAllocator {
     const taken = [this.terms.take(request.namespace, termsIn(request)), this.bytes.take(request.namespace, bytes)];
     try {
       return await (scope
-        ? this.counted(scope, 'allocate', request.namespace, call, this.allocateAnywhere)
+        ? this.counted(scope, 'allocate', request.namespace, seeded(call), this.allocateAnywhere)
         : this.observed(call, undefined, () => this.local.allocate(call)));
     } finally {
       for (const leave of taken) leave();
@@ -85,16 +87,19 @@ export class MultiClusterAllocator {
     const scope = isOwn ? undefined : this.scopeOf(namespace, followsPolicies, context);
     if (!scope) return this.own.ask(name, request, context);
     return this.counted(scope, KINDS[name], namespace, context, (each) => {
-      const limited = within(scope.timeouts.totalMs, { ...each, deadline: expiryOf(each.deadline, performance.now()) });
+      const seed = 'idempotencyKey' in request ? request.idempotencyKey : undefined;
+      const deadline = expiryOf(each.deadline, performance.now());
+      const limited = within(scope.timeouts.totalMs, { ...each, seed, deadline });
       return QUESTIONS[name](request, scope.listFor(request, each), limited);
     });
   }
 
   async dryRun(call: Call): Promise<Answer<ReplyOf<'DryRun'>>> {
-    const scope = this.scopeOf(call.request.namespace, false, call);
+    const scope = this.scopeFor(call, false);
     const context = { ...call, match: call };
     await scope?.untilKnown?.(call);
-    return scope ? dryRun(scope.itineraryFor(call, ''), context) : this.own.ask('DryRun', {}, context);
+    if (!scope) return this.own.ask('DryRun', {}, context);
+    return dryRun(scope.itineraryFor(seeded(call), ''), stepsOf(call.request.selectors), context);
   }
 
   /** Sends calls that only wait for a match to another replica. */
@@ -108,6 +113,18 @@ export class MultiClusterAllocator {
     return new OwnCluster(this.local, { ...home, label: home.name });
   }
 
+  private scopeFor(call: Call, followsPolicies: boolean): Scope | undefined {
+    const { request, options } = call;
+    const scope = this.scopeOf(request.namespace, followsPolicies, call);
+    if (scope) return scope;
+    if (options.clusters)
+      throw invalid('usher-clusters', 'needs multiClusterSetting.enabled, or a cluster set and no usher-local');
+    const { home } = this.scopes;
+    const isTooFar = options.maxPingMs !== undefined && ranksOf([home()], ({ place }) => place, options).size === 0;
+    // As a set of one, it says why it has no capacity, and still finds the key's grant.
+    return isTooFar ? new ClusterSet(this.local, home) : undefined;
+  }
+
   /** Undefined for a call about this cluster alone. */
   private scopeOf(namespace: string, followsPolicies: boolean, { isLocal }: CallContext): Scope | undefined {
     const { policies, set } = this.scopes;
@@ -119,7 +136,7 @@ export class MultiClusterAllocator {
   }
 
   /** Runs `work` with a place among the calls in progress, which it keeps whichever cluster it goes to. */
-  private async counted<Each extends CallContext, Result>(
+  private async counted<Each extends CallContext & Partial<Pick<Call, 'options'>>, Result>(
     scope: Scope,
     kind: CallKind | undefined,
     namespace: string,
@@ -128,7 +145,7 @@ export class MultiClusterAllocator {
   ): Promise<Result> {
     const leave = kind && this.local.allowances[kind].take(namespace);
     try {
-      await scope.untilKnown?.(call);
+      await scope.untilKnown?.(call, mayBeHeld(keyUseOf(call.options ?? {})));
       return await work({ ...call, isCounted: true }, scope);
     } finally {
       leave?.();
@@ -136,23 +153,20 @@ export class MultiClusterAllocator {
   }
 
   private readonly allocateAnywhere = (call: Call, scope: Scope): Promise<Allocation> => {
-    const { request, options, client } = call;
+    const { request, options, client, caller } = call;
     const { trip, itinerary } = tripFor(call, scope);
-    // Other clusters may let one client in and not another, and then neither can ask for both.
-    const wanted = () => [
-      request.selectors,
-      request.policySelector ?? client,
-      options.clusters,
-      itinerary()
+    const wait = (waitMs: number) => {
+      const labels = itinerary()
         .order.map(({ label }) => label)
-        .sort(),
-      matchOptionsIn(options),
-      options.strict && request.actions,
-    ];
+        .sort();
+      const wanted = [request.selectors, labels, matchOptionsIn(options), options.strict && request.actions];
+      // Other clusters may let one client in and not another, and then neither can ask for both.
+      const group = fingerprint([request.namespace, request.policySelector ? labels : client]);
+      const asker = { deadline: Infinity, signal: new AbortController().signal, ...(caller && { caller }) };
+      return trip.wait(this.waitQueues, { key: fingerprint(wanted), group, waitMs, itinerary, asker });
+    };
     return this.observed(call, itinerary, async () => {
-      const outcome = await (options.waitMs
-        ? trip.wait(this.waitQueues, request.namespace + fingerprint(wanted()), options.waitMs)
-        : trip.round());
+      const outcome = await (options.waitMs ? wait(options.waitMs) : trip.round());
       if (!outcome || outcome instanceof UsherError) throw outcome ?? SHUTTING_DOWN;
       return outcome;
     });

@@ -3,7 +3,7 @@ import type { Allocation, Call } from '../allocator/allocator.js';
 import { FLEET_LABEL } from '../model/game-server.js';
 import type { AllocationRequest } from '../model/request.js';
 import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
-import { asUsherError, UsherError, type ErrorCode } from '../protocol/errors.js';
+import { asUsherError, UsherError, type ErrorCode, type Reason } from '../protocol/errors.js';
 import type { Shortfall } from '../protocol/types.js';
 import { marksOn } from '../remote/codec/decode-replies.js';
 import { encodeRequest } from '../remote/codec/encode-request.js';
@@ -30,6 +30,13 @@ export const VERDICTS: readonly ErrorCode[] = [
   'ABORTED',
 ];
 
+/** They reach the caller as UNAVAILABLE, but waiting does not mend them. */
+const LASTING_REFUSALS: Partial<Record<ErrorCode, Reason>> = {
+  UNIMPLEMENTED: 'NOT_USHER',
+  UNAUTHENTICATED: 'OUT_OF_REACH',
+  PERMISSION_DENIED: 'OUT_OF_REACH',
+};
+
 /** Another cluster gets every selector in one list, and knows nothing of the caller's own field names. */
 const fieldIn = (request: AllocationRequest | undefined, field: string): string =>
   request?.selectors[positionOf(field)]?.field ?? field;
@@ -43,19 +50,20 @@ export abstract class OtherCluster implements ReachableCluster {
   abstract readonly id: string;
   abstract readonly label: string;
   abstract readonly isServing: boolean;
+  abstract readonly isOutOfReach: boolean;
   abstract readonly namespace: string | undefined;
 
   constructor(private readonly forwardReport: ForwardReport) {}
 
   async allocate(call: Call, isLast: boolean): Promise<Allocation> {
     const { request, options, stopwatch } = call;
-    const { idempotencyKey = randomUUID(), isFirst, isRetry, maxSelectors, hasFallback } = options;
+    const { idempotencyKey = randomUUID(), isFirst, isRetry, maxSelectors, hasFallback, replaces } = options;
     // Each cluster gets ids of its own. The caller's goes along, so that the caller can withdraw the call too.
     const originId = options.callId ?? options.originId;
-    const marks = { idempotencyKey, isFirst, isRetry, maxSelectors, hasFallback, originId };
+    const marks = { idempotencyKey, isFirst, isRetry, maxSelectors, hasFallback, replaces, originId };
     stopwatch?.enter('forwarding');
     try {
-      const sending = { ...this.contextFor(call), key: options.idempotencyKey, request: this.wireOf(request) };
+      const sending = { ...this.contextFor(call), request: this.wireOf(request) };
       const granted = await this.take({ ...sending, options: { ...forwardedOptions(options), ...marks } }, isLast);
       this.forwardReport.forwarded('granted');
       const server = serverFrom(granted.reply);
@@ -95,8 +103,8 @@ export abstract class OtherCluster implements ReachableCluster {
     return { reply, cluster: this.name, source: this.sourceOf(answer) };
   }
 
-  protected contextFor({ deadline, signal, traceparent }: Asking): RemoteContext {
-    return { deadline, signal, traceparent };
+  protected contextFor({ deadline, signal, seed, traceparent }: Asking): RemoteContext {
+    return { deadline, signal, seed, traceparent };
   }
 
   /** Whether the caller gets the error with its own code. */
@@ -110,11 +118,12 @@ export abstract class OtherCluster implements ReachableCluster {
 
   private relayed(thrown: unknown, request: AllocationRequest | undefined): UsherError {
     const error = asUsherError(thrown);
-    const { code, message, outcomeUnknown, reason } = error;
+    const { code, message, outcomeUnknown, lostIds } = error;
     const isKept = this.isVerdict(error) || code === 'UNAVAILABLE';
     return new UsherError(isKept ? code : 'UNAVAILABLE', isKept ? message : `${code}: ${message}`, {
       shortfalls: renamed(request, error.shortfalls),
-      reason,
+      reason: error.reason ?? (isKept ? undefined : LASTING_REFUSALS[code]),
+      lostIds,
       outcomeUnknown,
       wasNotRun: !outcomeUnknown,
       retryAfterMs: outcomeUnknown ? undefined : error.retryAfterMs,

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Allocation, Call, GrantCall } from '../allocator/allocator.js';
 import { factsOf } from '../allocator/grants/grant-calls.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
@@ -6,9 +7,10 @@ import { pageTokenAfter, readServerFilter } from '../input/read-server-filter.js
 import { isPending } from '../ledger/pending.js';
 import { LAST_ALLOCATED, type GameServer } from '../model/game-server.js';
 import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
-import { UsherError } from '../protocol/errors.js';
+import { asUsherError, UsherError } from '../protocol/errors.js';
 import type { Answer } from '../routing/cluster.js';
 import { noGrantIn, NOT_RELEASED } from '../routing/key-search.js';
+import { isSilence } from '../routing/silences.js';
 import { allocationReply, factsReply, grantReply, timeReply } from './replies.js';
 import type { Asking, ReachableCluster } from './scope.js';
 
@@ -66,8 +68,8 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
   }),
   async FindGrant(local, request, context) {
     const survey = { ...grantCall(request, context), waits: request.waits === true };
-    const { holdsKey, firstMatch = -1 } = await local.survey(survey);
-    return { found: holdsKey, firstMatch: firstMatch + 1 };
+    const { holdsKey, firstMatch = -1, grant = null } = await local.survey(survey);
+    return { found: holdsKey, firstMatch: firstMatch + 1, grant, changes: local.changesIn(survey.namespace) };
   },
   async DryRun(local, _request, context) {
     const { match, shortfalls = [] } = context.match ? await local.dryRun(context.match) : {};
@@ -75,15 +77,13 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
     return { allocation, selector: match?.selector ?? '', shortfalls: [...shortfalls], unanswered: [] };
   },
   GetCapacity: (local, { namespace = '' }, _context, cluster) => ({
-    fleets: local
-      .capacity(namespace)
-      .map(({ states, demand = null, draining = false, ...fleet }) => ({
-        ...fleet,
-        states: Object.fromEntries(states),
-        cluster,
-        draining,
-        demand,
-      })),
+    fleets: local.capacity(namespace).map(({ states, demand = null, draining = false, ...fleet }) => ({
+      ...fleet,
+      states: Object.fromEntries(states),
+      cluster,
+      draining,
+      demand,
+    })),
     peers: [],
     unanswered: [],
   }),
@@ -99,6 +99,8 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
 export class OwnCluster implements ReachableCluster {
   readonly isHere = true;
   readonly isServing = true;
+  /** Its errors say when it is. */
+  readonly isOutOfReach = false;
   readonly name: string;
   readonly id: string;
   readonly label: string;
@@ -111,8 +113,22 @@ export class OwnCluster implements ReachableCluster {
     [this.name, this.id, this.label] = [name, id, label];
   }
 
-  allocate(call: Call): Promise<Allocation> {
-    return this.local.allocate(this.namespace ? { ...call, request: this.moved(call.request) } : call);
+  /** A write that lands after the call has moved on is given back. Until then, the later grant names it by its id. */
+  async allocate(call: Call, isLast: boolean): Promise<Allocation> {
+    const { idempotencyKey, callId, originId } = call.options;
+    const ids =
+      isLast || idempotencyKey === undefined ? undefined : { callId: randomUUID(), originId: callId ?? originId };
+    try {
+      return await this.local.allocate({
+        ...call,
+        request: this.moved(call.request),
+        options: { ...call.options, ...ids },
+      });
+    } catch (thrown) {
+      const error = asUsherError(thrown);
+      if (!ids || error.wasNotRun || !isSilence(error)) throw error;
+      throw Object.assign(new UsherError(error.code, error.message, error), { lostIds: [ids.callId] });
+    }
   }
 
   async ask<Name extends CallName>(

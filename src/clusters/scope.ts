@@ -1,6 +1,15 @@
 import type { Allocation, Call, CallContext } from '../allocator/allocator.js';
 import type { Cluster, ClusterList } from '../routing/cluster.js';
 import type { Itinerary } from '../routing/itinerary.js';
+import type { Place } from '../routing/rank.js';
+
+/** What a replica knows of the cluster that it is in. */
+export interface Home {
+  readonly name: string;
+  /** Empty until it is known. */
+  readonly id: string;
+  readonly place: Place;
+}
 
 export interface Asking extends CallContext {
   /** The Allocate call that a survey or a dry run is about. */
@@ -28,9 +37,9 @@ export interface Scope {
   /** Whether surveys ask which selector has a match. */
   readonly asksForMatches: boolean;
   /** Resolves once the clusters are known. Undefined if they are. */
-  untilKnown?(context: CallContext): Promise<void> | undefined;
-  /** Calls with one `seed` get one order. */
-  itineraryFor(call: Call, seed: string): Itinerary<ReachableCluster>;
+  untilKnown?(context: CallContext, needsAll?: boolean): Promise<void> | undefined;
+  /** Calls with one seed get one order. `draw` stands in for a call that has none. */
+  itineraryFor(call: Call, draw: string): Itinerary<ReachableCluster>;
   /** For any call but Allocate. */
-  listFor(request: { namespace?: string; idempotencyKey?: string }, context: CallContext): ClusterList<Cluster<Asking>>;
+  listFor(request: { namespace?: string }, context: CallContext): ClusterList<Cluster<Asking>>;
 }

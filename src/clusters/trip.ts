@@ -3,25 +3,33 @@ import { expiryOf } from '../allocator/timed-call.js';
 import { loadingAllowanceMs } from '../protocol/call-options.js';
 import { UsherError } from '../protocol/errors.js';
 import { keyUseOf } from '../routing/route.js';
+import { friendsSeedOf, stepsOf } from '../routing/steps.js';
 import { Trip } from '../routing/trip.js';
 import type { Asking, ReachableCluster, Scope } from './scope.js';
 
-/** The way through a scope's clusters of a call that entered at this replica. */
+/** The call, with the seed that it shares with its copies and its friends. A call that need meet none has no seed. */
+export function seeded(call: Call): Call {
+  const { request, options } = call;
+  const key = keyUseOf(options) === 'none' ? undefined : options.idempotencyKey;
+  return { ...call, seed: friendsSeedOf(request.namespace, request.selectors) ?? key };
+}
+
+/** The way through a scope's clusters of a seeded call that entered at this replica. */
 export function tripFor(call: Call, scope: Scope) {
   const { request, options, signal } = call;
   const { asksForMatches, timeouts } = scope;
-  const seed = options.idempotencyKey ?? String(Math.random());
+  const idempotencyKey = options.idempotencyKey ?? String(Math.random());
   const loadingMs = loadingAllowanceMs(options);
   const expiry = expiryOf(call.deadline, performance.now());
   let remoteUntil = expiry;
-  const itinerary = () => scope.itineraryFor(call, seed);
+  const itinerary = () => scope.itineraryFor(call, idempotencyKey);
   const trip = new Trip<Asking, ReachableCluster, Allocation>({
     context: { ...call, deadline: expiry, match: asksForMatches ? call : undefined },
     namespace: request.namespace,
-    idempotencyKey: seed,
+    idempotencyKey,
     key: keyUseOf(options),
     replyWhen: options.replyWhen,
-    selectors: Math.min(request.selectors.length, options.maxSelectors ?? Infinity),
+    steps: stepsOf(request.selectors.slice(0, options.maxSelectors)),
     asksForMatches,
     needsRefusal: false,
     loadingMs,
@@ -30,20 +38,22 @@ export function tripFor(call: Call, scope: Scope) {
       remoteUntil = Math.min(expiry, performance.now() + timeouts.totalMs + loadingMs);
       return itinerary();
     },
-    async attempt(cluster, { isLast, deadline: share, ...terms }) {
+    async attempt(cluster, { isLast, isNear, deadline: share, ...terms }) {
       const marks = {
         ...terms,
         waitMs: undefined,
         isRetry: terms.isRetry && !(options.waitMs && terms.maxSelectors !== 0),
         maxSelectors: terms.maxSelectors ?? options.maxSelectors,
         hasFallback: terms.hasFallback && asksForMatches,
+        replaces: [...(options.replaces ?? []), ...(terms.replaces ?? [])],
       };
       // This cluster keeps its own margin before a deadline.
       const limit = cluster.endpoint
         ? Math.min(remoteUntil, performance.now() + timeouts.eachMs + loadingMs)
         : Infinity;
       const deadline = Math.min(isLast && cluster.isHere ? call.deadline : share, limit);
-      const allocation = await cluster.allocate({ ...call, options: { ...options, ...marks }, deadline }, isLast);
+      const seed = isNear ? undefined : call.seed;
+      const allocation = await cluster.allocate({ ...call, options: { ...options, ...marks }, seed, deadline }, isLast);
       return { ...allocation, cluster: cluster.name };
     },
     endingFor: () =>

@@ -84,7 +84,7 @@ export class Autoscaler {
     const order = policySelector ? itinerary?.order.slice(0, 1) : itinerary?.order;
     return this.counter.begin(call, () => ({
       destinations: order?.flatMap(destinationsAt) ?? own(namespace),
-      isPool: itinerary?.isPool === true,
+      isPool: itinerary?.ranks !== undefined,
     }));
   }
 

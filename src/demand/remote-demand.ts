@@ -63,7 +63,7 @@ export class RemoteDemand implements CountSink {
     const counts = { replica, calls: this.recent.read(this.now()), waiting: waiting.slice(0, MOST_COUNTS) };
     // A replica's counts always go to the same Pod, where each replaces the last.
     const reply = await this.cluster
-      .ask('ShareDemand', counts, { deadline: performance.now() + TIMEOUT_MS, key: replica })
+      .ask('ShareDemand', counts, { deadline: performance.now() + TIMEOUT_MS, seed: replica })
       .then(
         (answer) => answer.reply,
         (error: unknown) =>

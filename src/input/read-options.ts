@@ -6,12 +6,14 @@ import { detailBytesAtMost, MAX_DETAIL_BYTES } from '../ledger/pending.js';
 import type { Actions, CallOptions, OptionValues } from '../model/request.js';
 import {
   CALL_OPTIONS,
+  checkPlacing,
   FORWARDED_FOR_HEADER,
   isClusterName,
   LOCAL_HEADER,
   OPTION_RULES,
   type OptionKind,
 } from '../protocol/call-options.js';
+import { parsePing, parsePings } from '../protocol/pings.js';
 import { parseLabelSelector } from './label-selector.js';
 import { checkTermCount } from './limits.js';
 
@@ -38,6 +40,8 @@ const READERS: { [Kind in OptionKind]: (text: string, header: string) => OptionV
   duration: (text, header) => parseDuration(text) ?? refuse(header, DURATION_HINT, text),
   boolean: (text, header) => parseBoolean(text) ?? refuse(header, 'true or false', text),
   count: (text, header) => (/^\d{1,6}$/.test(text) ? Number(text) : refuse(header, 'a whole number', text)),
+  pings: parsePings,
+  ping: (text, header) => parsePing(text.trim()) ?? refuse(header, 'a number of milliseconds', text),
   moment: (text, header) => (text === 'confirmed' ? text : refuse(header, 'confirmed', text)),
   names(text, header) {
     const names = [...new Set(text.split(',').map((name) => name.trim()))];
@@ -77,8 +81,12 @@ export function readOptions(headers: Headers): CallOptions {
     options[name] = READERS[kind](text, header);
     if (scope === 'grant' && options[name] === undefined) throw invalid(header, 'must not be empty');
   }
-  // gRPC's own retries repeat every header, and mark themselves in their own way.
-  options.isRetry = options.isRetry === true || Number(headers['grpc-previous-rpc-attempts']) > 0;
+  checkPlacing(options, (name) => CALL_OPTIONS[name].header);
+  // The retries of gRPC and of a mesh repeat every header, and mark themselves in their own ways.
+  options.isRetry =
+    options.isRetry === true ||
+    Number(headers['grpc-previous-rpc-attempts']) > 0 ||
+    Number(headers['x-envoy-attempt-count']) > 1;
   if (options.isRetry) options.isFirst = undefined;
   return options;
 }

@@ -74,9 +74,9 @@ export const withRecord = (ledger: Ledger, record: KeyedGrant): Ledger => ({
 export const isInUse = ({ holders }: KeyedGrant): boolean => holders.includes(PERMANENT_HOLDER);
 
 /** Someone has used the grant, so it is no longer a call's to give back. */
-export const inUse = (record: KeyedGrant): KeyedGrant => ({
+export const inUse = (record: KeyedGrant, user = PERMANENT_HOLDER): KeyedGrant => ({
   ...record,
-  holders: [...new Set([...record.holders, PERMANENT_HOLDER])],
+  holders: [...new Set([...record.holders, PERMANENT_HOLDER, user])],
 });
 
 export const endGrantsThrough = (ledger: Ledger, serial: number): Ledger =>

@@ -4,6 +4,7 @@ import type { KeyedGrant, Undoing } from '../model/ledger-types.js';
 import { hasAmpleRoom } from './annotation-room.js';
 import { recordOf, type GrantId } from './grants.js';
 import { markOf } from './hash.js';
+import { CONFIRMER, wasConfirmedByCall } from './holders.js';
 import { onlyFilled, withoutMarks } from './holdings.js';
 import { holdingsOf } from './keyed-records.js';
 import { inUse, isInUse, withRecord } from './ledger.js';
@@ -24,7 +25,8 @@ export interface Released {
   readonly kept: readonly string[];
 }
 
-export const needsConfirming = (record: KeyedGrant): boolean => record.pending !== undefined || !isInUse(record);
+export const needsConfirming = (record: KeyedGrant): boolean =>
+  record.pending !== undefined || !wasConfirmedByCall(record);
 
 function changeRecord(server: GameServer, id: GrantId, change: (record: KeyedGrant) => KeyedGrant) {
   const { ledger } = server;
@@ -38,7 +40,10 @@ export const markAnswered = (server: GameServer, id: GrantId): GameServer | unde
 
 /** Undefined if the grant is gone. */
 export const confirm = (server: GameServer, id: GrantId, by: 'call' | 'game'): GameServer | undefined =>
-  changeRecord(server, id, (record) => ({ ...(by === 'call' ? inUse(record) : record), pending: undefined }));
+  changeRecord(server, id, (record) => ({
+    ...(by === 'call' ? inUse(record, CONFIRMER) : record),
+    pending: undefined,
+  }));
 
 function released({ server, keptBecause }: Verdict, kept: readonly string[]): Released {
   if (server.state === 'Shutdown') return { server, outcome: 'shutdown', kept: [] };

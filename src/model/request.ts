@@ -1,5 +1,6 @@
 import type { StringMap } from '../base/collections.js';
-import { MATCH_RULES, OPTION_RULES, type CALL_OPTIONS, type OptionName } from '../protocol/call-options.js';
+import { FORWARDED_RULES, MATCH_RULES, type CALL_OPTIONS, type OptionName } from '../protocol/call-options.js';
+import type { RegionPings } from '../protocol/pings.js';
 import type { Requirement } from './labels.js';
 
 /** Inclusive. */
@@ -105,6 +106,8 @@ export interface OptionValues {
   selector: readonly Requirement[];
   names: readonly string[];
   count: number;
+  pings: RegionPings;
+  ping: number;
 }
 
 /** What a caller asks for through headers. */
@@ -126,7 +129,7 @@ export const matchOptionsIn = (options: CallOptions): [OptionName, NonNullable<C
 
 /** The options that other clusters are told. */
 export const forwardedOptionsIn = (options: CallOptions): [OptionName, NonNullable<CallOptions[OptionName]>][] =>
-  OPTION_RULES.flatMap(([name, { scope }]) => (scope !== 'call' && options[name] ? [[name, options[name]]] : []));
+  FORWARDED_RULES.flatMap(([name]) => (options[name] ? [[name, options[name]]] : []));
 
 /** Text that is equal exactly when the values are. */
 export const fingerprint = (value: unknown): string =>

@@ -1,7 +1,8 @@
+import { invalid } from './errors.js';
 import type { AllocateOptions, CallOptions } from './types.js';
 
 export type OptionName = Exclude<keyof AllocateOptions, keyof CallOptions>;
-export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector' | 'moment' | 'names' | 'count';
+export type OptionKind = 'key' | 'duration' | 'boolean' | 'selector' | 'moment' | 'names' | 'count' | 'pings' | 'ping';
 
 export interface OptionRule {
   readonly header: string;
@@ -10,9 +11,10 @@ export interface OptionRule {
    * "match": it changes which server is chosen, or what is written to it. A dry run takes it, a key compares it, and
    * other clusters are told it.
    * "grant": it sets the confirm rule of a new grant. Other clusters are told it, but a key does not compare it.
+   * "place": it decides between clusters. A dry run takes it, but a key does not compare it, and no other cluster is told.
    * "call": it is about one attempt at a call, and may differ between copies. It does not reach other clusters by itself.
    */
-  readonly scope: 'match' | 'grant' | 'call';
+  readonly scope: 'match' | 'grant' | 'place' | 'call';
   /** Its flag and help in `usher allocate`, if it has one. */
   readonly flag?: readonly [flags: string, help: string];
 }
@@ -76,8 +78,20 @@ export const CALL_OPTIONS = {
   clusters: {
     header: 'usher-clusters',
     kind: 'names',
-    scope: 'call',
+    scope: 'place',
     flag: ['--clusters <a,b>', 'try only these clusters, in this order'],
+  },
+  pings: {
+    header: 'usher-pings',
+    kind: 'pings',
+    scope: 'place',
+    flag: ['--pings <eu=20,us=90;...>', "each player's milliseconds by region; the nearest region comes first"],
+  },
+  maxPingMs: {
+    header: 'usher-max-ping',
+    kind: 'ping',
+    scope: 'place',
+    flag: ['--max-ping <ms>', 'use no region with a worse ping, and the others by priority'],
   },
   isFirst: { header: 'usher-first', kind: 'boolean', scope: 'call' },
   prefersNear: { header: 'usher-near', kind: 'boolean', scope: 'call' },
@@ -86,15 +100,30 @@ export const CALL_OPTIONS = {
   originId: { header: 'usher-origin-id', kind: 'key', scope: 'call' },
   maxSelectors: { header: 'usher-max-selectors', kind: 'count', scope: 'call' },
   hasFallback: { header: 'usher-has-fallback', kind: 'boolean', scope: 'call' },
+  // Replicas of 7095244 refuse a header that starts with usher- and that they do not know.
+  replaces: { header: 'x-usher-replaces', kind: 'names', scope: 'call' },
 } as const satisfies Record<OptionName, OptionRule>;
 
 export const OPTION_RULES = Object.entries(CALL_OPTIONS) as readonly (readonly [OptionName, OptionRule])[];
 
 export const MATCH_RULES = OPTION_RULES.filter(([, { scope }]) => scope === 'match');
 
+export const DRY_RUN_RULES = OPTION_RULES.filter(([, { scope }]) => scope === 'match' || scope === 'place');
+
+export const FORWARDED_RULES = OPTION_RULES.filter(([, { scope }]) => scope === 'match' || scope === 'grant');
+
+/** Refuses options that do not go together. `nameOf` gives each the name that its caller knows. */
+export function checkPlacing(
+  { clusters, pings, maxPingMs }: Partial<Record<OptionName, unknown>>,
+  nameOf: (option: OptionName) => string,
+): void {
+  if (maxPingMs !== undefined && !pings) throw invalid(nameOf('maxPingMs'), `needs ${nameOf('pings')}`);
+  if (clusters && pings) throw invalid(nameOf('clusters'), `cannot be used with ${nameOf('pings')}`);
+}
+
 /** The options that bear on which servers have room for the call. */
 export const matchingOptions = (options: AllocateOptions): AllocateOptions =>
-  Object.fromEntries(OPTION_RULES.flatMap(([name, { scope }]) => (scope === 'call' ? [] : [[name, options[name]]])));
+  Object.fromEntries(FORWARDED_RULES.map(([name]) => [name, options[name]]));
 
 /** How many servers a call with `replyWhen` tries. */
 export const SERVERS_AWAITED = 3;
@@ -110,16 +139,27 @@ export const loadingAllowanceMs = ({
 /** Long enough for the caller's retry to adopt a whole server that would otherwise be shut down. */
 export const RETRY_GRACE_MS = 2000;
 
+/** A cluster that has given no service for this long is out of reach. Until then, calls that need its answer wait. */
+export const OUT_OF_REACH_MS = 4000;
+
+/** How many of a call's lost attempts a later one names. */
+export const MOST_REPLACED = 3;
+
 /** On every reply: the cluster of the Pod that sends it. */
 export const CLUSTER_HEADER = 'usher-cluster';
 /** On every reply: what tells that cluster from another of the same name. */
 export const CLUSTER_ID_HEADER = 'usher-cluster-id';
 /** On every reply of a Pod that serves a cluster set: a hash of its CLUSTER_SET. */
 export const CLUSTER_SET_HEADER = 'usher-cluster-set';
-/** On such a Pod's replies to its peers: the other clusters that it knows, as id:name with commas between them. */
-export const KNOWN_CLUSTERS_HEADER = 'usher-known-clusters';
+/** On such a Pod's replies to its peers: the other clusters that it knows. */
+export const SEEN_CLUSTERS_HEADER = 'usher-seen-clusters';
 /** On the same replies: the Pod's own name, by which it knows itself among its cluster's addresses. */
 export const REPLICA_HEADER = 'usher-replica';
+/** On every reply, where they are set: CLUSTER_REGION and CLUSTER_PRIORITY. */
+export const REGION_HEADER = 'usher-cluster-region';
+export const PRIORITY_HEADER = 'usher-cluster-priority';
+/** On every reply while the cluster is draining, and has no match left. */
+export const DRAINED_HEADER = 'usher-cluster-drained';
 /** On the reply with a grant: the cluster that its server is in. */
 export const SOURCE_CLUSTER_HEADER = 'usher-source-cluster';
 

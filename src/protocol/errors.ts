@@ -5,7 +5,7 @@ import type { Shortfall } from './types.js';
 export type ErrorCode = Exclude<keyof typeof status, 'OK'> | 'NO_CAPACITY';
 
 /** What failover acts on, beside an error's code. It travels as the reason of a google.rpc.ErrorInfo. See docs/protocol.md. */
-export const REASONS = ['WRITES_HANG', 'NOT_A_PEER'] as const;
+export const REASONS = ['WRITES_HANG', 'NOT_A_PEER', 'OUT_OF_REACH', 'NOT_USHER'] as const;
 export type Reason = (typeof REASONS)[number];
 
 const BRAND = Symbol.for('usher-client.UsherError');
@@ -37,6 +37,8 @@ export class UsherError extends Error {
   declare readonly wasNotRun?: boolean;
   /** @internal */
   declare readonly reason?: Reason;
+  /** @internal The ids of the attempts whose outcome is unknown, and which will be withdrawn. */
+  declare lostIds?: readonly string[];
   /** @internal The part of the request that is invalid. */
   declare readonly field?: string;
   /** @internal The message has nothing of the request in it. */
@@ -62,9 +64,11 @@ export const NO_CAPACITY_PREFIX = 'there is no available GameServer to allocate'
 export const invalid = (field: string, problem: string): UsherError =>
   new UsherError('INVALID_ARGUMENT', `${field}: ${problem}`, { field });
 
-export const unavailable = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause);
+export const unavailable = (cause: string, reason?: Reason): UsherError =>
+  new UsherError('UNAVAILABLE', cause, { reason });
 
-export const notRun = (cause: string): UsherError => new UsherError('UNAVAILABLE', cause, { wasNotRun: true });
+export const notRun = (cause: string, reason?: Reason): UsherError =>
+  new UsherError('UNAVAILABLE', cause, { wasNotRun: true, reason });
 
 export const overloaded = (cause: string, retryAfterMs = 1000): UsherError =>
   new UsherError('UNAVAILABLE', `overloaded: ${cause}`, { wasNotRun: true, retryAfterMs });

@@ -216,6 +216,9 @@ export interface CallOptions {
   traceparent?: string | undefined;
 }
 
+/** One player's round trips in milliseconds, by region. A region that is missing, null or negative was not reached. */
+export type Pings = Readonly<Record<string, number | null | undefined>>;
+
 export interface MatchOptions extends CallOptions {
   /** Skip servers on which an action would be clipped or skipped. */
   strict?: boolean | undefined;
@@ -223,6 +226,12 @@ export interface MatchOptions extends CallOptions {
   nodeSelector?: string | undefined;
   /** Among a selector's matches, first take those of the build that their Fleet is rolling to. */
   prefersNewest?: boolean | undefined;
+  /** Try only these clusters, in this order. With `multiClusterSetting`, they are the policies' `clusterName`s. */
+  clusters?: readonly string[] | undefined;
+  /** One for each player. The region with the best ping for its worst player comes first. */
+  pings?: readonly Pings[] | undefined;
+  /** With `pings`: use no region with a worse ping, and the others by their clusters' priority. */
+  maxPingMs?: number | undefined;
 }
 
 export interface AllocateOptions extends MatchOptions {
@@ -238,8 +247,6 @@ export interface AllocateOptions extends MatchOptions {
   confirmList?: string | undefined;
   /** Reply only once the game has confirmed by labels, and try another server if it does not. */
   replyWhen?: 'confirmed' | undefined;
-  /** Try only these clusters, in this order. With `multiClusterSetting`, they are the policies' `clusterName`s. */
-  clusters?: readonly string[] | undefined;
   /**
    * Says that no call with this key has been sent before, by anyone. The answer then comes sooner. If that is untrue,
    * the key may get a second server. It is the default where the client makes up the key.
@@ -263,6 +270,8 @@ export interface AllocateOptions extends MatchOptions {
   maxSelectors?: number | undefined;
   /** Refuse the call at once while writes hang. Failover between clusters sets this. */
   hasFallback?: boolean | undefined;
+  /** The ids of this call's earlier attempts that are being withdrawn. Failover between clusters sets this. */
+  replaces?: readonly string[] | undefined;
 }
 
 /** PEM text, or the path of a file that is read again when it changes. */

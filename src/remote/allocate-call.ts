@@ -3,10 +3,11 @@ import { NO_CAPACITY_PREFIX, UsherError } from '../protocol/errors.js';
 import type { AllocationRequest } from '../protocol/generated/allocation/AllocationRequest.js';
 import type { AllocateOptions } from '../protocol/types.js';
 import type { Visit } from '../routing/follow-route.js';
-import { itineraryOver } from '../routing/itinerary.js';
-import { keyUseOf, type KeyUse } from '../routing/route.js';
+import { itineraryOver, type Itinerary } from '../routing/itinerary.js';
+import { keyUseOf, mayBeHeld, type KeyUse } from '../routing/route.js';
+import { friendsSeedOf, stepsOf } from '../routing/steps.js';
 import { Trip } from '../routing/trip.js';
-import { selectorsIn } from './codec/encode-request.js';
+import { outlinesOf, placingOf } from './codec/outline.js';
 import type { Connection, RemoteCluster } from './connection.js';
 import type { RemoteContext } from './pods/retrier.js';
 import { followsPolicies, marksFor, type Allocating, type Granted } from './sender.js';
@@ -19,6 +20,9 @@ export class AllocateCall {
   /** An attempt may be marked as its key's first, as long as none can have been granted. */
   private readonly mayMark: boolean;
   private readonly waitsUntil: number;
+  private readonly steps: readonly number[];
+  /** Undefined if the call need meet no other. */
+  private readonly seed: string | undefined;
   /** The clusters that a Pod's policies have found sold out, by name. */
   private readonly soldOut = new Set<string>();
   /** Some attempt's outcome is unknown. */
@@ -39,6 +43,9 @@ export class AllocateCall {
     this.isForwarded = followsPolicies(request);
     this.mayMark = !options.isRetry && (options.isFirst ?? isUnnamed);
     this.waitsUntil = performance.now() + (options.waitMs ?? 0);
+    const selectors = outlinesOf(request);
+    this.steps = stepsOf(selectors);
+    this.seed = friendsSeedOf(request.namespace ?? '', selectors) ?? (this.key === 'none' ? undefined : idempotencyKey);
   }
 
   async run(): Promise<Granted> {
@@ -66,10 +73,13 @@ export class AllocateCall {
       const marks = { idempotencyKey, isFirst: this.mayMark, prefersNear: options.prefersNear ?? key === 'none' };
       return connection.sender.allocate({ ...context, request, options: { ...options, ...marks }, waitsUntil });
     }
-    const needsAll = key !== 'none' || options.clusters !== undefined || Boolean(options.waitMs);
-    if (needsAll || selectorsIn(request) > 1) await retrier.untilSettled(context);
+    const isChoosy = Boolean(this.seed ?? options.clusters ?? options.pings ?? options.waitMs) || this.steps.length > 1;
+    const isRanked = connection.clusters.some(({ place }) => place.priority !== 0);
+    if (isChoosy || isRanked) await retrier.untilSettled(context, mayBeHeld(key));
     const pod = key === 'none' && this.isAmongSeveral ? await retrier.anyPod(context) : undefined;
-    const trip = this.tripFrom(connection.clusters.find(({ pods }) => pod && pods.includes(pod)));
+    const near = connection.clusters.find(({ pods }) => pod && pods.includes(pod));
+    const itinerary = this.itineraryFrom.bind(this, near);
+    const trip = this.tripAlong(itinerary);
 
     // A call that waited in one cluster would miss the others.
     const waitsHere = () => Boolean(options.waitMs) && this.isAmongSeveral && !isForwarded;
@@ -85,35 +95,48 @@ export class AllocateCall {
       const queue = JSON.stringify([
         wanted,
         options.nodeSelector,
-        options.clusters,
+        itinerary()
+          .order.map(({ label }) => label)
+          .sort(),
         options.strict && [counters, lists],
       ]);
-      outcome = await trip.wait(connection.waitQueues, queue, waitsUntil - performance.now());
+      outcome = await trip.wait(connection.waitQueues, {
+        key: queue,
+        group: request.namespace ?? '',
+        waitMs: waitsUntil - performance.now(),
+        itinerary,
+        asker: { deadline: Infinity },
+      });
     }
     if (!outcome || outcome instanceof UsherError) throw outcome ?? new UsherError('CANCELLED', 'the client is closed');
     return outcome;
   }
 
   /** `near` is the cluster of the Pod whose turn it is. */
-  private tripFrom(near: RemoteCluster | undefined) {
-    const { connection, context, request, options, idempotencyKey, key, isForwarded } = this;
-    const named = isForwarded ? undefined : options.clusters;
+  private itineraryFrom(near: RemoteCluster | undefined): Itinerary<RemoteCluster> {
+    const { connection, options, idempotencyKey, seed, isForwarded } = this;
+    return itineraryOver(connection, {
+      ...(!isForwarded && placingOf(options)),
+      seed,
+      draw: idempotencyKey,
+      named: isForwarded ? undefined : options.clusters,
+      near: this.key === 'none' ? { cluster: near } : undefined,
+    });
+  }
+
+  private tripAlong(itinerary: () => Itinerary<RemoteCluster>) {
+    const { connection, context, request, options, idempotencyKey, key, seed, steps, isForwarded } = this;
     return new Trip<RemoteContext, RemoteCluster, Granted>({
-      context: { ...context, match: isForwarded ? undefined : { request, options: matchingOptions(options) } },
+      context: { ...context, seed, match: isForwarded ? undefined : { request, options: matchingOptions(options) } },
       namespace: request.namespace ?? '',
       idempotencyKey,
       key,
       replyWhen: options.replyWhen,
-      selectors: selectorsIn(request),
+      steps,
       asksForMatches: !isForwarded,
       needsRefusal: true,
       loadingMs: loadingAllowanceMs(options) + (isForwarded ? (options.waitMs ?? 0) : 0),
-      itinerary: () =>
-        itineraryOver(connection, {
-          seed: idempotencyKey,
-          named,
-          near: key === 'none' ? { cluster: near } : undefined,
-        }),
+      itinerary,
       attempt: this.attempt.bind(this),
       endingFor: (error) => {
         for (const { selector } of isForwarded ? error.shortfalls : [])
@@ -123,7 +146,10 @@ export class AllocateCall {
     });
   }
 
-  private async attempt(cluster: RemoteCluster, { deadline, isLast, ...terms }: Visit): Promise<Granted> {
+  private async attempt(
+    cluster: RemoteCluster,
+    { deadline, isLast, isNear, replaces, ...terms }: Visit & AllocateOptions,
+  ): Promise<Granted> {
     const { connection, context, request, options, idempotencyKey, key, isForwarded, isAmongSeveral } = this;
     if (this.soldOut.has(cluster.name)) throw new UsherError('NO_CAPACITY', NO_CAPACITY_PREFIX);
     const waitsThere = Boolean(options.waitMs) && (!isAmongSeveral || isForwarded);
@@ -132,7 +158,7 @@ export class AllocateCall {
       ...context,
       request,
       cluster,
-      key: key !== 'none' && isAmongSeveral ? idempotencyKey : undefined,
+      seed: isAmongSeveral && !isNear ? this.seed : undefined,
       signal: interruption?.signal ?? context.signal,
       deadline,
       waitsUntil: waitsThere ? this.waitsUntil : undefined,
@@ -141,10 +167,13 @@ export class AllocateCall {
       options: {
         ...options,
         idempotencyKey,
-        clusters: isForwarded ? options.clusters : undefined,
+        replaces: replaces ?? options.replaces,
         isFirst: terms.isFirst && this.mayMark && !this.isInDoubt,
         isRetry: terms.isRetry || (isForwarded && key === 'retry'),
         ...(!isForwarded && {
+          clusters: undefined,
+          pings: undefined,
+          maxPingMs: undefined,
           maxSelectors: terms.maxSelectors ?? options.maxSelectors,
           hasFallback: terms.hasFallback,
         }),

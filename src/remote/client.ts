@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { loadingAllowanceMs } from '../protocol/call-options.js';
+import { loadingAllowanceMs, matchingOptions } from '../protocol/call-options.js';
 import { invalid, unavailable, UsherError } from '../protocol/errors.js';
 import type {
   AllocateOptions,
@@ -26,8 +26,9 @@ import type {
 import { allFailed, type Failure } from '../routing/failures.js';
 import { itineraryOver } from '../routing/itinerary.js';
 import { dryRun, Poll, type QuestionName } from '../routing/questions.js';
+import { friendsSeedOf, stepsOf } from '../routing/steps.js';
 import { AllocateCall } from './allocate-call.js';
-import { checkAllocateOptions, checkOptions, COMMON_TYPES, MATCH_TYPES } from './codec/check-options.js';
+import { checkAllocateOptions, checkDryRunOptions, checkOptions, COMMON_TYPES } from './codec/check-options.js';
 import {
   clusterOf,
   decodeCapacity,
@@ -37,6 +38,7 @@ import {
   decodeServerPage,
 } from './codec/decode-replies.js';
 import { encodeQuestion, encodeRequest } from './codec/encode-request.js';
+import { outlinesOf, placingOf } from './codec/outline.js';
 import { Connection } from './connection.js';
 import type { ClientStatus } from './pods/balancer.js';
 import { LONGEST_TIMEOUT_MS, type RemoteContext } from './pods/retrier.js';
@@ -96,14 +98,18 @@ export class UsherClient {
 
   /** What `allocate` would do now, without doing it. */
   async dryRun(request: AllocationRequest, options: MatchOptions = {}): Promise<DryRun> {
-    checkOptions(options, MATCH_TYPES);
+    checkDryRunOptions(options);
     const { connection } = this;
     const context = { ...this.begin(options), match: { request: encodeRequest(request), options } };
     await connection.retrier.discover(context);
     if (connection.balancer.leavesToSet || connection.clusters.length < 2)
       return decodeDryRun(await connection.sender.ask(undefined, 'DryRun', {}, context));
-    const list = { clusters: connection.clusters, missing: [] };
-    return decodeDryRun(await dryRun(itineraryOver(list, { seed: '', named: undefined, near: undefined }), context));
+    const selectors = outlinesOf(context.match.request);
+    const seed = friendsSeedOf(request.namespace, selectors);
+    const preference = { ...placingOf(options), seed, draw: '', named: options.clusters, near: undefined };
+    const itinerary = itineraryOver({ clusters: connection.clusters, missing: [] }, preference);
+    const match = { ...context.match, options: matchingOptions(options) };
+    return decodeDryRun(await dryRun(itinerary, stepsOf(selectors), { ...context, match }));
   }
 
   /** Servers by fleet and state: in one namespace, or in all that this client may use. */

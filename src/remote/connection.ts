@@ -2,7 +2,7 @@ import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
 import { asUsherError } from '../protocol/errors.js';
 import { atMost } from '../protocol/timing.js';
 import type { ClientOptions, Unanswered } from '../protocol/types.js';
-import type { Answer, Cluster, ClusterList } from '../routing/cluster.js';
+import type { Answer, ClusterList, PlacedCluster } from '../routing/cluster.js';
 import { QUESTIONS, type QuestionName } from '../routing/questions.js';
 import { WaitQueues } from '../routing/wait-queues.js';
 import { CLOSE_PATIENCE_MS } from '../routing/withdrawals.js';
@@ -15,9 +15,9 @@ import { Sender, type WithdrawalReport } from './sender.js';
 import { ToldGrants } from './told-grants.js';
 
 /** One cluster over gRPC. It runs Usher or Agones. */
-export class RemoteCluster extends PodGroup implements Cluster<RemoteContext> {
+export class RemoteCluster extends PodGroup implements PlacedCluster<RemoteContext> {
   constructor(
-    home: Home,
+    home: Pick<Home, 'name' | 'id'>,
     private readonly sender: Sender,
   ) {
     super(home);

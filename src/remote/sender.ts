@@ -1,17 +1,18 @@
 import { randomUUID } from 'node:crypto';
+import { MOST_REPLACED } from '../protocol/call-options.js';
 import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
 import { NO_CAPACITY_PREFIX, UsherError } from '../protocol/errors.js';
 import type { AllocationRequest } from '../protocol/generated/allocation/AllocationRequest.js';
 import type { AllocationResponse__Output } from '../protocol/generated/allocation/AllocationResponse.js';
 import type { AllocateOptions } from '../protocol/types.js';
 import { AttemptMarks } from '../routing/attempt-marks.js';
-import { Withdrawals, type WithdrawalTarget } from '../routing/withdrawals.js';
+import { Withdrawals, type SentCall, type WithdrawalTarget } from '../routing/withdrawals.js';
 import type { PodAnswer } from './codec/answers.js';
 import { headersFor } from './codec/headers.js';
 import { allocationService, usherService, type Method } from './codec/wire.js';
 import type { Aim, Balancer } from './pods/balancer.js';
-import type { PodGroup } from './pods/pod-groups.js';
-import { UNNAMED } from './pods/pod.js';
+import { PodGroup } from './pods/pod-groups.js';
+import { UNNAMED, type Home } from './pods/pod.js';
 import type { Plan, RemoteContext, Retrier } from './pods/retrier.js';
 
 /** One Allocate call in one cluster, or without a cluster, on any Pod of a set. */
@@ -60,6 +61,19 @@ export class Sender {
     return owed.reduce((sum, [, { unfinished }]) => sum + unfinished, 0);
   }
 
+  /** The withdrawals that another replica would have to take over. */
+  get owed() {
+    return [...this.withdrawals].flatMap(([cluster, { owed }]) =>
+      cluster ? owed.map((each) => ({ ...each, cluster })) : [],
+    );
+  }
+
+  /** Takes over another replica's withdrawal. */
+  takeOver(home: Pick<Home, 'name' | 'id'>, call: SentCall, ageMs: number): void {
+    const groups = [...this.balancer.clusters.known, ...this.withdrawals.keys()];
+    this.withdrawalsIn(groups.find((each) => each?.isHome(home)) ?? new PodGroup(home)).add(call, ageMs);
+  }
+
   /** Resolves when the withdrawals are done, or have had their time. */
   async finish(): Promise<void> {
     await Promise.all([...this.withdrawals.values()].map((each) => each.finish()));
@@ -73,14 +87,15 @@ export class Sender {
     cluster: PodGroup | undefined,
     name: Name,
     request: RequestOf<Name>,
-    context: RemoteContext & Pick<Plan<unknown, unknown>, 'key' | 'patienceMs' | 'outlastsClose'>,
+    context: RemoteContext & Pick<Plan<unknown, unknown>, 'patienceMs' | 'outlastsClose'>,
   ): Promise<PodAnswer<ReplyOf<Name>>> {
     const { match } = context;
-    if (cluster?.name === UNNAMED) throw new UsherError('UNIMPLEMENTED', 'it runs the Agones allocator');
+    if (cluster?.name === UNNAMED)
+      throw new UsherError('UNIMPLEMENTED', 'it runs the Agones allocator', { reason: 'NOT_USHER' });
     return this.retrier.call({
       ...(cluster && { cluster, patienceMs: () => cluster.graceMsLeft }),
-      key: cluster && 'idempotencyKey' in request ? request.idempotencyKey : undefined,
       ...context,
+      seed: context.seed ?? (cluster && 'idempotencyKey' in request ? request.idempotencyKey : undefined),
       method: usherService()[name] as unknown as Method<object, ReplyOf<Name>>,
       request: !match ? request : name === 'DryRun' ? match.request : { ...request, request: match.request },
       metadata: () => headersFor(match?.options ?? {}),
@@ -103,7 +118,10 @@ export class Sender {
         metadata() {
           const { id, ...marked } = marks.next();
           const waitMs = Math.max(0, waitsUntil - performance.now());
-          return headersFor({ ...options, ...marked, [route ? 'originId' : 'callId']: id, waitMs });
+          // In one cluster, a later attempt meets the earlier ones' grant.
+          const parted = cluster ? [] : marks.unanswered.filter((each) => each !== id);
+          const replaces = [...(options.replaces ?? []), ...parted].slice(-MOST_REPLACED);
+          return headersFor({ ...options, ...marked, replaces, [route ? 'originId' : 'callId']: id, waitMs });
         },
         check({ gameServerName }) {
           // What a server sends when its status code for "no capacity" is set to 200.
@@ -114,6 +132,9 @@ export class Sender {
       });
       marks.answered();
       return { ...answer, withdraw: withdraw.bind(null, marks.latest?.id ?? '') };
+    } catch (error) {
+      if (error instanceof UsherError) error.lostIds = marks.unanswered;
+      throw error;
     } finally {
       marks.unanswered.forEach(withdraw);
     }
@@ -132,7 +153,7 @@ export class Sender {
         isReachable: () => (cluster ? current()?.isServing === true : this.balancer.status.state === 'up'),
         giveBack: async ({ headers, ...request }, timeoutMs) => {
           const terms = { headers, patienceMs: () => 0, outlastsClose: true, deadline: performance.now() + timeoutMs };
-          const context = { ...terms, key: request.idempotencyKey };
+          const context = { ...terms, seed: request.idempotencyKey };
           return (await this.ask(current(), 'GiveBack', request, context)).reply.outcome;
         },
         report: (outcome) => this.report?.(cluster?.label ?? '', outcome),

@@ -3,6 +3,9 @@ import type { ReplyOf, RequestOf } from '../protocol/calls.js';
 import { asUsherError, quote, unavailable, UsherError } from '../protocol/errors.js';
 import { msLeftFor, within, type Answer, type CallContext, type Cluster, type ClusterList } from './cluster.js';
 import { allFailed, doubtAfter, type Failure } from './failures.js';
+import { SURVEY_MS } from './follow-route.js';
+import { leadingAmong } from './leading-grant.js';
+import { Silences } from './silences.js';
 
 const UNASKED = 'the key may have a grant in a cluster that could not be asked';
 const QUICK_LOOK_MS = 1000;
@@ -35,12 +38,17 @@ export async function searchKey<Name extends 'GetGrant' | 'Confirm' | 'Release',
       if (error.code !== 'NOT_FOUND') failures.push([cluster, error]);
       return undefined;
     });
+  /** The caller does not say which of a key's grants it means, so each cluster's word counts. Release undoes them all. */
+  const isChoosing = !gameServerName && name !== 'Release';
+  const silences = new Silences();
   /** At once. A grant that was made a moment ago may be missed. */
-  const holds = async (cluster: Each) => {
-    if (!cluster.isServing) return false;
-    const brief = within(Math.min(QUICK_LOOK_MS, msLeftFor(context) / 4), context);
-    const answer = await cluster.ask('FindGrant', { namespace, idempotencyKey }, brief).catch(() => undefined);
-    return answer?.reply.found === true;
+  const heldIn = async (cluster: Each) => {
+    if (isChoosing ? cluster.isOutOfReach : !cluster.isServing) return [];
+    const leftMs = msLeftFor(context);
+    const brief = within(isChoosing ? Math.min(SURVEY_MS, leftMs / 2) : Math.min(QUICK_LOOK_MS, leftMs / 4), context);
+    const find = () => cluster.ask('FindGrant', { namespace, idempotencyKey }, brief);
+    const answer = await (isChoosing ? silences.ask(cluster, brief, find) : find()).catch(() => undefined);
+    return answer?.reply.found ? [{ cluster, grant: answer.reply.grant }] : [];
   };
   /** For certain, which takes seconds if there is no grant. */
   const lookUp = async (cluster: Each) => {
@@ -52,8 +60,8 @@ export async function searchKey<Name extends 'GetGrant' | 'Confirm' | 'Release',
     return answer && !('outcome' in answer.reply && answer.reply.outcome === 'NOT_FOUND') ? answer : undefined;
   };
 
-  /** A stalled cluster grants late, so nothing but the server's name tells which grant the caller was answered with. */
-  async function meantAmong(holders: readonly Each[]): Promise<Each[]> {
+  /** The one whose grant is on the server that the caller named. */
+  async function namedAmong(holders: readonly Each[]): Promise<Each[]> {
     const grants = new Map<string, { cluster: Each; server: string | undefined }>();
     const lookIn = (some: readonly Each[]) =>
       Promise.all(
@@ -65,24 +73,22 @@ export async function searchKey<Name extends 'GetGrant' | 'Confirm' | 'Release',
         }),
       );
     await lookIn(holders);
-    if (gameServerName && grants.size === 0) await lookIn(clusters.filter((each) => !holders.includes(each)));
+    if (grants.size === 0) await lookIn(clusters.filter((each) => !holders.includes(each)));
     // The grant in a cluster that could not be asked may be the very one that is meant.
-    if (!gameServerName || grants.size !== 1) checkAnswered();
+    if (grants.size !== 1) checkAnswered();
     failures.length = 0;
     if (grants.size < 2) return Array.from(grants.values(), ({ cluster }) => cluster);
     const servers = Array.from(grants.values(), ({ cluster, server }) => `on ${server} in ${quote(cluster.label)}`);
-    const advice = gameServerName
-      ? 'their names are alike, so ask a replica of the right cluster, with usher-local'
-      : 'pass the gameServerName that you were given';
+    const advice = 'their names are alike, so ask a replica of the right cluster, with usher-local';
     throw unavailable(`the key has grants in several clusters, ${servers.sort().join(' and ')}; ${advice}`);
   }
 
-  const held = clusters.length > 1 ? await Promise.all(clusters.map(holds)) : [true];
-  const holders = clusters.filter((_cluster, index) => held[index]);
-  const mayBeAnothers = holders.length > 1 || (holders.length === 1 && clusters.length > 1 && gameServerName !== '');
+  const held = clusters.length > 1 ? (await Promise.all(clusters.map(heldIn))).flat() : undefined;
+  const leading = isChoosing && held && leadingAmong(held);
+  const holders = (leading ? [leading] : held)?.map(({ cluster }) => cluster) ?? clusters;
   // Servers in two clusters can share a name, and then the name must not undo both.
-  const isChoosy = name !== 'Release' || (holders.length > 1 && gameServerName !== '');
-  const results = await Promise.all((mayBeAnothers && isChoosy ? await meantAmong(holders) : holders).map(act));
+  const mayBeAnothers = gameServerName !== '' && held && holders.length > (name === 'Release' ? 1 : 0);
+  const results = await Promise.all((mayBeAnothers ? await namedAmong(holders) : holders).map(act));
   checkAnswered();
   const result = results.find(Boolean);
   if (result) return result;

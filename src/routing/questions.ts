@@ -1,11 +1,12 @@
 // Every call but Allocate, over a list of clusters that answer as one.
 import type { CallName, ReplyOf, RequestOf } from '../protocol/calls.js';
-import { asUsherError, unavailable } from '../protocol/errors.js';
+import { asUsherError, isNoCapacity, unavailable } from '../protocol/errors.js';
 import { pageOver, pageSizeOf, readBookmark } from './cluster-pages.js';
 import { msLeftFor, within, type Answer, type CallContext, type Cluster, type ClusterList } from './cluster.js';
 import { allFailed, doubtAfter, shortfallsIn, type Failure } from './failures.js';
 import type { Itinerary } from './itinerary.js';
 import { noGrantIn, NOT_RELEASED, searchKey } from './key-search.js';
+import { compareInTurn } from './rank.js';
 
 /** A slow cluster is left out of an answer that covers many, well before the caller gives up on all of it. */
 const LONGEST_READ_MS = 5000;
@@ -132,17 +133,24 @@ export const QUESTIONS: { readonly [Name in QuestionName]: Question<Name> } = {
 
 /** The match that Allocate would take, and else why no cluster has one. */
 export async function dryRun<Context extends CallContext>(
-  { order, refusals, isPool, list }: Itinerary<Cluster<Context>>,
+  { order, refusals, ranks, list }: Itinerary<Cluster<Context>>,
+  steps: readonly number[],
   context: Context,
 ): Promise<Answer<ReplyOf<'DryRun'>>> {
-  const poll = new Poll({ clusters: order, missing: list?.missing ?? [] }, context, [...refusals]);
+  const failures = refusals.filter(([, error]) => !isNoCapacity(error));
+  const poll = new Poll({ clusters: order, missing: list?.missing ?? [] }, context, failures);
   const runs = await poll.readAll('DryRun', {});
-  const rankOf = ({ reply }: (typeof runs)[number]) => (isPool ? positionOf(reply.selector) : 0);
-  const [best] = runs.filter(({ reply }) => reply.allocation).sort((a, b) => rankOf(a) - rankOf(b));
+  const costOf = ({ reply, from }: (typeof runs)[number]) => {
+    const selector = Math.min(positionOf(reply.selector), steps.length - 1);
+    return ranks ? [steps[selector] ?? 0, ranks.get(from) ?? 0, selector] : [];
+  };
+  const [best] = runs.filter(({ reply }) => reply.allocation).sort((a, b) => compareInTurn(costOf(a), costOf(b)));
   const { unanswered } = poll;
   if (best) return { ...best, reply: { ...best.reply, unanswered } };
   const shortfalls = runs.flatMap(({ from, reply }) =>
-    order.length > 1 ? shortfallsIn(from.label, reply.shortfalls) : reply.shortfalls,
+    order.length + refusals.length > 1 ? shortfallsIn(from.label, reply.shortfalls) : reply.shortfalls,
   );
+  for (const [{ label }] of refusals.filter(([, error]) => isNoCapacity(error)))
+    shortfalls.push({ selector: `${label}: usher-max-ping`, matchedLabels: 0, ruledOut: {} });
   return fromAll({ allocation: null, selector: '', shortfalls, unanswered });
 }

@@ -3,11 +3,17 @@
 //
 //   survey: who holds the key, and which selector can each match?
 //     |-> a cluster holds the key: fetch that grant, and never take a second one
-//     '-> attempt the earliest selector, in the first cluster that can match it -> granted
+//     |-> a cluster whose answer matters is silent: ask it again
+//     '-> attempt the best match, by step, then rank, then selector -> granted
 //            '-> refused: on to the next, until each has failed or is sold out
 //
 // A call whose key no cluster can hold yet starts with an attempt, and needs the survey only if that fails.
 import type { Reason } from '../protocol/errors.js';
+import { leadingAmong, type HeldGrant } from './leading-grant.js';
+import { compareInTurn } from './rank.js';
+
+/** In one cluster, without an answer. */
+const MOST_LOST_ATTEMPTS = 2;
 
 export interface Setback {
   readonly code: string;
@@ -26,15 +32,23 @@ export function keyUseOf({ idempotencyKey, isFirst, isRetry, prefersNear }: KeyO
   return isRetry ? 'retry' : !isFirst ? 'unmarked' : prefersNear ? 'none' : 'first';
 }
 
+/** Any cluster may hold the key, so the call needs the word of each. */
+export const mayBeHeld = (key: KeyUse): boolean => key === 'unmarked' || key === 'retry';
+
 export interface RoutePlan<Each> {
   /** Where a server may be taken, in the order of preference. */
   readonly order: readonly Each[];
   /** Where the key's grant may be besides. */
   readonly others: readonly Each[];
   readonly key: KeyUse;
-  readonly selectors: number;
-  /** The order of selectors holds over all clusters. Otherwise each is tried with all of them. */
-  readonly isPool: boolean;
+  /** The step of each selector. */
+  readonly steps: readonly number[];
+  /** Set for a pool. Otherwise each cluster is tried with all the selectors. */
+  readonly ranks?: ReadonlyMap<Each, number> | undefined;
+  /** A running match here takes the call at once. Only opening a server must follow the order, so that friends meet. */
+  readonly near?: Each | undefined;
+  /** Those that come last, whatever they have. */
+  readonly isLast?: (cluster: Each) => boolean;
   /** The call only fetches its key's grant. */
   readonly isKeyOnly?: boolean;
   /** Some cluster must refuse the call itself, and not just a survey, or none would count it. */
@@ -44,6 +58,7 @@ export interface RoutePlan<Each> {
 /** A cluster's answer to a survey. One with neither the key nor a match answers NO_CAPACITY. */
 export interface Finding {
   readonly holdsKey: boolean;
+  readonly grant?: HeldGrant | null | undefined;
   /** The position of the first selector that it can match. Undefined if it cannot tell. */
   readonly firstMatch?: number | undefined;
 }
@@ -55,11 +70,13 @@ export interface AttemptTerms {
   readonly isRetry: boolean;
   /** Another cluster can take the call, so one whose writes hang should refuse it. */
   readonly hasFallback: boolean;
+  /** It opens no server, so any Pod of the cluster will do. */
+  readonly isNear?: boolean;
 }
 
 export type RouteStep<Each, Why> =
-  /** `waits`: for a grant that the cluster's watch has yet to show. */
-  | { readonly type: 'survey'; readonly clusters: readonly Each[]; readonly waits: boolean }
+  /** `waits`: for a grant that the cluster's watch has yet to show. `isNeeded`: the call cannot go on without their answers. */
+  | { readonly type: 'survey'; readonly clusters: readonly Each[]; readonly waits: boolean; readonly isNeeded?: true }
   /** `rest`: the other clusters that are left. With `surveysToo`, they are surveyed meanwhile. */
   | {
       readonly type: 'attempt';
@@ -74,20 +91,26 @@ export type RouteStep<Each, Why> =
 interface Standing<Each, Why> {
   readonly cluster: Each;
   /** In the order. */
-  readonly rank: number;
+  readonly position: number;
   /** It has no match for the selectors before this one. */
   from: number;
   /** `from` is what it said, and not only what is left after a refusal. */
   isSurveyed: boolean;
   holdsKey: boolean;
+  grant: HeldGrant | null;
   /** The key's grant is asked for only once in each cluster. */
   wasAskedForKey: boolean;
-  /** Its writes hang, so it comes last. */
-  isStalled: boolean;
+  /** Its writes hang, or it is out of reach. */
+  isLast: boolean;
   failure: Why | undefined;
+  /** That failure is a blip, and no answer. */
+  isSilent: boolean;
+  lostAttempts: number;
 }
 
 const isSoldOut = ({ code }: Setback) => code === 'NO_CAPACITY';
+
+const clustersOf = <Each>(standings: readonly Standing<Each, unknown>[]) => standings.map(({ cluster }) => cluster);
 
 export class Route<Each, Why extends Setback> {
   private readonly standings = new Map<Each, Standing<Each, Why>>();
@@ -99,25 +122,29 @@ export class Route<Each, Why extends Setback> {
   private isClean = true;
 
   constructor(private readonly plan: RoutePlan<Each>) {
-    const { order, others, key, isKeyOnly } = plan;
-    for (const [rank, cluster] of [...order, ...others].entries()) {
-      const unknown = {
+    const { order, others, key, isKeyOnly, isLast } = plan;
+    for (const [position, cluster] of [...order, ...others].entries()) {
+      this.standings.set(cluster, {
+        cluster,
+        position,
         from: 0,
         isSurveyed: false,
         holdsKey: false,
+        grant: null,
         wasAskedForKey: false,
-        isStalled: false,
+        isLast: isLast?.(cluster) === true,
         failure: undefined,
-      };
-      this.standings.set(cluster, { cluster, rank, ...unknown });
+        isSilent: false,
+        lostAttempts: 0,
+      });
     }
     const isAlone = order.length === 1 && others.length === 0 && !isKeyOnly;
-    this.keySurveys = isAlone || key === 'none' || key === 'first' ? [] : key === 'retry' ? [false, true] : [false];
+    this.keySurveys = isAlone || !mayBeHeld(key) ? [] : key === 'retry' ? [false, true] : [false];
   }
 
   next(): RouteStep<Each, Why> {
-    const { key, selectors, isPool, isKeyOnly, needsRefusal } = this.plan;
-    const holder = this.holder();
+    const { key, steps, ranks, isKeyOnly, needsRefusal } = this.plan;
+    const holder = leadingAmong(this.all.filter(({ holdsKey }) => holdsKey));
     if (holder) {
       const terms = { maxSelectors: 0, isFirst: false, isRetry: true, hasFallback: false };
       return { type: 'attempt', cluster: holder.cluster, terms, rest: [] };
@@ -126,38 +153,58 @@ export class Route<Each, Why extends Setback> {
 
     const waits = this.keySurveys.shift();
     if (waits !== undefined) {
-      const answering = this.all.filter(({ failure }) => !failure || isSoldOut(failure));
-      return { type: 'survey', clusters: answering.map(({ cluster }) => cluster), waits };
+      const answering = this.all.filter(({ failure, isSilent }) => !failure || isSilent || isSoldOut(failure));
+      return { type: 'survey', clusters: clustersOf(answering), waits };
     }
 
     const open = isKeyOnly ? [] : this.open();
     const [best, ...rest] = open;
-    const isBlind = this.attempts === 0 && (key === 'none' || key === 'first');
-    const unsurveyed = open.filter(({ isSurveyed }) => !isSurveyed).map(({ cluster }) => cluster);
-    if (isPool && !isBlind && rest.length > 0 && unsurveyed.length > 0) {
-      return { type: 'survey', clusters: unsurveyed, waits: false };
+    const isBlind = this.attempts === 0 && !mayBeHeld(key);
+    const silent = this.all.filter(({ isSilent }) => isSilent);
+    if (ranks && !isBlind && best?.isSurveyed === false && rest.length + silent.length > 0) {
+      return { type: 'survey', clusters: clustersOf(open.filter(({ isSurveyed }) => !isSurveyed)), waits: false };
+    }
+    const needed = silent.filter(
+      (each) => mayBeHeld(key) || !best || compareInTurn(this.costOf(each), this.costOf(best)) < 0,
+    );
+    if (needed.length > 0)
+      return { type: 'survey', clusters: clustersOf(needed), waits: key === 'retry', isNeeded: true };
+
+    const near = isBlind && open.find(({ cluster }) => cluster === this.plan.near);
+    if (near && best && compareInTurn(this.costOf(near), this.costOf(best)) === 0) {
+      const step = this.attemptIn(
+        near,
+        open.filter((each) => each !== near),
+      );
+      return { ...step, terms: { ...step.terms, maxSelectors: steps.length > 1 ? 1 : undefined, isNear: true } };
     }
     // The key's first cluster is a round trip away, and often lacks a match for the first of several selectors.
-    const surveysToo = isPool && isBlind && key === 'first' && selectors > 1;
+    const surveysToo = ranks && isBlind && key === 'first' && steps.length > 1;
     if (best) return this.attemptIn(best, rest, surveysToo);
     const soldOut = this.ordered.find(({ failure }) => failure && isSoldOut(failure));
     if (soldOut && needsRefusal && !isKeyOnly && this.attempts === 0) return this.attemptIn(soldOut, []);
-    const failures = this.ordered.flatMap(({ cluster, failure }) => (failure ? [[cluster, failure] as const] : []));
+    return this.giveUp();
+  }
+
+  giveUp(): RouteStep<Each, Why> & { readonly type: 'giveUp' } {
+    const failures = this.all.flatMap(({ cluster, position, failure, isSilent }) =>
+      failure && (isSilent || position < this.plan.order.length) ? [[cluster, failure] as const] : [],
+    );
     return { type: 'giveUp', failures: new Map(failures), isHeld: false };
   }
 
-  surveyed(cluster: Each, answer: Finding | Why): void {
+  surveyed(cluster: Each, answer: Finding | Why, isSilent = false): void {
     const standing = this.standingOf(cluster);
-    standing.isSurveyed = true;
-    standing.failure = 'code' in answer ? answer : undefined;
+    Object.assign(standing, { isSurveyed: true, isSilent, failure: 'code' in answer ? answer : undefined });
     if ('code' in answer) return;
     standing.holdsKey = answer.holdsKey && !standing.wasAskedForKey;
+    standing.grant = answer.grant ?? null;
     // One that cannot tell is left until the last selector, since it may be an allocator that tries them all.
     if (standing.holdsKey) standing.isSurveyed = false;
-    else standing.from = Math.max(standing.from, answer.firstMatch ?? this.plan.selectors - 1);
+    else standing.from = Math.max(standing.from, answer.firstMatch ?? this.plan.steps.length - 1);
   }
 
-  refused(cluster: Each, { maxSelectors, hasFallback }: AttemptTerms, failure: Why): void {
+  refused(cluster: Each, { maxSelectors, hasFallback }: AttemptTerms, failure: Why, isSilent = false): void {
     const standing = this.standingOf(cluster);
     const hangs = hasFallback && failure.reason === 'WRITES_HANG';
     this.isClean &&= isSoldOut(failure) || hangs;
@@ -168,9 +215,10 @@ export class Route<Each, Why extends Setback> {
       return;
     }
     this.attempts++;
-    if (hangs) standing.isStalled = true;
+    standing.isSilent = isSilent && this.standings.size > 1 && ++standing.lostAttempts < MOST_LOST_ATTEMPTS;
+    if (hangs) standing.isLast = true;
     else if (!isSoldOut(failure) || maxSelectors === undefined) standing.failure = failure;
-    else Object.assign(standing, { from: maxSelectors, isSurveyed: maxSelectors === this.plan.selectors - 1 });
+    else Object.assign(standing, { from: maxSelectors, isSurveyed: maxSelectors === this.plan.steps.length - 1 });
   }
 
   private get all(): Standing<Each, Why>[] {
@@ -187,35 +235,48 @@ export class Route<Each, Why extends Setback> {
     return standing;
   }
 
-  /** Of several, the later ones are where a call moved on to, and the earlier ones are being withdrawn from. */
-  private holder(): Standing<Each, Why> | undefined {
-    return this.all.findLast(({ holdsKey }) => holdsKey);
+  /** How good a match for the selector there would be. The least is the best. */
+  private costOf({ cluster, position, isLast, from }: Standing<Each, Why>, selector = from): number[] {
+    const { ranks, steps } = this.plan;
+    return [Number(isLast), ...(ranks ? [steps[selector] ?? 0, ranks.get(cluster) ?? 0, selector] : [position])];
+  }
+
+  private compare(a: Standing<Each, Why>, b: Standing<Each, Why>, selectorOfA = a.from): number {
+    return compareInTurn(this.costOf(a, selectorOfA), this.costOf(b)) || a.position - b.position;
   }
 
   /** The best first. */
   private open(): Standing<Each, Why>[] {
-    const { isPool } = this.plan;
-    return this.ordered
-      .filter(({ failure }) => !failure)
-      .sort((a, b) => Number(a.isStalled) - Number(b.isStalled) || (isPool ? a.from - b.from : 0));
+    return this.ordered.filter(({ failure }) => !failure).sort((a, b) => this.compare(a, b));
   }
 
   private attemptIn(
     best: Standing<Each, Why>,
     rest: readonly Standing<Each, Why>[],
     surveysToo = false,
-  ): RouteStep<Each, Why> {
-    const { key, selectors, isPool } = this.plan;
-    const rivals = rest.filter(({ isStalled }) => !isStalled);
+  ): RouteStep<Each, Why> & { readonly type: 'attempt' } {
+    const { key, steps } = this.plan;
+    const rivals = rest.filter(({ isLast }) => !isLast);
+    const silent = this.ordered.filter(({ isSilent }) => isSilent);
     // It may go on to a later selector only as far as it would still be the best choice.
-    const most = Math.min(...rivals.map(({ from, rank }) => (rank < best.rank ? from : from + 1)));
+    const most = steps.findIndex(
+      (_step, at) =>
+        rivals.some((rival) => this.compare(best, rival, at) > 0) ||
+        silent.some((each) => compareInTurn(this.costOf(best, at), this.costOf(each)) > 0),
+    );
     const terms = {
-      maxSelectors: isPool && most < selectors ? most : undefined,
-      isFirst: (key === 'none' || key === 'first') && this.isClean,
+      maxSelectors: most < 0 ? undefined : most,
+      isFirst: !mayBeHeld(key) && this.isClean,
       // After a survey that waited, no cluster needs to wait for the key again.
       isRetry: key === 'retry' && this.standings.size === 1,
       hasFallback: rivals.length > 0,
     };
-    return { type: 'attempt', cluster: best.cluster, terms, rest: rest.map(({ cluster }) => cluster), surveysToo };
+    return {
+      type: 'attempt',
+      cluster: best.cluster,
+      terms,
+      rest: clustersOf(rest),
+      surveysToo: surveysToo && most >= 0,
+    };
   }
 }

@@ -1,11 +1,14 @@
-import { asUsherError, notRun, UsherError } from '../protocol/errors.js';
+import { MOST_REPLACED } from '../protocol/call-options.js';
+import { asUsherError, isNoCapacity, notRun, UsherError } from '../protocol/errors.js';
 import type { AllocateOptions } from '../protocol/types.js';
+import { changesIn } from './change-watch.js';
 import { msLeftFor, type CallContext, type Cluster } from './cluster.js';
 import { allFailed, describeFailures, doubtAfter } from './failures.js';
 import { endsEverywhere, followRoute, type Visit } from './follow-route.js';
 import type { Itinerary } from './itinerary.js';
 import type { KeyUse } from './route.js';
-import type { WaitQueues } from './wait-queues.js';
+import { isSilence, Silences } from './silences.js';
+import type { Wait, WaitQueues } from './wait-queues.js';
 
 /** One Allocate call, and how it reaches clusters. */
 export interface TripPlan<Context, Each, Granted> extends Pick<AllocateOptions, 'replyWhen'> {
@@ -15,7 +18,8 @@ export interface TripPlan<Context, Each, Granted> extends Pick<AllocateOptions, 
   /** The caller's key, or a random one. */
   readonly idempotencyKey: string;
   readonly key: KeyUse;
-  readonly selectors: number;
+  /** The step of each selector. */
+  readonly steps: readonly number[];
   /** Surveys ask which selector has a match, and not only for the key. */
   readonly asksForMatches: boolean;
   /** Some cluster must refuse the call itself, and not just a survey, or none would count it. */
@@ -24,15 +28,22 @@ export interface TripPlan<Context, Each, Granted> extends Pick<AllocateOptions, 
   readonly loadingMs: number;
   readonly longestShareMs?: number;
   itinerary(): Itinerary<Each>;
-  /** An unknown outcome is settled there, or withdrawn from there later. */
-  attempt(cluster: Each, visit: Visit): Promise<Granted>;
+  /** An unknown outcome is settled there, or withdrawn later. `replaces` has the ids of earlier attempts that will be. */
+  attempt(cluster: Each, visit: Visit & Pick<AllocateOptions, 'replaces'>): Promise<Granted>;
   /** The error that ends the call, if this one does. */
   endingFor(error: UsherError): UsherError | undefined;
+}
+
+export interface Waiting<Context, Each> extends Pick<Wait<unknown>, 'key' | 'group' | 'waitMs'> {
+  readonly itinerary: () => Itinerary<Each>;
+  /** For questions on behalf of the whole group. Its deadline does not count. */
+  readonly asker: Context;
 }
 
 /** Takes an Allocate call through several clusters, for a replica or for the client. */
 export class Trip<Context extends CallContext, Each extends Cluster<Context>, Granted> {
   private key: KeyUse;
+  private lostIds: readonly string[] = [];
 
   constructor(private readonly plan: TripPlan<Context, Each, Granted>) {
     this.key = plan.key;
@@ -43,34 +54,48 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
     const { plan, key } = this;
     const { context, namespace, idempotencyKey, asksForMatches } = plan;
     const itinerary = plan.itinerary();
-    const { order, refusals, isPool, list, nowhere } = itinerary;
+    const { order, others, refusals, ranks, list, nowhere } = itinerary;
+    const silences = new Silences();
     // Another copy of the call may be answered before the next round.
     if (key !== 'none') this.key = 'unmarked';
 
     const arrival = await followRoute<Each, Granted, UsherError>(
-      { ...plan, ...itinerary, key, isPool: isPool && asksForMatches, isKeyOnly },
+      {
+        ...plan,
+        ...itinerary,
+        key,
+        ranks: asksForMatches ? ranks : undefined,
+        isKeyOnly,
+        isLast: ({ isOutOfReach }) => asksForMatches && isOutOfReach,
+      },
       {
         ...plan,
         deadline: context.deadline,
-        isInReach: ({ isServing }) => isServing,
+        isServing: ({ isServing }) => isServing,
+        // Policies fail over at once, as in Agones. A cluster that is overloaded has answered.
+        isBlip: (cluster, error, { at, isAttempt }) =>
+          !(isAttempt && (!asksForMatches || error.retryAfterMs !== undefined)) && silences.isBlip(cluster, error, at),
+        attempt: (cluster, visit) =>
+          plan.attempt(cluster, { ...visit, replaces: this.lostIds.length > 0 ? this.lostIds : undefined }),
         async survey(cluster, { waits, deadline }) {
+          const [brief, askedAt] = [{ ...context, deadline }, performance.now()];
           try {
-            const { reply } = await cluster.ask(
-              'FindGrant',
-              { namespace, idempotencyKey, waits },
-              { ...context, deadline },
+            const { reply } = await silences.ask(cluster, brief, () =>
+              cluster.ask('FindGrant', { namespace, idempotencyKey, waits }, brief),
             );
-            return { holdsKey: reply.found, firstMatch: reply.firstMatch > 0 ? reply.firstMatch - 1 : undefined };
+            const { found: holdsKey, grant, firstMatch } = reply;
+            return { holdsKey, grant, firstMatch: firstMatch > 0 ? firstMatch - 1 : undefined };
           } catch (thrown) {
             const error = asUsherError(thrown);
             // An attempt will show what is wrong there, and Agones does not have this call.
-            if (!asksForMatches || error.code === 'UNIMPLEMENTED') return { holdsKey: false };
-            const isSilence = ['UNAVAILABLE', 'DEADLINE_EXCEEDED'].includes(error.code);
-            throw isSilence ? notRun(error.message) : error;
+            if (asksForMatches ? error.code === 'UNIMPLEMENTED' : !silences.isBlip(cluster, error, askedAt))
+              return { holdsKey: false };
+            throw isSilence(error) ? notRun(error.message) : error;
           }
         },
-        failureOf(thrown, cluster) {
+        failureOf: (thrown, cluster) => {
           const error = asUsherError(thrown);
+          this.lostIds = [...this.lostIds, ...(error.lostIds ?? [])].slice(-MOST_REPLACED);
           const ending = plan.endingFor(error);
           if (ending) throw ending;
           if (!endsEverywhere(error, plan)) return error;
@@ -84,20 +109,32 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
     if (arrival.isHeld) throw allFailed(failures, 'the idempotency-key has a grant that cannot be fetched');
     if (nowhere) throw nowhere;
     const [only, second] = arrival.failures.values();
-    const error = only && !second && isPool ? only : allFailed([...refusals, ...failures], 'no cluster could allocate');
-    const doubt = error.code === 'NO_CAPACITY' && list && doubtAfter(order, list);
+    const error =
+      only && !second && ranks && refusals.length === 0
+        ? only
+        : allFailed([...refusals, ...failures], 'no cluster could allocate');
+    const doubt = error.code === 'NO_CAPACITY' && list && doubtAfter([...order, ...others], list);
     return doubt ? notRun(`no cluster could allocate: ${doubt}; ${describeFailures(failures)}`) : error;
   }
 
-  /** Rounds for `waitMs`. `key` is equal for calls that want the same servers. Undefined if the wait was dismissed. */
-  wait(queues: WaitQueues, key: string, waitMs: number): Promise<Granted | UsherError | undefined> {
-    const { context, asksForMatches } = this.plan;
+  /** Rounds for `waitMs`. Undefined if the wait was dismissed. */
+  wait(
+    queues: WaitQueues,
+    { key, group, waitMs, itinerary, asker }: Waiting<Context, Each>,
+  ): Promise<Granted | UsherError | undefined> {
+    const { context, namespace, asksForMatches } = this.plan;
     const isGranted = (outcome: Granted | UsherError) => !(outcome instanceof UsherError);
     // A policy may be mended meanwhile.
     const lasting = ['PERMISSION_DENIED', asksForMatches && 'FAILED_PRECONDITION'];
     return queues.keepAsking({
       key,
+      group,
       waitMs,
+      sources() {
+        const { order, others } = itinerary();
+        return [...order, ...others].map((cluster) => changesIn(cluster, namespace, asker));
+      },
+      isUnsure: (outcome) => !isNoCapacity(outcome),
       availableMs: msLeftFor(context),
       signal: context.signal,
       ask: async () => {

@@ -62,12 +62,19 @@ export class Withdrawals {
     return this.withdrawals.size === 0;
   }
 
-  add(call: SentCall): void {
+  /** Those that may still matter, for another replica to take over. `drop` forgets one. */
+  get owed() {
+    return [...this.withdrawals]
+      .filter(({ isHeard }) => !isHeard)
+      .map((each) => ({ call: each.call, ageMs: performance.now() - each.since, drop: this.drop.bind(this, each) }));
+  }
+
+  add(call: SentCall, ageMs = 0): void {
     if (this.withdrawals.size >= MOST_UNFINISHED) {
       this.cluster.report?.('abandoned');
       return;
     }
-    const since = performance.now();
+    const since = performance.now() - ageMs;
     const dueAt = this.isFinishing ? since : since + RETRY_GRACE_MS;
     this.withdrawals.add({ call, since, dueAt, answers: 0, failures: 0, outcome: 'NOT_FOUND', isHeard: false });
     this.timer ??= setInterval(this.sendDue, TICK_MS);
@@ -115,8 +122,13 @@ export class Withdrawals {
   }
 
   private settle(withdrawal: Withdrawal): void {
-    if (!this.withdrawals.delete(withdrawal)) return;
-    if (withdrawal.outcome === 'NOT_FOUND') this.cluster.report?.(withdrawal.answers > 0 ? 'not_found' : 'abandoned');
+    if (this.withdrawals.has(withdrawal) && withdrawal.outcome === 'NOT_FOUND')
+      this.cluster.report?.(withdrawal.answers > 0 ? 'not_found' : 'abandoned');
+    this.drop(withdrawal);
+  }
+
+  private drop(withdrawal: Withdrawal): void {
+    this.withdrawals.delete(withdrawal);
     if (!this.isEmpty) return;
     clearInterval(this.timer);
     this.timer = undefined;

@@ -27,14 +27,23 @@ const SETTINGS = {
 
 /** Starts the real allocator on an in-memory fleet, on a free loopback port. It reads no environment variable. */
 export async function startUsher(options: TestUsherOptions = {}): Promise<TestUsher> {
-  const given = new Field(options, 'json', 'options').only(['fleet', 'refill', 'clusterName', 'quietTimeMs']);
+  const given = new Field(options, 'json', 'options').only([
+    'fleet',
+    'refill',
+    'clusterName',
+    'region',
+    'priority',
+    'quietTimeMs',
+  ]);
   const quietMs = given.get('quietTimeMs').natural();
-  const { fleet, refill = false, clusterName } = options;
+  const { fleet, refill = false, clusterName, region, priority } = options;
   const manifests =
     fleet === undefined ? readManifests([], MANIFEST_SETUP) : loadManifests([fleet].flat(), MANIFEST_SETUP);
   const settings = readSettings(API_SETTINGS, () => undefined, {
     ...SETTINGS,
     CLUSTER_NAME: clusterName,
+    CLUSTER_REGION: region,
+    CLUSTER_PRIORITY: priority?.toString(),
     QUIET_TIME: `${quietMs}ms`,
   });
   const cluster = new TestCluster(manifests, refill, quietMs === 0n);

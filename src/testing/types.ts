@@ -6,6 +6,9 @@ export interface TestUsherOptions {
   /** Whether those Fleets replace a server that is taken. The default is false, so that a test can sell them out. */
   refill?: boolean | undefined;
   clusterName?: string | undefined;
+  /** As CLUSTER_REGION and CLUSTER_PRIORITY, for a client with the addresses of several. */
+  region?: string | undefined;
+  priority?: number | undefined;
   /** How long an empty server is watched before it ends. The default is 0, where a cluster has two minutes. */
   quietTimeMs?: number | undefined;
 }

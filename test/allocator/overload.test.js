@@ -8,7 +8,7 @@ beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 const CALL = { standing: 'new', leftMs: 1900, transitMs: 0, patienceLeftMs: Infinity, queuedMs: 0, lagMs: 0 };
-const kindOf = ({ code, details }) => (details?.wasNotRun ? 'refused' : (code ?? 'granted'));
+const kindOf = ({ code, wasNotRun }) => (wasNotRun ? 'refused' : (code ?? 'granted'));
 
 it.each([
   ['a short queue', { waitMs: 800, writeMs: 200 }, {}, true],

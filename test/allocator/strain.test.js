@@ -150,7 +150,7 @@ describe('trouble', () => {
       times(16, () => allocate({ namespace: 'dev' })),
       1000,
     );
-    expect(await finished([allocate({ namespace: 'dev' })], 0)).toMatchObject([{ details: { wasNotRun: true } }]);
+    expect(await finished([allocate({ namespace: 'dev' })], 0)).toMatchObject([{ wasNotRun: true }]);
     store.otherwise = (real) => real();
     await tick(2500);
     expect(await finished([allocate({ namespace: 'dev' })])).toMatchObject([{ state: 'Allocated' }]);

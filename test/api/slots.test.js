@@ -14,7 +14,7 @@ describe("calls that hold the API server's slots", () => {
       const index = scene.fates.push('held') - 1;
       slots.letWork('default').then(
         () => (scene.fates[index] = 'in'),
-        ({ details }) => (scene.fates[index] = details.wasNotRun && 'refused'),
+        ({ wasNotRun }) => (scene.fates[index] = wasNotRun && 'refused'),
       );
     };
     times(count, scene.arrive);

@@ -5,12 +5,15 @@ import { Route } from '../../dist/routing/route.js';
 
 const SOLD_OUT = { code: 'NO_CAPACITY' };
 const DOWN = { code: 'UNAVAILABLE' };
+const BLIP = { code: 'UNAVAILABLE' };
 const HOLDS = { holdsKey: true };
 const matches = (firstMatch) => ({ holdsKey: false, firstMatch });
 
 /** Each cluster has its answers in order. Prints the steps, up to the attempt that a cluster has no refusal for. */
-function steps(plan, answers) {
-  const route = new Route({ order: ['a', 'b', 'c'], others: [], key: 'unmarked', selectors: 1, isPool: true, ...plan });
+function steps({ selectors = 1, isPool = true, rank = [0, 0, 0], ...plan }, answers) {
+  const order = ['a', 'b', 'c'];
+  const ranks = isPool ? new Map(order.map((cluster, at) => [cluster, rank[at]])) : undefined;
+  const route = new Route({ order, others: [], key: 'unmarked', steps: Array(selectors).fill(0), ranks, ...plan });
   const lines = [];
   for (let step; lines.length < 20;) {
     step = route.next();
@@ -18,7 +21,10 @@ function steps(plan, answers) {
       return [...lines, `${step.isHeld ? 'held in' : 'failed in'} ${[...step.failures.keys()]}`];
     if (step.type === 'survey') {
       lines.push(`${step.waits ? 'await' : 'survey'} ${step.clusters}`);
-      for (const cluster of step.clusters) route.surveyed(cluster, answers[cluster].shift());
+      for (const cluster of step.clusters) {
+        const answer = answers[cluster].shift();
+        route.surveyed(cluster, answer, answer === BLIP);
+      }
       continue;
     }
     const { cluster, terms } = step;
@@ -27,7 +33,7 @@ function steps(plan, answers) {
     );
     const refusal = answers[cluster]?.shift();
     if (!refusal) break;
-    route.refused(cluster, terms, refusal);
+    route.refused(cluster, terms, refusal, refusal === BLIP);
     if (step.surveysToo) lines.push(`and surveyed ${step.rest}`);
     for (const other of step.surveysToo ? step.rest : []) route.surveyed(other, answers[other].shift());
   }
@@ -59,7 +65,7 @@ describe("a call's route", () => {
     [
       'goes on if that grant has ended, though the cluster still reports it',
       { selectors: 2 },
-      { a: [matches(0)], b: [SOLD_OUT], c: [HOLDS, SOLD_OUT, HOLDS] },
+      { a: [matches(1)], b: [SOLD_OUT], c: [HOLDS, SOLD_OUT, HOLDS] },
       ['survey a,b,c', 'c 0', 'survey c', 'a'],
     ],
     [
@@ -109,6 +115,48 @@ describe("a call's route", () => {
       { needsRefusal: true },
       { a: [SOLD_OUT, SOLD_OUT], b: [SOLD_OUT], c: [SOLD_OUT] },
       ['survey a,b,c', 'a', 'failed in a,b,c'],
+    ],
+    [
+      'asks a silent cluster again before it gives a key a server',
+      {},
+      { a: [matches(0)], b: [BLIP, BLIP, HOLDS], c: [SOLD_OUT] },
+      ['survey a,b,c', 'survey b', 'survey b', 'b 0'],
+    ],
+    [
+      'passes a silent cluster for an equal one, without a key',
+      { key: 'none' },
+      { a: [SOLD_OUT], b: [BLIP], c: [matches(0)] },
+      ['a first', 'survey b,c', 'c first'],
+    ],
+    [
+      'opens no server while a silent equal may have a seat',
+      { key: 'none', selectors: 2 },
+      { a: [SOLD_OUT], b: [BLIP, matches(0)], c: [SOLD_OUT] },
+      ['a 1 first', 'survey b,c', 'survey b', 'b 1 first'],
+    ],
+    [
+      'makes two attempts in a better cluster that loses them, and no third',
+      { key: 'none', rank: [0, 1, 1] },
+      { a: [BLIP, matches(0), BLIP], b: [matches(0)], c: [SOLD_OUT] },
+      ['a first', 'survey b,c', 'survey a', 'a', 'b'],
+    ],
+    [
+      'takes a seat nearby, but opens a server where its friends would',
+      { key: 'none', selectors: 2, near: 'c' },
+      { a: [matches(1)], b: [matches(1)], c: [SOLD_OUT] },
+      ['c 1 first', 'survey a,b', 'a first'],
+    ],
+    [
+      'asks no worse cluster before it opens that server nearby',
+      { key: 'none', selectors: 2, near: 'a', rank: [0, 1, 1] },
+      { a: [SOLD_OUT] },
+      ['a 1 first', 'a first'],
+    ],
+    [
+      'gives the best rank a whole step, and no later one',
+      { key: 'none', rank: [0, 1, 1], steps: [0, 0, 1] },
+      { a: [SOLD_OUT], b: [matches(1)], c: [matches(2)] },
+      ['a 2 first', 'survey b,c', 'b 2 first'],
     ],
   ])('%s', (_name, plan, answers, expected) => {
     expect(steps(plan, answers)).toEqual(expected);

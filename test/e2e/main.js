@@ -22,11 +22,14 @@ const program = new Command('npm run test:e2e --')
   .option('--go-image <image>', 'an image of test/e2e/go-matchmaker, to put grpc-go through the rollouts too')
   .addOption(new Option('--load <dir>', 'image archives (*.tar) for the local node').conflicts('context'))
   .addOption(new Option('--keep', 'leave the local node running afterwards').conflicts('context'))
+  .addOption(
+    new Option('--cluster-set', 'run the tests of a cluster set, on two local nodes').conflicts(['context', 'keep']),
+  )
   .parse();
 const flags = program.opts();
 
 async function execute(command, ...args) {
-  const env = { ...process.env, USHER_E2E: JSON.stringify(flags) };
+  const env = { ...process.env, USHER_E2E: JSON.stringify(flags), USHER_LOAD: flags.load && asTyped(flags.load) };
   const [code] = await once(spawn(command, args, { cwd: ROOT, env, stdio: 'inherit' }), 'close');
   if (code !== 0) process.exitCode = 1;
   return code === 0;
@@ -37,7 +40,7 @@ const vitest = [
   process.execPath,
   'node_modules/vitest/vitest.mjs',
   'run',
-  '--config=test/e2e/vitest.config.js',
+  `--config=test/e2e/${flags.clusterSet ? 'cluster-set/' : ''}vitest.config.js`,
   ...program.args,
 ];
 
@@ -48,6 +51,7 @@ async function onLocalNode() {
   if (!(await execute(process.execPath, 'scripts/install-tools.js', 'helm3'))) return;
   // Ctrl-C ends the children, and the node must still be stopped.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {});
+  if (flags.clusterSet) return void (await execute(script('cluster-set'), 'eu,us', ...vitest));
   if (await execute(script('up'), ...archives.map((name) => path.join(dir, name)))) {
     await execute(script('enter'), ...vitest);
   }
@@ -55,6 +59,7 @@ async function onLocalNode() {
   else await execute(script('down'));
 }
 
+if (flags.clusterSet && !flags.goImage) program.error('--cluster-set needs --go-image.');
 if (flags.agonesSidecar && !flags.agonesChart) program.error('--agones-sidecar needs --agones-chart.');
 if (flags.agonesChart && !fs.existsSync(path.join(flags.agonesChart, 'Chart.yaml'))) {
   program.error(`--agones-chart: ${flags.agonesChart} has no Chart.yaml.`);

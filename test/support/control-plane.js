@@ -306,15 +306,15 @@ class ControlPlane {
     return { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: port, SERVICE_ACCOUNT_DIR };
   }
 
-  kubeconfig(token = this.adminToken) {
+  kubeconfig(token = this.adminToken, name = 'test') {
     const cluster = { server: `https://127.0.0.1:${this.port}`, 'certificate-authority': 'ca.crt' };
     const config = {
       apiVersion: 'v1',
       kind: 'Config',
-      'current-context': 'test',
-      clusters: [{ name: 'test', cluster }],
-      users: [{ name: 'test', user: { token } }],
-      contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+      'current-context': name,
+      clusters: [{ name, cluster }],
+      users: [{ name, user: { token } }],
+      contexts: [{ name, context: { cluster: name, user: name } }],
     };
     const file = path.join(writeFiles({ config: JSON.stringify(config), 'ca.crt': this.pki.ca.cert }), 'config');
     fs.chmodSync(file, 0o600);

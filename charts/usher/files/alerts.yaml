@@ -141,6 +141,11 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: A cluster behind the set's name answers only for itself. }
+      - alert: UsherClusterSetOneSided
+        expr: usher_cluster_set_problems{SCOPE,problem="one_sided"} > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.pod }} cannot reach a cluster that its siblings do.' }
       - alert: UsherClusterSetSameName
         expr: max(usher_cluster_set_problems{SCOPE,problem="same_name"}) > 0
         for: 2m

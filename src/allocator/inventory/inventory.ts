@@ -63,6 +63,8 @@ export class Inventory {
   /** The ids of the GameServerSets that their Fleets are rolling away from. */
   private readonly oldBuilds = new Set<string>();
   private nodesNotReady = 0;
+  /** By namespace, and under the empty name for all. */
+  private readonly offerCounts = new Map<string, number>();
 
   constructor(
     /** Called when a server may have become a match; with no entry, when any may have. */
@@ -76,6 +78,11 @@ export class Inventory {
 
   entries(): Iterable<Entry> {
     return this.byId.values();
+  }
+
+  /** It rises whenever a server in the namespace may have become a match. */
+  offersIn(namespace: string): number {
+    return (this.offerCounts.get(namespace) ?? 0) + (this.offerCounts.get('') ?? 0);
   }
 
   nodeNames(): string[] {
@@ -116,7 +123,7 @@ export class Inventory {
     for (const entry of this.hosts.get(name)?.entries ?? []) {
       this.project(entry, entry.listing.server, entry.listing.outdated);
     }
-    if (this.maxTier > maxTier) this.onOffer();
+    if (this.maxTier > maxTier) this.offer();
   }
 
   setBuild(set: Pick<ServerSet, 'namespace' | 'name'>, isOld: boolean): void {
@@ -219,7 +226,14 @@ export class Inventory {
       const host = before && this.count(before.server, -1);
       if (changedHost && host?.entries.delete(entry) && host.entries.size === 0) this.hosts.delete(host.name);
     }
-    if (after) this.onOffer(entry);
+    if (after) this.offer(entry);
+  }
+
+  private offer(entry?: Entry): void {
+    const { namespace = '', state = 'Ready' } = entry?.listing.server ?? {};
+    if (state === 'Ready' || state === 'Allocated')
+      this.offerCounts.set(namespace, (this.offerCounts.get(namespace) ?? 0) + 1);
+    this.onOffer(entry);
   }
 
   private count(server: GameServer, amount: number): Host {

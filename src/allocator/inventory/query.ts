@@ -4,6 +4,7 @@ import { formatRequirements } from '../../model/labels.js';
 import { matchesSelector } from '../../model/matching.js';
 import { fingerprint, type AllocationRequest, type CallOptions, type Selector } from '../../model/request.js';
 import { needsOf } from '../../model/strict.js';
+import { stepKeyOf } from '../../routing/steps.js';
 import { Criteria } from './criteria.js';
 import { isUsable, type Listing } from './listing.js';
 
@@ -54,16 +55,12 @@ export class Query {
     return usable;
   }
 
-  /** Selectors in a row that have the same labels, and ask for no list value, are one step: any of their servers will do. */
   isInStepWith(next: Query | undefined): next is Query {
     return next !== undefined && this.step !== undefined && this.step === next.step;
   }
 
   private get step(): string | undefined {
-    const { labels, lists } = this.selector;
-    if ([...lists.values()].some(({ contains }) => contains !== undefined)) return undefined;
-    const terms = labels.map((each) => formatRequirements([{ ...each, values: new Set([...each.values].sort()) }]));
-    return (this.cachedStep ??= terms.sort().join());
+    return (this.cachedStep ??= stepKeyOf(this.selector));
   }
 
   /** Equal for queries that have the same matches in the same order. */

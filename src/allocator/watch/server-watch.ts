@@ -1,3 +1,4 @@
+import { OUT_OF_REACH_MS } from '../../protocol/call-options.js';
 import { unavailable, type UsherError } from '../../protocol/errors.js';
 import { hasGoneBack, interpret, mayHideReuse } from '../../ledger/interpret.js';
 import { idOf, isNewer, type GameServer } from '../../model/game-server.js';
@@ -103,7 +104,8 @@ export class ServerWatch implements Watcher<GameServer> {
 
   get staleError(): UsherError {
     const { failure } = this;
-    return unavailable(failure ? `cannot watch GameServers: ${failure.cause}` : 'GameServers are still being loaded');
+    const cause = failure ? `cannot watch GameServers: ${failure.cause}` : 'GameServers are still being loaded';
+    return unavailable(cause, this.staleForMs >= OUT_OF_REACH_MS ? 'OUT_OF_REACH' : undefined);
   }
 
   covers(namespace: string): boolean {

@@ -10,7 +10,7 @@ import { Membership } from '../../clusters/set/membership.js';
 import type { SetReport } from '../../clusters/set/report.js';
 import { isPeer, type PeerRule } from '../../clusters/set/vouching.js';
 import { MultiClusterAllocator } from '../../clusters/multi-cluster-allocator.js';
-import type { RemoteTimeouts } from '../../clusters/scope.js';
+import type { Home, RemoteTimeouts } from '../../clusters/scope.js';
 import { Autoscaler } from '../../demand/autoscaler.js';
 import type { Caller } from '../../net/transport/exchange.js';
 import { Directory, type DirectorySetup } from '../../clusters/policies/directory.js';
@@ -19,8 +19,11 @@ import {
   CLUSTER_HEADER,
   CLUSTER_ID_HEADER,
   CLUSTER_SET_HEADER,
-  KNOWN_CLUSTERS_HEADER,
+  DRAINED_HEADER,
+  PRIORITY_HEADER,
+  REGION_HEADER,
   REPLICA_HEADER,
+  SEEN_CLUSTERS_HEADER,
 } from '../../protocol/call-options.js';
 import type { Store } from '../../store/store.js';
 import { setAddresses, type ApiSettings } from '../settings/server-settings.js';
@@ -28,16 +31,9 @@ import { peerTelemetry } from '../telemetry/peer-telemetry.js';
 import { setTelemetry } from '../telemetry/set-telemetry.js';
 import { together } from './part.js';
 
-/** What this replica knows of the cluster that it is in. */
-export interface Home {
-  readonly name: string;
-  /** Empty until it is known. */
-  readonly id: string;
-}
-
 export interface AllocatorParts {
   readonly settings: ApiSettings & { readonly CLUSTER_SET_TLS_DIR?: string | undefined };
-  readonly home: () => Home;
+  readonly home: () => Omit<Home, 'place'>;
   readonly store: Store;
   readonly namespaces: readonly string[];
   /** Or why there is no multi-cluster allocation here. */
@@ -60,7 +56,8 @@ function writeLimits({
 }
 
 function joinSet(
-  { settings, home, log, metrics }: AllocatorParts,
+  { settings, log, metrics }: AllocatorParts,
+  home: () => Home,
   replica: string,
   report: Pick<SetReport, 'forwarded' | 'withdrew'>,
 ) {
@@ -76,6 +73,7 @@ function joinSet(
     dnsServers: settings.PEER_DNS_SERVERS,
     replica,
     home,
+    removed: settings.CLUSTER_SET_REMOVED ?? [],
     report: { ...report, ...setTelemetry(log, metrics, () => membership) },
   });
   return membership;
@@ -83,7 +81,12 @@ function joinSet(
 
 /** This cluster's allocator, inside the one that can reach other clusters. */
 export function startAllocator(parts: AllocatorParts, report: Report, peerRule: PeerRule) {
-  const { settings, home, store, namespaces, multiCluster, log, metrics, hasOwnGames } = parts;
+  const { settings, store, namespaces, multiCluster, log, metrics, hasOwnGames } = parts;
+  const { CLUSTER_REGION: region, CLUSTER_PRIORITY: priority } = settings;
+  const home = (): Home => {
+    const { name, id } = parts.home();
+    return { name, id, place: { region: region ?? name, priority } };
+  };
   const replica = `${(settings.POD_NAME ?? hostname()).slice(0, 63)}.${randomBytes(5).toString('base64url').slice(0, 6)}`;
   const replicaTag = digest(replica, 12);
   const local: LocalAllocator = new LocalAllocator(store, {
@@ -109,7 +112,7 @@ export function startAllocator(parts: AllocatorParts, report: Report, peerRule: 
       : new Directory({ ...multiCluster, dnsServers, local, namespaces, report: peerReport });
   const policies =
     typeof multiCluster === 'string' ? multiCluster : new PolicyScope(directory as Directory, multiCluster.timeouts);
-  const membership = joinSet(parts, replicaTag, peerReport);
+  const membership = joinSet(parts, home, replicaTag, peerReport);
   const set = membership && new ClusterSet(local, home, membership);
   const autoscaler = parts.sizesFleets
     ? new Autoscaler({
@@ -130,6 +133,7 @@ export function startAllocator(parts: AllocatorParts, report: Report, peerRule: 
   return {
     ...together([local, membership, identity, directory, autoscaler]),
     local,
+    membership,
     autoscaler,
     allocator: new MultiClusterAllocator(local, { home, policies, set }, autoscaler),
     peers,
@@ -141,9 +145,12 @@ export function startAllocator(parts: AllocatorParts, report: Report, peerRule: 
       return {
         [CLUSTER_HEADER]: name,
         ...(id && { [CLUSTER_ID_HEADER]: id }),
+        ...(region !== undefined && { [REGION_HEADER]: region }),
+        ...(priority !== 0 && { [PRIORITY_HEADER]: String(priority) }),
+        ...(local.isDrained && { [DRAINED_HEADER]: 'true' }),
         ...(membership && { [CLUSTER_SET_HEADER]: membership.setId }),
         ...(membership &&
-          mayBePeer && { [KNOWN_CLUSTERS_HEADER]: membership.knownClusters, [REPLICA_HEADER]: replicaTag }),
+          mayBePeer && { [SEEN_CLUSTERS_HEADER]: membership.seenClusters, [REPLICA_HEADER]: replicaTag }),
       };
     },
   };

@@ -29,6 +29,8 @@ import type { ServerForPorts } from './extra-ports.js';
 
 /** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
 const MAX_HELD_BYTES = 96 * 1024 * 1024;
+/** As much as HTTP/2 allows, for the pings of a large match. */
+const MAX_HEADER_BYTES = 64 * 1024;
 const HEALTH_POLL_MS = 200;
 const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 
@@ -154,6 +156,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
       // A peer follows DNS by itself, and a new connection would hold up its calls.
       isAgeless: (caller) => isPeer(caller, peerRule),
       timeoutOf: allowedMs,
+      maxHeaderBytes: MAX_HEADER_BYTES,
       refused,
     });
     listeners.push(listener);

@@ -4,6 +4,7 @@ import {
   boolean,
   certificateFiles,
   clusterName,
+  clusterNames,
   dnsServers,
   duration,
   integer,
@@ -14,6 +15,7 @@ import {
   oneOf,
   port,
   positiveDuration,
+  regionName,
   taintKeys,
   text,
   type SettingsOf,
@@ -70,6 +72,8 @@ export const API_SETTINGS = {
   },
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
   CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; made up if unset' },
+  CLUSTER_REGION: { kind: regionName, help: "this cluster's name in callers' pings; CLUSTER_NAME if unset" },
+  CLUSTER_PRIORITY: { kind: integer(-MANY, MANY), default: '0', help: 'of several clusters, the lowest is used first' },
   CLUSTER_SET: {
     kind: addresses,
     help: "the name or addresses of every cluster's replicas; any of them then answers for all",
@@ -86,6 +90,10 @@ export const API_SETTINGS = {
   CLUSTER_SET_PEER_CAS: {
     kind: certificateFiles,
     help: "files in CLIENT_CA_DIR whose CAs may make peers, besides the CA of this replica's own",
+  },
+  CLUSTER_SET_REMOVED: {
+    kind: clusterNames,
+    help: 'clusters that have left for good, and need not be remembered for a day',
   },
   PEER_DNS_SERVERS: { kind: dnsServers, help: "resolve other clusters' names here, not with the system's resolver" },
   DRAIN: { kind: boolean, default: 'false', help: 'open no Ready server; running matches are served as before' },

@@ -4,6 +4,7 @@ import { parseBoolean } from '../../base/parsing/boolean.js';
 import { DURATION_HINT, parseDuration } from '../../base/parsing/duration.js';
 import { isNamespace, isSubdomain, keyProblem } from '../../model/labels.js';
 import { CLUSTER_NAME_HINT, isClusterName } from '../../protocol/call-options.js';
+import { isRegionName, REGION_HINT } from '../../protocol/pings.js';
 import { parseTarget } from '../../protocol/targets.js';
 
 /** How a setting's text is read. */
@@ -145,3 +146,18 @@ export function readSettings<Table extends SettingsTable>(
   });
   return Object.fromEntries(values) as SettingsOf<Table>;
 }
+
+export const clusterNames: Kind<string[]> = {
+  placeholder: 'a,b',
+  hint: 'cluster names with commas between them',
+  parse(value) {
+    const names = value.split(',').map((name) => name.trim());
+    return names.every(isClusterName) ? names : undefined;
+  },
+};
+
+export const regionName: Kind<string> = {
+  placeholder: 'name',
+  hint: REGION_HINT,
+  parse: (value) => (isRegionName(value) ? value : undefined),
+};

@@ -1,7 +1,8 @@
 import { Option, type Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
 import { printable, quote } from '../../protocol/errors.js';
-import { MATCH_RULES, OPTION_RULES } from '../../protocol/call-options.js';
+import { DRY_RUN_RULES, OPTION_RULES } from '../../protocol/call-options.js';
+import { asOnePlayer, parsePing, parsePings } from '../../protocol/pings.js';
 import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
@@ -16,19 +17,28 @@ interface Flags extends ConnectionFlags, RequestFlags {
 
 /** Adds a flag for each call option that has one.  */
 function addOptionFlags(command: Command): { readOptions: () => AllocateOptions; notForDryRun: string[] } {
-  const flags = OPTION_RULES.flatMap(([name, { flag, kind, scope }]) => {
+  const flags = OPTION_RULES.flatMap(([name, { flag, kind }]) => {
     if (!flag) return [];
     const option = new Option(...flag);
     if (kind === 'duration') option.argParser(as(duration));
     if (kind === 'names') option.argParser(commaSeparated);
+    if (kind === 'ping')
+      option.argParser(as({ placeholder: 'ms', hint: 'a number of milliseconds', parse: parsePing }));
     command.addOption(option);
-    return [{ name, scope, attribute: option.attributeName() }];
+    return [{ name, kind, attribute: option.attributeName() }];
   });
   const given = () => flags.filter(({ attribute }) => command.getOptionValue(attribute) !== undefined);
   return {
     readOptions: () =>
-      Object.fromEntries(given().map(({ name, attribute }) => [name, command.getOptionValue(attribute)])),
-    notForDryRun: flags.filter(({ scope }) => scope !== 'match').map(({ attribute }) => attribute),
+      Object.fromEntries(
+        given().map(({ name, kind, attribute }) => {
+          const value: unknown = command.getOptionValue(attribute);
+          return [name, kind === 'pings' ? [asOnePlayer(parsePings(String(value), '--pings'))] : value];
+        }),
+      ),
+    notForDryRun: flags
+      .filter(({ name }) => !DRY_RUN_RULES.some(([each]) => each === name))
+      .map(({ attribute }) => attribute),
   };
 }
 
@@ -79,7 +89,7 @@ export function allocateCommand(command: Command): void {
       if (flags.dryRun) {
         const result = await client.dryRun(
           request,
-          Object.fromEntries(MATCH_RULES.map(([name]) => [name, options[name]])),
+          Object.fromEntries(DRY_RUN_RULES.map(([name]) => [name, options[name]])),
         );
         if (flags.json) printJson(result);
         else console.log(formatDryRun(result));

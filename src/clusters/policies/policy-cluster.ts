@@ -36,6 +36,10 @@ export class PolicyCluster extends OtherCluster {
     return state === 'up' || (state === 'connecting' && this.patienceMs > 0);
   }
 
+  get isOutOfReach(): boolean {
+    return !this.isServing && this.peer.connection?.clusters.every(({ isOutOfReach }) => isOutOfReach) !== false;
+  }
+
   protected sourceOf(): string {
     return this.endpoint;
   }
@@ -89,7 +93,10 @@ export class PolicyCluster extends OtherCluster {
       answer = await this.sendOnce(peer.connection, call, marks);
     marks.unanswered.forEach(withdraw);
     if (answer instanceof UsherError)
-      throw Object.assign(this.judge(answer, call, allowedMs), { outcomeUnknown: marks.isInDoubt });
+      throw Object.assign(this.judge(answer, call, allowedMs), {
+        outcomeUnknown: marks.isInDoubt,
+        lostIds: marks.unanswered,
+      });
     peer.breaker.answered();
     return { ...answer, withdraw: withdraw.bind(null, marks.latest?.id ?? '') };
   }

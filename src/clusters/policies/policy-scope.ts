@@ -3,7 +3,8 @@ import { formatRequirements, matchesLabels } from '../../model/labels.js';
 import { asUsherError, quote, unavailable, UsherError } from '../../protocol/errors.js';
 import { within, type Cluster, type ClusterList } from '../../routing/cluster.js';
 import type { Failure } from '../../routing/failures.js';
-import type { Itinerary } from '../../routing/itinerary.js';
+import { tooFar, type Itinerary } from '../../routing/itinerary.js';
+import { ranksOf } from '../../routing/rank.js';
 import type { Asking, ReachableCluster, RemoteTimeouts, Scope } from '../scope.js';
 import { byKeeper, namedClusters, orderClusters } from './order.js';
 import { permittedTo } from './permitted.js';
@@ -18,6 +19,9 @@ function throughAny({ policy, endpoints, problem }: ResolvedPolicy, eachMs: numb
   return {
     ...namesOf(policy),
     isServing: problem === undefined && endpoints.some(({ isServing }) => isServing),
+    get isOutOfReach() {
+      return problem !== undefined || endpoints.every(({ isOutOfReach }) => isOutOfReach);
+    },
     async ask(name, request, context) {
       if (problem !== undefined) throw unavailable(`policy ${policy.name}: ${problem}`);
       let failure: UsherError | undefined;
@@ -41,7 +45,7 @@ export class PolicyScope implements Scope {
     readonly timeouts: RemoteTimeouts,
   ) {}
 
-  itineraryFor(call: Call, seed: string): Itinerary<ReachableCluster> {
+  itineraryFor(call: Call, draw: string): Itinerary<ReachableCluster> {
     const { namespace, policySelector = [] } = call.request;
     const { clusters, idempotencyKey } = call.options;
     const isSelected = ({ labels }: Policy) => matchesLabels(policySelector, labels);
@@ -49,8 +53,13 @@ export class PolicyScope implements Scope {
     const all = permittedTo(call, this.directory.policiesIn(namespace), isMeant);
     const selected = all.filter(({ policy }) => isSelected(policy));
     const working = selected.filter(({ problem }) => problem === undefined);
-    const ordered = clusters ? namedClusters(working, clusters) : orderClusters(working, seed);
+    const wanted = clusters ? namedClusters(working, clusters) : orderClusters(working, draw);
+    const placeOf = ({ policy }: ResolvedPolicy) => ({ region: policy.cluster, priority: policy.priority });
+    const ordered = call.options.pings ? [...ranksOf(wanted, placeOf, call.options).keys()] : wanted;
     const refusals = [
+      ...wanted
+        .filter((each) => !ordered.includes(each))
+        .map(({ policy }) => tooFar(namesOf(policy).label, policy.cluster, call.options)),
       ...selected.flatMap(({ policy, problem }) =>
         problem !== undefined && isMeant(policy)
           ? [refusal(namesOf(policy).label, `policy ${policy.name}: ${problem}`)]
@@ -72,7 +81,6 @@ export class PolicyScope implements Scope {
       order: endpointsOf(ordered),
       others: endpointsOf(others.filter((each) => each.problem === undefined && !ordered.includes(each))),
       refusals,
-      isPool: false,
       nowhere: ordered.length + refusals.length === 0 ? nowhere() : undefined,
     };
   }

@@ -1,11 +1,17 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf, quote } from '../../protocol/errors.js';
+import { messageOf, notRun, quote } from '../../protocol/errors.js';
 import { identityOf, nameOf } from '../../net/tls/identity.js';
-import type { Unanswered } from '../../protocol/types.js';
+import type { ReplyOf, RequestOf } from '../../protocol/calls.js';
+import type { ClientOptions, Unanswered } from '../../protocol/types.js';
 import { Connection, type RemoteCluster } from '../../remote/connection.js';
 import { plainly } from '../../remote/pods/plain-causes.js';
+import type { Pod } from '../../remote/pods/pod.js';
+import type { Home } from '../scope.js';
+import { dialSet } from './dial-set.js';
+import { handOver, takeOver } from './hand-over.js';
+import { adopt, formatSeen, seenBy } from './seen-clusters.js';
 import { SetCluster } from './set-cluster.js';
 import type { SetClusterStatus, SetProblem, SetReport } from './report.js';
 
@@ -25,7 +31,9 @@ export interface MembershipSetup {
   /** Unique to this process. */
   readonly replica: string;
   /** This Pod's cluster. */
-  readonly home: () => { readonly name: string; readonly id: string };
+  readonly home: () => Home;
+  /** The names of clusters that have left for good. */
+  readonly removed: readonly string[];
   readonly report: SetReport;
 }
 
@@ -47,7 +55,12 @@ const idOf = ({ problem, subject }: SetProblem) => `${problem} ${subject}`;
 export class Membership {
   /** Undefined until the peer certificate can be used. */
   connection: Connection | undefined;
+  /** For the replies to a peer. */
+  seenClusters = '';
   private unusable = '';
+  /** It has once reached all that its siblings did. A Pod that serves must not stop for another cluster's sake. */
+  private hasCaughtUp = false;
+  private isFinishing = false;
   private readonly reachedBy = new WeakMap<RemoteCluster, SetCluster>();
   private readonly wasUp = new WeakMap<RemoteCluster, boolean>();
   private reported = new Map<string, SetProblem>();
@@ -61,9 +74,15 @@ export class Membership {
     return this.setup.setId;
   }
 
-  /** Why this Pod can call no other, if so. */
+  /** Why this Pod should not begin to serve, if so. */
   get unreadiness(): string | undefined {
-    return this.connection ? undefined : this.unusable;
+    const { connection, hasCaughtUp } = this;
+    if (!connection) return this.unusable;
+    if (hasCaughtUp) return undefined;
+    if (connection.balancer.discoveryMsLeft > 0 && !this.homeCluster) return 'the cluster set has yet to answer';
+    const [gap] = this.gaps;
+    this.hasCaughtUp = !gap;
+    return gap && `cluster ${quote(gap.subject)}: ${gap.cause}`;
   }
 
   /** The other clusters. */
@@ -76,16 +95,7 @@ export class Membership {
   get missing(): Unanswered[] {
     const { connection, setup, unusable } = this;
     if (!connection) return setup.addresses.map((cluster) => ({ cluster, cause: unusable }));
-    const heardOf = this.heardOf.map((cluster) => ({
-      cluster,
-      cause: 'other Pods know it, but it is not in DNS here',
-    }));
-    return [...connection.missing, ...heardOf];
-  }
-
-  /** For the replies to a peer. Only what this Pod has seen itself, so that hearsay dies with the last witness. */
-  get knownClusters(): string {
-    return this.otherClusters.flatMap(({ name, id }) => (name ? `${id}:${name}` : [])).join();
+    return connection.missing;
   }
 
   get statuses(): SetClusterStatus[] {
@@ -104,6 +114,7 @@ export class Membership {
       problems.push({ problem: 'unresolved', subject: address, cause });
     for (const { address, cause } of silent.filter((each) => !unresolved.includes(each.cause)))
       problems.push({ problem: 'silent_address', subject: address, cause: plainly(cause, PEER_CERTIFICATE) });
+    if (balancer.discoveryMsLeft === 0) problems.push(...this.lastingGaps);
     for (const { label, refusal } of this.others)
       if (refusal) problems.push({ problem: 'refused', subject: label, cause: refusal });
     for (const { name, label, hasTwin, pods, set, isServing } of this.otherClusters) {
@@ -115,13 +126,28 @@ export class Membership {
     return problems;
   }
 
-  /** This cluster, if another of its Pods is the one that other clusters send the key to. Copies that meet there waste no server. */
-  siblingFor(key: string): SetCluster | undefined {
+  /**
+   * This cluster, if another of its Pods should answer: because other clusters send the seed there, and calls that meet
+   * waste no server; or because this one is out of date.
+   */
+  siblingFor(seed: string | undefined, isCurrent: boolean): SetCluster | undefined {
     const { connection, setup } = this;
-    const cluster = connection?.clusters.find((each) => each.isHome(setup.home()));
-    if (!connection || !cluster?.isServing || cluster.pods.length < 2) return undefined;
-    const replica = connection.balancer.pick(new Set(), () => true, { cluster, key })?.home?.replica;
+    const cluster = (seed !== undefined || !isCurrent) && this.homeCluster;
+    if (!connection || !cluster || !cluster.isServing || (isCurrent && cluster.pods.length < 2)) return undefined;
+    const isEligible = ({ home, state }: Pod) => state === 'serving' && (isCurrent || home?.replica !== setup.replica);
+    const replica = connection.balancer.pick(new Set(), isEligible, { cluster, seed })?.home?.replica;
     return replica && replica !== setup.replica ? this.reached(cluster, connection) : undefined;
+  }
+
+  takeOver({ withdrawals = [] }: RequestOf<'HandOver'>): void {
+    if (!this.connection || this.isFinishing)
+      throw notRun(this.connection ? 'this replica is shutting down' : this.unusable);
+    takeOver(this.connection.sender, withdrawals);
+  }
+
+  async dial(): Promise<ReplyOf<'DialSet'>> {
+    if (!this.connection) throw notRun(this.unusable);
+    return { addresses: await dialSet(this.clientOptions) };
   }
 
   get unsettled(): number {
@@ -129,7 +155,14 @@ export class Membership {
   }
 
   async finish(): Promise<void> {
-    await this.connection?.sender.finish();
+    this.isFinishing = true;
+    const { sender } = this.connection ?? {};
+    if (!sender) return;
+    const takers = () => [this.homeCluster ?? [], this.otherClusters].flat();
+    await handOver(sender, takers());
+    await sender.finish();
+    // Calls that were cut off at the end have added more.
+    await handOver(sender, takers());
   }
 
   close(): void {
@@ -142,21 +175,46 @@ export class Membership {
     return this.connection?.clusters.filter((cluster) => !cluster.isHome(home)) ?? [];
   }
 
-  /** The clusters that only other Pods know: ones that left DNS before this Pod started, or have just joined. */
-  private get heardOf(): string[] {
-    const { known = [] } = this.connection?.balancer.clusters ?? {};
+  private get homeCluster(): RemoteCluster | undefined {
     const home = this.setup.home();
-    const witnesses = known
-      .flatMap(({ pods }) => pods)
-      .filter((pod) => pod.state === 'serving' && pod.home?.set === this.setup.setId);
-    const entries = new Set(
-      [...new Set(witnesses.map(({ knownClusters }) => knownClusters))].flatMap((text) => text.split(',')),
+    return this.connection?.clusters.find((cluster) => cluster.isHome(home));
+  }
+
+  /** The clusters that this Pod's siblings reach, and it does not. Serving without them would give their keys second servers. */
+  private get gaps(): SetProblem[] {
+    const { otherClusters, setup } = this;
+    const siblings = this.witnessesAmong(this.homeCluster?.pods ?? []);
+    const reached = seenBy(siblings).filter(({ isServing, name }) => isServing && !setup.removed.includes(name));
+    const missed = reached.filter(
+      (each) => !otherClusters.some((cluster) => cluster.isHome(each) && cluster.isServing),
     );
-    return [...entries].flatMap((entry) => {
-      const [, id = '', name] = /^([^:]*):(.+)$/.exec(entry) ?? [];
-      const isOwn = name === home.name && [home.id, ''].includes(id);
-      return name === undefined || isOwn || known.some((cluster) => cluster.isHome({ name, id })) ? [] : name;
-    });
+    const cause = 'other Pods of this cluster reach it, and this one does not';
+    return [...new Set(missed.map(({ name }) => name))].map((subject) => ({ problem: 'one_sided', subject, cause }));
+  }
+
+  /** Siblings notice an outage a moment apart. */
+  private get lastingGaps(): SetProblem[] {
+    const isInBlip = (name: string) => this.otherClusters.some((each) => each.name === name && !each.isOutOfReach);
+    return this.gaps.filter(({ subject }) => !isInBlip(subject));
+  }
+
+  private get clientOptions(): ClientOptions {
+    const { addresses, tls, dnsServers } = this.setup;
+    return { address: addresses, tls: tls ? { dir: tls.dir } : false, dnsServers };
+  }
+
+  private witnessesAmong(pods: readonly Pod[]): Pod[] {
+    const { setId, replica } = this.setup;
+    return pods.filter(({ state, home }) => state === 'serving' && home?.set === setId && home.replica !== replica);
+  }
+
+  private swapNews(): void {
+    const { balancer } = this.connection ?? {};
+    if (!balancer) return;
+    const home = this.setup.home();
+    const isOther = ({ name, id }: Home) => name !== home.name || ![home.id, ''].includes(id);
+    if (home.id) adopt(balancer, seenBy(this.witnessesAmong(balancer.pods)).filter(isOther));
+    this.seenClusters = formatSeen(this.otherClusters);
   }
 
   private reached(cluster: RemoteCluster, connection: Connection): SetCluster {
@@ -168,15 +226,12 @@ export class Membership {
   }
 
   private connect(): void {
-    const { addresses, tls, peerName, dnsServers, report } = this.setup;
+    const { tls, peerName, removed, report } = this.setup;
     try {
       if (tls) checkFolder(tls, peerName);
-      const options = {
-        address: addresses,
-        tls: tls ? { dir: tls.dir } : false,
-        dnsServers,
-      } as const;
-      this.connection = new Connection(options, report.withdrew.bind(report));
+      this.connection = new Connection(this.clientOptions, report.withdrew.bind(report));
+      this.connection.balancer.clusters.removed = removed;
+      this.connection.balancer.listeners.add(this.swapNews.bind(this));
     } catch (error) {
       this.unusable = `CLUSTER_SET_TLS_DIR cannot be used: ${messageOf(error).replace(/^tls: /, '')}`;
     }
@@ -185,6 +240,7 @@ export class Membership {
   private check(): void {
     const { report } = this.setup;
     if (!this.connection) this.connect();
+    this.swapNews();
     for (const cluster of this.otherClusters) {
       if (this.wasUp.get(cluster) !== cluster.isServing) report.clusterChanged(statusOf(cluster));
       this.wasUp.set(cluster, cluster.isServing);

@@ -7,6 +7,7 @@ export const SET_PROBLEMS = [
   'refused',
   'outside',
   'same_name',
+  'one_sided',
 ] as const;
 
 /** Something about a cluster set that an operator must mend. */

@@ -4,6 +4,7 @@ import type { RemoteCluster } from '../../remote/connection.js';
 import type { RemoteContext } from '../../remote/pods/retrier.js';
 import type { Allocating, Sender } from '../../remote/sender.js';
 import type { Answer } from '../../routing/cluster.js';
+import type { Place } from '../../routing/rank.js';
 import { OtherCluster } from '../other-cluster.js';
 import type { Asking } from '../scope.js';
 import type { SetReport } from './report.js';
@@ -38,6 +39,18 @@ export class SetCluster extends OtherCluster {
 
   get isServing(): boolean {
     return this.remote.isServing;
+  }
+
+  get isOutOfReach(): boolean {
+    return this.remote.isOutOfReach;
+  }
+
+  get isGone(): boolean {
+    return this.remote.isGone;
+  }
+
+  get place(): Place {
+    return this.remote.place;
   }
 
   protected override contextFor(context: Asking): RemoteContext {

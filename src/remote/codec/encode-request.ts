@@ -50,6 +50,8 @@ const int64: Encoder = (value, path) => {
   return digits;
 };
 
+export const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist'];
+
 const oneOf =
   (...names: string[]): Encoder =>
   (value, path) => {
@@ -98,9 +100,7 @@ const metadata = message({ labels: mapOf(string), annotations: mapOf(string) });
 
 const selector = message({
   matchLabels: mapOf(string),
-  matchExpressions: listOf(
-    message({ key: string, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: listOf(string) }),
-  ),
+  matchExpressions: listOf(message({ key: string, operator: oneOf(...OPERATORS), values: listOf(string) })),
   gameServerState: oneOf('READY', 'ALLOCATED'),
   counters: mapOf(message({ minCount: int64, maxCount: int64, minAvailable: int64, maxAvailable: int64 })),
   lists: mapOf(message({ containsValue: soughtValue, minAvailable: int64, maxAvailable: int64 })),
@@ -124,12 +124,6 @@ const request = message({
 
 /** An AllocationRequest in the form that proto-loader serialises. */
 export const encodeRequest = (value: unknown): AllocationRequest => request(value, '') as AllocationRequest;
-
-/** How many selectors the allocator reads from it. */
-export const selectorsIn = ({
-  gameServerSelectors = [],
-  preferredGameServerSelectors = [],
-}: AllocationRequest): number => gameServerSelectors.length || preferredGameServerSelectors.length + 1;
 
 const GRANT_FIELDS = { namespace: string, idempotencyKey: string, gameServerName: string, multiClusterSetting };
 const REQUESTS = {

@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
+import { OUT_OF_REACH_MS } from '../../protocol/call-options.js';
 import { invalid, messageOf } from '../../protocol/errors.js';
 import { formatTarget, parseTarget, resolverFor, type Target } from '../../protocol/targets.js';
 import type { ClientOptions, SilentAddress } from '../../protocol/types.js';
+import type { CallContext } from '../../routing/cluster.js';
 import { orderForKey } from '../../routing/key-order.js';
 import { Pod, UNNAMED } from './pod.js';
 import type { PodGroup, PodGroups } from './pod-groups.js';
@@ -9,9 +11,7 @@ import { TlsSource } from './tls.js';
 
 const DEFAULT_REFRESH_MS = 3000;
 const SOONEST_REFRESH_MS = 250;
-/** From a new client's first answer, how long its other addresses get to name their clusters. One may be in a blip. */
-const DISCOVERY_MS = 3000;
-/** The same for an address that turns up later, which is seldom more than a new Pod of a known cluster. */
+/** How long an address that turns up late gets to name its cluster. It is seldom more than a new Pod of a known one. */
 const HANDSHAKE_MS = 250;
 
 interface Lookup {
@@ -22,10 +22,8 @@ interface Lookup {
 }
 
 /** Which Pods a call is for. */
-export interface Aim {
+export interface Aim extends Pick<CallContext, 'seed'> {
   readonly cluster?: PodGroup | undefined;
-  /** Calls with one key go to one Pod, which knows of the key's writes before its watch shows them. */
-  readonly key?: string | undefined;
 }
 
 export interface ClientStatus {
@@ -54,11 +52,11 @@ function silentIn(lookup: Lookup): SilentAddress[] {
 export class Balancer<Group extends PodGroup = PodGroup> {
   readonly listeners = new Set<() => void>();
   isClosed = false;
+  pods: readonly Pod[] = [];
   private readonly lookups: Lookup[];
   private readonly tls: TlsSource | undefined;
   private readonly resolve: (host: string) => Promise<string[]>;
   private readonly timer: NodeJS.Timeout;
-  private pods: Pod[] = [];
   /** For each cluster, and for all Pods together. */
   private readonly turns = new WeakMap<object, number>();
   private firstAnswerAt: number | undefined;
@@ -108,9 +106,13 @@ export class Balancer<Group extends PodGroup = PodGroup> {
     if (this.clusters.known.length === 1 && this.clusters.known[0]?.name === UNNAMED) return 0;
     const newcomers = this.lookups.flatMap(neverAnswered);
     if (newcomers.length === 0 && !isResolving) return 0;
-    const start = this.firstAnswerAt ?? this.createdAt;
-    const end = Math.max(start + DISCOVERY_MS, ...newcomers.map(({ createdAt }) => createdAt + HANDSHAKE_MS));
+    const end = Math.max(this.startUpEndsAt, ...newcomers.map(({ createdAt }) => createdAt + HANDSHAKE_MS));
     return Math.max(0, end - performance.now());
+  }
+
+  /** Until then, an address that has never answered may be a cluster in a blip. */
+  get startUpEndsAt(): number {
+    return (this.firstAnswerAt ?? this.createdAt) + OUT_OF_REACH_MS;
   }
 
   /** Why the client certificate would be refused, if its dates tell. */
@@ -128,24 +130,24 @@ export class Balancer<Group extends PodGroup = PodGroup> {
     return this.options.local !== true && this.clusters.isOneSet;
   }
 
-  private get isConnecting(): boolean {
+  get isConnecting(): boolean {
     return (
       this.lookups.some(({ state }) => state === 'unresolved') || this.pods.some(({ state }) => state === 'connecting')
     );
   }
 
   /** The next serving pod, preferably one not yet tried. An unready one is a last resort: a draining Pod still serves. */
-  pick(tried: ReadonlySet<Pod>, isEligible: (pod: Pod) => boolean, { cluster, key }: Aim): Pod | undefined {
+  pick(tried: ReadonlySet<Pod>, isEligible: (pod: Pod) => boolean, { cluster, seed }: Aim): Pod | undefined {
     for (const wanted of ['serving', 'unready']) {
       if (wanted === 'unready' && this.status.state === 'connecting') return undefined;
       const usable = this.podsIn(cluster).filter((pod) => pod.state === wanted && isEligible(pod));
       const fresh = tried.size > 0 ? usable.filter((pod) => !tried.has(pod)) : usable;
       const choices = fresh.length > 0 ? fresh : usable;
       if (choices.length === 0) continue;
-      if (key !== undefined)
+      if (seed !== undefined)
         return orderForKey(
           choices.map((pod) => ({ name: pod.address, pod })),
-          key,
+          seed,
         )[0]?.pod;
       const turn = this.turns.get(cluster ?? this) ?? Math.floor(Math.random() * 1024);
       this.turns.set(cluster ?? this, turn + 1);

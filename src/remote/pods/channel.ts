@@ -16,7 +16,7 @@ import { decodeError, healthService, type Method } from '../codec/wire.js';
 import { dialling } from './dialling.js';
 
 export const CHECK_EVERY_MS = 1000;
-const CHECK_TIMEOUT_MS = 2000;
+export const CHECK_TIMEOUT_MS = 2000;
 export const MISSED_CHECK = `no answer to a health check within ${CHECK_TIMEOUT_MS / 1000} s`;
 /** How grpc-js ends a call that was still waiting for a connection when its client was closed. */
 const CLOSED_BEFORE_SENDING = 'Channel closed before call started';

@@ -4,21 +4,29 @@ import {
   CLUSTER_HEADER,
   CLUSTER_ID_HEADER,
   CLUSTER_SET_HEADER,
-  KNOWN_CLUSTERS_HEADER,
+  DRAINED_HEADER,
+  OUT_OF_REACH_MS,
+  PRIORITY_HEADER,
+  REGION_HEADER,
   REPLICA_HEADER,
+  SEEN_CLUSTERS_HEADER,
 } from '../../protocol/call-options.js';
 import type { HealthCheckResponse__Output } from '../../protocol/generated/grpc/health/v1/HealthCheckResponse.js';
 import { backoffMs } from '../../protocol/timing.js';
+import type { Place } from '../../routing/rank.js';
 import { headerIn } from '../codec/answers.js';
 import { healthService } from '../codec/wire.js';
-import { Channel, CHECK_EVERY_MS, MISSED_CHECK, type Route } from './channel.js';
+import { Channel, CHECK_EVERY_MS, CHECK_TIMEOUT_MS, MISSED_CHECK, type Route } from './channel.js';
 
 /** The cluster name of Pods that send none, which are Agones allocators. */
 export const UNNAMED = '';
 
 const USHER_SERVICE = 'usher.v1.Usher';
 const CONNECT_TIMEOUT_MS = 5000;
+const NO_ANSWER = `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`;
 const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
+/** While calls wait for it, the end of a blip must be noticed at once. */
+const BLIP_BACKOFF = { ...RECONNECT_BACKOFF, longestMs: 250 };
 
 /** "unready" answers, but is draining or has not synced. */
 export type PodState = 'connecting' | 'serving' | 'unready' | 'down';
@@ -30,6 +38,7 @@ export interface Home {
   /** Equal for Pods that serve the same cluster set. */
   readonly set: string;
   readonly replica: string;
+  readonly place: Place;
 }
 
 const homeIn = (headers?: Metadata): Home => ({
@@ -37,6 +46,10 @@ const homeIn = (headers?: Metadata): Home => ({
   id: headerIn(headers, CLUSTER_ID_HEADER),
   set: headerIn(headers, CLUSTER_SET_HEADER),
   replica: headerIn(headers, REPLICA_HEADER),
+  place: {
+    region: headerIn(headers, REGION_HEADER) || headerIn(headers, CLUSTER_HEADER),
+    priority: Number(headerIn(headers, PRIORITY_HEADER)) || 0,
+  },
 });
 
 /** One allocator Pod. It watches the Pod's gRPC health, and pings it to notice one that died without a word. */
@@ -49,14 +62,15 @@ export class Pod {
   /** Undefined until it has answered. */
   home: Home | undefined;
   /** The other clusters that it last said it knows, in the form of its header. */
-  knownClusters = '';
+  seenClusters = '';
+  /** It last said that its cluster is draining, and has no match left. */
+  isDrained = false;
   readonly createdAt = performance.now();
-  /** When it was last known to be serving. */
-  servedAt = -Infinity;
   channel: Channel;
   private watch: ClientReadableStream<HealthCheckResponse__Output> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private failures = 0;
+  private stoppedServingAt = -Infinity;
 
   constructor(
     private readonly route: Route,
@@ -69,6 +83,11 @@ export class Pod {
 
   get address(): string {
     return this.channel.address;
+  }
+
+  /** The latest time at which it may have been serving. */
+  get servedAt(): number {
+    return this.state === 'serving' ? performance.now() : this.stoppedServingAt;
   }
 
   /** Calls under way finish on the old connection. */
@@ -95,11 +114,11 @@ export class Pod {
     const watch = (this.watch = this.channel.stream(healthService().Watch, { service }));
     let hasAnswered = false;
     let home: Home | undefined;
-    this.after(CONNECT_TIMEOUT_MS, this.takeForSilent.bind(this, `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`));
+    this.after(CONNECT_TIMEOUT_MS, this.takeForSilent.bind(this, NO_ANSWER, CONNECT_TIMEOUT_MS));
 
     watch.on('metadata', (headers: Metadata) => {
       home = homeIn(headers);
-      this.knownClusters = headerIn(headers, KNOWN_CLUSTERS_HEADER);
+      this.hear(headers);
     });
     watch.on('data', (reply: HealthCheckResponse__Output) => {
       if (this.watch !== watch) return;
@@ -130,9 +149,9 @@ export class Pod {
   }
 
   private become(state: 'serving' | 'unready'): void {
+    this.stoppedServingAt = this.servedAt;
     this.state = state;
     this.home ??= homeIn();
-    if (state === 'serving') this.servedAt = performance.now();
     this.cause = '';
     this.failures = 0;
     this.after(CHECK_EVERY_MS, this.ping);
@@ -143,23 +162,29 @@ export class Pod {
     const { watch } = this;
     this.channel.check((isSilent, headers) => {
       if (this.watch !== watch) return;
-      if (headers) this.knownClusters = headerIn(headers, KNOWN_CLUSTERS_HEADER);
-      if (!isSilent && this.state === 'serving') this.servedAt = performance.now();
-      if (isSilent) this.takeForSilent(MISSED_CHECK);
+      if (headers) this.hear(headers);
+      if (isSilent) this.takeForSilent(MISSED_CHECK, CHECK_TIMEOUT_MS);
       else this.after(CHECK_EVERY_MS, this.ping);
     });
   };
 
-  private takeForSilent(cause: string): void {
-    this.channel.abandon(cause);
-    this.fail(cause);
+  private hear(headers: Metadata): void {
+    this.seenClusters = headerIn(headers, SEEN_CLUSTERS_HEADER);
+    this.isDrained = headerIn(headers, DRAINED_HEADER) === 'true';
   }
 
-  private fail(cause: string): void {
+  private takeForSilent(cause: string, silentMs: number): void {
+    this.channel.abandon(cause);
+    this.fail(cause, silentMs);
+  }
+
+  private fail(cause: string, silentMs = 0): void {
     this.retire();
+    if (this.state === 'serving') this.stoppedServingAt = performance.now() - silentMs;
+    const backoff = performance.now() - this.stoppedServingAt < OUT_OF_REACH_MS ? BLIP_BACKOFF : RECONNECT_BACKOFF;
     this.state = 'down';
     this.cause = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
-    this.after(backoffMs(this.failures++, RECONNECT_BACKOFF), this.reconnect.bind(this));
+    this.after(backoffMs(this.failures++, backoff), this.reconnect.bind(this));
     this.changed();
   }
 

@@ -1,6 +1,6 @@
 import { Metadata } from '@grpc/grpc-js';
 import { LOCAL_HEADER } from '../../protocol/call-options.js';
-import { UsherError } from '../../protocol/errors.js';
+import { notRun, UsherError } from '../../protocol/errors.js';
 import { backoffMs, epochMsOf, Sleeper } from '../../protocol/timing.js';
 import type { AllocateOptions, ClientOptions } from '../../protocol/types.js';
 import type { AllocationRequest } from '../../protocol/generated/allocation/AllocationRequest.js';
@@ -103,12 +103,17 @@ export class Retrier {
     await this.untilSettled(context);
   }
 
-  /** Gives new Pods a moment to say which cluster they are in. */
-  async untilSettled({ deadline, signal }: RemoteContext): Promise<void> {
-    const latest = performance.now() + (deadline - performance.now()) / 4;
-    for (let ms; (ms = Math.min(this.balancer.discoveryMsLeft, latest - performance.now())) > 0 && !signal?.aborted;) {
+  /** Gives new Pods a moment to say which cluster they are in. With `needsAll`, it rejects if that is too little. */
+  async untilSettled({ deadline, signal }: RemoteContext, needsAll = false): Promise<void> {
+    const { balancer } = this;
+    const share = (part: number) => performance.now() + (deadline - performance.now()) * part;
+    const latest = Math.max(share(1 / 4), needsAll ? Math.min(balancer.startUpEndsAt, share(9 / 10)) : 0);
+    for (let ms; (ms = Math.min(balancer.discoveryMsLeft, latest - performance.now())) > 0 && !signal?.aborted;) {
       await this.untilStatusChanges.sleep(ms, signal);
     }
+    if (!needsAll || signal?.aborted || balancer.discoveryMsLeft === 0 || latest >= balancer.startUpEndsAt) return;
+    const silent = balancer.silentAddresses.map(({ address, cause }) => `${address}: ${cause}`).join('; ');
+    throw notRun(`the key may have a grant in a cluster that has yet to answer: ${silent}`);
   }
 
   async call<Request, Reply>(plan: Plan<Request, Reply>): Promise<PodAnswer<Reply>> {
@@ -147,7 +152,11 @@ export class Retrier {
         const isOverload = error.retryAfterMs !== undefined;
         const isAffordable = () =>
           isOverload ? this.triesAnotherPod(plan, progress) : willWait || this.budget.spend();
-        if (!mayRetry || !isAffordable()) {
+        const isOutOfReach =
+          error.reason === 'OUT_OF_REACH' &&
+          (plan.patienceMs?.() ?? Infinity) < Infinity &&
+          !this.balancer.hasServingBesides(progress.tried, cluster);
+        if (!mayRetry || isOutOfReach || !isAffordable()) {
           // Also after "no capacity": this replica may not have seen the earlier attempt's grant yet.
           error.outcomeUnknown = progress.mayHaveRun;
           throw error;

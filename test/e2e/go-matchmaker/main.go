@@ -1,4 +1,5 @@
 // Takes two seats a second with grpc-go, set up as docs/load-balancing.md says, and tells over HTTP how that went.
+// Without REQUEST, it makes only the calls that are posted to it.
 package main
 
 import (
@@ -8,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -66,6 +68,20 @@ func (t *tally) call(conn *grpc.ClientConn, request proto.Message) {
 	t.SlowestMs = max(t.SlowestMs, time.Since(begun).Milliseconds())
 }
 
+// relay makes the call that a POST's path names, with its body as the request, and its query as the headers.
+func relay(conn *grpc.ClientConn, w http.ResponseWriter, r *http.Request) {
+	request, reply := &emptypb.Empty{}, &emptypb.Empty{}
+	err := proto.Unmarshal(must(io.ReadAll(r.Body)), request)
+	if err == nil {
+		err = conn.Invoke(metadata.NewOutgoingContext(r.Context(), metadata.MD(r.URL.Query())), r.URL.Path, request, reply)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	} else if _, err := w.Write(must(proto.Marshal(reply))); err != nil {
+		log.Print(err)
+	}
+}
+
 func main() {
 	// An empty message keeps the fields that it does not know, so no stubs are needed.
 	request := &emptypb.Empty{}
@@ -77,13 +93,17 @@ func main() {
 	running, finish := context.WithCancel(context.Background())
 	var calls sync.WaitGroup
 	calls.Go(func() {
-		for count := 0; count < mostCalls && running.Err() == nil; count++ {
+		for count := 0; count < mostCalls && os.Getenv("REQUEST") != "" && running.Err() == nil; count++ {
 			calls.Go(func() { result.call(conn, request) })
 			time.Sleep(500 * time.Millisecond)
 		}
 	})
 
 	log.Fatal(http.ListenAndServe(":8000", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			relay(conn, w, r)
+			return
+		}
 		if r.URL.Path == "/finish" {
 			finish()
 			calls.Wait()

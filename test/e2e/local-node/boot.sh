@@ -21,7 +21,7 @@ for s in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_o
   f=$(mktemp -p /run); echo "${s#*=}" >"$f"; mount --bind "$f" "/proc/sys/${s%=*}"
 done
 mount --make-rshared /
-# Both ends of the veth stay here, and there is no default route.
+# Both ends of the veth stay here, unless cluster-set.sh takes one. There is no default route.
 ip link set lo up; ip link add eth0 type veth peer name eth0p; ip addr add "$NODE_IP/24" dev eth0
 ip link set eth0 up; ip link set eth0p up; ip route add 10.96.0.0/16 dev eth0
 sysctl -qw net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
@@ -55,7 +55,7 @@ cni = { bin_dir = "/usr/lib/cni", conf_dir = "$STATE/cni" }
 END
 cat >cni/10.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [
-  {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}},
+  {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "$POD_RANGE"}},
   {"type": "portmap", "capabilities": {"portMappings": true}}]}
 END
 cat >kubelet.yaml <<END
@@ -77,7 +77,7 @@ apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 clientConnection: {kubeconfig: $KUBECONFIG}
 mode: iptables
-clusterCIDR: 10.244.0.0/24
+clusterCIDR: $POD_RANGE
 oomScoreAdj: 0
 conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
 END
@@ -91,7 +91,20 @@ cat >Corefile <<END
     ttl 30
   }
 }
+clusterset.local:53 {
+  bind $NODE_IP
+  errors
+  cache 30
+  hosts $STATE/exported.hosts {
+    ttl 30
+    reload 1s
+    fallthrough
+  }
+  file $STATE/empty.zone
+}
 END
+: >exported.hosts
+echo 'clusterset.local. 30 IN SOA ns.clusterset.local. admin.clusterset.local. 1 60 60 60 30' >empty.zone
 start() { "$@" >"log/$(basename "$1").log" 2>&1 & }
 # What is started next shares one CPU weight. In the root cgroup each thread has its own, and starting containers starves all Pods.
 cpu_group() { mkdir -p "$CPU/$1"; echo $$ >"$CPU/$1/cgroup.procs"; }

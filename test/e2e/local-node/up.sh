@@ -9,7 +9,7 @@ mkdir -p "$STATE"/{log,lib,cni}
 
 while IFS=: read -r _ controller path; do
   controller=${controller#name=}
-  dir=/sys/fs/cgroup/${controller:-unified}${path%/}/usher-e2e
+  dir=/sys/fs/cgroup/${controller:-unified}${path%/}/usher-e2e-$NODE
   mkdir -p "$dir"
   echo "$dir" >>"$STATE/cgroups"
   if [ "$controller" = cpuset ]; then
@@ -19,7 +19,7 @@ done </proc/self/cgroup
 
 (
   while read -r dir; do echo $BASHPID >"$dir/cgroup.procs"; done <"$STATE/cgroups"
-  exec env -i USHER_NODE_DIR="$NODE_DIR" PATH=/usr/bin:/usr/sbin \
+  exec env -i USHER_NODE_DIR="$NODE_DIR" USHER_NODE="$NODE" PATH=/usr/bin:/usr/sbin \
     setsid unshare --net --mount --pid --cgroup --uts --ipc --fork --kill-child --mount-proc \
     catatonit -- "$SCRIPTS/boot.sh" "$NODE_DIR"/images/*.tar "$@"
 ) >"$STATE/log/boot.log" 2>&1 </dev/null &

@@ -7,6 +7,7 @@ import { World } from './world.js';
 const {
   slowness,
   blip,
+  apiServerBlip,
   pause,
   partition,
   hangingWrites,
@@ -22,6 +23,12 @@ const {
 const PLANS = {
   'a set, in calm': { via: 'set' },
   'a set, through blips, a rollout and a join': { via: 'set', episodes: [slowness, blip, rollout, join] },
+  'a set, through blips with short deadlines': {
+    via: 'set',
+    episodes: [slowness, apiServerBlip, blip],
+    timeoutMs: 1500,
+    mayLeak: true,
+  },
   'a set, through a partition and hanging writes': { via: 'set', episodes: [partition, hangingWrites] },
   'a set, through a pause, a crash and a gap in DNS': {
     via: 'set',

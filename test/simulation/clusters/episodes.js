@@ -3,17 +3,17 @@ import { sleep } from '../faulty-store.js';
 
 const OUTAGE_MS = 10_000;
 /** Short enough that a cluster never counts as out of reach. */
-const BLIP_MS = 1500;
+const BLIP_MS = 1800;
 
 const isFrom = (from, { pods }) => pods.some(({ name }) => from.startsWith(`${name}.`));
 
-async function block(world, forMs, isBlocked) {
+export async function block(world, forMs, isBlocked) {
   world.network.blocks.add(isBlocked);
   await sleep(forMs);
   world.network.blocks.delete(isBlocked);
 }
 
-const cutOff = (cluster) => (from, pod) => (pod.cluster === cluster) !== isFrom(from, cluster);
+export const cutOff = (cluster) => (from, pod) => (pod.cluster === cluster) !== isFrom(from, cluster);
 
 function outage(world) {
   const cluster = world.pick(world.clusters);
@@ -36,6 +36,12 @@ export const EPISODES = {
     for (const pod of pods) pod.dropConnections();
     await sleep(BLIP_MS);
     for (const pod of pods) pod.isListening = true;
+  },
+  async apiServerBlip(world) {
+    const { plane } = brieflyTroubled(world);
+    plane.setDown(true);
+    await sleep(BLIP_MS);
+    plane.setDown(false);
   },
   pause: (world) => block(world, OUTAGE_MS, cutOff(outage(world))),
   /** Callers still reach both sides. */

@@ -141,6 +141,6 @@ export class Pod {
       return { policy, endpoints: [new PolicyCluster(peer)] };
     });
     const policies = new PolicyScope({ policiesIn: () => resolved }, { eachMs: 10_000, totalMs: 30_000 });
-    return new MultiClusterAllocator(local, { policies, home: () => this.cluster });
+    return new MultiClusterAllocator(local, { policies, home: () => ({ ...this.cluster, place: {} }) });
   }
 }

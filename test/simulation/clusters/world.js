@@ -15,7 +15,6 @@ const NAMES = ['eu', 'us', 'ap'];
 const START_MS = 8000;
 const BUSY_MS = 20_000;
 const DNS_LAG_MS = 1000;
-const TIMEOUT_MS = 20_000;
 
 export class World {
   clusters = [];
@@ -26,7 +25,7 @@ export class World {
 
   /** `plan.via` says who takes a call through the clusters: "set", "policies", or "client", alone or with one of those. */
   constructor(seed, plan) {
-    this.plan = { matches: 24, servers: 2, episodes: [], ...plan };
+    this.plan = { matches: 24, servers: 2, episodes: [], timeoutMs: 20_000, ...plan };
     this.random = seeded(seed);
     this.oracle = new Oracle({ isPool: plan.via !== 'policies', forwards: plan.via !== 'client' });
     // A name ends in a cluster's, or in "all".
@@ -46,7 +45,7 @@ export class World {
       ...episodes.map((episode) => at(() => episode(this))),
     ]).then(() => (isDone = true));
     try {
-      for (let second = 0; second < 200 && !isDone; second++) await advance(1000);
+      for (let second = 0; second < 600 && !isDone; second++) await advance(1000);
       if (!isDone) this.oracle.verdicts.push('calls are left unfinished');
       for (let second = 0; second < 40 && (second < 6 || this.oracle.finalCount().leaked.length > 0); second++)
         await advance(1000);
@@ -70,6 +69,7 @@ export class World {
 
   addCluster(name) {
     const cluster = { name, id: `id-${name}`, plane: new SimulatedControlPlane(), pods: [], isInDns: true };
+    cluster.settings = this.plan.settings?.[name];
     this.clusters.push(cluster);
     this.addServers(cluster, Math.floor(this.random() * (this.plan.servers + 1)));
     this.oracle.follow(cluster);
@@ -90,6 +90,7 @@ export class World {
     const pod = new Pod(cluster, `10.0.0.${++this.#pods}`, role, this.random);
     this.network.pods.set(pod.ip, pod);
     setTimeout(() => cluster.pods.push(pod), DNS_LAG_MS);
+    return pod;
   }
 
   removeFromDns(pod) {
@@ -158,33 +159,37 @@ export class World {
 
   #send(method, request, options) {
     if (!this.plan.via.startsWith('client')) return this.#sendAsStockClient(method, request, options);
-    return this.client[method](request, { ...options, timeoutMs: TIMEOUT_MS }).catch((error) => error);
+    return this.client[method](request, { ...options, timeoutMs: this.plan.timeoutMs }).catch((error) => error);
   }
 
   /** To any Pod that passes health checks. */
   #sendAsStockClient(method, request, { idempotencyKey, waitMs, traceparent, isFirst, isRetry }) {
-    const { path, requestSerialize, responseDeserialize } =
-      method === 'allocate' ? allocationService().Allocate : usherService().Confirm;
-    const { ip } = this.pick(this.#inDns('all').filter(({ health }) => health === 'SERVING'));
-    const headers = method === 'allocate' && {
+    const pod = this.pick(this.#inDns('all').filter(({ health }) => health === 'SERVING'));
+    const headers = {
       'idempotency-key': idempotencyKey,
       'usher-wait': `${waitMs}ms`,
       'usher-first': String(isFirst),
       'grpc-previous-rpc-attempts': String(Number(isRetry)),
       traceparent,
     };
-    const bytes = requestSerialize(method === 'allocate' ? encodeRequest(request) : request);
+    return method === 'allocate' ? this.call(pod, 'Allocate', request, headers) : this.call(pod, 'Confirm', request);
+  }
+
+  /** One call of a stock client. Resolves to the reply or the error. */
+  call({ ip }, name, request, headers = {}, timeoutMs = this.plan.timeoutMs) {
+    const { path, requestSerialize, responseDeserialize } = allocationService()[name] ?? usherService()[name];
+    const bytes = requestSerialize(['Allocate', 'DryRun'].includes(name) ? encodeRequest(request) : request);
     return new Promise((resolve) => {
       let said;
-      const done = (error, reply) => {
+      const done = (error, encoded) => {
         if (error) return resolve(decodeError(error));
-        const { allocation, gameServerName, counters } = responseDeserialize(reply);
+        const reply = responseDeserialize(encoded);
         const cluster = said['usher-source-cluster'];
-        const players = { count: counters?.players.count.value };
+        const counters = { players: { count: reply.counters?.players.count.value } };
         const isRepeat = said['usher-repeat'] === 'true';
-        resolve({ allocation: { ...allocation, cluster }, gameServerName, cluster, isRepeat, counters: { players } });
+        resolve({ ...reply, allocation: { ...reply.allocation, cluster }, cluster, isRepeat, counters });
       };
-      const message = { path, bytes, headers: { ...headers }, deadline: Date.now() + TIMEOUT_MS };
+      const message = { path, bytes, headers, deadline: Date.now() + timeoutMs };
       this.network.call('stock', ip, message, done).on('metadata', (metadata) => (said = metadata.getMap()));
     });
   }

@@ -44,12 +44,15 @@
 {{- $_ := set $settings "APISERVICE_MAX_WAITING" (include "usher.mostWaiting" .) }}
 {{- end }}
 {{- with $a.clusterName }}{{ $_ := set $settings "CLUSTER_NAME" . }}{{ end }}
+{{- with $a.clusterRegion }}{{ $_ := set $settings "CLUSTER_REGION" . }}{{ end }}
+{{- with $a.clusterPriority }}{{ $_ := set $settings "CLUSTER_PRIORITY" (int .) }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 {{- if eq (toString $a.unknownFields) "ignore" }}{{ $_ := set $settings "REST_UNKNOWN_FIELDS" "ignore" }}{{ end }}
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- $_ := set (set $settings "CLUSTER_SET" (join "," .addresses)) "CLUSTER_SET_PEER_NAME" .peerName }}
 {{- with .peerPort }}{{ $_ := set $settings "CLUSTER_SET_PEER_PORT" (int .) }}{{ end }}
+{{- with dig "clusterSet" "removed" list $a }}{{ $_ := set $settings "CLUSTER_SET_REMOVED" (join "," .) }}{{ end }}
 {{- /* While the chart's CA is being replaced, its file holds both, and other clusters' peers may be from either. */}}
 {{- $chartCa := (include "usher.peer" $ | fromJson).issuedBy | empty | ternary list (list "usher-chart-ca.crt") }}
 {{- with concat $chartCa (dig "clusterSet" "peerCAs" list $a | default list) }}
