@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../protocol/errors.js';
+import { BindError } from '../net/transport/bind.js';
 import { createLog } from '../base/log.js';
 import { Teardown, type Running } from '../base/teardown.js';
 import { FleetKeeper } from '../dev/fleets/fleet-keeper.js';
@@ -74,8 +74,7 @@ export async function startDev(
   const log = createLog(settings.LOG_LEVEL, output);
   const sizesFleets = manifests.fleets.some(({ autoscaler, limits }) => autoscaler && limits);
   const server = await startInMemory(cluster, { settings, log, sizesFleets }).catch((error: unknown) => {
-    const isPortTaken = /^GRPC_PORT.*EADDRINUSE/.test(messageOf(error));
-    throw isPortTaken
+    throw error instanceof BindError && error.setting === 'GRPC_PORT' && error.isPortTaken
       ? new Error(`port ${settings.GRPC_PORT ?? DEFAULT_PORT} is in use; pick another with --port`)
       : error;
   });

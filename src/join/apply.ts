@@ -26,10 +26,9 @@ export async function storeCa({ member, ca }: ClusterPlan, { namespace }: Releas
 
 /** Joining must not take a release over from another tool, or upgrade it in passing. */
 export function checkUpgradable({ allocator }: ClusterPlan, { chart }: HelmWishes): void {
-  const { labels = {}, annotations = {} } = allocator?.metadata ?? {};
-  if (allocator && !annotations['meta.helm.sh/release-name'])
+  if (allocator && !allocator.metadata?.annotations?.['meta.helm.sh/release-name'])
     throw new Error('Helm did not install Usher there. Pass --print, and give the values to the tool that did');
-  const installed = labels['helm.sh/chart'];
+  const installed = allocator?.metadata?.labels?.['helm.sh/chart'];
   if (allocator && chart === undefined && installed !== `usher-${VERSION}`)
     throw new Error(`it runs the chart ${installed}, and this is Usher ${VERSION}. Upgrade first, or pass --chart`);
 }

@@ -28,7 +28,9 @@ export interface Link {
 /** The files in one of a Pod's volumes. */
 async function filesIn(member: Member, pod: V1Pod, volume: string): Promise<Files> {
   const { secret, projected } = pod.spec?.volumes?.find(({ name }) => name === volume) ?? {};
-  const sources = secret ? [{ ...secret, name: secret.secretName }] : projected?.sources?.map((each) => each.secret);
+  const sources = secret
+    ? [{ items: secret.items, name: secret.secretName }]
+    : projected?.sources?.map((each) => each.secret);
   const files: Record<string, string | undefined> = {};
   for (const source of sources ?? []) {
     const stored = await member.secrets.read(pod.metadata?.namespace ?? '', source?.name ?? '');
@@ -50,7 +52,7 @@ async function peerTlsOf(member: Member, pod: V1Pod): Promise<TlsOptions | false
 }
 
 async function dialFrom(member: Member, pod: V1Pod) {
-  const { namespace = '', name = '' } = pod.metadata ?? {};
+  const [namespace, name] = [pod.metadata?.namespace ?? '', pod.metadata?.name ?? ''];
   const port = pod.spec?.containers[0]?.ports?.find((each) => each.name === 'grpc')?.containerPort ?? 0;
   const tls = await peerTlsOf(member, pod);
   const tunnel = await forwardPort(member.connection, USER_AGENT, { namespace, name, port });
@@ -66,7 +68,8 @@ async function dialFrom(member: Member, pod: V1Pod) {
   }
 }
 
-const isRolledOut = ({ metadata, spec, status = {} }: V1Deployment) =>
+const isRolledOut = ({ metadata, spec, status }: V1Deployment) =>
+  status !== undefined &&
   status.observedGeneration === metadata?.generation &&
   [status.replicas, status.updatedReplicas, status.availableReplicas].every((count) => count === spec?.replicas);
 

@@ -8,6 +8,7 @@ import { findRelease, planJoin, type ClusterPlan } from './plan.js';
 const CHECK_AGAIN_MS = 5000;
 
 export interface JoinOrder extends HelmWishes {
+  readonly kubeconfig: string | undefined;
   readonly context: readonly string[];
   readonly installation?: string | undefined;
   readonly addresses?: readonly string[] | undefined;
@@ -63,7 +64,7 @@ async function carryOut(plans: readonly ClusterPlan[], release: Release, order: 
 
 /** Makes the clusters one set. Resolves to what dialling found, or to undefined if there was nothing to dial yet. */
 export async function join(order: JoinOrder, output: JoinOutput): Promise<Link[] | undefined> {
-  const members = await Promise.all(order.context.map((context) => Member.open(context)));
+  const members = await Promise.all(order.context.map((context) => Member.open(order.kubeconfig, context)));
   try {
     const release = await findRelease(members, order.installation);
     if (!order.check) {

@@ -41,8 +41,8 @@ export class Member {
     this.secrets = new Secrets(this.api);
   }
 
-  static async open(context: string): Promise<Member> {
-    return new Member(context, fromKubeconfig(await loadKubeconfig(process.env.KUBECONFIG, context)));
+  static async open(kubeconfig: string | undefined, context: string): Promise<Member> {
+    return new Member(context, fromKubeconfig(await loadKubeconfig(kubeconfig, context)));
   }
 
   read<T>(path: string, what: string): Promise<T | undefined> {

@@ -37,6 +37,8 @@ export class UsherError extends Error {
   declare readonly wasNotRun?: boolean;
   /** @internal */
   declare readonly reason?: Reason;
+  /** @internal No connection could be made, and the message has the transport's words for why. */
+  declare readonly hadNoPod?: boolean;
   /** @internal The ids of the attempts whose outcome is unknown, and which will be withdrawn. */
   declare lostIds?: readonly string[];
   /** @internal The part of the request that is invalid. */
@@ -51,7 +53,7 @@ export class UsherError extends Error {
     details: Details = {},
   ) {
     super(message);
-    const given = Object.entries(details).filter(([name, value]) => value !== undefined && name !== 'code');
+    const given = Object.entries<unknown>(details).filter(([name, value]) => value !== undefined && name !== 'code');
     Object.assign(this, Object.fromEntries(given));
   }
 }

@@ -106,7 +106,7 @@ export class Connection implements ClusterList<RemoteCluster> {
     const isMeant =
       (request.gameServerName ?? gameServerName) === gameServerName && !request.multiClusterSetting?.enabled;
     if (!cluster || cluster.name === UNNAMED || !this.clusters.includes(cluster) || !isMeant) return undefined;
-    return cluster.ask(name, { ...request, gameServerName } as RequestOf<Name>, context).catch((error: unknown) => {
+    return cluster.ask(name, { ...request, gameServerName }, context).catch((error: unknown) => {
       if (asUsherError(error).code !== 'NOT_FOUND') throw error;
       return undefined;
     });

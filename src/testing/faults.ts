@@ -42,7 +42,7 @@ export class Faults implements Pick<TestUsher, 'failNext' | 'delayNext' | 'loseN
     code = 'UNAVAILABLE',
     message = 'failNext made this call fail',
   } = {}) => {
-    if (!isErrorCode(code)) throw new Error(`failNext: Usher never answers with the code ${code}`);
+    if (!isErrorCode(code)) throw new Error(`failNext: Usher never answers with the code ${String(code)}`);
     const text = code === 'NO_CAPACITY' ? `${NO_CAPACITY_PREFIX}: ${message}` : message;
     this.add(call, () => () => Promise.reject(code === 'UNAVAILABLE' ? notRun(text) : new UsherError(code, text)));
   };

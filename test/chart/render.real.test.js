@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { NAMED_CALLS } from '../../dist/net/tls/client-calls.js';
+import { NAMED_CALLS } from '../../dist/protocol/calls.js';
 import { CHART, envOf, helmOn, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
 import { writeFiles } from '../support/processes.js';

@@ -75,7 +75,7 @@ describe('the hints', () => {
     link.close();
     await until('the replica to notice', async () => (await probe('/ready')).text.includes('ECONNREFUSED'));
     expect(await usher(['allocate', '-a', address, '--tls-dir', writeFiles(tlsFiles(tls))])).toMatchObject(
-      failure(1, 'Likely cause: the allocator answered, but its Kubernetes API server'),
+      failure(1, 'cannot watch GameServers'),
     );
   });
 });

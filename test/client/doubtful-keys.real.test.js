@@ -45,15 +45,9 @@ describe('a call that was given up, and that its cluster grants after the one th
     expect((await Promise.all(calls.map(settle))).map(codeOf)).toEqual(['UNAVAILABLE', 'UNAVAILABLE']);
   });
 
-  it('makes another client ask for the name of the server, except to release both', async () => {
+  it('is passed over by another client for the earlier one, and released with it', async () => {
     const { other, states } = await twoHolders();
-    for (const method of ['confirm', 'getGrant']) {
-      expect(await settle(other[method](named))).toMatchObject({
-        code: 'UNAVAILABLE',
-        message: expect.stringMatching(/on eu in "eu" and on us in "us".*gameServerName/),
-      });
-    }
-    await other.confirm({ ...named, gameServerName: 'eu' });
+    for (const method of ['getGrant', 'confirm']) expect((await other[method](named)).allocation.cluster).toBe('eu');
     expect(await states()).toEqual(['CONFIRMED', 'PENDING']);
     await other.release(named);
     expect(await other.hasGrant(named)).toBe(false);

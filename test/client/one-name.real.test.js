@@ -69,12 +69,10 @@ describe('several clusters behind one name', () => {
     const grant = { ...request, idempotencyKey: 'match' };
     const direct = pods.map(({ connect, tls }) => connect({ tls: { ...tls, serverName: NAME } }));
     for (const client of direct) await client.allocate(request, { idempotencyKey: 'match', callId: 'lost' });
-    // With two grants, the search looks at both before it gives up.
-    expect(await settle(newClient().getGrant(grant))).toMatchObject({
-      message: expect.stringContaining('several clusters'),
-    });
-    for (const client of direct) expect(await client.giveBack({ ...grant, callId: 'lost' })).toBe('GIVEN_BACK');
-    expect(await allocated()).toEqual([]);
+    // With two grants, only the one that the key leads to is answered.
+    expect((await newClient().getGrant(grant)).allocation.cluster).toBe('eu');
+    const outcomes = await Promise.all(direct.map((client) => client.giveBack({ ...grant, callId: 'lost' })));
+    expect([outcomes, (await allocated()).length]).toEqual([['REFUSED', 'GIVEN_BACK'], 1]);
   });
 
   it('name themselves in every reply, alike within a cluster and differently across', async () => {

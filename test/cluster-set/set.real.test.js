@@ -118,10 +118,14 @@ describe('a cluster set', () => {
       '2 in a cluster that is draining',
     );
 
-    // A key that the client makes up stays near: a survey before it opens a lobby, and none for a seat there.
+    // A key that the client makes up stays near, and needs no other cluster for a seat there.
+    const takeSeat = () => us.client.allocate({ ...request, ...seatRequest() });
+    await takeSeat();
+    const own = us.connect({ local: true });
+    await until('its watch', async () => (await own.capacity(namespace)).fleets[0].states.Allocated);
     const requests = await us.metric('usher_cluster_set_requests_total');
-    await inTurn(2, 1, () => us.client.allocate({ ...request, ...seatRequest() }).then(() => {}));
-    expect((await us.metric('usher_cluster_set_requests_total')) - requests).toBe(1);
+    await takeSeat();
+    expect(await us.metric('usher_cluster_set_requests_total')).toBe(requests);
 
     // The client makes one call, and the Pod does the rest.
     const asked = await eu.metric('usher_calls_total');

@@ -45,11 +45,9 @@ describe('a grant in another cluster', () => {
       [peer.client, away],
     ];
     for (const [client, place] of holders) await client.allocate(place.request, call);
-    expect(await settle(entry.client.getGrant({ ...request, idempotencyKey: 'match' }))).toMatchObject({
-      message: expect.stringContaining('several clusters'),
-    });
-    for (const [client, place] of holders)
-      expect(await client.giveBack({ ...place.request, ...call })).toBe('GIVEN_BACK');
+    expect((await entry.client.getGrant({ ...request, idempotencyKey: 'match' })).allocation.cluster).toBe('home');
+    const outcomes = holders.map(([client, place]) => client.giveBack({ ...place.request, ...call }));
+    expect(await Promise.all(outcomes)).toEqual(['REFUSED', 'GIVEN_BACK']);
   });
 
   it('is marked as a first call there, and withdrawn by a client that never got the reply', async () => {

@@ -189,11 +189,11 @@ async function dryRun(api: Calls, ...call: Parameters<Calls['DryRun']>): Promise
   const { allocation, unanswered, shortfalls } = await api.DryRun(...call);
   if (allocation) return allocatedStatus(allocation);
   const [silent] = unanswered;
-  const reasons = shortfalls.map(({ selector = '', matchedLabels = 0, ruledOut = {} }) =>
+  const reasons = shortfalls.map(({ selector, matchedLabels, ruledOut }) =>
     describeMatches(selector, matchedLabels, ruledOut),
   );
   if (!silent) throw new UsherError('NO_CAPACITY', `${NO_CAPACITY_PREFIX}: ${reasons.join('; ')}`);
-  throw new UsherError('UNAVAILABLE', `cluster ${silent.cluster ?? ''} did not answer: ${silent.cause ?? ''}`);
+  throw new UsherError('UNAVAILABLE', `cluster ${silent.cluster} did not answer: ${silent.cause}`);
 }
 
 export function createAllocation(

@@ -8,14 +8,19 @@ import { formatTable } from '../output/table.js';
 /** On GKE, a first export takes about five minutes to reach DNS. */
 const JOIN_TIMEOUT_MS = 600_000;
 
-type Flags = Omit<JoinOrder, 'timeoutMs'> & { readonly timeout?: number };
+type Flags = Omit<JoinOrder, 'timeoutMs' | 'kubeconfig'> & { readonly timeout?: number };
 
 async function run(flags: Flags): Promise<void> {
   const context = [...new Set(flags.context)];
   if (context.length < 2) throw new Error('name at least two clusters, as in --context eu --context us');
   const { join } = await import('../../join/join.js');
   const links = await join(
-    { ...flags, context, timeoutMs: flags.timeout ?? (flags.check ? 0 : JOIN_TIMEOUT_MS) },
+    {
+      ...flags,
+      context,
+      kubeconfig: process.env.KUBECONFIG,
+      timeoutMs: flags.timeout ?? (flags.check ? 0 : JOIN_TIMEOUT_MS),
+    },
     {
       result(text) {
         console.log(printable(text));

@@ -11,7 +11,7 @@ import {
   withVariables,
   type ConnectionFlags,
 } from '../flags/connection-flags.js';
-import { causeInCluster, causeOfNoConnection } from '../output/hints.js';
+import { causeOfNoConnection } from '../output/hints.js';
 
 export const EXIT_ERROR = 1;
 /** No capacity, or no grant. */
@@ -44,11 +44,9 @@ async function wayFor(flags: ConnectionFlags): Promise<Way> {
 }
 
 /** An allocator's own answer can quote the same errors as a failed connection, about its API server or a peer. */
-function hintFor({ code, message }: UsherError, client: UsherClient, { tls, tunnel }: Way): string | undefined {
+function hintFor({ code, message, hadNoPod }: UsherError, { tls, tunnel }: Way): string | undefined {
   if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, which does not have this call';
-  if (code !== 'UNAVAILABLE') return undefined;
-  if (message.startsWith('the key ')) return undefined;
-  if (message !== client.status.cause) return causeInCluster(message);
+  if (!hadNoPod) return undefined;
   if (tunnel?.failure)
     return `the port-forward failed, and needs get and create on pods/portforward: ${tunnel.failure}`;
   const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
@@ -96,7 +94,7 @@ export function asClientCommand<Flags extends ConnectionFlags>(
     } catch (error) {
       const failure = error instanceof UsherError ? error : undefined;
       const message = messageOf(error);
-      const hint = failure && client && way && hintFor(failure, client, way);
+      const hint = failure && way && hintFor(failure, way);
       if (flags.json)
         printJson({ code: failure?.code ?? localCode, message, hint, shortfalls: failure?.shortfalls ?? [] });
       else

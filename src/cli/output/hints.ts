@@ -33,14 +33,3 @@ export function causeOfNoConnection(
     ? "the server refused the client certificate: it is not from a CA in CLIENT_CA_DIR, or not meant for clients. The server's log says why"
     : 'the server demands a client certificate. Pass --cert and --key, or a --tls-dir that holds tls.crt and tls.key';
 }
-
-/** For an allocator that answered UNAVAILABLE. */
-export function causeInCluster(message: string): string | undefined {
-  if (message.includes('is not installed') || message.includes(' cluster "')) return undefined;
-  if (/forbidden|Unauthorized|refuses Usher/.test(message))
-    return "the allocator's ServiceAccount lacks a right, or a webhook refuses it";
-  const isAboutStore = /^cannot watch GameServers|^the API server did not take/.test(message);
-  return isAboutStore
-    ? 'the allocator answered, but its Kubernetes API server is failing or out of its reach'
-    : undefined;
-}

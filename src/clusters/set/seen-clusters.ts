@@ -61,7 +61,8 @@ export function adopt<Group extends PodGroup>({ clusters, pods }: Balancer<Group
     const known = [...clusters.known, ...heardOf].find((cluster) => cluster.isHome(each));
     if (known?.pods.length === 0 && outOfDnsSeconds === 0) Object.assign(known, facts);
     if (known) continue;
-    const cluster = Object.assign(clusters.create(each), facts, { isHearsay: true });
+    const cluster = clusters.create(each);
+    Object.assign(cluster, facts, { isHearsay: true });
     if (!isServing) cluster.servedAt = -Infinity;
     if (cluster.memoryMsLeft > LEAST_MEMORY_MS) heardOf.push(cluster);
   }

@@ -11,12 +11,25 @@ export interface Binding {
   readonly port: number;
 }
 
+export class BindError extends Error {
+  readonly isPortTaken: boolean;
+
+  constructor(
+    readonly setting: string,
+    port: number,
+    cause: unknown,
+  ) {
+    super(`${setting}: cannot listen on port ${port}: ${messageOf(cause)}`, { cause });
+    this.isPortTaken = (cause as NodeJS.ErrnoException).code === 'EADDRINUSE';
+  }
+}
+
 /** Listens, and returns the port. */
 export async function bind(server: Server, { setting, host, port }: Binding): Promise<number> {
   try {
     await once(server.listen({ host, port, backlog: 4096 }), 'listening');
   } catch (error) {
-    throw new Error(`${setting}: cannot listen on port ${port}: ${messageOf(error)}`, { cause: error });
+    throw new BindError(setting, port, error);
   }
   return (server.address() as AddressInfo).port;
 }

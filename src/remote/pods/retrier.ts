@@ -201,7 +201,8 @@ export class Retrier {
       if (state !== 'connecting' ? msLeft <= 0 || !this.waitsForReady : msLeft <= 0 && cluster) {
         const isAboutOne = cluster && !cluster.isServing && (state === 'up' || this.balancer.clusters.known.length > 1);
         const why = isAboutOne ? cluster.cause : cause;
-        throw new UsherError('UNAVAILABLE', refusal?.message ?? (why || 'no Usher replica is serving'));
+        const hadNoPod = !refusal && !isAboutOne && state === 'down';
+        throw new UsherError('UNAVAILABLE', refusal?.message ?? (why || 'no Usher replica is serving'), { hadNoPod });
       }
       if (msLeft <= 0) throw new UsherError('DEADLINE_EXCEEDED', 'the deadline passed while connecting');
       this.balancer.refreshSoon();

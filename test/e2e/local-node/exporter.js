@@ -11,7 +11,7 @@ const LAG_MS = 2000;
 const LONGEST_RUN_MS = 6 * 3_600_000;
 
 const [contexts, ...files] = process.argv.slice(2);
-const clusters = await Promise.all(contexts.split(',').map((context) => Member.open(context)));
+const clusters = await Promise.all(contexts.split(',').map((context) => Member.open(process.env.KUBECONFIG, context)));
 
 for (const { api } of clusters) {
   const name = `${plural}.${group}`;

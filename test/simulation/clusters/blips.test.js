@@ -171,7 +171,7 @@ describe('a rollout', () => {
 
   async function rollOut(world, cluster) {
     const old = [...cluster.pods];
-    for (const _pod of old) world.addPod(cluster);
+    times(old.length, () => world.addPod(cluster));
     await sleep(8000);
     for (const pod of old) (pod.drain(), world.removeFromDns(pod));
     await sleep(2000);
