@@ -45,6 +45,6 @@ for name in "${names[@]}"; do
   hosts_files+=("$state/exported.hosts")
 done
 
-node "$SCRIPTS/exporter.js" "$(IFS=,; echo "${names[*]}")" "${hosts_files[@]}" &
+node "$SCRIPTS/../cluster-set/exporter.js" "$(IFS=,; echo "${names[*]}")" "${hosts_files[@]}" &
 exporter=$!
 "$@"
