@@ -57,7 +57,8 @@ export class PolicyCluster extends OtherCluster {
     // Agones can take nothing back.
     if (!isUsher && name === 'GiveBack') return { reply: { outcome: 'NOT_FOUND' } } as Answer<ReplyOf<Name>>;
     if (!isUsher) throw new UsherError('UNIMPLEMENTED', 'it runs the Agones allocator, which keeps no keys');
-    return connection.ask(name as QuestionName, request, context) as Promise<Answer<ReplyOf<Name>>>;
+    const question: object = request;
+    return connection.ask(name as QuestionName, question, context) as Promise<Answer<ReplyOf<Name>>>;
   }
 
   private get patienceMs(): number {
