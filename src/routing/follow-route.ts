@@ -72,7 +72,8 @@ export async function followRoute<Each, Granted, Why extends Setback>(
   plan: RoutePlan<Each>,
   journey: Journey<Each, Granted, Why>,
 ): Promise<Arrival<Each, Granted, Why>> {
-  const { deadline, loadingMs, longestShareMs = LONGEST_SHARE_MS } = journey;
+  const { deadline, loadingMs } = journey;
+  const longestShareMs = plan.isWaiting ? OUT_OF_REACH_MS : (journey.longestShareMs ?? LONGEST_SHARE_MS);
   const route = new Route<Each, Why>(plan);
   const survey = (clusters: readonly Each[], waits: boolean, ms: number) => {
     const terms = { waits, deadline: performance.now() + Math.min(ms, SURVEY_MS + (waits ? KEY_WAIT_MS : 0)) };
@@ -96,7 +97,7 @@ export async function followRoute<Each, Granted, Why extends Setback>(
       : survey(step.surveysToo ? step.rest : [], false, leftMs / 2);
     if (!isSurvey) {
       const { cluster, terms, rest } = step;
-      const isLast = !rest.some((other) => journey.isServing(other));
+      const isLast = !plan.isWaiting && !rest.some((other) => journey.isServing(other));
       const shareMs = Math.max(leastShareMs, Math.min(longestShareMs, leftMs / 2)) + loadingMs;
       // Nobody reads them if the attempt ends the call.
       answers.catch(() => undefined);

@@ -48,7 +48,8 @@ export function itineraryOver<Each extends PlacedCluster>(
   const { seed, draw, named, near } = preference;
   const all = orderForKey(known.clusters, seed ?? draw);
   if (named) {
-    const order = [...new Set(named)].flatMap((name) => all.filter((each) => each.name === name));
+    const meant = [...new Set(named)].flatMap((name) => all.filter((each) => each.name === name));
+    const order = meant.some(({ isGone }) => !isGone) ? meant.filter(({ isGone }) => !isGone) : meant;
     const unknown = (label: string): Failure => {
       const only = `no cluster that has answered has that name, only ${all.map((each) => quote(each.label)).join(', ')}`;
       return [{ label }, notRun([only, doubtAfter(all, known)].filter(Boolean).join('; '))];

@@ -38,16 +38,17 @@ export async function searchKey<Name extends 'GetGrant' | 'Confirm' | 'Release',
       if (error.code !== 'NOT_FOUND') failures.push([cluster, error]);
       return undefined;
     });
-  /** The caller does not say which of a key's grants it means, so each cluster's word counts. Release undoes them all. */
-  const isChoosing = !gameServerName && name !== 'Release';
   const silences = new Silences();
-  /** At once. A grant that was made a moment ago may be missed. */
+  /** At once. A grant that was made a moment ago may be missed. Without a server's name, any grant may be the one. */
   const heldIn = async (cluster: Each) => {
-    if (isChoosing ? cluster.isOutOfReach : !cluster.isServing) return [];
-    const leftMs = msLeftFor(context);
-    const brief = within(isChoosing ? Math.min(SURVEY_MS, leftMs / 2) : Math.min(QUICK_LOOK_MS, leftMs / 4), context);
-    const find = () => cluster.ask('FindGrant', { namespace, idempotencyKey }, brief);
-    const answer = await (isChoosing ? silences.ask(cluster, brief, find) : find()).catch(() => undefined);
+    if (gameServerName ? !cluster.isServing : cluster.isOutOfReach) return [];
+    const [askedAt, leftMs] = [performance.now(), msLeftFor(context)];
+    const brief = within(gameServerName ? Math.min(QUICK_LOOK_MS, leftMs / 4) : 0.9 * leftMs, context);
+    const find = () => cluster.ask('FindGrant', { namespace, idempotencyKey }, within(SURVEY_MS, brief));
+    const answer = await (gameServerName ? find() : silences.ask(cluster, brief, find)).catch((thrown: unknown) => {
+      const error = asUsherError(thrown);
+      if (!gameServerName && silences.isBlip(cluster, error, askedAt)) failures.push([cluster, error]);
+    });
     return answer?.reply.found ? [{ cluster, grant: answer.reply.grant }] : [];
   };
   /** For certain, which takes seconds if there is no grant. */
@@ -84,7 +85,9 @@ export async function searchKey<Name extends 'GetGrant' | 'Confirm' | 'Release',
   }
 
   const held = clusters.length > 1 ? (await Promise.all(clusters.map(heldIn))).flat() : undefined;
-  const leading = isChoosing && held && leadingAmong(held);
+  checkAnswered();
+  // Release undoes them all.
+  const leading = !gameServerName && name !== 'Release' && held && leadingAmong(held);
   const holders = (leading ? [leading] : held)?.map(({ cluster }) => cluster) ?? clusters;
   // Servers in two clusters can share a name, and then the name must not undo both.
   const mayBeAnothers = gameServerName !== '' && held && holders.length > (name === 'Release' ? 1 : 0);

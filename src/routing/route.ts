@@ -49,6 +49,8 @@ export interface RoutePlan<Each> {
   readonly near?: Each | undefined;
   /** Those that come last, whatever they have. */
   readonly isLast?: (cluster: Each) => boolean;
+  /** Another round will follow, in which any of the clusters may have a server. So the call must not be held in one. */
+  readonly isWaiting?: boolean;
   /** The call only fetches its key's grant. */
   readonly isKeyOnly?: boolean;
   /** Some cluster must refuse the call itself, and not just a survey, or none would count it. */
@@ -145,6 +147,10 @@ export class Route<Each, Why extends Setback> {
   next(): RouteStep<Each, Why> {
     const { key, steps, ranks, isKeyOnly, needsRefusal } = this.plan;
     const holder = leadingAmong(this.all.filter(({ holdsKey }) => holdsKey));
+    const silent = this.all.filter(({ isSilent }) => isSilent);
+    // The key may have a second grant, which leads.
+    if (holder && mayBeHeld(key) && silent.length > 0)
+      return { type: 'survey', clusters: clustersOf(silent), waits: false, isNeeded: true };
     if (holder) {
       const terms = { maxSelectors: 0, isFirst: false, isRetry: true, hasFallback: false };
       return { type: 'attempt', cluster: holder.cluster, terms, rest: [] };
@@ -160,7 +166,6 @@ export class Route<Each, Why extends Setback> {
     const open = isKeyOnly ? [] : this.open();
     const [best, ...rest] = open;
     const isBlind = this.attempts === 0 && !mayBeHeld(key);
-    const silent = this.all.filter(({ isSilent }) => isSilent);
     if (ranks && !isBlind && best?.isSurveyed === false && rest.length + silent.length > 0) {
       return { type: 'survey', clusters: clustersOf(open.filter(({ isSurveyed }) => !isSurveyed)), waits: false };
     }
@@ -215,8 +220,10 @@ export class Route<Each, Why extends Setback> {
       return;
     }
     this.attempts++;
-    standing.isSilent = isSilent && this.standings.size > 1 && ++standing.lostAttempts < MOST_LOST_ATTEMPTS;
-    if (hangs) standing.isLast = true;
+    const { isWaiting } = this.plan;
+    standing.isSilent =
+      isSilent && !isWaiting && this.standings.size > 1 && ++standing.lostAttempts < MOST_LOST_ATTEMPTS;
+    if (hangs && !isWaiting) standing.isLast = true;
     else if (!isSoldOut(failure) || maxSelectors === undefined) standing.failure = failure;
     else Object.assign(standing, { from: maxSelectors, isSurveyed: maxSelectors === this.plan.steps.length - 1 });
   }
@@ -269,7 +276,7 @@ export class Route<Each, Why extends Setback> {
       isFirst: !mayBeHeld(key) && this.isClean,
       // After a survey that waited, no cluster needs to wait for the key again.
       isRetry: key === 'retry' && this.standings.size === 1,
-      hasFallback: rivals.length > 0,
+      hasFallback: rivals.length > 0 || this.plan.isWaiting === true,
     };
     return {
       type: 'attempt',

@@ -50,7 +50,7 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
   }
 
   /** Once through the clusters, as they stand. Resolves to the error if all fail, and rejects if another round would be pointless. */
-  async round({ isKeyOnly = false } = {}): Promise<Granted | UsherError> {
+  async round({ isKeyOnly = false, isWaiting = false } = {}): Promise<Granted | UsherError> {
     const { plan, key } = this;
     const { context, namespace, idempotencyKey, asksForMatches } = plan;
     const itinerary = plan.itinerary();
@@ -66,6 +66,7 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
         key,
         ranks: asksForMatches ? ranks : undefined,
         isKeyOnly,
+        isWaiting: isWaiting && asksForMatches && order.length > 1,
         isLast: ({ isOutOfReach }) => asksForMatches && isOutOfReach,
       },
       {
@@ -74,7 +75,8 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
         isServing: ({ isServing }) => isServing,
         // Policies fail over at once, as in Agones. A cluster that is overloaded has answered.
         isBlip: (cluster, error, { at, isAttempt }) =>
-          !(isAttempt && (!asksForMatches || error.retryAfterMs !== undefined)) && silences.isBlip(cluster, error, at),
+          !(isAttempt && (!asksForMatches || error.retryAfterMs !== undefined)) &&
+          silences.isBlip(cluster, error, at, isAttempt),
         attempt: (cluster, visit) =>
           plan.attempt(cluster, { ...visit, replaces: this.lostIds.length > 0 ? this.lostIds : undefined }),
         async survey(cluster, { waits, deadline }) {
@@ -137,8 +139,8 @@ export class Trip<Context extends CallContext, Each extends Cluster<Context>, Gr
       isUnsure: (outcome) => !isNoCapacity(outcome),
       availableMs: msLeftFor(context),
       signal: context.signal,
-      ask: async () => {
-        const outcome = await this.round();
+      ask: async (isLast) => {
+        const outcome = await this.round({ isWaiting: !isLast });
         if (outcome instanceof UsherError && lasting.includes(outcome.code)) throw outcome;
         return outcome;
       },

@@ -42,7 +42,7 @@ export interface Wait<Outcome> {
   readonly signal: AbortSignal | undefined;
   readonly sources: () => readonly ChangeSource[];
   /** One round of all the clusters. Rejects if another would be pointless. */
-  ask(): Promise<Outcome>;
+  ask(isLast: boolean): Promise<Outcome>;
   /** Asked before a call takes its place behind others. It may have a grant already. */
   recover?(): Promise<Outcome | undefined>;
   isGranted(outcome: Outcome): boolean;
@@ -104,9 +104,9 @@ class Group {
 
     this.rounds = Math.min(ROUNDS.most, this.rounds + ROUNDS.perPoll);
     const due = all.filter(({ isStale, asker }) => isStale && !asker).sort((a, b) => a.askedAt - b.askedAt);
-    const woken = due.slice(0, this.rounds);
-    this.rounds -= woken.length;
-    woken.forEach(wakeFirst);
+    const woken = new Set(due.slice(0, this.rounds));
+    this.rounds -= woken.size;
+    for (const queue of all) if (woken.has(queue)) wakeFirst(queue);
     const [member] = oldest?.members ?? [];
     try {
       this.watch.poll(member?.sources() ?? []);
@@ -135,7 +135,7 @@ export class WaitQueues {
     group.queues.set(key, queue);
     const ask = async () => {
       Object.assign(queue, { isStale: false, askedAt: performance.now() });
-      const outcome = await wait.ask();
+      const outcome = await wait.ask(performance.now() >= until);
       queue.isStale ||= wait.isGranted(outcome) || (wait.isUnsure(outcome) && queue.unsureRounds++ < UNSURE_ROUNDS);
       return outcome;
     };

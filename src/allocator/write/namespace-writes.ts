@@ -88,6 +88,11 @@ export class NamespaceWrites {
     return this.crowd < 2 ? 0 : performance.now() - this.heardAt;
   }
 
+  /** The same for any number of writes, through their resends. */
+  get unansweredMs(): number {
+    return this.isOwedAnswer ? performance.now() - this.heardAt : 0;
+  }
+
   get hasRoom(): boolean {
     return this.crowd < this.pace.window + this.extraRoom;
   }

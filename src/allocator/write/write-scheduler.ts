@@ -1,3 +1,4 @@
+import { OUT_OF_REACH_MS } from '../../protocol/call-options.js';
 import type { UsherError } from '../../protocol/errors.js';
 import { TokenBucket } from '../../base/token-bucket.js';
 import type { GameServer } from '../../model/game-server.js';
@@ -99,10 +100,12 @@ export class WriteScheduler {
     return undefined;
   }
 
-  /** Writes to several servers are stuck, and none has been stored lately. Their own retries show when that ends. */
+  /** No write is answered, or several are stuck and none has been stored lately. Their own retries show when that ends. */
   isStalled(namespace: string): boolean {
     const writes = this.namespaces.get(namespace);
-    return writes !== undefined && writes.stuck.size > 1 && performance.now() - writes.writtenAt > SHORTEST_TIMEOUT_MS;
+    if (!writes) return false;
+    const areStuck = writes.stuck.size > 1 && performance.now() - writes.writtenAt > SHORTEST_TIMEOUT_MS;
+    return areStuck || writes.unansweredMs >= OUT_OF_REACH_MS;
   }
 
   /** Has `permit` called as soon as the limits allow. */

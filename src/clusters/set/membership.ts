@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
+import { OUT_OF_REACH_MS } from '../../protocol/call-options.js';
 import { messageOf, notRun, quote } from '../../protocol/errors.js';
 import { identityOf, nameOf } from '../../net/tls/identity.js';
 import type { ReplyOf, RequestOf } from '../../protocol/calls.js';
@@ -117,9 +118,13 @@ export class Membership {
     if (balancer.discoveryMsLeft === 0) problems.push(...this.lastingGaps);
     for (const { label, refusal } of this.others)
       if (refusal) problems.push({ problem: 'refused', subject: label, cause: refusal });
-    for (const { name, label, hasTwin, pods, set, isServing } of this.otherClusters) {
+    for (const { name, label, pods, set, isServing } of this.otherClusters) {
       if (isServing && set === '') problems.push({ problem: 'outside', subject: label, cause: OUTSIDE });
       const cause = `another cluster is named ${quote(name)} too; give each its own CLUSTER_NAME`;
+      // One that has left DNS may be the same cluster, before it was rebuilt.
+      const hasTwin = this.otherClusters.some(
+        (each) => each.name === name && each.label !== label && each.pods.length > 0,
+      );
       if (pods.length > 0 && (hasTwin || name === ownName))
         problems.push({ problem: 'same_name', subject: label, cause });
     }
@@ -183,8 +188,12 @@ export class Membership {
   /** The clusters that this Pod's siblings reach, and it does not. Serving without them would give their keys second servers. */
   private get gaps(): SetProblem[] {
     const { otherClusters, setup } = this;
-    const siblings = this.witnessesAmong(this.homeCluster?.pods ?? []);
-    const reached = seenBy(siblings).filter(({ isServing, name }) => isServing && !setup.removed.includes(name));
+    // Neither a sibling's blip nor that cluster's makes the gap go away.
+    const siblings = this.witnessesAmong(
+      this.homeCluster?.pods ?? [],
+      ({ state, servedAt }) => state === 'unready' || performance.now() - servedAt < OUT_OF_REACH_MS,
+    );
+    const reached = seenBy(siblings).filter(({ isInReach, name }) => isInReach && !setup.removed.includes(name));
     const missed = reached.filter(
       (each) => !otherClusters.some((cluster) => cluster.isHome(each) && cluster.isServing),
     );
@@ -203,9 +212,9 @@ export class Membership {
     return { address: addresses, tls: tls ? { dir: tls.dir } : false, dnsServers };
   }
 
-  private witnessesAmong(pods: readonly Pod[]): Pod[] {
+  private witnessesAmong(pods: readonly Pod[], isHeard: (pod: Pod) => boolean): Pod[] {
     const { setId, replica } = this.setup;
-    return pods.filter(({ state, home }) => state === 'serving' && home?.set === setId && home.replica !== replica);
+    return pods.filter((pod) => isHeard(pod) && pod.home?.set === setId && pod.home.replica !== replica);
   }
 
   private swapNews(): void {
@@ -213,7 +222,8 @@ export class Membership {
     if (!balancer) return;
     const home = this.setup.home();
     const isOther = ({ name, id }: Home) => name !== home.name || ![home.id, ''].includes(id);
-    if (home.id) adopt(balancer, seenBy(this.witnessesAmong(balancer.pods)).filter(isOther));
+    if (home.id)
+      adopt(balancer, seenBy(this.witnessesAmong(balancer.pods, ({ state }) => state === 'serving')).filter(isOther));
     this.seenClusters = formatSeen(this.otherClusters);
   }
 

@@ -10,7 +10,7 @@ import type { Home } from '../scope.js';
 const LEAST_MEMORY_MS = 60_000;
 
 interface SeenCluster extends Home {
-  readonly isServing: boolean;
+  readonly isInReach: boolean;
   readonly isDrained: boolean;
   /** 0 while it is in the teller's DNS. */
   readonly outOfDnsSeconds: number;
@@ -20,11 +20,11 @@ export const formatSeen = (clusters: readonly PodGroup[]): string =>
   JSON.stringify(
     clusters
       .filter(({ name }) => name)
-      .map(({ name, id, place, isServing, isDrained, pods, outOfDnsMs }) => ({
+      .map(({ name, id, place, isOutOfReach, isHearsay, isDrained, pods, outOfDnsMs }) => ({
         name,
         id,
         ...place,
-        isServing,
+        isInReach: !isOutOfReach && !isHearsay,
         isDrained,
         outOfDnsSeconds: pods.length > 0 ? 0 : Math.floor(outOfDnsMs / 1000) + 1,
       })),
@@ -38,7 +38,7 @@ function parseSeen(header: string): SeenCluster[] {
         name: each.get('name').string(),
         id: each.get('id').string(),
         place: { region: each.get('region').string(), priority: Number(each.get('priority').value) || 0 },
-        isServing: each.get('isServing').boolean(),
+        isInReach: each.get('isInReach').boolean(),
         isDrained: each.get('isDrained').boolean(),
         outOfDnsSeconds: Number(each.get('outOfDnsSeconds').value) || 0,
       }))
@@ -56,14 +56,14 @@ export const seenBy = (pods: readonly Pod[]): SeenCluster[] =>
 export function adopt<Group extends PodGroup>({ clusters, pods }: Balancer<Group>, seen: readonly SeenCluster[]): void {
   const heardOf: Group[] = [];
   for (const each of seen) {
-    const { place, isDrained, isServing, outOfDnsSeconds } = each;
+    const { place, isDrained, isInReach, outOfDnsSeconds } = each;
     const facts = { place, isDrained, seenAt: performance.now() - outOfDnsSeconds * 1000 };
     const known = [...clusters.known, ...heardOf].find((cluster) => cluster.isHome(each));
     if (known?.pods.length === 0 && outOfDnsSeconds === 0) Object.assign(known, facts);
     if (known) continue;
     const cluster = clusters.create(each);
     Object.assign(cluster, facts, { isHearsay: true });
-    if (!isServing) cluster.servedAt = -Infinity;
+    if (!isInReach) cluster.servedAt = -Infinity;
     if (cluster.memoryMsLeft > LEAST_MEMORY_MS) heardOf.push(cluster);
   }
   if (heardOf.length > 0) clusters.update(pods, heardOf);

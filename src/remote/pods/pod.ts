@@ -27,6 +27,8 @@ const NO_ANSWER = `no answer within ${CONNECT_TIMEOUT_MS / 1000} s`;
 const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
 /** While calls wait for it, the end of a blip must be noticed at once. */
 const BLIP_BACKOFF = { ...RECONNECT_BACKOFF, longestMs: 250 };
+/** The time that it takes to notice it, which must not count as part of the blip. */
+const RETURN_NOTICED_MS = 400;
 
 /** "unready" answers, but is draining or has not synced. */
 export type PodState = 'connecting' | 'serving' | 'unready' | 'down';
@@ -178,7 +180,7 @@ export class Pod {
     this.fail(cause, silentMs);
   }
 
-  private fail(cause: string, silentMs = 0): void {
+  private fail(cause: string, silentMs = -RETURN_NOTICED_MS): void {
     this.retire();
     if (this.state === 'serving') this.stoppedServingAt = performance.now() - silentMs;
     const backoff = performance.now() - this.stoppedServingAt < OUT_OF_REACH_MS ? BLIP_BACKOFF : RECONNECT_BACKOFF;

@@ -67,6 +67,24 @@ describe('a blip', () => {
     });
   });
 
+  it('that another follows at once gives no second server either', async () => {
+    const replies = await play(async (world) => {
+      await startMatches(world, world.us);
+      const calls = times(14, (index) => sleep(index * 500).then(() => repeat(world, world.eu.pods[index % 2])));
+      for (const [isDown, ms] of [
+        [true, 3500],
+        [false, 300],
+        [true, 3500],
+        [false, 0],
+      ]) {
+        world.us.plane.setDown(isDown);
+        await sleep(ms);
+      }
+      return (await Promise.all(calls)).flat().filter(({ code }) => code !== 'UNAVAILABLE');
+    });
+    expect(outcomesOf(replies)).toEqual(['us']);
+  });
+
   it("in one Pod's watch does not hide its cluster, however long it lasts", async () => {
     const replies = await play(async (world) => {
       await startMatches(world, world.eu);
@@ -154,6 +172,26 @@ describe('a key with two grants', () => {
     expect(outcomesOf(replies)).toEqual(['eu']);
   });
 
+  it.each([
+    ['Confirm', 2000, ['UNAVAILABLE', 1]],
+    ['Allocate', 2000, ['UNAVAILABLE', 1]],
+    ['Confirm', 10_000, ['eu', 1]],
+    ['Release', 10_000, ['RETURNED', 0]],
+  ])('does not lead %s with %i ms to the wrong one, in a blip of the right one', async (name, timeoutMs, expected) => {
+    const story = async (world) => {
+      const [{ eu, us, ap }, [entry]] = [world, world.eu.pods];
+      const heal = await moveOn(world, entry, keyed('match'));
+      void block(world, 60_000, (from, pod) => from.startsWith(`${entry.name}.`) && pod.cluster === us);
+      heal();
+      await sleep(6000);
+      void block(world, 2800, (from, pod) => pod.cluster === eu && isFromPod(from));
+      const call = name === 'Allocate' ? [WHOLE, keyed('match')] : [grantOf('match'), {}];
+      const reply = await world.call(ap.pods[0], name, ...call, timeoutMs);
+      return [reply.outcome ?? whereOf(reply), eu.allocated().flatMap(({ ledger }) => ledger.keyed).length];
+    };
+    expect(await play(story)).toEqual(expected);
+  });
+
   it('does not come of a first call that a mesh repeats', async () => {
     const replies = await play(async (world) => {
       for (const cluster of world.clusters) cluster.add(KEYS.length);
@@ -203,6 +241,11 @@ describe('a rollout', () => {
         (from, pod) => from.startsWith(`${blocked.name}.`) && pod.cluster === world.us,
       );
       const seen = new Set();
+      void sleep(8000).then(async () => {
+        for (const pod of world.us.pods) pod.dropConnections();
+        await sleep(1500);
+        for (const pod of world.us.pods) pod.isListening = true;
+      });
       for (let tick = 0; tick < 95; tick++) seen.add((await sleep(200), blocked.health));
       await mended;
       await sleep(6000);
@@ -231,7 +274,8 @@ describe('a rollout', () => {
       await rollOut(world, world.eu);
       const early = await call('Allocate', WHOLE);
       await sleep(240_000);
-      expect((await call('Allocate', WHOLE)).code).toBe('NO_CAPACITY');
+      for (const headers of [{}, { 'usher-clusters': matches ? 'us,eu' : 'eu' }])
+        expect((await call('Allocate', WHOLE, headers)).code).toBe('NO_CAPACITY');
       const [grant, { unanswered }] = [await call('GetGrant', grantOf('match')), await call('GetCapacity', {})];
       return [early.code, grant.code, unanswered.map(({ cluster }) => cluster)];
     };

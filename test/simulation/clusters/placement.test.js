@@ -102,6 +102,19 @@ describe.each(['set', 'client'])('matches that the %s places', (via) => {
     expect((await play(story, { via, settings })).map(whereOf)).toEqual(['ap', 'us']);
   });
 
+  it('do not wait in a cluster whose writes hang, while another gets a server', async () => {
+    const story = async (world) => {
+      world.ap.add(20);
+      world.ap.plane.webhooks.set('default', 'hangs');
+      await sleep(500);
+      const [begun, call] = [performance.now(), allocate(world, WHOLE, { waitMs: 30_000 })];
+      await sleep(1000);
+      world.us.add(1);
+      return [whereOf(await call), performance.now() - begun < 10_000];
+    };
+    expect(await play(story, { via })).toEqual(['us', true]);
+  });
+
   it('keep friends who come together on one server', async () => {
     const story = async (world) => {
       for (const cluster of world.clusters) cluster.add(30);
@@ -178,6 +191,18 @@ describe('rank', () => {
       return [whereOf(dry), whereOf(await call('Allocate')), paths];
     };
     expect(await play(story, { settings })).toEqual(['us', 'us', ['/allocation.AllocationService/Allocate']]);
+  });
+
+  it("does not hold calls for the best cluster's last server, whose write hangs", async () => {
+    const story = async (world) => {
+      for (const cluster of world.clusters) cluster.add(cluster === world.ap ? 1 : 5);
+      world.ap.plane.webhooks.set('default', 'hangs');
+      const call = (timeoutMs) => sleep(500).then(() => world.call(world.ap.pods[0], 'Allocate', WHOLE, {}, timeoutMs));
+      await call(20_000);
+      const begun = performance.now();
+      return [whereOf(await call(10_000)), performance.now() - begun < 1500];
+    };
+    expect(await play(story, { settings })).toEqual(['us', true]);
   });
 
   it('holds for policies, whose clusters are regions', async () => {
