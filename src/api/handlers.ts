@@ -214,7 +214,7 @@ export class Api implements Calls {
     if (wanted || access.may(NAMED_CALLS)) access.require(['GetCapacity'], wanted || undefined);
     const isShown = ({ namespace }: { namespace: string }) =>
       wanted ? namespace === wanted : access.may(['GetCapacity'], namespace);
-    const { fleets, unanswered } = (
+    const { fleets, unanswered, clusters } = (
       await this.setup.allocator.ask('GetCapacity', { namespace: wanted }, access.context)
     ).reply;
     return {
@@ -226,6 +226,7 @@ export class Api implements Calls {
         ),
       peers: this.setup.peers().filter(isShown),
       unanswered,
+      clusters,
     };
   };
 

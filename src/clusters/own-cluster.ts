@@ -84,6 +84,7 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
       draining,
       demand,
     })),
+    clusters: [],
     peers: [],
     unanswered: [],
   }),

@@ -80,7 +80,9 @@ export async function lookFrom(member: Member, release: Release): Promise<Sight>
     if (!allocator) throw new Error(`Usher is not installed as ${release.namespace}/${release.name}`);
     if (!settingIn(allocator.spec?.template.spec, 'CLUSTER_SET')) throw new Error('Usher runs without a cluster set');
     if (!isRolledOut(allocator))
-      throw new Error(`the rollout of ${allocator.metadata?.name ?? ''} has not ended. Its newest Pod's log says why`);
+      throw new Error(
+        `the rollout of ${allocator.metadata?.name ?? ''} has not ended. If it is stuck, its newest Pod's log says why`,
+      );
     const pods = await member.list<V1Pod>('/api/v1', 'pods', 'allocator', release);
     const running = pods.filter(({ metadata, status }) => status?.phase === 'Running' && !metadata?.deletionTimestamp);
     const answers = await Promise.all(running.map((pod) => dialFrom(member, pod)));

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
-import { checkUpgradable, runHelm, storeCa, type HelmWishes } from './apply.js';
+import { storeCa, tryUpgrade, upgrade, type HelmWishes } from './apply.js';
 import { linksAmong, lookFrom, type Link } from './check.js';
 import { inEach, Member, type Release } from './member.js';
 import { findRelease, planJoin, type ClusterPlan } from './plan.js';
 
 const CHECK_AGAIN_MS = 5000;
+const USUAL_WAIT_MS = 180_000;
 
 export interface JoinOrder extends HelmWishes {
   readonly kubeconfig: string | undefined;
@@ -27,13 +28,17 @@ export interface JoinOutput {
 
 /** Until no gap is left, or the time is up. An export takes a while to reach DNS, and a Secret to reach Pods. */
 async function check(members: readonly Member[], release: Release, timeoutMs: number, output: JoinOutput) {
-  const until = performance.now() + timeoutMs;
+  const begun = performance.now();
   const told = new Set<string>();
   for (;;) {
     const links = linksAmong(await Promise.all(members.map((member) => lookFrom(member, release))));
     const gap = links.find(({ problem }) => problem);
-    if (!gap || performance.now() + CHECK_AGAIN_MS > until) return links;
-    const line = `Waiting: from ${gap.from} to ${gap.to === '*' ? 'the others' : gap.to}: ${gap.problem}`;
+    if (!gap || performance.now() + CHECK_AGAIN_MS > begun + timeoutMs) return links;
+    // Pods that start and stop make gaps for a while, which are no cause for worry.
+    const isLong = performance.now() - begun > USUAL_WAIT_MS;
+    const line = isLong
+      ? `Still waiting, from ${gap.from} to ${gap.to === '*' ? 'the others' : gap.to}: ${gap.problem}`
+      : 'Waiting for the rollouts to end, and for DNS to follow.';
     if (!told.has(line)) output.progress(line);
     told.add(line);
     await sleep(CHECK_AGAIN_MS);
@@ -41,24 +46,23 @@ async function check(members: readonly Member[], release: Release, timeoutMs: nu
 }
 
 async function carryOut(plans: readonly ClusterPlan[], release: Release, order: JoinOrder, output: JoinOutput) {
-  if (!order.print) {
-    await inEach(plans, async (plan) => {
-      checkUpgradable(plan, order);
-      await runHelm(plan, release, order, true);
-    });
-  }
-  for (const { context, ca, values } of plans) {
+  const trials = order.print ? [] : await inEach(plans, (plan) => tryUpgrade(plan, release, order));
+  if (new Set(trials.map(({ clusterName }) => clusterName)).size < trials.length)
+    throw new Error('your values give several clusters one allocator.clusterName. Leave it out');
+  const note = (order.values ?? order.set) ? ', beneath your --values and --set' : '';
+  for (const { context, allocator, ca, values } of plans) {
+    if (!allocator) output.progress(`${context} has no release ${release.namespace}/${release.name} yet.`);
     output.progress(`${context} ${ca?.summary ?? 'takes its certificates from its values'}.`);
-    if (order.print || order.dryRun) output.result(`---\n# ${context}\n${stringify(values).trimEnd()}`);
+    if (order.print || order.dryRun) output.result(`---\n# ${context}${note}\n${stringify(values).trimEnd()}`);
   }
   if (order.dryRun) return;
   await inEach(plans, (plan) => storeCa(plan, release));
   // One at a time, so that a failure leaves the later ones as they were.
-  for (const plan of order.print ? [] : plans) {
+  for (const plan of plans.filter((_plan, at) => trials[at]?.isDone === false)) {
     output.progress(
       `${plan.allocator ? 'Upgrading' : 'Installing'} ${release.namespace}/${release.name} in ${plan.context}.`,
     );
-    await inEach([plan], () => runHelm(plan, release, order, false));
+    await inEach([plan], () => upgrade(plan, release, order));
   }
 }
 

@@ -85,7 +85,10 @@ export const CALL_OPTIONS = {
     header: 'usher-pings',
     kind: 'pings',
     scope: 'place',
-    flag: ['--pings <eu=20,us=90;...>', "each player's milliseconds by region; the nearest region comes first"],
+    flag: [
+      '--pings <eu=20,us=90;...>',
+      "each player's milliseconds by region; the nearest region comes first (repeatable)",
+    ],
   },
   maxPingMs: {
     header: 'usher-max-ping',

@@ -56,7 +56,10 @@ export function parsePings(text: string, field: string): RegionPings {
       const [, region, number = ''] = /^([^=]+)=(.*)$/.exec(pair) ?? [];
       const ms = parsePing(number);
       if (region !== undefined && ms !== undefined) return [region, ms] as const;
-      throw invalid(field, `player ${index + 1} has ${quote(pair)}, but a ping is region=milliseconds, as in eu=20`);
+      throw invalid(
+        field,
+        `player ${index + 1} has ${quote(pair)}, but a ping is region=milliseconds, 0 or more, as in eu=20`,
+      );
     }),
   );
   checkCounts(
@@ -72,6 +75,9 @@ export function checkPings(players: unknown): void {
   const isPlayer = (each: unknown): each is Pings => typeof each === 'object' && each?.constructor !== Map && !!each;
   if (!Array.isArray(players) || players.length === 0 || !players.every(isPlayer))
     throw invalid('pings', 'must be an array with an object for each player, such as [{ eu: 20 }]');
+  const isOdd = (ping: unknown) => ping !== null && ping !== undefined && typeof ping !== 'number';
+  if (players.some((player) => Object.values(player).some(isOdd)))
+    throw invalid('pings', 'each must be a number, or null');
   const regions = players.flatMap((player) => Object.keys(player));
   checkCounts('pings', players.length, regions);
   const odd = regions.find((name) => !isRegionName(name.trim()) && name !== NO_REGION);

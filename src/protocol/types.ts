@@ -94,6 +94,8 @@ export interface Capacity {
     };
   }[];
   peers: { namespace: string; policy: string; cluster: string; endpoint: string; state: string; cause: string }[];
+  /** Each cluster's region and priority. Absent unless some cluster has set one. */
+  clusters?: { name: string; region: string; priority: number }[];
   /** Clusters that did not answer, and whose fleets are missing. Absent if there is none. */
   unanswered?: Unanswered[];
 }

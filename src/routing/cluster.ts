@@ -28,6 +28,7 @@ export interface Cluster<Context = never> {
   readonly label: string;
   /** Set if it is one of a policy's endpoints. */
   readonly endpoint?: string;
+  readonly place?: Place;
   /** If not, a call will probably fail. */
   readonly isServing: boolean;
   /** It has not been serving for so long that calls no longer wait for it. */

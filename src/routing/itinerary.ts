@@ -37,7 +37,9 @@ export function tooFar(label: string, region: string, { pings, maxPingMs }: Plac
   const ping = pings?.get(regionKey(region));
   const why = ping === undefined ? 'not every player has measured it' : `its worst ping is ${ping} ms`;
   const message = `usher-max-ping of ${maxPingMs} ms rules out its region ${quote(region)}: ${why}`;
-  return [{ label }, new UsherError('NO_CAPACITY', message)];
+  const ruledOut = { [`cluster in the region ${quote(region)}: ${why}`]: 1 };
+  const shortfalls = [{ selector: 'usher-max-ping', matchedLabels: 0, ruledOut }];
+  return [{ label }, new UsherError('NO_CAPACITY', message, { shortfalls })];
 }
 
 /** For the clusters of a set, or those behind a client's address. */

@@ -108,6 +108,7 @@ export const QUESTIONS: { readonly [Name in QuestionName]: Question<Name> } = {
     const answers = await poll.readAll('GetCapacity', request);
     return fromAll({
       fleets: answers.flatMap(({ reply, from }) => reply.fleets.map((fleet) => ({ ...fleet, cluster: from.label }))),
+      clusters: list.clusters.flatMap(({ label, place }) => (place ? { name: label, ...place } : [])),
       peers: answers.flatMap(({ reply }) => reply.peers),
       unanswered: poll.unanswered,
     });
@@ -150,7 +151,6 @@ export async function dryRun<Context extends CallContext>(
   const shortfalls = runs.flatMap(({ from, reply }) =>
     order.length + refusals.length > 1 ? shortfallsIn(from.label, reply.shortfalls) : reply.shortfalls,
   );
-  for (const [{ label }] of refusals.filter(([, error]) => isNoCapacity(error)))
-    shortfalls.push({ selector: `${label}: usher-max-ping`, matchedLabels: 0, ruledOut: {} });
+  for (const [{ label }, error] of refusals) shortfalls.push(...shortfallsIn(label, error.shortfalls));
   return fromAll({ allocation: null, selector: '', shortfalls, unanswered });
 }

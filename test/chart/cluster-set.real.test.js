@@ -1,4 +1,4 @@
-// The steps of docs/multi-cluster.md, and the values of a cluster set.
+// The chart in two clusters with one CA, and the values of a cluster set.
 import { X509Certificate } from 'node:crypto';
 import fs from 'node:fs';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -198,6 +198,15 @@ describe('the values of a cluster set', () => {
     const { env, issuerEnv } = await render({ ...LISTED, drain: true });
     expect(env).toMatchObject({ CLUSTER_SET: addresses.join(), CLUSTER_SET_PEER_NAME: 'mesh', DRAIN: 'true' });
     expect(issuerEnv.SERVER_NAMES).toContain(`${NAME},eu.example.com,us.example.com,192.0.2.7,2001:db8::7`);
+  });
+
+  it('give the cluster its place, and name those that have left', async () => {
+    const { env } = await render({
+      clusterRegion: 'eu',
+      clusterPriority: 1_000_000,
+      clusterSet: { removed: ['a', 'b'] },
+    });
+    expect(env).toMatchObject({ CLUSTER_REGION: 'eu', CLUSTER_PRIORITY: '1000000', CLUSTER_SET_REMOVED: 'a,b' });
   });
 
   it("name the CAs that may make peers: the chart's, if it issues the peer, and those that are listed", async () => {

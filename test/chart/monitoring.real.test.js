@@ -21,6 +21,7 @@ const SET_ALERTS = {
   refused: 'UsherClusterSetRefused',
   outside: 'UsherClusterSetOutside',
   same_name: 'UsherClusterSetSameName',
+  one_sided: 'UsherClusterSetOneSided',
 };
 
 describe('the alerts and the dashboard', () => {

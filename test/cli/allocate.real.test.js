@@ -13,7 +13,22 @@ describe('usher allocate and usher capacity', () => {
       ...options,
     });
   const json = async (...args) => JSON.parse((await cli('allocate', ['--json', ...args])).stdout);
-  beforeAll(async () => (dev = await startDev(['--fleet', path.join(ROOT, 'examples/fleet.yaml'), '--refill', '1ms'])));
+  beforeAll(
+    async () =>
+      (dev = await startDev([
+        '--fleet',
+        path.join(ROOT, 'examples/fleet.yaml'),
+        '--refill',
+        '1ms',
+        '--cluster-region',
+        'dev',
+      ])),
+  );
+
+  it('takes one --pings for each player', async () => {
+    const { code, stdout } = await cli('allocate', ['--pings=dev=90', '--pings=dev=10', '--max-ping=50', '--dry-run']);
+    expect([code, stdout]).toEqual([2, expect.stringContaining('its worst ping is 90 ms')]);
+  });
 
   it('allocates from flags, and prints the server', async () => {
     const { code, stdout } = await cli('allocate', [

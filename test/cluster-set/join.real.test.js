@@ -44,6 +44,7 @@ describe('usher join', () => {
     expect(await join()).toMatchObject({ code: 1, stderr: expect.stringContaining('us: it serves no ServiceExport') });
     await us.cluster.addCrd(exportCrd('multicluster.x-k8s.io', 'v1beta1'));
     expect(await join('--set', 'allocator.replicas=many')).toMatchObject({ code: 1, stderr: /helm failed.*replicas/s });
+    expect((await join('--set', 'allocator.clusterName=prod')).stderr).toContain('one allocator.clusterName');
 
     const dry = await join('--dry-run');
     expect(parseAllDocuments(dry.stdout).map((each) => each.toJS())).toMatchObject([
@@ -57,7 +58,7 @@ describe('usher join', () => {
       const { code, stdout, stderr } = await join('--timeout', '0s');
       // No Pod runs here.
       expect([code, stdout]).toEqual([1, expect.stringContaining('rollout of usher-allocator has not ended')]);
-      expect(stderr).toContain(summary);
+      expect([stderr.includes(summary), stderr.includes('Upgrading')]).toEqual([true, summary.includes('gets')]);
       expect(await Promise.all(['eu', 'us'].map((name) => secretIn(name, 'usher', 'usher-root')))).toEqual([ca, ca]);
     }
     await us.cluster.must('GET', '/apis/multicluster.x-k8s.io/v1beta1/namespaces/usher/serviceexports/usher-allocator');

@@ -54,7 +54,7 @@ describe('usher-pings', () => {
     expect([Object.fromEntries(heard), maxPingMs]).toEqual([expected, 0]);
   });
 
-  it.each([[[]], [{ eu: 1 }], [[null]], [[new Map([['eu', 1]])]], [[{ 'eu=1,us': 2 }]]])(
+  it.each([[[]], [{ eu: 1 }], [[null]], [[{ eu: '90' }]], [[new Map([['eu', 1]])]], [[{ 'eu=1,us': 2 }]]])(
     'is refused by the client: %j',
     (pings) => {
       expect(() => checkAllocateOptions({ pings })).toThrow(/^pings: /);

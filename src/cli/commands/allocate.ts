@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
 import { printable, quote } from '../../protocol/errors.js';
-import { DRY_RUN_RULES, OPTION_RULES } from '../../protocol/call-options.js';
+import { checkPlacing, DRY_RUN_RULES, OPTION_RULES } from '../../protocol/call-options.js';
 import { asOnePlayer, parsePing, parsePings } from '../../protocol/pings.js';
 import type { AllocateOptions, Allocation, AllocationRequest, DryRun } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
@@ -22,6 +22,8 @@ function addOptionFlags(command: Command): { readOptions: () => AllocateOptions;
     const option = new Option(...flag);
     if (kind === 'duration') option.argParser(as(duration));
     if (kind === 'names') option.argParser(commaSeparated);
+    if (kind === 'pings')
+      option.argParser((text, earlier?: string) => (earlier ? `${earlier.replace(/;\s*$/, '')};${text}` : text));
     if (kind === 'ping')
       option.argParser(as({ placeholder: 'ms', hint: 'a number of milliseconds', parse: parsePing }));
     command.addOption(option);
@@ -82,6 +84,7 @@ export function allocateCommand(command: Command): void {
   asClientCommand(command, async (flags: Flags) => {
     const { request, options: annotated } = await callFrom(flags);
     const options = { ...annotated, ...readOptions() };
+    checkPlacing(options, (name) => OPTION_RULES.find(([each]) => each === name)?.[1].flag?.[0].split(' ')[0] ?? name);
     if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
       throw new Error('--confirm-within needs --idempotency-key, which names the grant');
     }

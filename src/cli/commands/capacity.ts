@@ -21,7 +21,7 @@ const demandCells = (demand: Capacity['fleets'][number]['demand']) =>
       ]
     : DEMAND_COLUMNS.map(() => '-');
 
-function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: string | undefined): string {
+function formatCapacity({ fleets, clusters, peers, unanswered = [] }: Capacity, only: string | undefined): string {
   const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
   const hasDemand = fleets.some(({ demand }) => demand);
   const fleetRows = [
@@ -52,6 +52,14 @@ function formatCapacity({ fleets, peers, unanswered = [] }: Capacity, only: stri
   ]);
   return [
     fleets.length > 0 ? fleetTable : `There are no GameServers${only ? ` in namespace ${only}` : ''}.`,
+    ...(clusters
+      ? [
+          formatTable([
+            ['CLUSTER', 'REGION', 'PRIORITY'],
+            ...clusters.map(({ name, region, priority }) => [name, region, priority]),
+          ]),
+        ]
+      : []),
     ...(peers.length > 0 ? [peerTable] : []),
     ...[...new Set(fleets.flatMap(({ cluster, draining }) => (draining ? (cluster ?? '') : [])))].map((cluster) =>
       printable(`Cluster ${cluster} is draining, and opens none of its Ready servers.`),

@@ -36,7 +36,7 @@ async function run(flags: Flags): Promise<void> {
   }
   const rows = links.map(({ from, to, problem }) => [from, to, problem || 'ok']);
   console.log(formatTable([['FROM', 'TO', 'RESULT'], ...rows]));
-  if (links.some(({ problem }) => problem)) throw new Error('the set has a gap');
+  if (links.some(({ problem }) => problem)) throw new Error('not every cluster could be seen to reach every other');
 }
 
 export function joinCommand(command: Command): void {

@@ -85,5 +85,8 @@ export const decodeCapacity = (answer: Answer<ReplyOf<'GetCapacity'>>): Capacity
     ...(demand && { demand }),
   })),
   peers: answer.reply.peers,
+  ...(answer.reply.clusters.some(({ name, region, priority }) => region !== name || priority !== 0) && {
+    clusters: answer.reply.clusters,
+  }),
   ...unansweredIn(answer.reply),
 });

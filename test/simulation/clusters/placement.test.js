@@ -187,6 +187,8 @@ describe('rank', () => {
       await sleep(500);
       const call = (name) => world.call(world.eu.pods[0], name, WHOLE, { 'usher-pings': 'us=10,europe=50' });
       const dry = await call('DryRun');
+      const { clusters } = await world.call(world.eu.pods[0], 'GetCapacity', {});
+      expect(clusters).toContainEqual({ name: 'ap', region: 'europe', priority: 0 });
       const paths = countQuestions(world);
       return [whereOf(dry), whereOf(await call('Allocate')), paths];
     };
