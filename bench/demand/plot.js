@@ -1,8 +1,8 @@
 // A launch spike as an SVG: a column for each start-up time, and a row for calls, spare servers and failed calls.
 import { coloured, COLOURS, heading, panel, picture } from '../plot.js';
-import { callsOf, play } from './model.js';
-import { bufferPolicy, describeBuffer, usherPolicy } from './policies.js';
-import { contest, SCENARIOS } from './scenarios.js';
+import { play } from './model.js';
+import { bestBuffer, bufferPolicy, describeBuffer, usherPolicy } from './policies.js';
+import { gameOf, SCENARIOS, spikeAt } from './scenarios.js';
 
 const [USHER, BUFFER] = COLOURS;
 const CALLS = '#555';
@@ -10,13 +10,14 @@ const POINT_EVERY_SECONDS = 20;
 const TICKS = ['0 min', '60 min', '120 min'];
 
 export function plotSpike(startUps, replicas, seed) {
-  const { seconds, rateAt } = SCENARIOS.spike;
-  const rates = Array.from({ length: seconds / POINT_EVERY_SECONDS }, (_, at) => rateAt(at * POINT_EVERY_SECONDS));
+  const { seconds } = SCENARIOS.spike;
+  const rates = Array.from({ length: seconds / POINT_EVERY_SECONDS }, (_, at) => spikeAt(at * POINT_EVERY_SECONDS));
   const columns = startUps.flatMap((startUpSeconds, column) => {
-    const { buffer } = contest({ scenario: 'spike', startUpSeconds, replicas, seed }).buffer;
-    const traces = [usherPolicy(replicas, seed), bufferPolicy(buffer)].map((policy) => {
+    const game = gameOf('spike', startUpSeconds, seed);
+    const { buffer } = bestBuffer(game, play(game, usherPolicy({ replicas, seed })));
+    const traces = [usherPolicy({ replicas, seed }), bufferPolicy(buffer)].map((policy) => {
       const trace = [];
-      play(callsOf(SCENARIOS.spike, seed), startUpSeconds, seed, policy, (second) => trace.push(second));
+      play(game, policy, (second) => trace.push(second));
       return trace.filter((_, at) => at % POINT_EVERY_SECONDS === 0);
     });
     const both = (figure) => [USHER, BUFFER].map((colour, at) => [traces[at].map((each) => each[figure]), colour]);

@@ -239,6 +239,12 @@ export class LocalAllocator {
     );
   }
 
+  /** By what the watch has shown. */
+  hasGrantFor(namespace: string, keyHash: string): boolean {
+    const watch = this.core.watches.find((each) => each.covers(namespace));
+    return watch !== undefined && watch.keys.grantsOf(keyOf(namespace, keyHash)).length > 0;
+  }
+
   /** A text that differs after any change that may give a call a match. */
   changesIn(namespace: string): string {
     return `${this.setup.replica.slice(-6)} ${this.core.inventory.offersIn(namespace)}`;

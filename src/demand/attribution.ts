@@ -1,17 +1,21 @@
-// Which Fleets one call is demand for, and for how much of a server.
-import type { ServerTraits } from '../model/fleet.js';
-import { FLEET_LABEL, idOf } from '../model/game-server.js';
-import { matchesLabels } from '../model/labels.js';
-import type { Actions, AllocationRequest, Selector } from '../model/request.js';
+// Which Fleet one call is demand for, and for how much of a server.
+import { quickHash } from '../base/hash.js';
+import { FLEET_LABEL, idOf, type GameServer } from '../model/game-server.js';
+import type { Selector } from '../model/request.js';
+import { friendsSeedOf } from '../routing/steps.js';
+import { sharingOn, Trial, type Wish } from './new-server.js';
 
 const SELECTORS_CONSIDERED = 12;
 const NAMES_CONSIDERED = 16;
-/** A game sets these labels once it runs, so no template has them. */
-const GAME_LABEL_PREFIX = 'agones.dev/sdk-';
+const TRIALS_REMEMBERED = 1000;
 
 export interface CandidateFleet {
   readonly name: string;
-  readonly traits: ServerTraits | undefined;
+  /** From its template. If that cannot be read, its last Ready server, if there was one. */
+  readonly newServer: GameServer | undefined;
+  readonly hasTemplate: boolean;
+  /** It has had Ready servers for a while. */
+  readonly hasIdle: boolean;
   /** Usher's webhook sizes it. */
   readonly isSized: boolean;
   /** Every server that it may have is in use. */
@@ -24,82 +28,96 @@ export type FleetDirectory = ReadonlyMap<string, ReadonlyMap<string, CandidateFl
 /** A cluster that a call may go to. */
 export interface Destination<Cluster> {
   readonly cluster: Cluster;
+  /** As an allocation names it. */
+  readonly name: string;
+  readonly rank: number;
   readonly namespace: string;
   readonly fleets: FleetDirectory;
   /** Its directory may lack a Fleet that a selector names. */
   readonly isOwn: boolean;
 }
 
+/** Where one call may go, as things stand. In a pool, the order of selectors holds over all clusters. */
+export interface Route<Cluster> {
+  readonly destinations: readonly Destination<Cluster>[];
+  readonly isPool: boolean;
+}
+
 export interface Attribution<Cluster> {
-  readonly cluster: Cluster;
-  /** Shares of a server, by the Fleet's id. */
-  readonly shares: ReadonlyMap<string, number>;
+  readonly destination: Destination<Cluster>;
+  readonly selector: Selector;
+  /** As namespace/name. */
+  readonly fleet: string;
+  readonly share: number;
+  readonly group: number;
 }
 
-function fleetsFor(selector: Selector, { fleets, namespace, isOwn }: Destination<unknown>): CandidateFleet[] {
-  const known = fleets.get(namespace);
+/** How good a place for the call's demand a Fleet is. The least is the best. */
+const standingOf = ({ isSized, isFull }: CandidateFleet) => (isSized ? Number(isFull) : 2);
+
+function bestOf(fleets: readonly CandidateFleet[]): CandidateFleet[] {
+  const best = fleets.reduce((least, each) => Math.min(least, standingOf(each)), Infinity);
+  return fleets.filter((each) => standingOf(each) === best).sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** A directory lasts for a second, and many calls are alike. */
+const remembered = new WeakMap<object, Map<string, CandidateFleet[]>>();
+
+/** Where it is only a guess that a new server would do, idle servers that do not are the better evidence. */
+function fleetsFor(selector: Selector, trial: Trial, isSoldOut: boolean, destination: Destination<unknown>) {
+  const known = destination.fleets.get(destination.namespace);
   const names = selector.labels.find(({ key, operator }) => key === FLEET_LABEL && operator === 'In')?.values;
+  const wouldServe = ({ newServer, hasTemplate, hasIdle }: CandidateFleet) =>
+    newServer && trial.passes(newServer)
+      ? (trial.isWhole && isSoldOut) || !hasIdle
+      : !hasTemplate && !hasIdle && (names !== undefined || (!newServer && selector.labels.length === 0));
   if (names) {
-    const unknown = (name: string) => (isOwn ? { name, traits: undefined, isSized: false, isFull: false } : []);
-    return [...names].slice(0, NAMES_CONSIDERED).flatMap((name) => known?.get(name) ?? unknown(name));
+    const unknown = { newServer: undefined, hasTemplate: false, hasIdle: false, isSized: false, isFull: false };
+    const fleetNamed = (name: string) => known?.get(name) ?? (destination.isOwn ? { name, ...unknown } : []);
+    return bestOf([...names].slice(0, NAMES_CONSIDERED).flatMap(fleetNamed).filter(wouldServe));
   }
-  const labels = selector.labels.filter(({ key }) => !key.startsWith(GAME_LABEL_PREFIX));
-  const has = (all: ReadonlyMap<string, unknown>, wanted: typeof all) =>
-    [...wanted.keys()].every((key) => all.has(key));
-  return [...(known?.values() ?? [])].filter(
-    ({ name, traits = { labels: new Map([[FLEET_LABEL, name]]), counters: new Map(), lists: new Map() } }) =>
-      matchesLabels(labels, traits.labels) &&
-      has(traits.counters, selector.counters) &&
-      has(traits.lists, selector.lists),
-  );
-}
-
-/** The largest part of a counter or list that the call fills. A whole server if that is not known. */
-function seatShare({ counters, lists }: Actions, traits: ServerTraits | undefined): number {
-  const parts = [
-    ...Array.from(
-      counters,
-      ([key, each]) => Number(each.change ?? 0) / Number(each.capacity ?? traits?.counters.get(key)),
-    ),
-    ...Array.from(lists, ([key, each]) => each.add.length / Number(each.capacity ?? traits?.lists.get(key))),
-  ].filter((part) => part > 0);
-  return parts.length > 0
-    ? Math.min(
-        1,
-        parts.reduce((most, part) => Math.max(most, part)),
-      )
-    : 1;
+  if (!known) return [];
+  const [results, key] = [remembered.get(known) ?? new Map<string, CandidateFleet[]>(), `${isSoldOut} ${trial.key}`];
+  const fleets = results.get(key) ?? bestOf([...known.values()].filter(wouldServe));
+  if (results.size < TRIALS_REMEMBERED) remembered.set(known, results.set(key, fleets));
+  return fleets;
 }
 
 /**
- * A call counts once: for its first Ready selector, in its first cluster. It moves on only to reach a Fleet that Usher
- * can grow, where the first is none. In a pool, the order of selectors holds over all clusters.
+ * A call counts once: for its first Ready selector that a new server would meet, in its first cluster. It moves on only
+ * to reach a Fleet that Usher can grow. `id` chooses among Fleets that are as good. `isSoldOut` says that the lack of a
+ * match is known to be why the call has no server.
  */
 export function attribute<Cluster>(
-  { selectors, actions }: Pick<AllocationRequest, 'selectors' | 'actions'>,
-  destinations: readonly Destination<Cluster>[],
-  isPool: boolean,
+  wish: Wish,
+  { destinations, isPool }: Route<Cluster>,
+  { id, isSoldOut }: { readonly id: number; readonly isSoldOut: boolean },
 ): Attribution<Cluster> | undefined {
-  const ready = selectors.filter(({ state }) => state === 'Ready').slice(0, SELECTORS_CONSIDERED);
+  const { request, options } = wish;
+  const selectors = request.selectors.slice(0, options.maxSelectors);
+  const ready = selectors
+    .filter(({ state }) => state === 'Ready')
+    .slice(0, SELECTORS_CONSIDERED)
+    .map((selector) => ({ selector, trial: new Trial(wish, selector) }));
   const tries = isPool
-    ? ready.flatMap((selector) => destinations.map((destination) => ({ selector, destination })))
-    : destinations.flatMap((destination) => ready.map((selector) => ({ selector, destination })));
-  const rankOf = ({ isSized, isFull }: CandidateFleet) => (isSized ? Number(isFull) : 2);
-  let best: ((typeof tries)[number] & { rank: number; fleets: CandidateFleet[] }) | undefined;
+    ? ready.flatMap((each) => destinations.map((destination) => ({ ...each, destination })))
+    : destinations.flatMap((destination) => ready.map((each) => ({ ...each, destination })));
+  let best: ((typeof tries)[number] & { first: CandidateFleet; fleets: CandidateFleet[] }) | undefined;
   for (const each of tries) {
-    const fleets = fleetsFor(each.selector, each.destination);
-    const rank = Math.min(...fleets.map(rankOf));
-    if (rank < (best?.rank ?? Infinity))
-      best = { ...each, rank, fleets: fleets.filter((fleet) => rankOf(fleet) === rank) };
-    if (rank === 0) break;
+    const fleets = fleetsFor(each.selector, each.trial, isSoldOut, each.destination);
+    const [first] = fleets;
+    if (first && (!best || standingOf(first) < standingOf(best.first))) best = { ...each, first, fleets };
+    if (best && standingOf(best.first) === 0) break;
   }
   if (!best) return undefined;
-  const { selector, destination, fleets } = best;
-  // A call that tries no running match first takes a whole server, whatever it fills.
-  const isSeat = selectors.slice(0, selectors.indexOf(selector)).some(({ state }) => state === 'Allocated');
-  const shares = fleets.map(({ name, traits }) => {
-    const share = isSeat ? seatShare(actions, traits) : 1;
-    return [idOf({ namespace: destination.namespace, name }), share / fleets.length] as const;
-  });
-  return { cluster: destination.cluster, shares: new Map(shares) };
+
+  const { selector, destination, first, fleets } = best;
+  const sharingIn = ({ newServer }: CandidateFleet) => {
+    const sharing = newServer && sharingOn(newServer, request, selectors.slice(0, selectors.indexOf(selector)));
+    return sharing && { share: sharing.share, group: quickHash(friendsSeedOf('', [sharing.selector]) ?? '') };
+  };
+  // Calls that could share a server must ask one Fleet for it.
+  const fleet = fleets[(fleets.length > 1 ? (sharingIn(first)?.group ?? id) : 0) % fleets.length] ?? first;
+  const place = idOf({ namespace: destination.namespace, name: fleet.name });
+  return { destination, selector, fleet: place, ...(sharingIn(fleet) ?? { share: 1, group: 0 }) };
 }

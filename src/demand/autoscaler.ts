@@ -47,7 +47,12 @@ export class Autoscaler {
   private silence: { readonly at: number; readonly cause: string } | undefined;
 
   constructor(private readonly setup: AutoscalerSetup) {
-    this.demand = new ClusterDemand({ replica: setup.replica, now: this.now, fleets: setup.local.knownFleets });
+    this.demand = new ClusterDemand({
+      replica: setup.replica,
+      now: this.now,
+      fleets: setup.local.knownFleets,
+      servers: setup.local,
+    });
   }
 
   get replica(): string {
@@ -73,17 +78,18 @@ export class Autoscaler {
   /** For a call that enters here. Without an itinerary, it stays in this cluster. */
   begin(call: Call, itinerary: Itinerary<ReachableCluster> | undefined): ReturnType<CallCounter['begin']> {
     const { namespace, policySelector } = call.request;
-    const own = (inNamespace: string): Destination<CountSink>[] =>
-      this.setup.isDraining ? [] : [{ cluster: this.demand, namespace: inNamespace, fleets: this.fleets, isOwn: true }];
-    const destinationsAt = (each: ReachableCluster): Destination<CountSink>[] => {
-      const cluster = this.others.get(each);
-      if (each.isHere) return own(each.namespace ?? namespace);
-      return cluster ? [{ cluster, namespace, fleets: cluster.fleets, isOwn: false }] : [];
+    const destinationsAt = (each: ReachableCluster | undefined, at: number): Destination<CountSink>[] => {
+      const place = { name: each?.name ?? '', rank: (each && itinerary?.ranks?.get(each)) ?? at };
+      const other = each && this.others.get(each);
+      if (each && !each.isHere)
+        return other ? [{ ...place, cluster: other, namespace, fleets: other.fleets, isOwn: false }] : [];
+      const own = { ...place, cluster: this.demand, namespace: each?.namespace ?? namespace, isOwn: true };
+      return this.setup.isDraining ? [] : [{ ...own, fleets: this.fleets }];
     };
     // A policy's other clusters get the call as their own, and count it themselves.
     const order = policySelector ? itinerary?.order.slice(0, 1) : itinerary?.order;
     return this.counter.begin(call, () => ({
-      destinations: order?.flatMap(destinationsAt) ?? own(namespace),
+      destinations: (order ?? [undefined]).flatMap(destinationsAt),
       isPool: itinerary?.ranks !== undefined,
     }));
   }
@@ -108,6 +114,7 @@ export class Autoscaler {
     const { replica, otherClusters } = this.setup;
     const waiting = this.counter.waiting();
     this.demand.hear({ replica, calls: [], waiting: waiting.get(this.demand) ?? [] }, true);
+    this.demand.settle();
     const report = this.demand.report();
     this.links?.send(report);
     for (const each of otherClusters()) {

@@ -1,6 +1,6 @@
 import type { KnownFleets } from '../allocator/fleets/known-fleets.js';
-import type { FleetDemand } from '../allocator/inventory/inventory.js';
-import { traitsOf } from '../model/fleet.js';
+import type { FleetCapacity, FleetDemand } from '../allocator/inventory/inventory.js';
+import type { FleetLimits } from '../input/read-fleet-limits.js';
 import { idOf, type GameServer } from '../model/game-server.js';
 import type { CandidateFleet, FleetDirectory } from './attribution.js';
 import {
@@ -8,24 +8,26 @@ import {
   RecentCounts,
   REPORT_EVERY_SECONDS,
   REPORT_LASTS_SECONDS,
-  SeenIds,
   type Count,
   type Counts,
   type ReplicaReport,
 } from './counts.js';
 import { FleetHistories, type FleetHistory } from './fleet-history.js';
-import { reasonFor, sizeFor, type SizingInputs } from './sizing.js';
+import { ServerChanges } from './server-changes.js';
+import { sizeFor, type SizingInputs } from './sizing.js';
+import { askedAgain, syncSecondsOf } from './syncs.js';
+import { serversFor, Wants } from './wants.js';
 
 /** A Fleet counts as sized by Usher for this long after the webhook was asked about it. */
 const SIZED_FOR_SECONDS = 600;
-/** The states of a server whose Pod has yet to be scheduled. A later state does not show when it was created. */
-const FIRST_STATES = ['', 'PortAllocation', 'Creating', 'Starting'];
-const LATER_STATES = ['Scheduled', 'RequestReady'];
+/** Ready servers that last this long are not what the callers who go without are waiting for. */
+const IDLE_AFTER_SECONDS = 5;
+const SETTLE_EVERY_SECONDS = 0.25;
 const MOST_SENDERS = 1000;
 const LONGEST_FLEET_ID = 63 + 1 + 253;
 
 /** What the Agones controller says of a Fleet. */
-export interface SizingQuestion extends Pick<SizingInputs, 'replicas' | 'inUse' | 'minReplicas' | 'maxReplicas'> {
+export interface SizingQuestion extends FleetLimits, Pick<SizingInputs, 'replicas' | 'inUse'> {
   readonly namespace: string;
   readonly name: string;
 }
@@ -35,6 +37,10 @@ export interface ClusterDemandParts {
   /** In seconds since this replica began to count. */
   readonly now: () => number;
   readonly fleets: Pick<KnownFleets, 'all' | 'get' | 'isCurrent'>;
+  readonly servers: {
+    fleets(): readonly Pick<FleetCapacity, 'namespace' | 'fleet' | 'states'>[];
+    hasGrantFor(namespace: string, keyHash: string): boolean;
+  };
 }
 
 interface Waiting {
@@ -54,14 +60,17 @@ function splitId(id: string): { namespace: string; name: string } {
 /** The demand on one cluster's Fleets, from all its replicas. It has no timer and no I/O, so the simulation runs it as it is. */
 export class ClusterDemand {
   private readonly histories = new FleetHistories();
-  private readonly seen = new SeenIds();
+  private readonly changes = new ServerChanges();
+  private readonly keyed = new Wants();
+  /** Refused calls without a key. */
+  private readonly doubtful = new Wants();
   private readonly recent = new RecentCounts();
   private readonly waitingBySender = new Map<string, Waiting>();
   private readonly ownAnswers = new Map<string, number>();
-  /** NaN for a server that was already starting when it was listed. */
-  private readonly startedAt = new WeakMap<object, number>();
-  private readonly ready = new WeakSet<object>();
-  private cachedWaiting: { readonly at: number; readonly byFleet: ReadonlyMap<string, number> } | undefined;
+  /** The Fleets whose servers have changed since the last settling. */
+  private readonly changed = new Set<string>();
+  private settled = { at: -Infinity, unserved: new Map<string, number>(), doubtful: new Map<string, number>() };
+  private readySince: ReadonlyMap<string, number> | undefined;
   private cachedDirectory: { readonly at: number; readonly fleets: FleetDirectory } | undefined;
 
   constructor(private readonly parts: ClusterDemandParts) {}
@@ -75,13 +84,11 @@ export class ClusterDemand {
     return this.cachedDirectory.fleets;
   }
 
-  /** `isPassedOn` is false for what comes from another replica of this cluster, which tells the rest itself. */
+  /** A refused call. `isPassedOn` is false for what comes from another replica of this cluster, which tells the rest itself. */
   count(count: Count, isPassedOn = true): void {
+    if (!isSound(count)) return;
     const now = this.parts.now();
-    if (!isSound(count) || !this.seen.add(count.id, now)) return;
-    this.histories
-      .use(count.fleet, this.parts.fleets.get(count.fleet) ? 'exists' : 'named')
-      .calls.add(now, count.share);
+    (count.key ? this.keyed : this.doubtful).asked(count, now);
     if (isPassedOn) this.recent.add(count, now);
   }
 
@@ -89,19 +96,38 @@ export class ClusterDemand {
     const at = this.parts.now();
     for (const count of calls.slice(-MOST_COUNTS)) this.count(count, isPassedOn);
     const counts = waiting.slice(0, MOST_COUNTS).filter(isSound);
-    for (const count of counts) this.count(count, false);
-    this.cachedWaiting = undefined;
+    for (const count of counts) if (count.key) this.keyed.asked(count, at);
     this.waitingBySender.delete(replica);
     if (counts.length > 0 && this.waitingBySender.size < MOST_SENDERS)
       this.waitingBySender.set(replica, { counts, at, isPassedOn });
   }
 
   hearReplica(report: ReplicaReport): void {
+    const now = this.parts.now();
     this.hear(report, false);
-    for (const [id, answer] of report.answers) {
-      const [history, at] = [this.histories.use(id, 'asked'), this.parts.now() - answer.at];
-      if (at > (history.answer?.at ?? -Infinity)) history.answer = { ...answer, at };
-    }
+    for (const [id, answer] of report.answers)
+      this.histories.use(id, 'asked').heard(now, { ...answer, at: now - answer.at });
+  }
+
+  /** Takes what has been heard and seen into the Fleets' rates. To be called each second. */
+  settle(): void {
+    const { now, servers } = this.parts;
+    const at = now();
+    if (at - this.settled.at < SETTLE_EVERY_SECONDS) return;
+    const newlyWanted = this.keyed.settle(at, ({ fleet, key = '' }) =>
+      servers.hasGrantFor(splitId(fleet).namespace, key),
+    );
+    for (const id of new Set([...newlyWanted.keys(), ...this.changed]))
+      this.historyOf(id).settle(at, newlyWanted.get(id) ?? 0);
+    this.changed.clear();
+
+    this.doubtful.settle(at, () => false);
+    const doubtful = serversFor(this.doubtful.counts);
+    for (const id of doubtful.keys()) if (!this.settled.doubtful.has(id)) this.historyOf(id).spellBegan(at);
+    // Calls that are in progress together are not one caller's repeats.
+    const together = new Map(this.currentWaiting().flatMap(({ counts }) => counts.map((each) => [each.id, each])));
+    const unserved = serversFor([...this.keyed.counts, ...[...together.values()].filter(({ key }) => !key)]);
+    this.settled = { at, unserved, doubtful };
   }
 
   /** For the other replicas of this cluster. */
@@ -117,65 +143,78 @@ export class ClusterDemand {
     return { replica, calls: this.recent.read(now()), waiting: waiting.slice(0, MOST_COUNTS), answers };
   }
 
-  /** `entry` is the same object for as long as the server lasts. A list does not show when a change was made. */
   saw(entry: { readonly fleet: string }, server: GameServer, isListed: boolean): void {
-    const { state, namespace } = server;
     if (entry.fleet === '') return;
-    const [now, startedAt] = [this.parts.now(), this.startedAt.get(entry)];
-    const history = () => this.histories.use(idOf({ namespace, name: entry.fleet }), 'exists');
-    if (FIRST_STATES.includes(state) && startedAt === undefined) this.startedAt.set(entry, isListed ? NaN : now);
-    else if (!FIRST_STATES.includes(state) && !LATER_STATES.includes(state)) this.startedAt.delete(entry);
-
-    if (state !== 'Ready') {
-      if (this.ready.delete(entry) && state === 'Allocated' && !isListed) history().taken.add(now, 1);
-    } else if (!this.ready.has(entry)) {
-      this.ready.add(entry);
-      history().traits = traitsOf(server);
-      if (startedAt !== undefined && now >= startedAt && !isListed) history().started(now - startedAt);
-    }
+    this.changes.saw(entry, server, isListed, this.parts.now(), () => {
+      const id = idOf({ namespace: server.namespace, name: entry.fleet });
+      this.changed.add(id);
+      return this.histories.use(id, 'exists');
+    });
   }
 
   sizeOf(question: SizingQuestion, mayShrink: boolean): number {
+    this.settle();
     const { fleets } = this.parts;
     const [id, now] = [idOf(question), this.parts.now()];
     const history = this.histories.use(id, fleets.get(id) ? 'exists' : 'asked');
+    const last = this.answerIn(history);
+    if (!last) this.cachedDirectory = undefined;
+    const questions = askedAgain(last, now);
     // The controller sends how many servers there are. That lags behind a change of size, and is more during a rollout.
     const replicas = (fleets.isCurrent(question.namespace) ? fleets.get(id)?.replicas : undefined) ?? question.replicas;
-    const { perSecond, waiting, startUpSeconds } = this.figuresOf(id, history);
-    const { syncSeconds, calls } = history;
-    const demand = { demandPerSecond: perSecond, usualShare: calls.usualShare, waiting, startUpSeconds, syncSeconds };
-    const inputs = { ...question, ...demand, replicas, mayShrink };
-    const size = sizeFor(inputs);
-    if (!this.answerIn(history)) this.cachedDirectory = undefined;
-    history.answered({ at: now, size, reason: reasonFor(inputs), isFull: question.inUse >= question.maxReplicas });
+    const need = history.needAt(now, this.settled.unserved.get(id) ?? 0, this.settled.doubtful.get(id) ?? 0);
+    // A repeat takes the same step down as its sync did, and no second one.
+    const isStepTaken = questions.isRepeat && last && replicas <= last.size;
+    const shrinkSeconds = mayShrink && !isStepTaken ? syncSecondsOf(last) : 0;
+    const { maxReplicas, inUse } = question;
+    history.answer = {
+      ...questions,
+      ...sizeFor({ ...question, ...need, replicas, shrinkSeconds }),
+      ...(isStepTaken && last.reason === 'shrinking' && replicas === last.size && { reason: last.reason }),
+      maxReplicas,
+      isFull: inUse >= maxReplicas,
+      startUpSeconds: history.learntStartUpSeconds,
+      perSecond: history.rateToPassOn(now),
+    };
     this.ownAnswers.set(id, now);
-    return size;
+    return history.answer.size;
   }
 
   /** The Fleets that the webhook has lately been asked about. */
-  sized(): { readonly namespace: string; readonly name: string; readonly demand: FleetDemand }[] {
+  sized() {
+    const now = this.parts.now();
     return [...this.histories.known()].flatMap(([id, history]) => {
       const answer = this.answerIn(history);
       if (!answer) return [];
-      const last = { size: answer.size, reason: answer.reason, askedSecondsAgo: this.parts.now() - answer.at };
-      return { ...splitId(id), demand: { ...this.figuresOf(id, history), ...last } };
+      const { size, reason, wanted = size, maxReplicas = NaN } = answer;
+      const demand: FleetDemand = {
+        perSecond: history.perSecond(now),
+        waiting: this.settled.unserved.get(id) ?? 0,
+        startUpSeconds: history.startUpSeconds,
+        size,
+        reason,
+        askedSecondsAgo: now - answer.at,
+      };
+      return { ...splitId(id), demand, wanted, maxReplicas };
     });
+  }
+
+  /** For each Fleet that is meant to be sized by Usher, how many syncs have passed without an answer. */
+  missedSyncs() {
+    const annotated = [...this.parts.fleets.all()].filter(({ hasMaximum }) => hasMaximum);
+    const unread = this.sized().filter(({ namespace }) => !this.parts.fleets.isCurrent(namespace));
+    return Array.from(new Set([...annotated, ...unread].map(idOf)), (id) => {
+      const { answer } = this.histories.get(id) ?? {};
+      return { ...splitId(id), missed: Math.floor((this.parts.now() - (answer?.at ?? 0)) / syncSecondsOf(answer)) };
+    });
+  }
+
+  private historyOf(id: string): FleetHistory {
+    return this.histories.use(id, this.parts.fleets.get(id) ? 'exists' : 'named');
   }
 
   private answerIn({ answer }: FleetHistory): FleetHistory['answer'] {
     return answer && this.parts.now() - answer.at < SIZED_FOR_SECONDS ? answer : undefined;
-  }
-
-  private figuresOf(id: string, history: FleetHistory): Pick<FleetDemand, 'perSecond' | 'waiting' | 'startUpSeconds'> {
-    const now = this.parts.now();
-    if (!this.cachedWaiting || now - this.cachedWaiting.at >= REPORT_EVERY_SECONDS) {
-      const distinct = new Map(this.currentWaiting().flatMap(({ counts }) => counts.map((each) => [each.id, each])));
-      const byFleet = new Map<string, number>();
-      for (const { fleet, share } of distinct.values()) byFleet.set(fleet, (byFleet.get(fleet) ?? 0) + share);
-      this.cachedWaiting = { at: now, byFleet };
-    }
-    const waiting = this.cachedWaiting.byFleet.get(id) ?? 0;
-    return { perSecond: history.perSecond(now), waiting, startUpSeconds: history.startUpSeconds };
   }
 
   private currentWaiting(): Waiting[] {
@@ -187,7 +226,13 @@ export class ClusterDemand {
   }
 
   private listFleets(): FleetDirectory {
-    const { fleets } = this.parts;
+    const { fleets, servers } = this.parts;
+    const [now, before] = [this.parts.now(), this.readySince];
+    const readyIds = servers
+      .fleets()
+      .flatMap((each) => (each.states.get('Ready') ? idOf({ ...each, name: each.fleet }) : []));
+    const readySince = new Map(readyIds.map((id) => [id, before ? (before.get(id) ?? now) : -Infinity]));
+    this.readySince = readySince;
     const directory = new Map<string, Map<string, CandidateFleet>>();
     for (const id of new Set([
       ...Array.from(fleets.all(), idOf),
@@ -200,7 +245,9 @@ export class ClusterDemand {
       directory.set(namespace, inNamespace);
       inNamespace.set(name, {
         name,
-        traits: fleet?.traits ?? history?.traits,
+        newServer: fleet?.newServer ?? history?.sample,
+        hasTemplate: fleet !== undefined,
+        hasIdle: now - (readySince.get(id) ?? now) >= IDLE_AFTER_SECONDS,
         isSized: answer !== undefined || fleet?.hasMaximum === true,
         isFull: answer?.isFull === true,
       });

@@ -1,66 +1,118 @@
-import type { ServerTraits, SizeReason } from '../model/fleet.js';
-import { CallRate } from './call-rate.js';
+import type { GameServer } from '../model/game-server.js';
+import { Rate } from './rate.js';
+import type { Need, Sizing } from './sizing.js';
+import { syncSecondsOf, type Questions } from './syncs.js';
+import { Timeline } from './timeline.js';
 
-/** Until a server has been seen to start, and until the webhook has been asked twice. */
+/** Until a server has been seen to start. */
 const ASSUMED_START_UP_SECONDS = 30;
-const ASSUMED_SYNC_SECONDS = 10;
 const START_UPS_KEPT = 20;
 /** The slower starts decide how many spare servers are needed. */
 const START_UP_QUANTILE = 0.8;
 const LONGEST_START_UP_SECONDS = 600;
-const LONGEST_SYNC_SECONDS = 300;
+/** Servers that become Ready this close together are one start-up. A stall ends for all of its servers at once. */
+const ONE_START_UP_SECONDS = 15;
+/** What comes within so many seconds counts in the rate only as far as that much came before, and a few more. */
+const BURST = { seconds: 4, beforeSeconds: 60, allowed: 5 };
+const LATELY_SECONDS = 900;
+/** A replica that is younger than this takes the rate before its time from another. */
+const HEIR_SECONDS = 60;
 
-/** What the webhook last answered, on any replica. */
-export interface Answer {
-  readonly at: number;
-  readonly size: number;
-  readonly reason: SizeReason;
+/** What the webhook last answered, on any replica. A replica of 7095244 leaves out the optional fields. */
+export interface Answer extends Questions, Omit<Sizing, 'wanted'> {
+  readonly wanted?: number;
+  readonly maxReplicas?: number;
   /** Every server that the Fleet may have is in use. */
   readonly isFull: boolean;
-  /** The times between this answer and the one before, and between those before it. */
-  readonly gaps: readonly number[];
   readonly startUpSeconds: number | undefined;
+  readonly perSecond?: number | undefined;
 }
 
 /** What one replica has learnt about one Fleet. Times are in seconds since it began to count. */
 export class FleetHistory {
-  readonly calls = new CallRate();
-  /** Ready servers that were allocated, by whomever. */
-  readonly taken = new CallRate();
-  /** From its last Ready server. */
-  traits: ServerTraits | undefined;
+  /** Its last Ready server. */
+  sample: GameServer | undefined;
   answer: Answer | undefined;
-  private startUps: number[] = [];
+  /** Ready servers that were allocated, by whomever. */
+  private readonly taken = new Timeline();
+  /** Those, and the ones that callers wanted. Each counts once. */
+  private readonly needed = new Timeline();
+  private readonly rate = new Rate();
+  /** Each spell of refused calls without a key stands for one server at least. */
+  private readonly spells = new Rate();
+  private unsettled = 0;
+  private inherited: number | undefined;
+  private startUps: { readonly at: number; seconds: number }[] = [];
 
   get startUpSeconds(): number {
     return this.learntStartUpSeconds ?? ASSUMED_START_UP_SECONDS;
   }
 
-  /** One long gap is more likely an outage than the autoscaler's setting. */
-  get syncSeconds(): number {
-    const { gaps = [] } = this.answer ?? {};
-    return gaps.length > 0 ? Math.min(...gaps, LONGEST_SYNC_SECONDS) : ASSUMED_SYNC_SECONDS;
-  }
-
-  /** Servers that were taken also stand for calls that Usher never saw, such as those to Agones' own allocator. */
-  perSecond(now: number): number {
-    return Math.max(this.calls.perSecond(now), this.taken.perSecond(now, true));
-  }
-
-  started(seconds: number): void {
-    this.startUps = [Math.min(seconds, LONGEST_START_UP_SECONDS), ...this.startUps.slice(0, START_UPS_KEPT - 1)];
-  }
-
-  answered(answer: Omit<Answer, 'gaps' | 'startUpSeconds'>): void {
-    const last = this.answer;
-    const gaps = last ? [answer.at - last.at, ...last.gaps.slice(0, 1)] : [];
-    this.answer = { ...answer, gaps, startUpSeconds: this.learntStartUpSeconds };
-  }
-
   /** A new replica goes by what the others have seen. */
-  private get learntStartUpSeconds(): number | undefined {
-    const sorted = this.startUps.toSorted((a, b) => a - b);
-    return sorted[Math.floor(sorted.length * START_UP_QUANTILE)] ?? this.answer?.startUpSeconds;
+  get learntStartUpSeconds(): number | undefined {
+    const sorted = this.startUps.map(({ seconds }) => seconds).sort((a, b) => a - b);
+    return sorted[Math.floor((sorted.length - 1) * START_UP_QUANTILE)] ?? this.answer?.startUpSeconds;
+  }
+
+  perSecond(now: number): number {
+    return this.rate.perSecond(now);
+  }
+
+  /** Undefined if this replica is as new as one that would take it over. */
+  rateToPassOn(now: number): number | undefined {
+    return now > HEIR_SECONDS ? this.perSecond(now) : this.inherited;
+  }
+
+  needAt(now: number, unserved: number, doubtful: number): Need {
+    const { startUpSeconds } = this;
+    const leadSeconds = startUpSeconds + syncSecondsOf(this.answer);
+    return {
+      unserved,
+      expected: this.perSecond(now) * leadSeconds,
+      recent: this.neededIn(leadSeconds, now),
+      lately: this.neededIn(LATELY_SECONDS, now),
+      doubtful: { now: doubtful, expected: this.spells.perSecond(now) * leadSeconds },
+      taken: this.taken.since(now - startUpSeconds),
+    };
+  }
+
+  took(now: number): void {
+    this.taken.add(now, 1);
+    this.unsettled++;
+  }
+
+  /** `newlyWanted` is below 0 where the servers that were taken went to callers who had been counted already. */
+  settle(now: number, newlyWanted: number): void {
+    const servers = this.unsettled + newlyWanted;
+    this.unsettled = 0;
+    if (servers <= 0) return;
+    const inBurst = this.needed.since(now - BURST.seconds);
+    const before = this.neededIn(Math.max(BURST.beforeSeconds, this.startUpSeconds), now) - inBurst;
+    this.rate.add(now, Math.max(0, Math.min(servers, BURST.allowed + before - inBurst)));
+    this.needed.add(now, servers);
+  }
+
+  spellBegan(now: number): void {
+    this.spells.add(now, 1);
+  }
+
+  started(now: number, seconds: number): void {
+    const [last] = this.startUps;
+    const counted = Math.min(seconds, LONGEST_START_UP_SECONDS);
+    if (last && now - last.at < ONE_START_UP_SECONDS) last.seconds = Math.max(last.seconds, counted);
+    else this.startUps = [{ at: now, seconds: counted }, ...this.startUps.slice(0, START_UPS_KEPT - 1)];
+  }
+
+  /** Another replica's answer. */
+  heard(now: number, answer: Answer): void {
+    if (answer.at > (this.answer?.at ?? -Infinity)) this.answer = answer;
+    if (now > HEIR_SECONDS || this.inherited !== undefined || !answer.perSecond) return;
+    this.inherited = answer.perSecond;
+    this.rate.assume(now, answer.perSecond);
+  }
+
+  private neededIn(seconds: number, now: number): number {
+    return this.needed.since(now - seconds) + (this.inherited ?? 0) * Math.max(0, seconds - now);
   }
 }
 

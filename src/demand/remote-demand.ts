@@ -1,3 +1,5 @@
+import { allocationReply, serverFrom } from '../clusters/replies.js';
+import { newServerLike } from '../model/fleet.js';
 import type { SizedFleet__Output } from '../protocol/generated/usher/v1/SizedFleet.js';
 import { asUsherError } from '../protocol/errors.js';
 import type { RemoteCluster } from '../remote/connection.js';
@@ -15,23 +17,22 @@ export const sizedFleetsIn = (directory: FleetDirectory): SizedFleet__Output[] =
   [...directory].flatMap(([namespace, fleets]) =>
     [...fleets.values()]
       .filter(({ isSized }) => isSized)
-      .map(({ name, traits, isFull }) => ({
+      .map(({ name, newServer, hasTemplate, hasIdle, isFull }) => ({
         namespace,
         name,
         full: isFull,
-        labels: Object.fromEntries(traits?.labels ?? []),
-        counters: Object.fromEntries(traits?.counters ?? []),
-        lists: Object.fromEntries(traits?.lists ?? []),
+        newServer: newServer ? allocationReply(newServer, '') : null,
+        hasTemplate,
+        hasIdle,
       })),
   );
 
 function directoryOf(fleets: readonly SizedFleet__Output[]): FleetDirectory {
   const directory = new Map<string, Map<string, CandidateFleet>>();
-  const mapOf = <V>(record: Record<string, V>) => new Map(Object.entries(record));
-  for (const { namespace, name, full, labels, counters, lists } of fleets) {
-    const traits = { labels: mapOf(labels), counters: mapOf(counters), lists: mapOf(lists) };
+  for (const { namespace, full, newServer, ...fleet } of fleets) {
     const inNamespace = directory.get(namespace) ?? new Map<string, CandidateFleet>();
-    directory.set(namespace, inNamespace.set(name, { name, traits, isSized: true, isFull: full }));
+    const server = newServer ? newServerLike(serverFrom(newServer)) : undefined;
+    directory.set(namespace, inNamespace.set(fleet.name, { ...fleet, newServer: server, isSized: true, isFull: full }));
   }
   return directory;
 }

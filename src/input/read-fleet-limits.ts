@@ -1,13 +1,26 @@
 import { quote } from '../protocol/errors.js';
 import type { Field } from '../base/parsing/field.js';
-import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION } from '../model/fleet.js';
+import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, RISK_ANNOTATION } from '../model/fleet.js';
 
 export interface FleetLimits {
   readonly minReplicas: number;
   readonly maxReplicas: number;
+  /** The chance that steady calls use up the spare servers before new ones are Ready. */
+  readonly risk: number;
 }
 
-/** The least and the most servers that a Fleet's annotations allow. Agones' webhook policy has no such fields. */
+export const DEFAULT_RISK = 0.0001;
+const RISK_PERCENTS = { least: 0.000001, most: 50 };
+
+function readRisk(field: Field): number {
+  if (field.isAbsent) return DEFAULT_RISK;
+  const { least, most } = RISK_PERCENTS;
+  const percent = Number(/^(\d*\.?\d+) ?%$/.exec(field.string().trim())?.[1]);
+  if (percent >= least && percent <= most) return percent / 100;
+  throw field.invalid(`must be from ${least}% to ${most}%, with the percent sign, not ${quote(field.string())}`);
+}
+
+/** What a Fleet's annotations say of its size. Agones' webhook policy has no such fields. */
 export function readFleetLimits(annotations: Field): FleetLimits {
   const read = (field: Field) => {
     const text = field.string().trim();
@@ -18,5 +31,5 @@ export function readFleetLimits(annotations: Field): FleetLimits {
   if (most.isAbsent) throw most.invalid('is required on the Fleet');
   const limits = { minReplicas: least.isAbsent ? 0 : read(least), maxReplicas: read(most) };
   if (limits.minReplicas > limits.maxReplicas) throw least.invalid(`must not be above ${MAX_REPLICAS_ANNOTATION}`);
-  return limits;
+  return { ...limits, risk: readRisk(annotations.get(RISK_ANNOTATION)) };
 }

@@ -1,16 +1,10 @@
-import type { StringMap } from '../base/collections.js';
+import { NOTHING } from '../base/collections.js';
 import type { EndingAnnotations, GameServer } from './game-server.js';
 
 export const SET_LABEL = 'agones.dev/gameserverset';
 export const MAX_REPLICAS_ANNOTATION = 'usher.dev/max-replicas';
 export const MIN_REPLICAS_ANNOTATION = 'usher.dev/min-replicas';
-
-/** What a Fleet's new servers are like. Counters and lists have their capacities, by name. */
-export interface ServerTraits {
-  readonly labels: StringMap;
-  readonly counters: ReadonlyMap<string, number>;
-  readonly lists: ReadonlyMap<string, number>;
-}
+export const RISK_ANNOTATION = 'usher.dev/shortage-risk';
 
 /** Hashes of a server template. Equal templates have the same `loose` one, however they were written. */
 export interface TemplateHashes {
@@ -27,7 +21,8 @@ export interface Fleet {
   /** It has the annotation that Usher's autoscaler webhook needs. */
   readonly hasMaximum: boolean;
   readonly endingAnnotations: EndingAnnotations | undefined;
-  readonly traits: ServerTraits;
+  /** What its template makes, once that is Ready. */
+  readonly newServer: GameServer;
   readonly template: TemplateHashes;
 }
 
@@ -43,13 +38,33 @@ export interface ServerSet {
   readonly template: TemplateHashes;
 }
 
-const capacitiesOf = (all: ReadonlyMap<string, { readonly capacity: number | bigint }>) =>
-  new Map(Array.from(all, ([name, { capacity }]) => [name, Number(capacity)]));
-
-export const traitsOf = ({ labels, counters, lists }: GameServer): ServerTraits => ({
+/** A Ready server with nothing else of its own, to try calls on. */
+export const newServerLike = ({
   labels,
-  counters: capacitiesOf(counters),
-  lists: capacitiesOf(lists),
+  counters,
+  lists,
+}: Pick<GameServer, 'labels' | 'counters' | 'lists'>): GameServer => ({
+  namespace: '',
+  name: '',
+  uid: '',
+  version: '',
+  generation: 1,
+  state: 'Ready',
+  hasCopiedLedger: false,
+  owner: undefined,
+  isClosed: false,
+  endingAnnotations: undefined,
+  deleting: false,
+  labels,
+  annotations: NOTHING,
+  nodeName: '',
+  address: '0.0.0.0',
+  addresses: [],
+  declaresPorts: false,
+  ports: [],
+  counters,
+  lists,
+  ledger: undefined,
 });
 
 /**

@@ -43,7 +43,7 @@ describe('the alerts and the dashboard', () => {
     const onCluster = new Metrics();
     rightsTelemetry(createLog('fatal'), onCluster);
     allocationApiTelemetry({}, createLog('fatal'), onCluster)();
-    const sizesNothing = { demand: { sized: () => [] } };
+    const sizesNothing = { demand: { sized: () => [], missedSyncs: () => [] } };
     gaugeDemand(onCluster, sizesNothing);
     webhookTelemetry(createLog('fatal'), onCluster, sizesNothing);
     const page = (await dev.probe('/metrics')).text + (await onCluster.registry.metrics());
@@ -109,6 +109,9 @@ describe('the alerts and the dashboard', () => {
       ['usher_badly_annotated_servers{fleet="arena",annotation="usher.dev/players"} 1', ['UsherBadAnnotation']],
       ['usher_never_counting_servers{fleet="arena"} 2', []],
       ['usher_never_counting_servers{fleet="arena"} 3', ['UsherBuildNeverCounts']],
+      ['usher_fleet_size_wanted{fleet="arena"} 9\nusher_fleet_size_maximum{fleet="arena"} 8', ['UsherFleetAtMaximum']],
+      ['usher_fleet_size_wanted{fleet="arena"} 8\nusher_fleet_size_maximum{fleet="arena"} 8', []],
+      ['usher_fleet_missed_syncs{fleet="arena"} 4', ['UsherFleetNotSized']],
       // Nobody has served it yet, as in a cluster without Agones.
       ['usher_allocation_api_served 0', []],
       ['usher_never_counting_servers{fleet="arena"} 3\nusher_allocation_api_served 1', ['UsherBuildNeverCounts']],

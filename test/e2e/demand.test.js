@@ -66,6 +66,11 @@ describe.skipIf(!flags.agonesChart)('capacity that follows demand', () => {
     return { seconds, startUpSeconds };
   }
 
+  function followNotes() {
+    const [, commands] = /^NAMESPACE=.*\n([^]*?^END$)/m.exec(notes);
+    return runStep(commands, 'helm', { NAMESPACE: namespace, FLEET: 'by-demand', MAX_REPLICAS });
+  }
+
   const matchPods = async () => {
     const names = (await inState('by-demand', 'Allocated')).map(({ metadata }) => metadata.name);
     const pods = await list(namespace, 'pods', '--field-selector=status.phase=Running');
@@ -152,8 +157,7 @@ describe.skipIf(!flags.agonesChart)('capacity that follows demand', () => {
 
   it("serves them from zero within two start-ups and one sync, by the FleetAutoscaler in Helm's notes", async () => {
     await apply(namespace, fleet('by-demand', { replicas: 0, template: { spec: SLOW_GAME } }));
-    const [, commands] = /^NAMESPACE=.*\n([^]*?^END$)/m.exec(notes);
-    await runStep(commands, 'helm', { NAMESPACE: namespace, FLEET: 'by-demand', MAX_REPLICAS });
+    await followNotes();
     await eventually('the webhook', async () => (await policyOf('by-demand')) === 'Chain:usher:Webhook');
     expect([await sizeOf('by-demand'), await serversOf('by-demand')]).toEqual([0, []]);
 
@@ -181,6 +185,9 @@ describe.skipIf(!flags.agonesChart)('capacity that follows demand', () => {
     await eventually('the Buffer', async () => (await policyOf('by-demand')) === 'Chain:without-usher:Buffer');
     // A fifth of the Fleet is to be spare.
     await eventually("the Buffer's size", async () => (await serversOf('by-demand')).length === Math.ceil(5 / 0.8));
+    await kubectl('annotate', '-n', namespace, 'fleet', 'by-demand', 'usher.dev/min-replicas=9');
+    await followNotes();
+    await eventually("the Fleet's minimum", async () => (await serversOf('by-demand')).length === 9);
     await scale(REPLICAS);
     await eventually('the webhook', async () => (await policyOf('by-demand')) === 'Chain:usher:Webhook');
     expect(await matchPods()).toEqual(matches);

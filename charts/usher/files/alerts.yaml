@@ -98,6 +98,17 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: 'The autoscaler webhook answers with {{ $labels.code }}.' }
+      - alert: UsherFleetAtMaximum
+        expr: max by (gameserver_namespace, fleet) (usher_fleet_size_wanted{SCOPE} - usher_fleet_size_maximum{SCOPE}) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          { summary: 'The Fleet {{ $labels.fleet }} needs {{ $value }} more servers than its maximum allows.' }
+      - alert: UsherFleetNotSized
+        expr: min by (gameserver_namespace, fleet) (usher_fleet_missed_syncs{SCOPE}) > 3
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: 'Usher does not size the Fleet {{ $labels.fleet }}, which may be on its Buffer.' }
       - alert: UsherReplicaUnheard
         # Each rollout holds shrinking for a minute or two.
         expr: max(usher_shrinking_held{SCOPE,reason="unheard"}) > 0

@@ -3,25 +3,34 @@ import { boundedWarning, type Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 
-const FIGURES = {
-  perSecond: ['fleet_demand_per_second', 'Servers a second that calls on all replicas ask of a Fleet.'],
-  waiting: ['fleet_waiting_servers', 'Servers that waiting calls on all replicas ask of a Fleet.'],
-  startUpSeconds: ['fleet_start_up_seconds', "How long a Fleet's slower servers take to become Ready."],
-  size: ['fleet_size_asked', "The size in the autoscaler webhook's last answer."],
-} as const;
 const HOLD_REASONS = ['new', 'unheard', 'stopping'];
 
 export function gaugeDemand(metrics: Metrics, autoscaler: Autoscaler): void {
-  for (const [figure, [name, help]] of Object.entries(FIGURES)) {
-    const samples = () =>
-      autoscaler.demand
-        .sized()
-        .map(({ namespace, name: fleet, demand }): Sample => [
-          { gameserver_namespace: namespace, fleet },
-          demand[figure as keyof typeof FIGURES],
-        ]);
-    metrics.gauge(name, help, samples, ['gameserver_namespace', 'fleet']);
-  }
+  const byFleet =
+    <Fleet extends { namespace: string; name: string }>(list: () => Fleet[]) =>
+    (name: string, help: string, figureOf: (fleet: Fleet) => number) => {
+      const sampleOf = (fleet: Fleet): Sample => [
+        { gameserver_namespace: fleet.namespace, fleet: fleet.name },
+        figureOf(fleet),
+      ];
+      metrics.gauge(`fleet_${name}`, help, () => list().map(sampleOf), ['gameserver_namespace', 'fleet']);
+    };
+  const gauge = byFleet(() => autoscaler.demand.sized());
+  gauge('demand_per_second', "A Fleet's servers that are taken or wanted, a second.", ({ demand }) => demand.perSecond);
+  gauge('waiting_servers', 'Servers for the callers that wait or keep asking.', ({ demand }) => demand.waiting);
+  gauge(
+    'start_up_seconds',
+    "How long a Fleet's slower servers take to become Ready.",
+    ({ demand }) => demand.startUpSeconds,
+  );
+  gauge('size_asked', "The size in the autoscaler webhook's last answer.", ({ demand }) => demand.size);
+  gauge('size_wanted', "The size that demand called for then, whatever the Fleet's limits.", ({ wanted }) => wanted);
+  gauge('size_maximum', "The Fleet's usher.dev/max-replicas then.", ({ maxReplicas }) => maxReplicas);
+  byFleet(() => autoscaler.demand.missedSyncs())(
+    'missed_syncs',
+    'Syncs since the webhook last gave a Fleet its size.',
+    ({ missed }) => missed,
+  );
   const holds = () => HOLD_REASONS.map((reason): Sample => [{ reason }, Number(autoscaler.hold?.reason === reason)]);
   metrics.gauge('shrinking_held', '1 while this replica would shrink no Fleet.', holds, ['reason']);
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { MAX_TIMER_MS } from '../../base/parsing/duration.js';
 import type { SizingQuestion } from '../../demand/cluster-demand.js';
 import type { FleetLimits } from '../../input/read-fleet-limits.js';
-import { traitsOf } from '../../model/fleet.js';
+import { newServerLike } from '../../model/fleet.js';
 import { FLEET_LABEL, idOf, type GameServer } from '../../model/game-server.js';
 import type { Happening, MemoryCluster } from '../../store/memory/memory-cluster.js';
 import type { FleetManifest } from '../manifests/fleet-manifest.js';
@@ -194,7 +194,7 @@ export class FleetKeeper {
       replicas: size,
       hasMaximum,
       endingAnnotations,
-      traits: traitsOf(server),
+      newServer: newServerLike(server),
       template: ONLY_BUILD,
     };
     this.cluster.fleets.record(idOf(item), { type: 'changed', item });

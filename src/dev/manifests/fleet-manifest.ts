@@ -9,7 +9,7 @@ import {
   endingRuleOf,
   PLAYERS_ANNOTATION,
 } from '../../model/ending-rule.js';
-import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
+import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, RISK_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
 import { FLEET_LABEL, RESERVED_PREFIX, type EndingAnnotations } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
@@ -17,7 +17,13 @@ import { choice, isEmpty, type Reading } from './reading.js';
 import { readScheduling, readTemplate, type Template } from './template.js';
 
 const FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
-const ANNOTATIONS = [MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, PLAYERS_ANNOTATION, EMPTY_FOR_ANNOTATION];
+const ANNOTATIONS = [
+  MAX_REPLICAS_ANNOTATION,
+  MIN_REPLICAS_ANNOTATION,
+  RISK_ANNOTATION,
+  PLAYERS_ANNOTATION,
+  EMPTY_FOR_ANNOTATION,
+];
 const VERSION_ANNOTATION = 'agones.dev/sdk-version';
 const AGONES_VERSION = '1.60.0';
 

@@ -1,19 +1,23 @@
 import { compareText } from '../../base/collections.js';
 import { digest } from '../../base/hash.js';
 import { endingAnnotationsIn } from '../../model/ending-rule.js';
-import { MAX_REPLICAS_ANNOTATION, type Fleet, type ServerSet, type TemplateHashes } from '../../model/fleet.js';
+import {
+  MAX_REPLICAS_ANNOTATION,
+  newServerLike,
+  type Fleet,
+  type ServerSet,
+  type TemplateHashes,
+} from '../../model/fleet.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
-import { DEFAULT_CAPACITY } from './game-server-json.js';
-import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe } from './objects.js';
-
-type Capacities = Maybe<Record<string, Maybe<{ readonly capacity?: number | string }>>>;
+import { decodeGameServer, type GameServerJson } from './game-server-json.js';
+import { pathOf, type KubernetesObject, type Maybe } from './objects.js';
 
 interface TemplatedJson extends KubernetesObject {
   readonly spec?: Maybe<{
     readonly replicas?: number;
     readonly template?: Maybe<{
       readonly metadata?: Maybe<{ readonly labels?: Maybe<Record<string, string>> }>;
-      readonly spec?: Maybe<{ readonly counters?: Capacities; readonly lists?: Capacities }>;
+      readonly spec?: Maybe<Pick<NonNullable<GameServerJson['status']>, 'counters' | 'lists'>>;
     }>;
   }>;
 }
@@ -49,19 +53,19 @@ function hashesOf(template: unknown): TemplateHashes {
   return { loose: hash((value) => !value), exact: hash((value) => value === null || value === '') };
 }
 
-const capacitiesIn = (all: Capacities) => mapOf(all, (each) => Number(each?.capacity ?? DEFAULT_CAPACITY));
-
 export const decodeFleet = ({ metadata, spec }: TemplatedJson): Fleet => ({
   namespace: metadata.namespace ?? '',
   name: metadata.name,
   replicas: spec?.replicas ?? 0,
   hasMaximum: metadata.annotations?.[MAX_REPLICAS_ANNOTATION] !== undefined,
   endingAnnotations: endingAnnotationsIn(metadata.annotations ?? {}),
-  traits: {
-    labels: stringMapOf({ ...spec?.template?.metadata?.labels, [FLEET_LABEL]: metadata.name }),
-    counters: capacitiesIn(spec?.template?.spec?.counters),
-    lists: capacitiesIn(spec?.template?.spec?.lists),
-  },
+  // Agones copies a template's counters and lists into the status.
+  newServer: newServerLike(
+    decodeGameServer({
+      metadata: { name: '', labels: { ...spec?.template?.metadata?.labels, [FLEET_LABEL]: metadata.name } },
+      status: spec?.template?.spec,
+    }),
+  ),
   template: hashesOf(spec?.template),
 });
 
