@@ -21,9 +21,10 @@ export async function footprintWorkload(name, { cluster, scaled }) {
   for (const [servers, values] of FLEETS) {
     const label = `${scaled(servers)} servers with ${values} values`;
     progress(`${name}: ${label}`);
-    await resetFleet(cluster, 'default', scaled(servers), (index) => ({
+    const statusOf = (index) => ({
       lists: { players: { capacity: 1000, values: times(values, (seat) => playerId(index, seat)) } },
-    }));
+    });
+    await resetFleet(cluster, 'default', scaled(servers), { statusOf });
     const replica = await startAllocator(cluster);
     const gameServerSelectors = [values > 0 ? { lists: { players: { containsValue: playerId(0, 0) } } } : {}];
     const reply = await replica.allocate(allocationBody({ namespace: 'default', gameServerSelectors }));

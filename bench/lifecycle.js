@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { startDev } from '../test/support/replica.js';
 import { WARM_UP, WHOLE, writeCounts } from './allocation.js';
 import { startReplicas } from './allocators.js';
-import { cpuMs, memoryMiB, progress, sum, summarise } from './figures.js';
+import { cpuMs, median, memoryMiB, progress, sum, summarise } from './figures.js';
 import { cachedServers, resetFleet } from './fleets.js';
 import { allocationBody, connect, drive } from './load.js';
 
@@ -15,23 +15,35 @@ const pending = (key) => ({ 'idempotency-key': key, 'usher-confirm-within': '1h'
 const isEnding = (release) => release?.outcome === 'SHUT_DOWN' || Boolean(release?.endsAt);
 
 /** Each of a match's three calls goes to another replica. */
-function matchesIn(namespace, replicas) {
+function matchesIn(namespace, replicas, timed = (_name, call) => call) {
   const body = allocationBody({ namespace, ...WHOLE });
   return async (index) => {
     const [first, second, third] = [0, 1, 2].map((step) => replicas[(index + step) % replicas.length]);
     const named = { namespace, idempotencyKey: `match-${index}` };
     return (
-      (await first.allocate(body, pending(named.idempotencyKey))) &&
-      (await second.call('Confirm', named))?.state === 'CONFIRMED' &&
-      isEnding(await third.call('Release', named))
+      (await timed('Allocate', first.allocate(body, pending(named.idempotencyKey)))) &&
+      (await timed('Confirm', second.call('Confirm', named)))?.state === 'CONFIRMED' &&
+      isEnding(await timed('Release', third.call('Release', named)))
     );
   };
+}
+
+/** The median of each call, from two callers. */
+async function timeCalls(replicas, calls) {
+  const times = { Allocate: [], Confirm: [], Release: [] };
+  const play = matchesIn('warm-up', replicas, (name, call) => {
+    const begun = performance.now();
+    return call.finally(() => times[name].push(performance.now() - begun));
+  });
+  await drive({ calls, callers: 2, pauseMs: 100 }, (index) => play(WARM_UP.calls + index));
+  return Object.fromEntries(Object.entries(times).map(([name, all]) => [`${name} ms`, median(all)]));
 }
 
 async function measureMatches(cluster, command, scaled) {
   const { replicas, children, stop } = await startReplicas(cluster, 3, command);
   await drive({ ...WARM_UP, calls: scaled(WARM_UP.calls / 3) }, matchesIn('warm-up', replicas));
   await sleep(1000);
+  const alone = await timeCalls(replicas, scaled(20));
   const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };
   const { figures, succeeded } = await drive({ calls: scaled(1500), callers: 64 }, matchesIn('default', replicas));
   const usedCpuMs = sum(children.map(cpuMs)) - before.cpuMs;
@@ -41,6 +53,7 @@ async function measureMatches(cluster, command, scaled) {
   // Its Shutdown is a fourth write, after the quiet time.
   const isDue = ({ metadata }) => JSON.parse(metadata.annotations['usher.dev/match'] ?? '{}').ending === 'release';
   return {
+    ...alone,
     ...figures,
     'writes/match': ((await writeCounts(cluster)).writes - before.writes) / succeeded.length,
     'CPU ms/match': usedCpuMs / succeeded.length,

@@ -1,8 +1,10 @@
 // The callers. They use bare HTTP/2, because they share the machine's cores with what is being measured.
 import http2 from 'node:http2';
+import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { encodeRequest } from '../dist/remote/codec/encode-request.js';
 import { allocationService, healthService, usherService } from '../dist/remote/codec/wire.js';
+import { send } from '../test/support/http.js';
 import { atRate, inTurn } from '../test/support/processes.js';
 import { median, quantile } from './figures.js';
 
@@ -35,9 +37,10 @@ export const unary = (session, path, body, headers, deadlineMs = 30_000) =>
   });
 
 export const allocationBody = (json) => framed(allocationService().Allocate.requestSerialize(encodeRequest(json)));
-export const decodeGrant = allocationService().Allocate.responseDeserialize;
+export const decodeGrant = (reply) => reply.json ?? allocationService().Allocate.responseDeserialize(reply);
 
 export function connect(address, tls) {
+  const agent = new https.Agent({ ...tls, keepAlive: true });
   let session;
   const open = () =>
     session?.closed === false && !session.destroyed
@@ -45,6 +48,10 @@ export function connect(address, tls) {
       : (session = http2.connect(`https://${address}`, tls).on('error', () => {}));
   return {
     allocate: (...call) => unary(open(), allocationService().Allocate.path, ...call),
+    allocateByRest: async (body, headers) => {
+      const reply = await send(`https://${address}/gameserverallocation`, { agent, body, headers });
+      return reply.status === 200 && reply;
+    },
     call: async (name, message) => {
       const { path, requestSerialize, responseDeserialize } = usherService()[name];
       const reply = await unary(open(), path, framed(requestSerialize(message)));
@@ -54,7 +61,7 @@ export function connect(address, tls) {
       const reply = await unary(open(), healthService().Check.path, framed());
       return reply && healthService().Check.responseDeserialize(reply).status === 'SERVING';
     },
-    close: () => session?.destroy(),
+    close: () => (agent.destroy(), session?.destroy()),
   };
 }
 

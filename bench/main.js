@@ -17,6 +17,8 @@ import { lifecycleWorkload, pendingWorkload } from './lifecycle.js';
 import { ceilingWorkload, selectorsWorkload } from './memory.js';
 import { LOADS, OVERLOAD_WORKLOADS, overloadWorkload } from './overload.js';
 import { reclaimingWorkload } from './reclaiming.js';
+import { sidecarsWorkload } from './sidecars.js';
+import { sustainedWorkload } from './sustained.js';
 
 const IN_MEMORY = {
   ceiling: ceilingWorkload,
@@ -35,6 +37,8 @@ const WORKLOADS = {
   footprint: footprintWorkload,
   forwarding: forwardingWorkload,
   agent: agentWorkload,
+  sidecars: sidecarsWorkload,
+  sustained: sustainedWorkload,
   ...IN_MEMORY,
 };
 
@@ -67,6 +71,7 @@ const options = new Command('npm run bench --')
     labelled,
   )
   .option('--compare-backend <label:command>', 'the same for kubernetes-*: another backend of the APIService', labelled)
+  .option('--compare-sidecar <program>', "for `sidecars`: Agones' sdk-server")
   .option('--crd <file>', "CRDs in YAML or JSON, in place of the chart's (repeatable)", (file, earlier = []) => [
     ...earlier,
     file,
@@ -123,6 +128,7 @@ for (const name of options.only) {
     scaled,
     rounds: options.rounds,
     plot: options.plot,
+    sidecar: options.compareSidecar,
     loads: options.loads,
     allocators: [['usher'], ...(options.compare ?? [])],
     backends: [['usher'], ...(options.compareBackend ?? [])],

@@ -23,7 +23,7 @@ export async function reclaimingWorkload(name, { cluster, scaled }) {
       state: 'Allocated',
       counters: { players: { count: Number(index === 0), capacity: 10 } },
     });
-    await resetFleet(cluster, namespace, scaled(count) + 1, statusOf);
+    await resetFleet(cluster, namespace, scaled(count) + 1, { statusOf });
     await addFleetObject(cluster, namespace, { name: 'arena' }, { template: { spec: { template: {} } } });
   }
   const replica = await startReplica(cluster, { env: { QUIET_TIME: '1s' } });
