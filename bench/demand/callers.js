@@ -35,6 +35,7 @@ export const CALLERS = {
   waits: always(waiting(10)),
   keepsAsking: always(caller({ repeatSeconds: 5, patienceSeconds: 180 })),
   loopsWithoutKey: always(caller({ hasKey: false, repeatSeconds: 1, callsAtOnce: 10, patienceSeconds: 10 })),
+  loopsWithNewKeys: always(caller({ hasKey: 'new', repeatSeconds: 1, patienceSeconds: 180 })),
   asksOnceWithoutKey: always(caller({ hasKey: false })),
   wantsOldBuild: always(
     caller({

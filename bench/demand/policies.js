@@ -61,6 +61,7 @@ export function usherPolicy({ replicas: replicaCount, seed, risk = DEFAULT_RISK,
     },
     called(visit) {
       const { hasKey, waitSeconds, requestOf } = visit.caller;
+      if (hasKey === 'new') visit.key = undefined;
       const idempotencyKey = hasKey ? (visit.key ??= `match-${keys++}`) : undefined;
       const { counter, route } = any();
       const end = counter.begin(

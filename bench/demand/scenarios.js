@@ -29,6 +29,8 @@ export const SCENARIOS = {
   tournament: threeHoursOf(BACKGROUND, { make: CALLERS.keepsAsking, burstAt: hourly(100) }),
   'private rooms': threeHoursOf({ make: CALLERS.privateRoom, rateAt: evening, burstAt: hourly(60) }),
   'keyed repeats': threeHoursOf({ make: CALLERS.keepsAsking, rateAt: evening, burstAt: hourly(30) }),
+  'new keys': threeHoursOf({ make: CALLERS.loopsWithNewKeys, rateAt: evening, burstAt: hourly(100) }),
+  rounds: threeHoursOf({ make: CALLERS.waits, burstAt: (time) => (time % (3 * MINUTE) === 0 ? 100 : 0) }),
   conflicts: { ...SPIKE, conflicts: 0.5 },
   'no key, no retry': threeHoursOf({ make: CALLERS.asksOnceWithoutKey, rateAt: evening }),
   parties: threeHoursOf({ make: CALLERS.party, rateAt: wave(0.1, 3, 3 * HOUR) }),

@@ -5,7 +5,7 @@ import { Field } from '../base/parsing/field.js';
 import { TokenBucket } from '../base/token-bucket.js';
 import type { SizingQuestion } from '../demand/cluster-demand.js';
 import { MAX_REQUEST_BYTES } from '../input/limits.js';
-import { readFleetLimits } from '../input/read-fleet-limits.js';
+import { misspeltIn, readFleetLimits } from '../input/read-fleet-limits.js';
 import { readNamespace } from '../input/read-request.js';
 import { isSubdomain } from '../model/labels.js';
 import { ByteBudget } from '../net/transport/exchange.js';
@@ -24,7 +24,7 @@ export interface WebhookSetup {
   readonly sizeOf: (question: SizingQuestion) => number;
   readonly isReady: () => boolean;
   /** `fleet` is undefined if the request could not be read that far. */
-  readonly answered: (fleet: string | undefined, error: UsherError | undefined) => void;
+  readonly answered: (fleet: string | undefined, error: UsherError | undefined, misspelt?: string) => void;
 }
 
 function readName(field: Field): string {
@@ -58,7 +58,7 @@ export function autoscalerWebhook({ sizeOf, isReady, answered }: WebhookSetup): 
       const count = (field: string) => Number(request.get('status').get(field).natural());
       const now = { replicas: count('replicas'), inUse: count('allocatedReplicas') + count('reservedReplicas') };
       const replicas = sizeOf({ namespace, name, ...now, ...readFleetLimits(request.get('annotations')) });
-      answered(fleet, undefined);
+      answered(fleet, undefined, misspeltIn(request.get('annotations'))[0]);
       exchange.sendJson(200, { response: { uid, scale: true, replicas } });
     } catch (thrown) {
       const error = asUsherError(thrown);

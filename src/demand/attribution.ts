@@ -18,9 +18,20 @@ export interface CandidateFleet {
   readonly hasIdle: boolean;
   /** Usher's webhook sizes it. */
   readonly isSized: boolean;
-  /** Every server that it may have is in use. */
+  /** Every server that it may have is in use, or has a caller waiting for it. */
   readonly isFull: boolean;
+  /** Its new servers are long overdue. */
+  readonly isStalled: boolean;
 }
+
+const UNKNOWN: Omit<CandidateFleet, 'name'> = {
+  newServer: undefined,
+  hasTemplate: false,
+  hasIdle: false,
+  isSized: false,
+  isFull: false,
+  isStalled: false,
+};
 
 /** A cluster's Fleets, by namespace and name. */
 export type FleetDirectory = ReadonlyMap<string, ReadonlyMap<string, CandidateFleet>>;
@@ -52,12 +63,16 @@ export interface Attribution<Cluster> {
   readonly group: number;
 }
 
-/** How good a place for the call's demand a Fleet is. The least is the best. */
-const standingOf = ({ isSized, isFull }: CandidateFleet) => (isSized ? Number(isFull) : 2);
+/**
+ * How good a place for the call's demand a Fleet is. The least is the best. A stalled one keeps the calls that were
+ * served elsewhere, so that it goes on trying to start servers.
+ */
+const standingOf = ({ isSized, isFull, isStalled }: CandidateFleet, isSoldOut: boolean) =>
+  isSized ? Number(isFull || (isStalled && isSoldOut)) : 2;
 
-function bestOf(fleets: readonly CandidateFleet[]): CandidateFleet[] {
-  const best = fleets.reduce((least, each) => Math.min(least, standingOf(each)), Infinity);
-  return fleets.filter((each) => standingOf(each) === best).sort((a, b) => (a.name < b.name ? -1 : 1));
+function bestOf(fleets: readonly CandidateFleet[], isSoldOut: boolean): CandidateFleet[] {
+  const best = fleets.reduce((least, each) => Math.min(least, standingOf(each, isSoldOut)), Infinity);
+  return fleets.filter((each) => standingOf(each, isSoldOut) === best).sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 /** A directory lasts for a second, and many calls are alike. */
@@ -72,13 +87,12 @@ function fleetsFor(selector: Selector, trial: Trial, isSoldOut: boolean, destina
       ? (trial.isWhole && isSoldOut) || !hasIdle
       : !hasTemplate && !hasIdle && (names !== undefined || (!newServer && selector.labels.length === 0));
   if (names) {
-    const unknown = { newServer: undefined, hasTemplate: false, hasIdle: false, isSized: false, isFull: false };
-    const fleetNamed = (name: string) => known?.get(name) ?? (destination.isOwn ? { name, ...unknown } : []);
-    return bestOf([...names].slice(0, NAMES_CONSIDERED).flatMap(fleetNamed).filter(wouldServe));
+    const fleetNamed = (name: string) => known?.get(name) ?? (destination.isOwn ? { name, ...UNKNOWN } : []);
+    return bestOf([...names].slice(0, NAMES_CONSIDERED).flatMap(fleetNamed).filter(wouldServe), isSoldOut);
   }
   if (!known) return [];
   const [results, key] = [remembered.get(known) ?? new Map<string, CandidateFleet[]>(), `${isSoldOut} ${trial.key}`];
-  const fleets = results.get(key) ?? bestOf([...known.values()].filter(wouldServe));
+  const fleets = results.get(key) ?? bestOf([...known.values()].filter(wouldServe), isSoldOut);
   if (results.size < TRIALS_REMEMBERED) remembered.set(known, results.set(key, fleets));
   return fleets;
 }
@@ -106,8 +120,9 @@ export function attribute<Cluster>(
   for (const each of tries) {
     const fleets = fleetsFor(each.selector, each.trial, isSoldOut, each.destination);
     const [first] = fleets;
-    if (first && (!best || standingOf(first) < standingOf(best.first))) best = { ...each, first, fleets };
-    if (best && standingOf(best.first) === 0) break;
+    if (first && (!best || standingOf(first, isSoldOut) < standingOf(best.first, isSoldOut)))
+      best = { ...each, first, fleets };
+    if (best && standingOf(best.first, isSoldOut) === 0) break;
   }
   if (!best) return undefined;
 

@@ -11,7 +11,7 @@ import { isInTemplates } from './new-server.js';
 
 /** Most calls that ask to wait are served at once, and their servers are counted as taken. */
 const WAITING_AFTER_SECONDS = 0.25;
-/** For this long, a waiting call stays with the Fleet that it was found to be for. */
+/** For this long, a waiting call stays with the Fleet that it was found to be for, or with none. */
 const ATTRIBUTED_SECONDS = 5;
 /** Stands for the key of a call that is known to be no repeat, and that no grant here will answer. */
 const NO_GRANT = '~';
@@ -29,7 +29,7 @@ interface Counted {
   readonly since: number;
   /** Made when it is first needed, which for most calls is never. */
   identity?: Required<Pick<Count, 'id' | 'key'>>;
-  waitsFor?: { readonly at: number; readonly sink: CountSink; readonly count: Count } | undefined;
+  waitsFor?: { readonly at: number; readonly sink: CountSink | undefined; readonly count: Count | undefined };
 }
 
 /** One cluster that is out of reach, among others that are sold out, makes a call UNAVAILABLE. Overload is no lack of servers. */
@@ -82,18 +82,17 @@ export class CallCounter {
       if (counted.call.stopwatch?.hasServer) continue;
       if (!counted.waitsFor || now - counted.waitsFor.at > ATTRIBUTED_SECONDS) {
         const found = this.attributed(counted, counted.route(), true);
-        counted.waitsFor = found && { at: now, sink: found.destination.cluster, count: found.count };
+        counted.waitsFor = { at: now, sink: found?.destination.cluster, count: found?.count };
       }
-      if (!counted.waitsFor) continue;
       const { sink, count } = counted.waitsFor;
-      if (!bySink.get(sink)?.push(count)) bySink.set(sink, [count]);
+      if (sink && count && !bySink.get(sink)?.push(count)) bySink.set(sink, [count]);
     }
     return bySink;
   }
 
   private refused(counted: Counted, error: UsherError): void {
     const found = mayLackServer(error) && this.attributed(counted, counted.route(), error.code === 'NO_CAPACITY');
-    if (found) found.destination.cluster.count(found.count);
+    if (found) found.destination.cluster.count({ ...found.count, refusal: Math.ceil(this.random() * 2 ** 31) });
   }
 
   /** A Fleet that callers prefer must grow, even though another serves them meanwhile. */

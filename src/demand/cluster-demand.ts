@@ -13,7 +13,7 @@ import {
   type ReplicaReport,
 } from './counts.js';
 import { FleetHistories, type FleetHistory } from './fleet-history.js';
-import { ServerChanges } from './server-changes.js';
+import { isStarting, ServerChanges } from './server-changes.js';
 import { sizeFor, type SizingInputs } from './sizing.js';
 import { askedAgain, syncSecondsOf } from './syncs.js';
 import { serversFor, Wants } from './wants.js';
@@ -122,11 +122,15 @@ export class ClusterDemand {
     this.changed.clear();
 
     this.doubtful.settle(at, () => false);
-    const doubtful = serversFor(this.doubtful.counts);
+    const doubtful = serversFor([...this.doubtful.unsure, ...this.keyed.unsure]);
     for (const id of doubtful.keys()) if (!this.settled.doubtful.has(id)) this.historyOf(id).spellBegan(at);
     // Calls that are in progress together are not one caller's repeats.
     const together = new Map(this.currentWaiting().flatMap(({ counts }) => counts.map((each) => [each.id, each])));
-    const unserved = serversFor([...this.keyed.counts, ...[...together.values()].filter(({ key }) => !key)]);
+    const unserved = serversFor([...this.keyed.sure, ...[...together.values()].filter(({ key }) => !key)]);
+    for (const [id, servers] of this.keyed.largestBursts) {
+      unserved.set(id, (unserved.get(id) ?? 0) + servers);
+      doubtful.set(id, (doubtful.get(id) ?? 0) - servers);
+    }
     this.settled = { at, unserved, doubtful };
   }
 
@@ -167,17 +171,18 @@ export class ClusterDemand {
     const isStepTaken = questions.isRepeat && last && replicas <= last.size;
     const shrinkSeconds = mayShrink && !isStepTaken ? syncSecondsOf(last) : 0;
     const { maxReplicas, inUse } = question;
-    history.answer = {
+    const sizing = sizeFor({ ...question, ...need, replicas, shrinkSeconds });
+    history.answered({
       ...questions,
-      ...sizeFor({ ...question, ...need, replicas, shrinkSeconds }),
+      ...sizing,
       ...(isStepTaken && last.reason === 'shrinking' && replicas === last.size && { reason: last.reason }),
       maxReplicas,
-      isFull: inUse >= maxReplicas,
+      isFull: inUse + need.unserved >= maxReplicas,
       startUpSeconds: history.learntStartUpSeconds,
       perSecond: history.rateToPassOn(now),
-    };
+    });
     this.ownAnswers.set(id, now);
-    return history.answer.size;
+    return sizing.size;
   }
 
   /** The Fleets that the webhook has lately been asked about. */
@@ -228,9 +233,12 @@ export class ClusterDemand {
   private listFleets(): FleetDirectory {
     const { fleets, servers } = this.parts;
     const [now, before] = [this.parts.now(), this.readySince];
-    const readyIds = servers
-      .fleets()
-      .flatMap((each) => (each.states.get('Ready') ? idOf({ ...each, name: each.fleet }) : []));
+    const counted = servers.fleets();
+    const idsWith = (isWanted: (state: string) => boolean) =>
+      counted.flatMap(({ namespace, fleet: name, states }) =>
+        [...states].some(([state, count]) => count > 0 && isWanted(state)) ? idOf({ namespace, name }) : [],
+      );
+    const [readyIds, startingIds] = [idsWith((state) => state === 'Ready'), new Set(idsWith(isStarting))];
     const readySince = new Map(readyIds.map((id) => [id, before ? (before.get(id) ?? now) : -Infinity]));
     this.readySince = readySince;
     const directory = new Map<string, Map<string, CandidateFleet>>();
@@ -240,6 +248,8 @@ export class ClusterDemand {
     ])) {
       const [{ namespace, name }, fleet, history] = [splitId(id), fleets.get(id), this.histories.get(id)];
       const answer = history && this.answerIn(history);
+      // The servers that were starting have been removed.
+      if (history && !startingIds.has(id)) history.startUps.pendingSince = undefined;
       if (!fleet && !answer && fleets.isCurrent(namespace)) continue;
       const inNamespace = directory.get(namespace) ?? new Map<string, CandidateFleet>();
       directory.set(namespace, inNamespace);
@@ -249,7 +259,8 @@ export class ClusterDemand {
         hasTemplate: fleet !== undefined,
         hasIdle: now - (readySince.get(id) ?? now) >= IDLE_AFTER_SECONDS,
         isSized: answer !== undefined || fleet?.hasMaximum === true,
-        isFull: answer?.isFull === true,
+        isFull: answer !== undefined && history?.isFull(now) === true,
+        isStalled: history?.isStalled(now) === true,
       });
     }
     return directory;

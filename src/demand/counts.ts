@@ -13,6 +13,8 @@ export interface Count {
   readonly group?: number;
   /** The hash of its key, as in a ledger. Without one, it may be another call's repeat. */
   readonly key?: string;
+  /** Tells one refusal of a key from its next. It is 0 or absent for a call that waits, or that was served elsewhere. */
+  readonly refusal?: number;
 }
 
 export interface Counts {

@@ -1,17 +1,15 @@
 import type { GameServer } from '../model/game-server.js';
 import { Rate } from './rate.js';
+import { Rounds } from './rounds.js';
 import type { Need, Sizing } from './sizing.js';
+import { StartUps } from './start-ups.js';
 import { syncSecondsOf, type Questions } from './syncs.js';
 import { Timeline } from './timeline.js';
 
 /** Until a server has been seen to start. */
 const ASSUMED_START_UP_SECONDS = 30;
-const START_UPS_KEPT = 20;
-/** The slower starts decide how many spare servers are needed. */
-const START_UP_QUANTILE = 0.8;
-const LONGEST_START_UP_SECONDS = 600;
-/** Servers that become Ready this close together are one start-up. A stall ends for all of its servers at once. */
-const ONE_START_UP_SECONDS = 15;
+/** No new server for this many start-up times, and so many seconds more, is a stall. */
+const STALL = { times: 2, plus: 30 };
 /** What comes within so many seconds counts in the rate only as far as that much came before, and a few more. */
 const BURST = { seconds: 4, beforeSeconds: 60, allowed: 5 };
 const LATELY_SECONDS = 900;
@@ -22,7 +20,7 @@ const HEIR_SECONDS = 60;
 export interface Answer extends Questions, Omit<Sizing, 'wanted'> {
   readonly wanted?: number;
   readonly maxReplicas?: number;
-  /** Every server that the Fleet may have is in use. */
+  /** Every server that the Fleet may have is in use, or has a caller waiting for it. */
   readonly isFull: boolean;
   readonly startUpSeconds: number | undefined;
   readonly perSecond?: number | undefined;
@@ -32,17 +30,25 @@ export interface Answer extends Questions, Omit<Sizing, 'wanted'> {
 export class FleetHistory {
   /** Its last Ready server. */
   sample: GameServer | undefined;
-  answer: Answer | undefined;
+  readonly startUps = new StartUps();
+  private lastAnswer: Answer | undefined;
+  private fullAt = -Infinity;
   /** Ready servers that were allocated, by whomever. */
   private readonly taken = new Timeline();
   /** Those, and the ones that callers wanted. Each counts once. */
   private readonly needed = new Timeline();
+  /** Allocated servers that became Ready again. */
+  private readonly returned = new Timeline();
   private readonly rate = new Rate();
+  private readonly rounds = new Rounds();
   /** Each spell of refused calls without a key stands for one server at least. */
   private readonly spells = new Rate();
   private unsettled = 0;
   private inherited: number | undefined;
-  private startUps: { readonly at: number; seconds: number }[] = [];
+
+  get answer(): Answer | undefined {
+    return this.lastAnswer;
+  }
 
   get startUpSeconds(): number {
     return this.learntStartUpSeconds ?? ASSUMED_START_UP_SECONDS;
@@ -50,8 +56,21 @@ export class FleetHistory {
 
   /** A new replica goes by what the others have seen. */
   get learntStartUpSeconds(): number | undefined {
-    const sorted = this.startUps.map(({ seconds }) => seconds).sort((a, b) => a - b);
-    return sorted[Math.floor((sorted.length - 1) * START_UP_QUANTILE)] ?? this.answer?.startUpSeconds;
+    return this.startUps.seconds ?? this.answer?.startUpSeconds;
+  }
+
+  /** It stays so for a lead time. Otherwise its callers would come back before their next Fleet had servers. */
+  isFull(now: number): boolean {
+    return this.answer?.isFull === true || now - this.fullAt < this.leadSeconds;
+  }
+
+  isStalled(now: number): boolean {
+    return now - (this.startUps.pendingSince ?? now) > STALL.times * this.startUpSeconds + STALL.plus;
+  }
+
+  answered(answer: Answer): void {
+    if (answer.isFull) this.fullAt = answer.at;
+    this.lastAnswer = answer;
   }
 
   perSecond(now: number): number {
@@ -64,11 +83,12 @@ export class FleetHistory {
   }
 
   needAt(now: number, unserved: number, doubtful: number): Need {
-    const { startUpSeconds } = this;
-    const leadSeconds = startUpSeconds + syncSecondsOf(this.answer);
+    const { startUpSeconds, leadSeconds } = this;
     return {
       unserved,
       expected: this.perSecond(now) * leadSeconds,
+      returning: this.returned.since(now - leadSeconds),
+      nextRound: this.rounds.serversForNext(now),
       recent: this.neededIn(leadSeconds, now),
       lately: this.neededIn(LATELY_SECONDS, now),
       doubtful: { now: doubtful, expected: this.spells.perSecond(now) * leadSeconds },
@@ -81,6 +101,10 @@ export class FleetHistory {
     this.unsettled++;
   }
 
+  gotBack(now: number): void {
+    this.returned.add(now, 1);
+  }
+
   /** `newlyWanted` is below 0 where the servers that were taken went to callers who had been counted already. */
   settle(now: number, newlyWanted: number): void {
     const servers = this.unsettled + newlyWanted;
@@ -88,7 +112,9 @@ export class FleetHistory {
     if (servers <= 0) return;
     const inBurst = this.needed.since(now - BURST.seconds);
     const before = this.neededIn(Math.max(BURST.beforeSeconds, this.startUpSeconds), now) - inBurst;
-    this.rate.add(now, Math.max(0, Math.min(servers, BURST.allowed + before - inBurst)));
+    const steady = Math.max(0, Math.min(servers, BURST.allowed + before - inBurst));
+    this.rate.add(now, steady);
+    if (steady < servers) this.rounds.add(now, servers - Math.max(0, steady - BURST.allowed));
     this.needed.add(now, servers);
   }
 
@@ -96,19 +122,16 @@ export class FleetHistory {
     this.spells.add(now, 1);
   }
 
-  started(now: number, seconds: number): void {
-    const [last] = this.startUps;
-    const counted = Math.min(seconds, LONGEST_START_UP_SECONDS);
-    if (last && now - last.at < ONE_START_UP_SECONDS) last.seconds = Math.max(last.seconds, counted);
-    else this.startUps = [{ at: now, seconds: counted }, ...this.startUps.slice(0, START_UPS_KEPT - 1)];
-  }
-
   /** Another replica's answer. */
   heard(now: number, answer: Answer): void {
-    if (answer.at > (this.answer?.at ?? -Infinity)) this.answer = answer;
+    if (answer.at > (this.answer?.at ?? -Infinity)) this.answered(answer);
     if (now > HEIR_SECONDS || this.inherited !== undefined || !answer.perSecond) return;
     this.inherited = answer.perSecond;
     this.rate.assume(now, answer.perSecond);
+  }
+
+  private get leadSeconds(): number {
+    return this.startUpSeconds + syncSecondsOf(this.answer);
   }
 
   private neededIn(seconds: number, now: number): number {

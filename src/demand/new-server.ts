@@ -37,7 +37,8 @@ export class Trial {
   }
 
   passes(server: GameServer): boolean {
-    return this.query?.matches({ ...NO_NODE, server }) === true;
+    const { query } = this;
+    return query !== undefined && matchesSelector(server, query.selector) && query.matches({ ...NO_NODE, server });
   }
 }
 
@@ -57,7 +58,7 @@ function roomAfterFirst(opened: GameServer, selector: Selector, actions: Actions
   const inLists = Array.from(opened.lists, ([key, list]) =>
     fitting(roomInList(list), BigInt(actions.lists.get(key)?.add.length ?? 0), selector.lists.get(key)?.available),
   );
-  return Math.max(0, Math.min(MOST_SHARING - 1, ...inCounters, ...inLists));
+  return Math.max(0, Math.min(...inCounters, ...inLists));
 }
 
 /** The selector by which calls like this one would join the server that it opens, and the part of it that each takes. */
@@ -67,7 +68,12 @@ export function sharingOn(server: GameServer, request: AllocationRequest, earlie
   const { counters, lists } = applyActions(server, request.actions);
   const labels = merged(server.labels, request.metadata.labels);
   const opened: GameServer = { ...server, state: 'Allocated', labels, counters, lists };
+  const roomBy = (selector: Selector) => roomAfterFirst(opened, selector, request.actions);
+  const isKnown = (each: Requirement) => isInTemplates(each) || labels.has(each.key);
+  // A game's label will come. But where nothing else limits the room, that label does, and nobody knows to what.
+  const wouldJoin = (each: Selector) =>
+    matchesSelector(opened, roomBy(each) < Infinity ? { ...each, labels: each.labels.filter(isKnown) } : each);
   // An earlier one is narrower, such as a player's way back to their own match.
-  const selector = joining.findLast((each) => matchesSelector(opened, each));
-  return selector && { selector, share: 1 / (1 + roomAfterFirst(opened, selector, request.actions)) };
+  const selector = joining.findLast(wouldJoin);
+  return selector && { selector, share: 1 / Math.min(MOST_SHARING, 1 + roomBy(selector)) };
 }

@@ -17,13 +17,14 @@ export const sizedFleetsIn = (directory: FleetDirectory): SizedFleet__Output[] =
   [...directory].flatMap(([namespace, fleets]) =>
     [...fleets.values()]
       .filter(({ isSized }) => isSized)
-      .map(({ name, newServer, hasTemplate, hasIdle, isFull }) => ({
+      .map(({ name, newServer, hasTemplate, hasIdle, isFull, isStalled }) => ({
         namespace,
         name,
         full: isFull,
         newServer: newServer ? allocationReply(newServer, '') : null,
         hasTemplate,
         hasIdle,
+        isStalled,
       })),
   );
 

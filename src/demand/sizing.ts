@@ -6,7 +6,7 @@ import type { SizeReason } from '../model/fleet.js';
 const SHRINK_SECONDS = 30;
 /** However steep the rate looks, the spare servers are at most so many times the recent need, and so many more. */
 const MOST_SPARE = { times: 1.5, plus: 10 };
-/** What refused calls without a key may add, unless more servers than this were taken lately. */
+/** What refused calls that may be repeats add at most, unless more servers than this were taken lately. */
 const MOST_IN_DOUBT = 10;
 
 /** All counts are in servers. The lead time is how long it takes until a server that the next sync orders is Ready. */
@@ -15,11 +15,15 @@ export interface Need {
   readonly unserved: number;
   /** Expected to be needed in one lead time. */
   readonly expected: number;
+  /** Games that called Ready again after their match, in the last lead time. */
+  readonly returning: number;
+  /** For the next of bursts that keep coming. */
+  readonly nextRound: number;
   /** Taken or wanted in the last lead time. */
   readonly recent: number;
   /** The same in the last quarter of an hour. */
   readonly lately: number;
-  /** For refused calls without a key, if no two were from one caller: now, and expected in one lead time. */
+  /** For refused calls that may be repeats, if no two were from one caller: now, and expected in one lead time. */
   readonly doubtful: { readonly now: number; readonly expected: number };
   /** In the last start-up time. */
   readonly taken: number;
@@ -60,8 +64,12 @@ export function sizeFor(inputs: SizingInputs): Sizing {
   // A Fleet that is seldom used would otherwise cost several times its matches.
   const mostSpare = Math.floor(Math.min(MOST_SPARE.times * recent + MOST_SPARE.plus, lately + 1));
   const spareAt = (mean: number) => Math.min(spareFor(Math.min(mean, 2 * mostSpare), risk), mostSpare);
-  const spare = spareAt(expected);
-  const ifDistinct = spareAt(expected + doubtful.expected) - spare;
+  const withoutReturns = spareAt(expected);
+  // Returns lower what is needed on average, and add their own chance to it.
+  const returning = Math.min(inputs.returning, expected, mostSpare);
+  const withReturns = Math.ceil(spareFor(Math.min(expected, 2 * mostSpare) + returning, risk) - 2 * returning);
+  const spare = Math.max(0, Math.min(withoutReturns, withReturns)) + inputs.nextRound;
+  const ifDistinct = spareAt(expected + doubtful.expected) - withoutReturns;
   const inDoubt = Math.min(Math.max(doubtful.now, ifDistinct), Math.max(MOST_IN_DOUBT, taken));
   const wanted = inUse + unserved + spare + inDoubt;
 

@@ -85,8 +85,8 @@ export const messageOf = (error: unknown): string =>
 export const asUsherError = (error: unknown): UsherError =>
   error instanceof UsherError ? error : new UsherError('INTERNAL', `internal error: ${messageOf(error)}`);
 
-/** Control characters other than the line feed, line separators, and those that reorder the text around them. */
-const UNPRINTABLE = /[^\P{Cc}\n]|[\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+/** Control characters other than the line feed, line separators, hidden spaces, and those that reorder the text around them. */
+const UNPRINTABLE = /[^\P{Cc}\n]|[\p{Zl}\p{Zp}\p{Bidi_Control}\u200b\ufeff]/gu;
 
 /** Text that cannot steer a terminal. The escapes are JSON's, so JSON stays valid and keeps its value. */
 export const printable = (text: string): string =>

@@ -46,6 +46,10 @@ describe('on a cluster', () => {
     expect(
       await sizeOf(port, { namespace, name: 'other', annotations: { ...LIMITS, 'usher.dev/min-replicas': ' 3' } }),
     ).toBe(3);
+    await ask(port, { ...arena, annotations: { ...LIMITS, 'usher.dev/minReplicas': '3' } });
+    await until('the misspelling', () =>
+      replica.logs().some(({ annotation }) => annotation === 'usher.dev/minReplicas'),
+    );
     for (const [request, status, message] of [
       [{ ...arena, annotations: null }, 400, 'usher.dev/max-replicas: is required'],
       [{ ...arena, annotations: { 'usher.dev/max-replicas': '-1' } }, 400, 'must be a whole number'],

@@ -21,7 +21,15 @@ const serverOf = (name, labels = { game: 'duel' }, state = 'Ready') =>
   });
 const fleet = (name, more = {}, labels = undefined) => [
   name,
-  { name, isSized: true, isFull: false, hasTemplate: true, newServer: newServerLike(serverOf(name, labels)), ...more },
+  {
+    name,
+    isSized: true,
+    isFull: false,
+    isStalled: false,
+    hasTemplate: true,
+    newServer: newServerLike(serverOf(name, labels)),
+    ...more,
+  },
 ];
 const cluster = (name, ...fleets) => ({
   cluster: name,
@@ -38,6 +46,7 @@ describe('an unserved call counts', () => {
     fleet('blue'),
     fleet('green'),
     fleet('full', { isFull: true }, {}),
+    fleet('stalled', { isStalled: true }, {}),
     fleet('fixed', { isSized: false }),
     fleet('idle', { hasIdle: true }, {}),
     fleet('unread', { hasTemplate: false }, {}),
@@ -60,6 +69,8 @@ describe('an unserved call counts', () => {
       {},
       'here green 1',
     ],
+    ['for the next Fleet while its first starts nothing', [named('stalled'), named('blue')], {}, 'here blue 1'],
+    ['but not if it was served', [named('stalled'), named('blue')], { isSoldOut: false }, 'here stalled 1'],
     ['for a full Fleet if there is no other', [named('fixed'), named('full')], {}, 'here full 1'],
     ['for one of the Fleets that it matches', [{ matchLabels: { game: 'duel', ...LOADED } }], {}, 'here blue 1'],
     ['and another call for another', [{ matchLabels: { game: 'duel' } }], { id: 1 }, 'here green 1'],
@@ -99,6 +110,18 @@ describe('an unserved call counts', () => {
       [{ ...OPEN_MATCH, counters: { players: { maxCount: 3 } } }, named('blue')],
       players(1),
       'here blue 0.25',
+    ],
+    [
+      'as its share, if it joins by a label that the game sets',
+      [named('blue', OPEN_MATCH, LOADED), named('blue')],
+      players(2),
+      'here blue 0.02',
+    ],
+    [
+      'as a whole server if only that label limits it',
+      [named('blue', OPEN_MATCH, LOADED), named('blue')],
+      {},
+      'here blue 1',
     ],
     ['as a whole server if it tries no match first', [named('blue')], players(2), 'here blue 1'],
     ['or none that it would open', [named('green', OPEN_MATCH), named('blue')], players(2), 'here blue 1'],
@@ -186,7 +209,8 @@ describe('the demand on a cluster', () => {
   function replicas(count, fleets = known(annotated('arena'))) {
     const clock = { time: 0 };
     const [random, granted] = [seeded(1), new Set()];
-    const servers = { fleets: () => [], hasGrantFor: (_namespace, keyHash) => granted.has(keyHash) };
+    const counted = [];
+    const servers = { fleets: () => counted, hasGrantFor: (_namespace, keyHash) => granted.has(keyHash) };
     const start = (replica, begun = clock.time) => {
       const now = () => clock.time - begun;
       const [counter, demand] = [new CallCounter(now, random), new ClusterDemand({ replica, now, fleets, servers })];
@@ -210,13 +234,12 @@ describe('the demand on a cluster', () => {
       }
     };
     /** A Ready server is allocated. */
-    const take = (key) => {
+    const take = (key, states = ['Ready', 'Allocated']) => {
       const entry = { fleet: 'arena' };
-      for (const state of ['Ready', 'Allocated'])
-        for (const each of all) each.saw(entry, serverOf('arena', {}, state), false);
+      for (const state of states) for (const each of all) each.saw(entry, serverOf('arena', {}, state), false);
       if (key) granted.add(hashKey(key));
     };
-    return { all, tick, take, clock, start };
+    return { all, tick, take, clock, start, counted };
   }
 
   it('counts a key once, wherever and however often it is refused, and then granted', () => {
@@ -281,12 +304,84 @@ describe('the demand on a cluster', () => {
 
   it('takes one burst for no rate, and bursts that come again for one', () => {
     const { all, tick } = replicas(1);
-    const burst = (round) => times(100, (index) => all[0].call(keyed(`${round}-${index}`))(SOLD_OUT));
+    const burst = (round) => times(200, (index) => all[0].call(keyed(`${round}-${index % 100}`))(SOLD_OUT));
     burst(0);
     tick(2);
     expect(all[0].figures().size).toBeLessThan(130);
     tick(300, (second) => second % 20 === 19 && burst(second));
     expect(all[0].figures().perSecond).toBeGreaterThan(4);
+  });
+
+  it('multiplies no callers who make a new key for each try, and covers a burst of keys that ask once', () => {
+    const { all, tick } = replicas(3);
+    const ask = (round) => times(100, (index) => all[index % 3].call(keyed(`${round}-${index}`))(SOLD_OUT));
+    ask('first');
+    tick(2);
+    expect(all[0].figures()).toMatchObject({ waiting: 100, size: 101 });
+    tick(120, ask);
+    expect(all[0].figures().size).toBeLessThanOrEqual(210);
+  });
+
+  it('keeps servers for the next round once there have been three, and lets them go when rounds stop', () => {
+    const { all, tick, take } = replicas(1);
+    const sizes = times(3, () => (times(100, () => take()), tick(180), all[0].figures().size));
+    tick(900);
+    expect([...sizes, all[0].figures().size].map((size) => size >= 100)).toEqual([false, false, true, false]);
+  });
+
+  it('counts a server that is Reserved on its way, and needs fewer where games are used again', () => {
+    const sizeAfter = (...states) => {
+      const { all, tick, take } = replicas(1);
+      tick(600, () => times(5, () => take(undefined, states)));
+      return all[0].figures().size;
+    };
+    const usedOnce = sizeAfter('Ready', 'Allocated');
+    expect(sizeAfter('Ready', 'Reserved', 'Allocated')).toBe(usedOnce);
+    expect(sizeAfter('Ready', 'Allocated', 'RequestReady', 'Ready')).toBeLessThan(usedOnce / 3);
+  });
+
+  describe('with a Fleet to fall back on', () => {
+    function scene(callers, maxReplicas) {
+      const { all, tick, counted } = replicas(1, known(annotated('arena'), annotated('cloud')));
+      const gameServerSelectors = [named('arena'), named('cloud')];
+      times(callers, (index) => all[0].call(keyed(index, { waitMs: 1 }), { gameServerSelectors }));
+      const sync = () => (
+        all[0].sizeOf({ ...ARENA, maxReplicas }, true),
+        all[0].sizeOf({ ...ARENA, name: 'cloud' }, true)
+      );
+      return { replica: all[0], counted, cloudAfter: (seconds) => (tick(seconds, (at) => at % 5 || sync()), sync()) };
+    }
+
+    it('grows that for the callers whom the first has no room for', () => {
+      const { cloudAfter } = scene(500, 10);
+      expect(times(3, () => cloudAfter(10) >= 500)).toEqual([true, true, true]);
+    });
+
+    it('grows that while the first starts no server, and no longer', () => {
+      const { replica, counted, cloudAfter } = scene(50, 9000);
+      const entry = { fleet: 'arena' };
+      counted.push({ namespace: 'default', fleet: 'arena', states: new Map([['Starting', 50]]) });
+      replica.saw(entry, serverOf('arena', {}, 'Starting'), false);
+      expect([cloudAfter(80), cloudAfter(20)]).toEqual([0, 50]);
+      replica.saw(entry, serverOf('arena'), false);
+      expect(cloudAfter(10)).toBe(0);
+    });
+  });
+
+  it('takes no few slow starts for the start-up time of a busy Fleet', () => {
+    const { all, clock } = replicas(1);
+    const changes = times(1200, (index) => {
+      const entry = { fleet: 'arena' };
+      return [
+        [index / 2, entry, 'Starting'],
+        [Math.min(index / 2 + (index % 20 === 0 ? 300 : 10), 610), entry, 'Ready'],
+      ];
+    });
+    for (const [time, entry, state] of changes.flat().sort(([a], [b]) => a - b)) {
+      clock.time = time;
+      all[0].saw(entry, serverOf('arena', {}, state), false);
+    }
+    expect(all[0].figures().startUpSeconds).toBe(10);
   });
 
   it('lets calls share a server only within one room', () => {

@@ -12,6 +12,8 @@ const QUIET = {
   inUse: 0,
   unserved: 0,
   expected: 0,
+  returning: 0,
+  nextRound: 0,
   recent: 0,
   lately: 0,
   doubtful: { now: 0, expected: 0 },

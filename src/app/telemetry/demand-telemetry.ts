@@ -42,10 +42,12 @@ export function webhookTelemetry(log: Log, metrics: Metrics, autoscaler: Autosca
     'UNAVAILABLE',
   ]);
   const warn = boundedWarning(log, 'cannot size a Fleet');
+  const warnOfUnread = boundedWarning(log, 'a Fleet has an annotation that Usher does not read');
   let loggedCause: string | undefined;
-  return (fleet, error) => {
+  return (fleet, error, misspelt) => {
     count(error?.code ?? 'OK');
     if (error) warn({ fleet, code: error.code, cause: error.message });
+    if (misspelt) warnOfUnread({ fleet, annotation: misspelt.slice(0, 100) });
     const { cause, reason } = autoscaler.hold ?? {};
     if (cause === loggedCause) return;
     loggedCause = cause;

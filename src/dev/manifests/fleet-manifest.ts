@@ -1,29 +1,17 @@
 // Reads a Fleet, and adds what the Agones controller adds to the servers that it makes.
 import type { StringMap } from '../../base/collections.js';
 import type { Field } from '../../base/parsing/field.js';
-import { readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
+import { FLEET_ANNOTATIONS, misspeltIn, readFleetLimits, type FleetLimits } from '../../input/read-fleet-limits.js';
 import { readLabels } from '../../input/read-request.js';
-import {
-  EMPTY_FOR_ANNOTATION,
-  endingAnnotationsIn,
-  endingRuleOf,
-  PLAYERS_ANNOTATION,
-} from '../../model/ending-rule.js';
-import { MAX_REPLICAS_ANNOTATION, MIN_REPLICAS_ANNOTATION, RISK_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
-import { FLEET_LABEL, RESERVED_PREFIX, type EndingAnnotations } from '../../model/game-server.js';
+import { endingAnnotationsIn, endingRuleOf } from '../../model/ending-rule.js';
+import { MAX_REPLICAS_ANNOTATION, SET_LABEL } from '../../model/fleet.js';
+import { FLEET_LABEL, type EndingAnnotations } from '../../model/game-server.js';
 import type { Priority } from '../../model/request.js';
 import { MAX_REPLICAS, type Scaling } from './autoscaling.js';
 import { choice, isEmpty, type Reading } from './reading.js';
 import { readScheduling, readTemplate, type Template } from './template.js';
 
 const FIELDS = ['replicas', 'template', 'scheduling', 'strategy', 'priorities', 'allocationOverflow'];
-const ANNOTATIONS = [
-  MAX_REPLICAS_ANNOTATION,
-  MIN_REPLICAS_ANNOTATION,
-  RISK_ANNOTATION,
-  PLAYERS_ANNOTATION,
-  EMPTY_FOR_ANNOTATION,
-];
 const VERSION_ANNOTATION = 'agones.dev/sdk-version';
 const AGONES_VERSION = '1.60.0';
 
@@ -77,10 +65,8 @@ export function readFleet(fleet: Field, defaultReplicas: number, reading: Readin
   reading.unused(spec.get('strategy'), 'manifests are read once, so nothing is rolled out');
   const { server } = template;
   const annotations = fleet.get('metadata').get('annotations');
-  for (const key of annotations.map((each) => each).keys()) {
-    if (key.startsWith(RESERVED_PREFIX) && !ANNOTATIONS.includes(key))
-      reading.unused(annotations.get(key), `Usher reads only ${ANNOTATIONS.join(', ')}`);
-  }
+  for (const key of misspeltIn(annotations))
+    reading.unused(annotations.get(key), `Usher reads only ${FLEET_ANNOTATIONS.join(', ')}`);
   const endingAnnotations = endingAnnotationsIn(Object.fromEntries(annotations.map((each) => each.string())));
   const { problem } = endingRuleOf(server, endingAnnotations);
   if (problem) reading.unused(annotations.get(problem.annotation), problem.cause);
