@@ -24,7 +24,9 @@ const sidecarsOf = (program) => async (cluster, scene, games) => {
     const [grpc, http, health] = [await freePort(), await freePort(), await freePort()];
     const flags = { kubeconfig, address: '127.0.0.1', 'grpc-port': grpc, 'http-port': http, 'health-port': health };
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-    const child = launch(program, args, { env: { GAMESERVER_NAME: games[index].name, POD_NAMESPACE: scene.namespace } });
+    const child = launch(program, args, {
+      env: { GAMESERVER_NAME: games[index].name, POD_NAMESPACE: scene.namespace },
+    });
     const sdk = (method, path, body) => send(`http://127.0.0.1:${http}${path}`, { method, body });
     await untilRunning(child, 'a sidecar', async () => (await sdk('GET', '/gameserver')).status === 200);
     return { child, sdk };
@@ -51,7 +53,10 @@ async function measure(cluster, start, scaled) {
   /** Each game makes one call, which ends when the API server shows its change. */
   const allSend = (method, path, body, isStored) => async () => {
     await inTurn(games.length, 8, (index) => running.sdks[index](method, path, body));
-    await until('the changes', async () => (await sleep(2000), (await cluster.servers(scene.namespace)).every(isStored)));
+    await until(
+      'the changes',
+      async () => (await sleep(2000), (await cluster.servers(scene.namespace)).every(isStored)),
+    );
   };
 
   const before = await apiServerState(cluster);
@@ -81,7 +86,10 @@ async function measure(cluster, start, scaled) {
 /** One round, whatever `--rounds` says. */
 export async function sidecarsWorkload(name, { cluster, sidecar, scaled }) {
   const table = {};
-  for (const [label, start] of Object.entries({ agent: startAgent, ...(sidecar && { sidecars: sidecarsOf(sidecar) }) })) {
+  for (const [label, start] of Object.entries({
+    agent: startAgent,
+    ...(sidecar && { sidecars: sidecarsOf(sidecar) }),
+  })) {
     progress(`${name}: ${label}`);
     table[label] = await measure(cluster, start, scaled);
   }

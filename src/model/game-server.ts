@@ -46,6 +46,8 @@ export interface GameServer {
   readonly hasCopiedLedger: boolean;
   /** The GameServerSet that will replace it once it has ended. */
   readonly owner: string | undefined;
+  /** The API server tracks who wrote each of its fields, and nobody has a use for that. */
+  readonly isTrackedInVain?: boolean;
   /** It matches no selector. */
   readonly isClosed: boolean;
   readonly endingAnnotations: EndingAnnotations | undefined;

@@ -2,13 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, inject, it } from 'vitest';
 import { UsherClient } from '#client';
-import { countBy, times } from '../support/processes.js';
+import { countBy, times, writeFiles } from '../support/processes.js';
 import {
   apply,
   containersOf,
   eventually,
   flags,
   followLog,
+  get,
   imageOf,
   kubectl,
   list,
@@ -25,6 +26,7 @@ import {
   requestFor,
   serverSpec,
   SIDECAR,
+  startFleet,
   startGame,
   startGames,
 } from './support/games.js';
@@ -137,6 +139,41 @@ describe.skipIf(!flags.agonesChart)('beside the Agones controller', () => {
     const { gameServerName } = await allocator.allocate({ namespace });
     await gameNamed(namespace, gameServerName).tell('shutdown');
     await fullWithout(gameServerName);
+  });
+
+  it('a server without managedFields still takes writes from its game, both kinds of apply and the controller', async (test) => {
+    const [game] = await startFleet('untracked', 1, test);
+    await allocator.allocate(requestFor(game));
+    await game.tell('join');
+    await game.said('joined');
+    expect((await get('-n', namespace, 'gameserver', game.name, '--show-managed-fields')).metadata).not.toHaveProperty(
+      'managedFields',
+    );
+
+    const applyLabels = (labels, ...how) => {
+      const object = { apiVersion: 'agones.dev/v1', kind: 'GameServer', metadata: { name: game.name, labels } };
+      return kubectl('apply', '-n', namespace, ...how, '-f', writeFiles({ 'server.json': JSON.stringify(object) }));
+    };
+    const seat = {
+      namespace,
+      gameServerSelectors: [{ gameServerState: 'ALLOCATED', matchLabels: { game: game.name } }],
+      counters: { players: { action: 'Increment', amount: 1 } },
+    };
+    for (const how of [[], ['--server-side', '--field-manager=operator']]) {
+      const [kept, dropped] = [`kept-${how.length}`, `dropped-${how.length}`];
+      await applyLabels({ [kept]: 'old', [dropped]: 'old' }, ...how);
+      await allocator.allocate(seat);
+      await applyLabels({ [kept]: 'new' }, ...how);
+      const { labels } = (await game.stored()).metadata;
+      expect([labels[kept], labels[dropped]]).toEqual(['new', undefined]);
+    }
+    await eventually('three players', async () => (await game.stored()).status.counters.players.count === 3);
+
+    await game.tell('shutdown');
+    await eventually('the Fleet to replace it', async () => {
+      const servers = await list(namespace, 'gameservers');
+      return servers.length === 1 && servers[0].metadata.name !== game.name && servers[0].status.state === 'Ready';
+    });
   });
 
   it("Usher's image serves under the Agones chart, and stops within that chart's grace period", async ({

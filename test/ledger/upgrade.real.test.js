@@ -10,10 +10,11 @@ import { useControlPlane } from '../support/scene.js';
 const QUICK = { env: { QUIET_TIME: '1s' } };
 const LONGER_THAN_QUIET_MS = 3000;
 
+let main;
+beforeAll(async () => (main = await releasedProgram()));
+
 describe('beside release 7095244', () => {
   const stage = useControlPlane();
-  let main;
-  beforeAll(async () => (main = await releasedProgram()));
 
   async function lobby() {
     const { namespace, request } = await stage.fleet(1, seats(100));
@@ -100,5 +101,24 @@ describe('beside release 7095244', () => {
     ]);
     expect((await client.confirm({ namespace, idempotencyKey: 'match' })).state).toBe('CONFIRMED');
     expect((await client.release({ namespace, idempotencyKey: 'match' })).outcome).toBe('SHUT_DOWN');
+  });
+});
+
+describe('back on release 7095244, with no other replica watching', () => {
+  const stage = useControlPlane();
+
+  it("without managedFields, it ends no stranger's match on a server that was reused before it started", async () => {
+    const { namespace, request } = await stage.fleet(1);
+    const named = { namespace, idempotencyKey: 'earlier' };
+    const current = await stage.replica();
+    await current.client.allocate(request, { idempotencyKey: 'earlier' });
+    await current.stop();
+    const patch = (change) => stage.cluster.patchServer(namespace, 'gs-0', change);
+    await patch({ status: { state: 'Ready' } });
+    const annotations = { 'agones.dev/last-allocated': new Date().toISOString() };
+    const { metadata } = await patch({ metadata: { annotations }, status: { state: 'Allocated' } });
+    const { outcome } = await (await stage.replica({ main })).client.release(named);
+    expect([metadata.managedFields, outcome]).toEqual([undefined, 'RETURNED']);
+    expect(await stage.cluster.allocatedNames(namespace)).toEqual(['gs-0']);
   });
 });

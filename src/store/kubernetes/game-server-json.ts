@@ -56,6 +56,8 @@ function wasApplied(annotations: Readonly<Record<string, string>>): boolean {
 const isGameServerSet = ({ apiVersion, kind }: { apiVersion: string; kind: string }) =>
   kind === 'GameServerSet' && apiVersion.startsWith('agones.dev/');
 
+const isApply = ({ operation }: { operation?: string }) => operation === 'Apply';
+
 export function decodeGameServer({ metadata, spec, status }: GameServerJson): GameServer {
   const all = metadata.annotations ?? {};
   const annotations = new Map<string, string>();
@@ -63,6 +65,7 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
     if (!key.startsWith(RESERVED_PREFIX)) annotations.set(key, value);
   }
   const uid = metadata.uid ?? '';
+  const owner = metadata.ownerReferences?.find(isGameServerSet)?.name;
   const stored = ledgerIn(all);
   // A server that was made from a saved copy has another's ledger.
   const ledger = stored?.uid === undefined || stored.uid === hashUid(uid) ? stored : undefined;
@@ -75,7 +78,9 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
     generation: metadata.generation ?? 1,
     state: status?.state ?? '',
     hasCopiedLedger: ledger !== undefined && wasApplied(all),
-    owner: metadata.ownerReferences?.find(isGameServerSet)?.name,
+    owner,
+    // Only server-side apply reads managedFields, and a server without an owner may be applied from a file.
+    isTrackedInVain: owner !== undefined && metadata.managedFields?.some(isApply) === false,
     isClosed,
     endingAnnotations,
     deleting: Boolean(metadata.deletionTimestamp),
@@ -115,6 +120,9 @@ function changed<V>(
   return members;
 }
 
+/** The API server then tracks no later write either, whoever makes it. That spares it two fifths of each. */
+const UNTRACKED = '"managedFields":[{}]';
+
 const encodeText = (text: string): string => JSON.stringify(text);
 const encodeCounter = ({ count, capacity }: Counter): string => `{"count":${count},"capacity":${capacity}}`;
 const encodeList = ({ values, capacity }: List): string => JSON.stringify({ values, capacity });
@@ -132,6 +140,7 @@ export function encodePatch(before: GameServer, after: GameServer, moreStatus: R
     annotations.push(member(CLOSED_ANNOTATION, after.isClosed ? '"true"' : 'null'));
   const metadata = [
     member('resourceVersion', encodeText(before.version)),
+    ...(before.isTrackedInVain ? [UNTRACKED] : []),
     ...nested('labels', changed(before.labels, after.labels, encodeText)),
     ...nested('annotations', annotations),
   ];

@@ -14,6 +14,7 @@ export interface ObjectMeta {
   readonly labels?: Maybe<Record<string, string>>;
   readonly annotations?: Maybe<Record<string, string>>;
   readonly ownerReferences?: Maybe<readonly { kind: string; apiVersion: string; name: string; uid: string }[]>;
+  readonly managedFields?: Maybe<readonly { operation?: string }[]>;
 }
 
 export interface KubernetesObject {
