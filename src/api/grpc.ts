@@ -1,11 +1,10 @@
-import { Metadata, type handleUnaryCall } from '@grpc/grpc-js';
+import type { OutgoingHttpHeaders } from 'node:http2';
 import { HealthImplementation } from 'grpc-health-check';
 import { NO_TIME_TO_WRITE } from '../allocator/call-state.js';
 import type { LocalAllocator } from '../allocator/local-allocator.js';
 import { asUsherError, type UsherError } from '../protocol/errors.js';
-import { MAX_REQUEST_BYTES } from '../input/limits.js';
-import type { Door, GrpcRouter } from '../net/transport/grpc-router.js';
-import { tooLarge } from '../net/transport/http-exchange.js';
+import { grpcStatus, type GrpcExchange } from '../net/transport/grpc-exchange.js';
+import type { GrpcRouter } from '../net/transport/grpc-router.js';
 import { Protos } from '../net/transport/protos.js';
 import { isReflection } from '../net/transport/reflection.js';
 import { codesFor } from '../net/transport/status.js';
@@ -39,26 +38,25 @@ const refusalTrailers = ({ wasNotRun, retryAfterMs }: UsherError): Record<string
   ...(retryAfterMs !== undefined && { [PUSHBACK_TRAILER]: String(retryAfterMs) }),
 });
 
-function statusOf(error: UsherError, code: number): object {
+function statusOf(error: UsherError, code: number): OutgoingHttpHeaders {
   const message = shortened(error.message);
-  const metadata = new Metadata();
-  for (const [name, value] of Object.entries(refusalTrailers(error))) metadata.set(name, value);
   let bytes = 0;
   const details = errorInfos(error)
     .map((info) => ({ type_url: ERROR_INFO_TYPE, value: protos.encode('google.rpc.ErrorInfo', info) }))
     .filter(({ type_url, value }) => (bytes += type_url.length + value.length) + message.length <= MAX_DETAILS_BYTES);
-  if (details.length > 0) {
-    metadata.set('grpc-status-details-bin', protos.encode('google.rpc.Status', { code, message, details }));
-  }
-  return { code, details: message, metadata };
+  const status = details.length > 0 && protos.encode('google.rpc.Status', { code, message, details });
+  return {
+    ...grpcStatus(code, message),
+    ...refusalTrailers(error),
+    ...(status && { 'grpc-status-details-bin': status.toString('base64') }),
+  };
 }
 
 const readDestination = protos.requestReader(ALLOCATION, 'Allocate', ['namespace', 'multiClusterSetting']);
-const TURNED_AWAY = {
-  'grpc-status': codesFor(NO_TIME_TO_WRITE.code).grpc,
-  'grpc-message': encodeURI(NO_TIME_TO_WRITE.message),
-  ...refusalTrailers(NO_TIME_TO_WRITE),
-};
+const TURNED_AWAY = statusOf(NO_TIME_TO_WRITE, codesFor(NO_TIME_TO_WRITE.code).grpc);
+
+/** Whether an Allocate call is refused from its bytes alone, which spares it the way through its handler. */
+export type Door = (exchange: GrpcExchange) => boolean;
 
 /** In a flood, it turns away the calls for this cluster alone that its queue has no time for. */
 export function doorFor(local: Pick<LocalAllocator, 'flood' | 'turnsAway'>, record: CallRecords): Door {
@@ -73,50 +71,50 @@ export function doorFor(local: Pick<LocalAllocator, 'flood' | 'turnsAway'>, reco
       return undefined;
     }
   };
-  return {
+  return (exchange) => {
+    const { headers, caller, transitMs } = exchange;
     // By the end of a wait, the queue may be another.
-    isGuarding: (headers) =>
-      local.flood.isOn && headers[':path'] === `/${ALLOCATION}/Allocate` && !headers[CALL_OPTIONS.waitMs.header],
-    refusalOf(message, { headers, caller, transitMs }) {
-      const [namespace, ms] = [namespaceOf(message), allowedMs(headers)];
-      if (!namespace || !(ms > 0) || !local.turnsAway(namespace, ms, transitMs)) return undefined;
-      record.turnedAway(clientOf(caller), namespace, NO_TIME_TO_WRITE);
-      return TURNED_AWAY;
-    },
+    const message = local.flood.isOn && !headers[CALL_OPTIONS.waitMs.header] && exchange.plainMessage;
+    if (!message) return false;
+    const [namespace, ms] = [namespaceOf(message), allowedMs(headers)];
+    if (!namespace || !(ms > 0) || !local.turnsAway(namespace, ms, transitMs)) return false;
+    record.turnedAway(clientOf(caller), namespace, NO_TIME_TO_WRITE);
+    return true;
   };
 }
 
 /** Serves the API, health and reflection. Returns a function that sets the health status. */
-export function serveGrpc(router: GrpcRouter, api: Calls, unallocatedStatus: number): (isServing: boolean) => void {
-  const unary = (service: string, method: string, handler: Handler): handleUnaryCall<Buffer, object> => {
-    const read = protos.requestReader(service, method);
-    return (call, reply) => {
-      const exchange = router.exchangeOf(call);
-      if (!exchange) return;
-      const input = () => {
-        if (call.request.length > MAX_REQUEST_BYTES) throw tooLarge(MAX_REQUEST_BYTES);
-        return read(call.request);
-      };
-      handler(input, exchange).then(
-        (response) => {
-          reply(null, response);
-        },
-        (thrown: unknown) => {
-          const error = asUsherError(thrown);
-          const { grpc } = codesFor(error.code, unallocatedStatus);
-          // With "no capacity" set to 200, Agones clients expect an empty response.
-          if (grpc === 0) reply(null, {});
-          else reply(statusOf(error, grpc));
-        },
-      );
-    };
-  };
+export function serveGrpc(
+  router: GrpcRouter,
+  api: Calls,
+  { unallocatedStatus, door }: { readonly unallocatedStatus: number; readonly door: Door | undefined },
+): (isServing: boolean) => void {
   for (const service of [ALLOCATION, USHER]) {
-    const methods = protos.service(service);
-    const handlers = Object.keys(methods).map(
-      (name) => [name, unary(service, name, api[name as keyof Calls])] as const,
-    );
-    router.server.addService(methods, Object.fromEntries(handlers));
+    for (const [name, { path, responseSerialize }] of Object.entries(protos.service(service))) {
+      const read = protos.requestReader(service, name);
+      const handler: Handler = api[name as keyof Calls];
+      router.unaryHandlers.set(path, (exchange) => {
+        if (name === 'Allocate' && door?.(exchange)) {
+          exchange.fail(TURNED_AWAY);
+          return;
+        }
+        const input = () => {
+          const message = exchange.message();
+          return message instanceof Promise ? message.then(read) : read(message);
+        };
+        handler(input, exchange)
+          .then((reply) => {
+            exchange.send(responseSerialize(reply));
+          })
+          .catch((thrown: unknown) => {
+            const error = asUsherError(thrown);
+            const { grpc } = codesFor(error.code, unallocatedStatus);
+            // With "no capacity" set to 200, Agones clients expect an empty response.
+            if (grpc === 0) exchange.send(responseSerialize({}));
+            else exchange.fail(statusOf(error, grpc));
+          });
+      });
+    }
   }
   router.reflect([ALLOCATION, USHER, HEALTH]);
 

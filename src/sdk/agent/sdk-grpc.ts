@@ -1,5 +1,6 @@
-import type { handleClientStreamingCall, handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
+import type { handleClientStreamingCall, handleServerStreamingCall } from '@grpc/grpc-js';
 import { asUsherError } from '../../protocol/errors.js';
+import { grpcStatus, type GrpcExchange } from '../../net/transport/grpc-exchange.js';
 import type { GrpcRouter } from '../../net/transport/grpc-router.js';
 import { Protos } from '../../net/transport/protos.js';
 import { addReflection } from '../../net/transport/reflection.js';
@@ -24,20 +25,22 @@ function statusOf(thrown: unknown) {
 export function serveSdkGrpc(router: GrpcRouter, sdk: Sdk): void {
   const protos = new Protos(['agones/dev/sdk/sdk.proto', 'agones/dev/sdk/beta/beta.proto']);
 
-  const unary = (service: string, name: string, method: Method): handleUnaryCall<Buffer, object> => {
-    const read = protos.requestReader(service, name);
-    return (call, reply) => {
-      const exchange = router.exchangeOf(call);
-      if (!exchange) return;
-      sdk
-        .call(name, exchange, (game) => method(game, read(call.request)))
-        .then(reply.bind(null, null), (error: unknown) => {
-          reply(statusOf(error));
+  function serveUnary(service: string, methods: Record<string, Method>): void {
+    for (const [name, { path, responseSerialize }] of Object.entries(protos.service(service))) {
+      const [method, read] = [methods[name], protos.requestReader(service, name)];
+      if (!method) continue;
+      const answer = async (exchange: GrpcExchange) => {
+        const message = await exchange.message();
+        exchange.send(responseSerialize(await sdk.call(name, exchange, (game) => method(game, read(message)))));
+      };
+      router.unaryHandlers.set(path, (exchange) => {
+        answer(exchange).catch((thrown: unknown) => {
+          const { code, details } = statusOf(thrown);
+          exchange.fail(grpcStatus(code, details));
         });
-    };
-  };
-  const unaries = (service: string, methods: Record<string, Method>) =>
-    Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, unary(service, name, method)]));
+      });
+    }
+  }
 
   const Health: handleClientStreamingCall<Buffer, object> = (call, reply) => {
     const exchange = router.exchangeOf(call);
@@ -61,7 +64,8 @@ export function serveSdkGrpc(router: GrpcRouter, sdk: Sdk): void {
     sdk.watch(exchange, { signal: exchange.signal, cut }, () => send).catch(cut);
   };
 
-  router.server.addService(protos.service(SDK), { ...unaries(SDK, LIFECYCLE_METHODS), Health, WatchGameServer });
-  router.server.addService(protos.service(BETA), unaries(BETA, TALLY_METHODS));
+  serveUnary(SDK, LIFECYCLE_METHODS);
+  serveUnary(BETA, TALLY_METHODS);
+  router.server.addService(protos.service(SDK), { Health, WatchGameServer });
   addReflection(router.server, [SDK, BETA]);
 }
