@@ -7,6 +7,8 @@ const parseNumber = (digits: string) => (digits.length < 16 && !/e/i.test(digits
 /** Go prints an int64 in full, and every one that Usher reads is the value of a field. */
 const HAS_LONG_INTEGER = /":\s*-?\d{16}/;
 
+export type Parse = (json: string) => unknown;
+
 /** An object from the API server. Exact parsing takes three times as long, and every watch event comes through here. */
 export const parseExactJson = (text: string): unknown =>
   HAS_LONG_INTEGER.test(text) ? parse(text, null, { parseNumber }) : JSON.parse(text);

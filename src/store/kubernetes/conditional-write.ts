@@ -1,5 +1,5 @@
 import { messageOf, unavailable, UsherError } from '../../protocol/errors.js';
-import { parseExactJson } from '../../base/parsing/exact-json.js';
+import { parseExactJson, type Parse } from '../../base/parsing/exact-json.js';
 import type { GameServer } from '../../model/game-server.js';
 import type { WriteOptions, WriteOutcome } from '../store.js';
 import type { ApiClient } from './client/api-client.js';
@@ -13,9 +13,9 @@ export const isGone = ({ status, text }: ApiReply, name: string): boolean =>
 /** A webhook or a quota can throttle one namespace, and then the others need not wait. */
 export const scopeOf = (namespace: string): string => `gameservers in ${namespace}`;
 
-function outcomeOf(reply: ApiReply, name: string, pauseMs: number): WriteOutcome<GameServerJson> {
+function outcomeOf(reply: ApiReply, name: string, pauseMs: number, parse: Parse): WriteOutcome<GameServerJson> {
   const { status, text } = reply;
-  if (status === 200) return { kind: 'written', stored: parseExactJson(text) as GameServerJson };
+  if (status === 200) return { kind: 'written', stored: parse(text) as GameServerJson };
   if (status === 409) return { kind: 'conflict' };
   if (isGone(reply, name)) return { kind: 'gone' };
   if (status === 429) return { kind: 'throttled', retryInMs: Math.max(pauseMs, 100) };
@@ -32,7 +32,7 @@ export async function conditionalWrite(
   api: ApiClient,
   { namespace, name }: GameServer,
   patch: string,
-  { manager, ...options }: WriteOptions & { readonly manager: string },
+  { manager, parse = parseExactJson, ...options }: WriteOptions & { readonly manager: string; readonly parse?: Parse },
 ): Promise<WriteOutcome<GameServerJson>> {
   const scope = scopeOf(namespace);
   const pauseMs = api.pauseMs(scope);
@@ -49,7 +49,7 @@ export async function conditionalWrite(
       ...options,
     };
     const reply = await api.request(request);
-    return outcomeOf(reply, name, api.pauseMs(scope));
+    return outcomeOf(reply, name, api.pauseMs(scope), parse);
   } catch (error) {
     const fate = error instanceof TransportError ? error.fate : 'unknown';
     return fate === 'withdrawn' ? { kind: 'unsent' } : { kind: fate, cause: messageOf(error) };

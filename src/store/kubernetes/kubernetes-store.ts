@@ -1,4 +1,3 @@
-import { parseExactJson } from '../../base/parsing/exact-json.js';
 import type { Fleet, ServerSet } from '../../model/fleet.js';
 import type { ClusterNode, GameServer } from '../../model/game-server.js';
 import type { NodeLease, ReadOutcome, ServerEvent, Store, Watcher, WriteOptions, WriteOutcome } from '../store.js';
@@ -16,6 +15,7 @@ import {
 import { getServer, GetRight } from './get-server.js';
 import { decodeLease, decodeNode, NODE_LEASES_PATH, NODES_PATH } from './node-json.js';
 import { Reflector } from './reflector.js';
+import { parseWithoutTemplate } from './without-template.js';
 
 /** With this many writes in flight, `Allocated` Events give way to allocations. */
 const BUSY_WRITES = 4;
@@ -44,6 +44,7 @@ export class KubernetesStore implements Store {
   watchServers(namespace: string, watcher: Watcher<GameServer>): void {
     const source = {
       path: serversPath(namespace),
+      parse: parseWithoutTemplate,
       decode: decodeGameServer,
       revisionPath: serversPath(namespace || 'default'),
     };
@@ -76,6 +77,7 @@ export class KubernetesStore implements Store {
     const outcome = await conditionalWrite(this.api, before, encodePatch(before, after), {
       ...options,
       manager: ALLOCATOR_MANAGER,
+      parse: parseWithoutTemplate,
     });
     if (this.writing >= BUSY_WRITES) this.busyUntil = performance.now() + BUSY_LINGERS_MS;
     this.writing--;
@@ -92,7 +94,7 @@ export class KubernetesStore implements Store {
       const reply = await getServer(this.api, namespace, name);
       if (isGone(reply, name)) return { kind: 'gone' };
       if (reply.status !== 200) return { kind: 'failed' };
-      return { kind: 'found', stored: this.decodeReply(parseExactJson(reply.text) as GameServerJson) };
+      return { kind: 'found', stored: this.decodeReply(parseWithoutTemplate(reply.text) as GameServerJson) };
     } catch {
       return { kind: 'failed' };
     }

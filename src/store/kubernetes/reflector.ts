@@ -1,6 +1,6 @@
 import split2 from 'split2';
 import { messageOf } from '../../protocol/errors.js';
-import { parseExactJson } from '../../base/parsing/exact-json.js';
+import { parseExactJson, type Parse } from '../../base/parsing/exact-json.js';
 import { isNewer } from '../../model/game-server.js';
 import { backoffMs, Sleeper, type Backoff } from '../../protocol/timing.js';
 import type { Watcher, WatchFailure } from '../store.js';
@@ -41,6 +41,8 @@ export interface Source<T> {
   readonly revisionPath?: string;
   /** Watch for minutes at a time, over a connection that is kept and pinged, and list again if it breaks. For few objects. */
   readonly isLasting?: boolean;
+  /** Reads an item or an event, in place of `parseExactJson`. */
+  readonly parse?: Parse;
   decode(object: never): T;
 }
 
@@ -62,6 +64,7 @@ interface WatchEvent {
 /** Lists a resource once and then watches it for good. It lists again only if it cannot safely resume. */
 export class Reflector<T> {
   private readonly sleeper = new Sleeper();
+  private readonly parse: Parse;
   private isStopped = false;
   private exchange = new AbortController();
   private version: string | undefined;
@@ -86,6 +89,7 @@ export class Reflector<T> {
     private readonly source: Source<T>,
     private readonly watcher: Watcher<T>,
   ) {
+    this.parse = source.parse ?? parseExactJson;
     this.mustReadEtcd = source.consistent ?? false;
     api.restoreListeners.add(this.rewind);
     void this.run();
@@ -219,7 +223,7 @@ export class Reflector<T> {
     const mustReach = this.listMustReach ?? { version: version ?? '', at: this.reached.at };
     const notOlder = version && { resourceVersion: version, resourceVersionMatch: 'NotOlderThan' };
     const splitter = new ListSplitter((json) => {
-      watcher.listed(this.source.decode(parseExactJson(json) as never));
+      watcher.listed(this.source.decode(this.parse(json) as never));
     });
     let silence: NodeJS.Timeout | undefined;
     try {
@@ -264,7 +268,7 @@ export class Reflector<T> {
       timeoutSeconds: `${seconds}`,
     };
     const lines = split2((line) => {
-      if (line !== '') this.deliver(parseExactJson(line) as WatchEvent);
+      if (line !== '') this.deliver(this.parse(line) as WatchEvent);
     }).on('error', () => undefined);
     let openedAt = Infinity;
     let cutOff: NodeJS.Timeout | undefined;
