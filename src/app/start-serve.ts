@@ -9,6 +9,7 @@ import { extraPortsOf } from './parts/extra-ports.js';
 import { startServer } from './parts/server.js';
 import { UNUSED_SETTINGS, type ServeSettings } from './settings/server-settings.js';
 import { allocationApiTelemetry } from './telemetry/allocation-api-telemetry.js';
+import { WarmUp } from './warm-up/warm-up.js';
 
 /** `usher serve`: the allocator on a Kubernetes cluster. */
 export async function startServe(settings: ServeSettings): Promise<Running> {
@@ -22,7 +23,9 @@ export async function startServe(settings: ServeSettings): Promise<Running> {
     : { api, timeouts };
   const id = new ClusterId(api);
   const home = () => ({ name: settings.CLUSTER_NAME ?? `cluster-${id.value || id.fallback}`, id: id.value });
+  const warmUp = new WarmUp(settings.WARM_UP, log);
   const server = await startServer({
+    warmUp,
     settings,
     sizesFleets: settings.AUTOSCALER_PORT >= 0,
     extraPorts: (running) => extraPortsOf({ settings, api, log, metrics }, running),
@@ -36,6 +39,7 @@ export async function startServe(settings: ServeSettings): Promise<Running> {
 
   const { POD_NAME: pod, POD_NAMESPACE: podNamespace } = settings;
   log.info({ version: VERSION, pod, podNamespace, ports: server.ports, namespaces }, 'listening');
+  void warmUp.run();
   void id.learn(server.isSynced).then(() => {
     if (id.value) log.info({ cluster: home().name, id: id.value }, 'identified the cluster');
   });
@@ -43,5 +47,10 @@ export async function startServe(settings: ServeSettings): Promise<Running> {
   const unused = new Set([...given, ...Object.keys(process.env).filter((name) => name.startsWith('STACKDRIVER_'))]);
   if (unused.size > 0) log.info({ settings: [...unused] }, 'these Agones settings are accepted and unused');
   const stopAsking = allocationApiTelemetry(api, log, metrics);
-  return { stop: () => server.stop().finally(id.stop.bind(id)).finally(stopAsking) };
+  return {
+    stop() {
+      warmUp.stop();
+      return server.stop().finally(id.stop.bind(id)).finally(stopAsking);
+    },
+  };
 }

@@ -1,3 +1,4 @@
+import type { Writable } from 'node:stream';
 import { pino, type Level, type Logger } from 'pino';
 import { printable } from '../protocol/errors.js';
 import { TokenBucket } from './token-bucket.js';
@@ -11,7 +12,7 @@ const MOST_WAITING_BYTES = 4 * 1024 * 1024;
 const FLUSH_MS = 20;
 
 /** JSON lines, with the field names that Agones uses. Logging never blocks, and never fails a call. */
-export function createLog(level: LogLevel, output: NodeJS.WriteStream = process.stdout): Log {
+export function createLog(level: LogLevel, output: Writable = process.stdout): Log {
   let dropped = 0;
   let lines = '';
   const flush = () => {

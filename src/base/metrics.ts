@@ -22,7 +22,9 @@ function subtractSampleInterval(registry: Registry): void {
 export class Metrics {
   readonly registry = new Registry();
 
-  constructor() {
+  /** Sampling the process cannot be stopped. */
+  constructor({ samplesProcess = true } = {}) {
+    if (!samplesProcess) return;
     collectDefaultMetrics({ register: this.registry, prefix: 'usher_', eventLoopMonitoringPrecision: LAG_SAMPLE_MS });
     subtractSampleInterval(this.registry);
   }

@@ -68,7 +68,9 @@ export async function startReplica(cluster, { env = {}, values, token, apiPort, 
   const port = env.GRPC_PORT ?? (await freePort());
   const dirs = { TLS_DIR: mountSecret(tlsFiles(pki.server)), CLIENT_CA_DIR: mountSecret({ 'ca.crt': pki.ca.cert }) };
   const pod = cluster.podEnvironment(token ?? (await cluster.chartAccount(values)), apiPort);
-  const running = await startUsher(['serve'], { ...pod, ...dirs, GRPC_PORT: port, HTTP_PORT: port, ...env }, options);
+  // The warm-up would double the time of each start. test/app/warm-up has it.
+  const settings = { GRPC_PORT: port, HTTP_PORT: port, WARM_UP: '0s', ...env };
+  const running = await startUsher(['serve'], { ...pod, ...dirs, ...settings }, options);
   return withClients({ ...running, ...dirs }, port, pki.client);
 }
 

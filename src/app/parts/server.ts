@@ -26,6 +26,7 @@ import { gaugeDemand } from '../telemetry/demand-telemetry.js';
 import { startAllocator, type AllocatorParts } from './allocator.js';
 import type { ExtraPort } from './extra-port.js';
 import type { ServerForPorts } from './extra-ports.js';
+import type { Part } from './part.js';
 
 /** Well above what the allocator lets waiting calls hold, so that other calls can still be read. */
 const MAX_HELD_BYTES = 96 * 1024 * 1024;
@@ -37,6 +38,7 @@ const MOST_KEPT_FOR_GIVE_BACKS_MS = 10_000;
 export interface ServerParts extends AllocatorParts {
   readonly settings: AllocatorParts['settings'] & { readonly TLS_DIR: string; readonly CLIENT_CA_DIR: string };
   readonly extraPorts?: (server: ServerForPorts) => readonly ExtraPort[];
+  readonly warmUp?: Pick<Part, 'unreadiness'>;
   /** Kubernetes clients may call the REST port, as if it were an API server. */
   readonly standsInForKubernetes?: boolean;
   /** Puts other handlers in the place of the API's. */
@@ -93,7 +95,8 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   let hasBeenReady = false;
   const unreadiness = () => {
     const ofPorts = () => extraPorts.map((each) => each.unreadiness?.()).find(Boolean);
-    const reason = isStopping ? 'shutting down' : (gate?.unreadiness ?? running.unreadiness() ?? ofPorts());
+    const ofParts = () => gate?.unreadiness ?? running.unreadiness() ?? ofPorts() ?? parts.warmUp?.unreadiness;
+    const reason = isStopping ? 'shutting down' : ofParts();
     hasBeenReady ||= reason === undefined;
     return reason;
   };
@@ -120,9 +123,9 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const budget = new ByteBudget(MAX_HELD_BYTES);
   const unallocatedStatus = settings.HTTP_UNALLOCATED_STATUS_CODE;
   const grpc = new GrpcRouter(() => budget);
-  const setServing = serveGrpc(grpc, api, unallocatedStatus);
   // In a set, another cluster may have time for the call.
-  if (!CLUSTER_SET) grpc.door = doorFor(running.local, record);
+  const door = CLUSTER_SET ? undefined : doorFor(running.local, record);
+  const setServing = serveGrpc(grpc, api, { unallocatedStatus, door });
   const dialect = settings.REST_UNKNOWN_FIELDS === 'ignore' ? 'lenient-json' : 'json';
   const ownRoutes = restApi(api, { dialect, unallocatedStatus, budget });
   const standIn =

@@ -169,6 +169,7 @@ export const SERVE_SETTINGS = {
   DISABLE_MULTI_CLUSTER: { kind: boolean, default: 'false', help: 'read no allocation policies and no Secrets' },
   REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '10s', help: 'most time for one other cluster' },
   TOTAL_REMOTE_ALLOCATION_TIMEOUT: { kind: positiveDuration, default: '30s', help: 'most time for all other clusters' },
+  WARM_UP: { kind: duration, default: '3s', help: 'most time for practice calls before turning ready; 0s for none' },
   POD_NAMESPACE: { kind: text('name'), help: 'shown in the first log line' },
   ...UNUSED_SETTINGS,
 };

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { ISSUER_SETTINGS } from '../../app/settings/issuer-settings.js';
+import { leaveWebAssemblyUnoptimised } from '../../app/tune-v8.js';
 import { addSettings } from '../flags/flags.js';
 import { stopOnSignal } from '../signals.js';
-import { leaveWebAssemblyUnoptimised } from '../tune-v8.js';
 
 export function issuerCommand(command: Command): void {
   const readSettings = addSettings(

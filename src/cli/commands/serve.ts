@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { SERVE_SETTINGS } from '../../app/settings/server-settings.js';
+import { keepYoungGenerationSmall, tuneForService } from '../../app/tune-v8.js';
 import { addSettings } from '../flags/flags.js';
 import { stopOnSignal } from '../signals.js';
-import { keepYoungGenerationSmall, tuneForService } from '../tune-v8.js';
 
 export function serveCommand(command: Command): void {
   const readSettings = addSettings(command.description('Run the allocator on a Kubernetes cluster'), SERVE_SETTINGS);
