@@ -1,11 +1,18 @@
 // The details of a ledger's keyed grants.
 import type { Holdings, Marked, ConfirmRule, KeyedGrant, Ledger } from '../model/ledger-types.js';
+import { KnownRows, type Row } from './known-rows.js';
 import { array, encodeRequirements, requirements, rows, text, texts, unlessEmpty, whole } from './stored-json.js';
 
 export const DETAILS_ANNOTATION = 'usher.dev/grant-details';
 const FORMAT = 1;
 
-type Details = Pick<KeyedGrant, 'grantedAt' | 'client' | 'holdings' | 'pending'>;
+/** A record, and the same with its details. */
+interface Detailed {
+  readonly bare: KeyedGrant;
+  readonly record: KeyedGrant;
+}
+
+const detailRows = new KnownRows<Detailed>('grants');
 
 const encodeMarked = ({ list, marks }: Marked) => [list, marks];
 
@@ -62,24 +69,35 @@ const decodeRule = ([withinMs, labels, awaited, holdsReply]: unknown[]): Confirm
   holdsReply: holdsReply === 1,
 });
 
+function withRow(bare: KeyedGrant, row: Row<Detailed>, clients: readonly string[]): KeyedGrant {
+  const [, grantedAt, clientIndex, holdings, rule] = row.cells;
+  const client = text(clients[whole(clientIndex)]) || undefined;
+  if (row.reading?.bare === bare && row.reading.record.client === client) return row.reading.record;
+  // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
+  const record = Object.assign({}, bare, {
+    grantedAt: whole(grantedAt) || undefined,
+    client,
+    holdings: holdings ? decodeHoldings(array(holdings)) : undefined,
+    pending: rule ? decodeRule(array(rule)) : undefined,
+  });
+  row.reading = { bare, record };
+  return record;
+}
+
 /** Unreadable details count as none, and so do those of another ledger. That is the safe side: nothing lapses. */
 export function withDetails(ledger: Ledger | undefined, annotation: string | undefined): Ledger | undefined {
   if (!ledger || annotation === undefined) return ledger;
   try {
-    const { v, origin, clients: names, grants, ...rest } = JSON.parse(annotation) as Record<string, unknown>;
+    const parsed = detailRows.parse(annotation);
+    const { v, origin, clients: names, grants, ...rest } = parsed.fields;
     if (v !== FORMAT || origin !== ledger.origin) return ledger;
     const clients = texts(names);
-    const details = new Map<number, Details>();
-    for (const [serial, grantedAt, client, holdings, rule] of rows(grants)) {
-      details.set(whole(serial), {
-        grantedAt: whole(grantedAt) || undefined,
-        client: text(clients[whole(client)]) || undefined,
-        holdings: holdings ? decodeHoldings(array(holdings)) : undefined,
-        pending: rule ? decodeRule(array(rule)) : undefined,
-      });
-    }
-    // Every replica does this for every write, and V8 is several times slower at a spread that gains fields.
-    const keyed = ledger.keyed.map((record) => Object.assign({}, record, details.get(record.serial)));
+    const bySerial = new Map<number, Row<Detailed>>();
+    for (const row of parsed.rows) bySerial.set(whole(row.cells[0]), row);
+    const keyed = ledger.keyed.map((record) => {
+      const row = bySerial.get(record.serial);
+      return row ? withRow(record, row, clients) : record;
+    });
     return { ...ledger, keyed, unknown: { ...ledger.unknown, details: unlessEmpty(rest) } };
   } catch {
     return ledger;

@@ -1,5 +1,6 @@
 import type { Authorship, Effects, KeyedGrant, Ledger } from '../model/ledger-types.js';
 import { UNTOUCHED } from './authorship.js';
+import { KnownRows } from './known-rows.js';
 import { newMatch } from './match.js';
 import { array, rows, text, texts, unlessEmpty, whole } from './stored-json.js';
 
@@ -71,11 +72,13 @@ const decodeGrant = ([serial, keyHash, requestHash, holders, effects]: unknown[]
   effects: effects === null ? undefined : decodeEffects(rows(effects)),
 });
 
+const keyedRows = new KnownRows<KeyedGrant>('keyed');
+
 /** An unreadable ledger counts as none. That is the safe side: nothing on such a server is given back. */
 export function decodeLedger(annotation: string | undefined): Ledger | undefined {
   if (annotation === undefined) return undefined;
   try {
-    const stored = JSON.parse(annotation) as Record<string, unknown>;
+    const { fields: stored, rows: grants } = keyedRows.parse(annotation);
     const { v, origin, writers, serial, ended, opened, overtaken, doubted, stamp, soleGrants, ...more } = stored;
     const { generation, uid, authorship, keyed, touched, ...rest } = more;
     if (v !== FORMAT) return undefined;
@@ -95,7 +98,7 @@ export function decodeLedger(annotation: string | undefined): Ledger | undefined
       uid: uid === undefined ? undefined : text(uid),
       authorship: authorship === undefined ? UNTOUCHED : decodeAuthorship(array(authorship)),
       unknown: { grants: unlessEmpty(rest) },
-      keyed: rows(keyed).map(decodeGrant),
+      keyed: grants.map((row) => (row.reading ??= decodeGrant(row.cells))),
       touched: rows(touched).map(([hash, toucher]) => [whole(hash), whole(toucher)]),
     };
   } catch {

@@ -267,7 +267,7 @@ export class Reflector<T> {
       allowWatchBookmarks: 'true',
       timeoutSeconds: `${seconds}`,
     };
-    const lines = split2((line) => {
+    const lines = split2('\n', (line) => {
       if (line !== '') this.deliver(this.parse(line) as WatchEvent);
     }).on('error', () => undefined);
     let openedAt = Infinity;
