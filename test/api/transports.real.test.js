@@ -128,6 +128,14 @@ describe('ports and connections', () => {
     ]);
   });
 
+  it('a compressed REST body is refused by name, and a character set in that header is not', async () => {
+    expect(await shared.rest(gzipSync(BODY), { 'content-encoding': 'gzip' })).toMatchObject({
+      status: 400,
+      json: { message: expect.stringContaining('must not be compressed, but its content-encoding is gzip') },
+    });
+    expect((await shared.rest(BODY, { 'content-encoding': 'utf-8' })).status).toBe(200);
+  });
+
   it('slow, silent and idle connections are closed, but a waiting call is not', async () => {
     const dev = await startDev(['--servers', '0'], { REQUEST_TIMEOUT: '1s', IDLE_TIMEOUT: '1s' });
     const closesAfter = (text) => {

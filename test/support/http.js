@@ -21,7 +21,7 @@ export function send(url, { body, ...options } = {}) {
     (url.startsWith('https') ? https : http)
       .request(url, { method, agent: false, ...options }, answered)
       .on('error', failed)
-      .end(typeof body === 'object' ? JSON.stringify(body) : body);
+      .end(typeof body === 'object' && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
   });
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Http2ServerResponse, type Http2ServerRequest } from 'node:http2';
+import { invalidBody } from '../../base/parsing/exact-json.js';
 import { notRun, UsherError } from '../../protocol/errors.js';
 import type { ByteBudget, Exchange, Caller } from './exchange.js';
 import { onUnsentReply } from './unsent-reply.js';
@@ -11,6 +12,9 @@ export const tooLarge = (limit: number): UsherError =>
   new UsherError('INVALID_ARGUMENT', `the request exceeds the limit of ${limit / 1024 / 1024} MiB`, {
     field: 'request',
   });
+
+/** Some clients put a character set in that header, which does no harm. */
+const COMPRESSION = /\b(?:gzip|deflate|br|zstd)\b/i;
 
 /** One REST call, over HTTP/1.1 or HTTP/2. */
 export class HttpExchange implements Exchange {
@@ -63,7 +67,9 @@ export class HttpExchange implements Exchange {
   /** After a refusal the rest is read and dropped, because a client that is cut off mid-send never sees the reply. */
   body(limit: number, budget: ByteBudget): Promise<Buffer> {
     return new Promise((resolve, reject) => {
-      let chunks: Buffer[] | undefined = [];
+      const compression = COMPRESSION.exec(this.headers['content-encoding']?.toString() ?? '')?.[0];
+      let chunks: Buffer[] | undefined = compression ? undefined : [];
+      if (compression) reject(invalidBody(`must not be compressed, but its content-encoding is ${compression}`));
       this.request.on('data', (chunk: Buffer) => {
         if (!chunks) return;
         this.bytes += chunk.length;
