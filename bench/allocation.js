@@ -137,7 +137,7 @@ export async function measureAllocator(cluster, workload, command) {
   );
   const cost = {
     'CPU ms/grant': (usedCpuMs() - before.cpuMs) / succeeded.length,
-    "API server's": (cpuMs(cluster.apiServer) - before.apiMs) / succeeded.length,
+    'API server CPU ms/grant': (cpuMs(cluster.apiServer) - before.apiMs) / succeeded.length,
     MiB: Math.max(...children.map((child) => memoryMiB(child))),
   };
   await stop();

@@ -53,12 +53,17 @@ const workloadNames = checked(
 );
 const labelled = checked(
   (text, earlier = []) => [...earlier, text.split(/:(.*)/s, 2)],
-  (text) => /^(?!limit:|usher:)[^:]+:./.test(text),
+  (text) => /^(?!plain:|limit:|usher:)[^:]+:./.test(text),
   'It must be label:command.',
 );
 
 const options = new Command('npm run bench --')
-  .option('--only <workloads>', 'with commas between them', workloadNames, Object.keys(WORKLOADS))
+  .option(
+    '--only <workloads>',
+    'with commas between them; docs/performance.md describes each',
+    workloadNames,
+    Object.keys(WORKLOADS),
+  )
   .option(
     '--rounds <count>',
     'figures are the median of these',
@@ -78,7 +83,7 @@ const options = new Command('npm run bench --')
   ])
   .option(
     '--scale <share>',
-    'shrinks fleets and calls, for a quick look',
+    'shrinks fleets, calls and times, for a quick and noisy look',
     checked(Number, (text) => text >= 0.01 && text <= 1, 'It must be from 0.01 to 1.'),
     1,
   )

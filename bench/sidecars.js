@@ -75,10 +75,10 @@ async function measure(cluster, start, scaled) {
   await Promise.all(running.children.map((child) => child.stop()));
   return {
     watches: after.watches - before.watches,
-    'API server MiB': after.mebibytes - before.mebibytes,
-    'its CPU ms a start': startMs / games.length,
-    'a label': labelMs / games.length,
-    'idle CPU %': (idleMs * 100) / scaled(IDLE_MS),
+    'API server MiB more': after.mebibytes - before.mebibytes,
+    'its CPU ms/game started': startMs / games.length,
+    'its CPU ms/label set': labelMs / games.length,
+    'its idle CPU %': (idleMs * 100) / scaled(IDLE_MS),
     'own private MiB': ownMiB,
   };
 }
@@ -86,6 +86,7 @@ async function measure(cluster, start, scaled) {
 /** One round, whatever `--rounds` says. */
 export async function sidecarsWorkload(name, { cluster, sidecar, scaled }) {
   const table = {};
+  if (!sidecar) progress(`${name}: only the agent is measured, because --compare-sidecar is not given`);
   for (const [label, start] of Object.entries({
     agent: startAgent,
     ...(sidecar && { sidecars: sidecarsOf(sidecar) }),

@@ -62,7 +62,7 @@ export async function sustainedWorkload(name, { cluster, allocators, scaled }) {
   for (const [label, command] of allocators) {
     progress(`${name}: ${label}`);
     for (const [index, figures] of (await measure(cluster, command, scaled)).entries())
-      table[`${label}, minute ${index + 1}`] = figures;
+      table[`${label}, until ${scaled(60) * (index + 1)} s`] = figures;
   }
   return table;
 }
