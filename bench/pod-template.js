@@ -1,4 +1,4 @@
-// A Pod template as large as studios' are: about 7 KB, against a few hundred bytes in the other workloads.
+// A Pod template as large as studios' are: about 6 KB, against a few hundred bytes in the other workloads.
 import { times } from '../test/support/processes.js';
 
 const VOLUMES = ['config', 'credentials', 'logs', 'replays', 'scratch'];

@@ -32,7 +32,7 @@ export class TimedCall<Answer> {
     this.expiresAt = expiryOf(context.deadline, now);
     this.allowedMs = this.expiresAt - now;
     this.answer = new Promise((resolve, reject) => (this.settle = { resolve, reject }));
-    this.timer = setTimeout(this.expired.bind(this), this.allowedMs);
+    this.timer = setTimeout(this.expired.bind(this), Math.max(0, this.allowedMs));
     if (context.signal.aborted) this.fail(this.cancellation);
     else context.signal.addEventListener('abort', this.cancel);
   }

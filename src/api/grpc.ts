@@ -98,11 +98,7 @@ export function serveGrpc(
           exchange.fail(TURNED_AWAY);
           return;
         }
-        const input = () => {
-          const message = exchange.message();
-          return message instanceof Promise ? message.then(read) : read(message);
-        };
-        handler(input, exchange)
+        handler(() => read(exchange.message()), exchange)
           .then((reply) => {
             exchange.send(responseSerialize(reply));
           })

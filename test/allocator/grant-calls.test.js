@@ -187,6 +187,18 @@ describe('Confirm', () => {
   );
 });
 
+describe('a call whose deadline has passed when it arrives', () => {
+  it('sets no negative timer, for which Node.js prints a warning among the JSON lines', async () => {
+    const { allocator } = await stage(fleet(1));
+    const timers = vi.spyOn(globalThis, 'setTimeout');
+    const outcome = settled(allocator.allocate(callOf({}, { timeoutMs: -5 })));
+    const delays = timers.mock.calls.map(([, ms]) => ms);
+    timers.mockRestore();
+    expect(delays).toEqual([0]);
+    expect(await finished([outcome], 100)).toMatchObject([{ code: 'DEADLINE_EXCEEDED' }]);
+  });
+});
+
 describe('a replica that has shut down', () => {
   it('refuses a call that comes back from other clusters', async () => {
     const { allocator, release } = await lobby('ann');

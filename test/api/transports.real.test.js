@@ -18,6 +18,12 @@ const GRPC = {
 };
 const FRAME = Buffer.from('\0\0\0\0\x09\x0a\x07default', 'latin1');
 
+function frameOf(message, isCompressed) {
+  const prefix = Buffer.from([Number(isCompressed), 0, 0, 0, 0]);
+  prefix.writeUInt32BE(message.length, 1);
+  return Buffer.concat([prefix, message]);
+}
+
 function session({ address, tls: identity }, options) {
   const opened = http2.connect(`https://${address}`, { ...identity, ...options }).on('error', () => {});
   onTestFinished(() => opened.destroy());
@@ -117,15 +123,25 @@ describe('ports and connections', () => {
     ['gzip', 8, gzipSync],
     ['identity', 8, (bytes) => bytes],
   ])('a %s request of %i MiB is invalid, and not "no capacity"', async (encoding, mebibytes, compress) => {
-    const body = compress(Buffer.alloc(mebibytes * 1024 * 1024));
-    const prefix = Buffer.from([Number(encoding === 'gzip'), 0, 0, 0, 0]);
-    prefix.writeUInt32BE(body.length, 1);
+    const body = frameOf(compress(Buffer.alloc(mebibytes * 1024 * 1024)), encoding === 'gzip');
     const stream = session(shared).request({ ...GRPC, 'grpc-encoding': encoding });
-    const [headers] = await once(stream.on('error', () => {}).end(Buffer.concat([prefix, body])), 'response');
+    const [headers] = await once(stream.on('error', () => {}).end(body), 'response');
     expect([headers['grpc-status'], decodeURI(headers['grpc-message'])]).toEqual([
       '3',
       'the request exceeds the limit of 1 MiB',
     ]);
+  });
+
+  it('compressed calls count at their full size towards the 64 MiB in progress', async () => {
+    const opened = session(await startDev(['--servers', '0']));
+    // A field that Usher does not know, of 1,000,000 bytes.
+    const padding = Buffer.concat([Buffer.from([0xa2, 0x06, 0xc0, 0x84, 0x3d]), Buffer.alloc(1_000_000)]);
+    const body = frameOf(gzipSync(Buffer.concat([FRAME.subarray(5), padding])), true);
+    const statusOfCall = async () => {
+      const stream = opened.request({ ...GRPC, 'grpc-encoding': 'gzip', 'usher-wait': '20s' });
+      return (await once(stream.on('error', () => {}).end(body), 'response'))[0]['grpc-status'];
+    };
+    expect(await Promise.race(times(80, statusOfCall))).toBe('14');
   });
 
   it('a compressed REST body is refused by name, and a character set in that header is not', async () => {

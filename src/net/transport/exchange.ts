@@ -27,7 +27,7 @@ export interface Exchange {
   readonly signal: AbortSignal;
   /** What is added here is sent with the reply. */
   readonly replyHeaders: Record<string, string>;
-  /** How much of the request has been read, as it was sent. */
+  /** How much of the request has been read. A compressed one counts at its full size. */
   requestBytes(): number;
   /** Whether a reply could still be sent. */
   isOpen(): boolean;

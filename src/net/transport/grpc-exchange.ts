@@ -1,6 +1,5 @@
 import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
-import { promisify } from 'node:util';
-import { unzip } from 'node:zlib';
+import { unzipSync } from 'node:zlib';
 import { MAX_REQUEST_BYTES } from '../../input/limits.js';
 import { quote, UsherError } from '../../protocol/errors.js';
 import type { ByteBudget, Caller, Exchange } from './exchange.js';
@@ -33,11 +32,12 @@ export function framed(message: Uint8Array): Buffer {
   return frame;
 }
 
-async function decompressed(message: Buffer, encoding: string): Promise<Buffer> {
+/** It blocks for a few milliseconds at most. In the thread pool, thousands of requests could grow side by side, uncounted. */
+function decompressed(message: Buffer, encoding: string): Buffer {
   if (!COMPRESSIONS.includes(encoding))
     throw new UsherError('UNIMPLEMENTED', `grpc-encoding must be gzip or deflate, not ${quote(encoding)}`);
   try {
-    return await promisify(unzip)(message, { maxOutputLength: MAX_REQUEST_BYTES });
+    return unzipSync(message, { maxOutputLength: MAX_REQUEST_BYTES });
   } catch (error) {
     if (error instanceof RangeError) throw tooLarge(MAX_REQUEST_BYTES);
     throw new UsherError('INVALID_ARGUMENT', `the request is not valid ${encoding}`, { field: 'request' });
@@ -59,6 +59,7 @@ export class GrpcExchange implements Exchange {
   private readonly stream: ServerHttp2Stream;
   private readonly left = new AbortController();
   private bytes = 0;
+  private decompressedBytes: number | undefined;
   /** Undefined if it is too large. */
   private request: Buffer | undefined;
 
@@ -86,7 +87,7 @@ export class GrpcExchange implements Exchange {
   }
 
   requestBytes(): number {
-    return this.bytes;
+    return this.decompressedBytes ?? this.bytes;
   }
 
   isOpen(): boolean {
@@ -124,12 +125,15 @@ export class GrpcExchange implements Exchange {
   }
 
   /** Throws an UsherError if the request is no single message. */
-  message(): Buffer | Promise<Buffer> {
+  message(): Buffer {
     if (!this.request) throw tooLarge(MAX_REQUEST_BYTES);
     const message = this.wholeMessage;
     if (!message) throw new UsherError('UNIMPLEMENTED', 'the call must have exactly one whole message');
     const encoding = this.headers['grpc-encoding']?.toString() ?? 'identity';
-    return this.request[0] === 0 || encoding === 'identity' ? message : decompressed(message, encoding);
+    if (this.request[0] === 0 || encoding === 'identity') return message;
+    const full = decompressed(message, encoding);
+    this.decompressedBytes = full.length;
+    return full;
   }
 
   send(message: Uint8Array): void {

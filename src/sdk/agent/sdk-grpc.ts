@@ -30,7 +30,7 @@ export function serveSdkGrpc(router: GrpcRouter, sdk: Sdk): void {
       const [method, read] = [methods[name], protos.requestReader(service, name)];
       if (!method) continue;
       const answer = async (exchange: GrpcExchange) => {
-        const message = await exchange.message();
+        const message = exchange.message();
         exchange.send(responseSerialize(await sdk.call(name, exchange, (game) => method(game, read(message)))));
       };
       router.unaryHandlers.set(path, (exchange) => {
