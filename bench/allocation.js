@@ -66,6 +66,12 @@ export async function writeCounts(cluster) {
   return { writes: answered(200), conflicts: answered(409) };
 }
 
+/**
+ * A request for a profile makes the API server collect its garbage. That takes as long as a short measurement,
+ * whose rate would otherwise halve or not by chance.
+ */
+export const collectGarbage = (cluster) => cluster.api('GET', '/debug/pprof/heap?gc=1');
+
 /** Runs `measure` while another writer relabels the warm-up fleet, if the workload asks for that. */
 async function amid(cluster, { hasChurn }, measure) {
   if (!hasChurn) return measure();
@@ -90,6 +96,7 @@ export async function measureLimit(cluster, workload, { isPlain = false } = {}) 
         status: { ...status, state: 'Allocated' },
       })
     ).status === 200;
+  await collectGarbage(cluster);
   return (await amid(cluster, workload, () => drive(workload, (index) => take(servers[index])))).figures;
 }
 
@@ -128,6 +135,7 @@ export async function measureAllocator(cluster, workload, command) {
   const { shares, replicas: count = Math.max(...shares) + 1 } = workload;
   const { replicas, children, stop } = await startReplicas(cluster, count, command);
   await drive(workload.warmUp, callsIn('warm-up', workload, replicas));
+  await collectGarbage(cluster);
   await sleep(1000);
 
   const usedCpuMs = () => sum(children.map(cpuMs));

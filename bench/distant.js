@@ -1,7 +1,7 @@
 // Allocation where the API server is a network away and its watches lag: at a steady rate, and then under load.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { slowLink } from '../test/support/slow-link.js';
-import { audit, callsIn, withScaledCalls, writeCounts } from './allocation.js';
+import { audit, callsIn, collectGarbage, withScaledCalls, writeCounts } from './allocation.js';
 import { startReplicas } from './allocators.js';
 import { progress, summarise } from './figures.js';
 import { resetFleet } from './fleets.js';
@@ -34,6 +34,7 @@ async function measure(cluster, workload, command, scaled) {
     withScaledCalls(STEADY, scaled),
     callsIn('steady', workload, replicas, { 'grpc-timeout': '3S' }),
   );
+  await collectGarbage(cluster);
   await sleep(1000);
   const before = await writeCounts(cluster);
   const load = await drive(withScaledCalls(LOAD, scaled), callsIn('default', workload, replicas));

@@ -13,7 +13,7 @@ import { AGGREGATOR, AGONES_ROLE } from '../test/support/control-plane.js';
 import { send } from '../test/support/http.js';
 import { tlsFiles } from '../test/support/pki.js';
 import { freePort, times, untilRunning, writeFiles } from '../test/support/processes.js';
-import { ALLOCATION_WORKLOADS, audit, measureAllocator, shrunk, writeCounts } from './allocation.js';
+import { ALLOCATION_WORKLOADS, audit, collectGarbage, measureAllocator, shrunk, writeCounts } from './allocation.js';
 import { launchAllocator, launchCompanions } from './allocators.js';
 import { cpuMs, progress, sum, summarise } from './figures.js';
 import { ARENA, resetFleet } from './fleets.js';
@@ -88,6 +88,7 @@ async function measureBackend(cluster, workload, commands, token) {
   await registerBackend(cluster, 443, { ports: [{ name: 'https', port: 443 }] });
   const session = http2.connect(`https://127.0.0.1:${cluster.port}`, { ca: cluster.pki.ca.cert });
   await drive(workload.warmUp, () => create(session, token, 'warm-up'));
+  await collectGarbage(cluster);
   await sleep(1000);
 
   const before = { ...(await writeCounts(cluster)), cpuMs: sum(children.map(cpuMs)) };

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { send, sumMetric } from '../test/support/http.js';
 import { nodeScene, UNSCHEDULED } from '../test/support/node-scene.js';
 import { freePort, inTurn, launch, until, untilRunning } from '../test/support/processes.js';
+import { collectGarbage } from './allocation.js';
 import { cpuMs, memoryMiB, progress, sum } from './figures.js';
 
 const GAMES = 200;
@@ -34,9 +35,8 @@ const sidecarsOf = (program) => async (cluster, scene, games) => {
   return { children: started.map(({ child }) => child), sdks: started.map(({ sdk }) => sdk) };
 };
 
-/** After a garbage collection, which the request for a profile sets off. */
 async function apiServerState(cluster) {
-  await cluster.api('GET', '/debug/pprof/heap?gc=1');
+  await collectGarbage(cluster);
   const page = await cluster.metrics();
   const bytes = sumMetric(page, 'go_memstats_heap_alloc_bytes') + sumMetric(page, 'go_memstats_stack_inuse_bytes');
   return { mebibytes: bytes / 2 ** 20, watches: sumMetric(page, 'apiserver_longrunning_requests', 'verb="WATCH"') };
