@@ -1,4 +1,5 @@
 // One replica on the simulated network: the real allocator, handlers and gRPC encoding, on a store that is late.
+import { Metadata } from '@grpc/grpc-js';
 import { serveGrpc } from '../../../dist/api/grpc.js';
 import { Api } from '../../../dist/api/handlers.js';
 import { startAllocator } from '../../../dist/app/parts/allocator.js';
@@ -26,6 +27,13 @@ const identityOf = (from) => ({
   commonName: from.startsWith('pod-') ? PEER : 'matchmaker',
   altNames: [],
   fingerprint: '',
+});
+
+/** As grpc-js reads a failed call's trailers. */
+const errorOf = ({ 'grpc-status': code, 'grpc-message': message, ...others }) => ({
+  code,
+  details: decodeURI(message),
+  metadata: Metadata.fromHttp2Headers(others),
 });
 
 export class Pod {
@@ -56,11 +64,9 @@ export class Pod {
     this.running = startAllocator({ ...parts, multiCluster: 'off', log: SILENT, metrics: NO_METRICS }, QUIET, peerRule);
     const allocator = Array.isArray(role) ? this.#withPolicies(role) : this.running.allocator;
 
-    const addService = (methods, handlers) => {
-      for (const [key, method] of Object.entries(methods)) this.#handlers.set(method.path, [method, handlers[key]]);
-    };
     const api = new Api({ ...this.running, allocator, mayCall: () => true, peerRule, record: SILENT });
-    serveGrpc({ server: { addService }, exchangeOf: (call) => call.exchange, reflect: nothing }, api, 429);
+    const router = { server: { addService: nothing }, unaryHandlers: this.#handlers, reflect: nothing };
+    serveGrpc(router, api, { unallocatedStatus: 429 });
     this.timer = setInterval(() => this.#setHealth(this.running.unreadiness() ? 'NOT_SERVING' : 'SERVING'), 200);
   }
 
@@ -78,7 +84,6 @@ export class Pod {
 
   /** Resolves to undefined if the connection is lost. */
   serve(from, path, request, headers, signal) {
-    const [method, handler] = this.#handlers.get(path);
     const replyHeaders = this.headersFor(from);
     const exchange = {
       headers,
@@ -86,15 +91,21 @@ export class Pod {
       signal,
       caller: { address: from, identity: identityOf(from) },
       receivedAt: performance.now(),
+      message: () => request,
       requestBytes: () => request.length,
       isOpen: () => !signal.aborted,
       onUnsent: nothing,
     };
     return new Promise((resolve) => {
       this.#underWay.add(resolve);
-      handler({ request, exchange }, (error, reply) => {
+      const answer = (outcome) => {
         this.#underWay.delete(resolve);
-        resolve({ headers: replyHeaders, error, bytes: reply && method.responseSerialize(reply) });
+        resolve({ headers: replyHeaders, ...outcome });
+      };
+      this.#handlers.get(path)({
+        ...exchange,
+        send: (bytes) => answer({ bytes }),
+        fail: (trailers) => answer({ error: errorOf(trailers) }),
       });
     });
   }
