@@ -85,13 +85,15 @@ export function interpret(server: GameServer, previous: GameServer | undefined, 
     : { ...server, ledger, hasCopiedLedger: server.hasCopiedLedger || isOldCopy };
 }
 
-/** Whether the watch has shown something that a replica could not tell from a later version alone. */
-export function needsCorrecting({ state, ledger, hasCopiedLedger }: GameServer, stored: Ledger | undefined): boolean {
+/** Whether the watch has shown something that a replica could not tell from a later version alone, or that puts the ledger at risk. */
+export function needsCorrecting(server: GameServer, stored: Ledger | undefined): boolean {
+  const { state, ledger, hasCopiedLedger, tracking } = server;
   if (state !== 'Allocated' || !ledger || !stored) return false;
   const isNewlyShared = ledger.opened && ledger.overtaken > ledger.ended && stored.overtaken <= stored.ended;
   const isAnotherMatch = ledger.ended > stored.ended && (stored.keptFor ?? stored.match?.ending) !== undefined;
   return (
     hasCopiedLedger ||
+    tracking === 'resume' ||
     isAnotherMatch ||
     ledger.keyed.length !== stored.keyed.length ||
     (isNewlyShared && ledger.keyed.length > 0) ||

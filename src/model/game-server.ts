@@ -46,8 +46,8 @@ export interface GameServer {
   readonly hasCopiedLedger: boolean;
   /** The GameServerSet that will replace it once it has ended. */
   readonly owner: string | undefined;
-  /** The API server tracks who wrote each of its fields, and nobody has a use for that. */
-  readonly isTrackedInVain?: boolean;
+  /** What the next write must do to the API server's record of who wrote each field. */
+  readonly tracking?: 'stop' | 'resume' | undefined;
   /** It matches no selector. */
   readonly isClosed: boolean;
   readonly endingAnnotations: EndingAnnotations | undefined;

@@ -3,7 +3,10 @@ import { describe, expect, it } from 'vitest';
 import { serversPath } from '../../dist/store/kubernetes/game-server-json.js';
 import { seatRequest, seats } from '../support/fleet.js';
 import { send } from '../support/http.js';
+import { until } from '../support/processes.js';
 import { useControlPlane } from '../support/scene.js';
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 describe('managedFields', () => {
   const stage = useControlPlane();
@@ -17,6 +20,8 @@ describe('managedFields', () => {
       stored,
       takeSeat: () => client.allocate({ ...request, ...seatRequest() }),
       relabel: () => cluster.patchServer(namespace, 'gs-0', { metadata: { labels: { map: 'dust' } } }),
+      applyOnClient: () =>
+        cluster.patchServer(namespace, 'gs-0', { metadata: { annotations: { [LAST_APPLIED]: '{}' } } }),
       async apply(labels) {
         const path = `${serversPath(namespace, 'gs-0')}?fieldManager=operator`;
         const { status } = await send(`https://127.0.0.1:${cluster.port}${path}`, {
@@ -52,4 +57,18 @@ describe('managedFields', () => {
     await apply({ tier: 'silver' });
     expect((await stored()).labels).toEqual({ 'agones.dev/fleet': 'arena', tier: 'silver' });
   });
+
+  // kubectl would take that manager's fields for its own, and remove all that its file leaves out: the status too.
+  it.for(['before', 'after'])(
+    'give before-first-apply nothing after a plain apply, %s the first grant',
+    async (when) => {
+      const { stored, takeSeat, apply, applyOnClient } = await scene();
+      for (const step of when === 'before' ? [applyOnClient, takeSeat] : [takeSeat, applyOnClient]) await step();
+      await until('tracking', async () => (await stored()).managedFields);
+      await apply({ tier: 'gold' });
+      const managers = (await stored()).managedFields.map(({ manager }) => manager);
+      expect(managers).toContain('usher');
+      expect(managers).not.toContain('before-first-apply');
+    },
+  );
 });

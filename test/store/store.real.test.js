@@ -78,7 +78,7 @@ function storeSuite(backend) {
     });
     const { kind, stored } = await store.write(before, after, WANTED);
     expect(kind).toBe('written');
-    expect(stored).toEqual({ ...after, version: stored.version, isTrackedInVain: false });
+    expect(stored).toEqual({ ...after, version: stored.version, tracking: undefined });
     expect(isNewer(stored.version, before.version)).toBe(true);
     expect((await seen.first(1))[0].item).toEqual(stored);
   });

@@ -58,6 +58,15 @@ const isGameServerSet = ({ apiVersion, kind }: { apiVersion: string; kind: strin
 
 const isApply = ({ operation }: { operation?: string }) => operation === 'Apply';
 
+/**
+ * Only server-side apply reads managedFields. If they are missing after a plain `kubectl apply`,
+ * then `kubectl apply --server-side` takes every field for its own, and removes those that its file leaves out.
+ */
+function trackingOf({ annotations, managedFields }: GameServerJson['metadata']): GameServer['tracking'] {
+  if (annotations?.[LAST_APPLIED] !== undefined) return managedFields ? undefined : 'resume';
+  return managedFields?.some(isApply) === false ? 'stop' : undefined;
+}
+
 export function decodeGameServer({ metadata, spec, status }: GameServerJson): GameServer {
   const all = metadata.annotations ?? {};
   const annotations = new Map<string, string>();
@@ -79,8 +88,8 @@ export function decodeGameServer({ metadata, spec, status }: GameServerJson): Ga
     state: status?.state ?? '',
     hasCopiedLedger: ledger !== undefined && wasApplied(all),
     owner,
-    // Only server-side apply reads managedFields, and a server without an owner may be applied from a file.
-    isTrackedInVain: owner !== undefined && metadata.managedFields?.some(isApply) === false,
+    // A server without an owner may be applied from a file.
+    tracking: owner === undefined ? undefined : trackingOf(metadata),
     isClosed,
     endingAnnotations,
     deleting: Boolean(metadata.deletionTimestamp),
@@ -120,8 +129,20 @@ function changed<V>(
   return members;
 }
 
-/** The API server then tracks no later write either, whoever makes it. That spares it two fifths of each. */
-const UNTRACKED = '"managedFields":[{}]';
+const MANAGED_FIELDS = {
+  /** The API server then tracks no later write either, whoever makes it. That spares it two fifths of each. */
+  stop: '[{}]',
+  /** Any entry will do. */
+  resume: JSON.stringify([
+    {
+      manager: 'usher',
+      operation: 'Update',
+      apiVersion: 'agones.dev/v1',
+      fieldsType: 'FieldsV1',
+      fieldsV1: { 'f:metadata': { 'f:annotations': {} } },
+    },
+  ]),
+};
 
 const encodeText = (text: string): string => JSON.stringify(text);
 const encodeCounter = ({ count, capacity }: Counter): string => `{"count":${count},"capacity":${capacity}}`;
@@ -140,7 +161,7 @@ export function encodePatch(before: GameServer, after: GameServer, moreStatus: R
     annotations.push(member(CLOSED_ANNOTATION, after.isClosed ? '"true"' : 'null'));
   const metadata = [
     member('resourceVersion', encodeText(before.version)),
-    ...(before.isTrackedInVain ? [UNTRACKED] : []),
+    ...(before.tracking ? [member('managedFields', MANAGED_FIELDS[before.tracking])] : []),
     ...nested('labels', changed(before.labels, after.labels, encodeText)),
     ...nested('annotations', annotations),
   ];
