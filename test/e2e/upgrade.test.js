@@ -42,9 +42,18 @@ async function expectNoFailedCall(test, namespace, matchmaker) {
   test.expect([errors, await seatsTaken(namespace, 'typescript')]).toEqual([{}, ok]);
 }
 
+/** As on a Fleet's server that a new replica has written, and that an old one then serves. */
+async function clearManagedFields(namespace) {
+  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': null };
+  const patch = JSON.stringify({ metadata: { annotations, managedFields: [{}] } });
+  for (const { metadata } of await list(namespace, 'gameservers'))
+    await kubectl('patch', '-n', namespace, 'gameserver', metadata.name, '--type=merge', '-p', patch);
+}
+
 describe.concurrent("the chart's certificates", () => {
   it.skipIf(!flags.releasedTag).for(Object.keys(WAYS))(`outlive %s from ${RELEASE}`, async (way, test) => {
     const namespace = await lobbyNamespace(`upgrade-${way.split(' ')[1]}`, test);
+    await clearManagedFields(namespace);
     const deploy = (chart, tag, tls) => {
       const resources = { requests: { cpu: '40m', memory: '128Mi' } };
       const allocator = { replicas: 2, namespaces: [namespace], service: { clusterIP: 'None' }, resources, tls };
