@@ -20,6 +20,7 @@ const LAYERS = [
   'sdk',
   'issuer',
   'join',
+  'check',
   'dev',
   'app',
   'testing',

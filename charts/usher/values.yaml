@@ -174,7 +174,10 @@ allocator:
       issuerRef: {}
       duration: 2160h
 
-  # Limits each client, for example: {commonName: dashboard, namespaces: [games], calls: [ListServers]}.
+  # Further clients, by name. Each gets a Secret of its own, or has tokenSha256 in its place. For example:
+  # lobby: {namespaces: [games], calls: [Allocate, Confirm], secretNamespaces: [backend]}. See docs/access.md.
+  clients: {}
+  # Limits clients with certificates of your own, for example: {commonName: ann, namespaces: [games], calls: [ListServers]}.
   clientPolicy:
     # If null, it is on whenever there are rules.
     enabled: null
@@ -191,6 +194,8 @@ allocator:
   # reject or ignore, for JSON fields that Usher does not know. See docs/migrating.md.
   unknownFields: reject
   logLevel: info
+  # Log the list values of Allocate calls, which are often players' ids.
+  logListValues: false
   # 0 means no limit.
   apiServerQPS: 0
   apiServerQPSBurst: 0
@@ -342,6 +347,8 @@ monitoring:
   alerts:
     enabled: false
     labels: {}
+    # Where the folder docs is on the web, for each alert's link.
+    docsUrl: docs
   dashboard:
     enabled: false
     labels:

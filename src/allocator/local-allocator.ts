@@ -1,4 +1,3 @@
-import { NOTHING } from '../base/collections.js';
 import { asUsherError, notRun, quote, unavailable, UsherError } from '../protocol/errors.js';
 import type { Shortfall } from '../protocol/types.js';
 import { annotationOverflow } from '../ledger/annotation-room.js';
@@ -6,7 +5,7 @@ import { grant } from '../ledger/grants.js';
 import { hashKey } from '../ledger/hash.js';
 import { standingGrants } from '../ledger/match.js';
 import { idOf, type GameServer } from '../model/game-server.js';
-import type { Closing, ServerFilter } from '../model/request.js';
+import type { AllocationRequest, Closing, ServerFilter } from '../model/request.js';
 import { RETRY_GRACE_MS } from '../protocol/call-options.js';
 import type { Finding } from '../routing/route.js';
 import type { Store } from '../store/store.js';
@@ -27,6 +26,8 @@ import { Attempts } from './choose/attempts.js';
 import type { Job, StoredGrant } from './choose/chooser.js';
 import { buildCore, type AllocatorSetup, type Core } from './core.js';
 import type { EndingCensus, EndingFacts } from './endings/endings.js';
+import { askedFleet } from './fleets/asked-fleet.js';
+import { capacityOf } from './fleets/capacity.js';
 import type { KnownFleets } from './fleets/known-fleets.js';
 import { awaitConfirmation } from './grants/await-confirmation.js';
 import type { GrantJob } from './grants/grant-finder.js';
@@ -37,6 +38,7 @@ import { keyOf } from './keys/key-index.js';
 import { isInTime } from './overload/admission.js';
 import { Flood } from './overload/flood.js';
 import { Patience } from './overload/patience.js';
+import { detailsOf, type ServerDetails } from './server-details.js';
 import type { ServerPage } from './server-pages.js';
 import { expiryOf, TimedCall } from './timed-call.js';
 import type { ServerWatch } from './watch/server-watch.js';
@@ -205,26 +207,29 @@ export class LocalAllocator {
     return entry && this.core.endings.factsOf(entry);
   }
 
-  /** What was last seen, however stale. */
-  fleets(): FleetCapacity[] {
+  detailsOf(server: GameServer): ServerDetails | undefined {
+    const entry = this.core.inventory.get(idOf(server));
+    return entry && detailsOf(entry, this.core.endings);
+  }
+
+  /** This and the next are what was last seen, however stale. */
+  serverCounts(): FleetCapacity[] {
     return this.core.inventory.capacity();
+  }
+
+  fleets(): FleetCapacity[] {
+    return capacityOf(this.core, this.setup);
+  }
+
+  fleetAskedFor(request: AllocationRequest, { shortfalls }: UsherError): string {
+    return askedFleet(request, shortfalls, this.core);
   }
 
   /** An empty namespace means all. */
   capacity(namespace: string): FleetCapacity[] {
     const stale = (namespace ? [this.watchOf(namespace)] : this.core.watches).find((watch) => !watch.isCurrent);
     if (stale) throw stale.staleError;
-    const fleets = new Map(this.fleets().map((each) => [idOf({ ...each, name: each.fleet }), each]));
-    for (const { demand, ...fleet } of this.setup.sizedFleets?.() ?? []) {
-      const empty = {
-        namespace: fleet.namespace,
-        fleet: fleet.name,
-        states: NOTHING,
-        draining: this.setup.isDraining === true,
-      };
-      fleets.set(idOf(fleet), { ...(fleets.get(idOf(fleet)) ?? empty), demand });
-    }
-    return [...fleets.values()].filter((fleet) => !namespace || fleet.namespace === namespace);
+    return this.fleets().filter((fleet) => !namespace || fleet.namespace === namespace);
   }
 
   /** Whether the lack of a match or of a key in any namespace is a fact. */
@@ -234,9 +239,8 @@ export class LocalAllocator {
 
   /** It opens no server, and has no match left. */
   get isDrained(): boolean {
-    return (
-      this.setup.isDraining === true && this.isCurrent && !this.fleets().some(({ states }) => states.get('Allocated'))
-    );
+    const hasMatch = () => this.serverCounts().some(({ states }) => states.get('Allocated'));
+    return this.setup.isDraining === true && this.isCurrent && !hasMatch();
   }
 
   /** By what the watch has shown. */

@@ -17,7 +17,12 @@ export interface ServerPage {
   readonly hasMore: boolean;
 }
 
-const passes = (server: GameServer, { labels, state, listed, allocatedBefore }: ServerFilter): boolean =>
+const passes = (
+  server: GameServer,
+  { name, nodeName, labels, state, listed, allocatedBefore }: ServerFilter,
+): boolean =>
+  (name === undefined || server.name === name) &&
+  (nodeName === undefined || server.nodeName === nodeName) &&
   (state === undefined || server.state === state) &&
   matchesLabels(labels, server.labels) &&
   (listed === undefined || server.lists.get(listed.list)?.values.includes(listed.value) === true) &&

@@ -12,7 +12,7 @@ import { ByteBudget } from '../net/transport/exchange.js';
 import type { HttpExchange } from '../net/transport/http-exchange.js';
 import { codesFor } from '../net/transport/status.js';
 
-const PATH = '/scale';
+export const PATH = '/scale';
 /** For each address. That is 500 Fleets that sync every second. */
 const CALLS_PER_SECOND = 500;
 const BURST = 1000;

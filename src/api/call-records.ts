@@ -16,6 +16,8 @@ export interface CallFacts {
   /** It comes from another Pod of the cluster set, which counts its result. */
   readonly isForwarded?: boolean;
   namespace?: string;
+  /** The one that a failed Allocate call asked for, if it exists. */
+  fleet?: string | undefined;
   options?: CallOptions;
 }
 
@@ -24,6 +26,8 @@ export interface CallRecords {
   allocate(facts: CallFacts, request: AllocationRequest | undefined, outcome: Allocation | UsherError): void;
   /** An Allocate call over gRPC was refused before it was read. */
   turnedAway(client: string, namespace: string, error: UsherError): void;
+  /** A call came with neither a certificate nor a valid token, and was not read. */
+  unauthenticated(api: Exchange['api'], address: string, isAllocate: boolean, error: UsherError): void;
   close(facts: CallFacts, closing: Closing, servers: number): void;
   confirm(facts: CallFacts, outcome: Answer<ReplyOf<'Confirm'>> | UsherError): void;
   release(facts: CallFacts, outcome: Answer<ReplyOf<'Release'>> | UsherError): void;

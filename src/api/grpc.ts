@@ -24,6 +24,9 @@ const MAX_DETAILS_BYTES = 3000;
 
 const protos = new Protos(['usher/v1/usher.proto', 'google/rpc/status.proto']);
 
+export const ALLOCATE_PATH = `/${ALLOCATION}/Allocate`;
+export const HEALTH_PATHS = [`/${HEALTH}/Check`, `/${HEALTH}/Watch`];
+
 export const isEndlessRpc = (path: string): boolean => path === `/${HEALTH}/Watch` || isReflection(path);
 
 function shortened(message: string): string {

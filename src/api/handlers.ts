@@ -130,6 +130,7 @@ export class Api implements Calls {
       return allocationReply(allocation.server, allocation.source);
     } catch (error) {
       const failure = asUsherError(error);
+      facts.fleet = request && this.setup.local.fleetAskedFor(request, failure);
       record.allocate(facts, request, failure);
       throw failure;
     }

@@ -53,7 +53,7 @@ export async function startAgent(settings: SettingsOf<typeof AGENT_SETTINGS>, no
   log.info({ version: VERSION, node: nodeName, standalone: settings.STANDALONE }, 'starting');
   let logged: string | undefined;
   for (let reason; (reason = agent.unreadiness); logged = reason) {
-    if (reason !== logged) log.info({ reason }, 'not ready');
+    if (reason !== logged) log.info({ cause: reason }, 'not ready');
     await sleep(25);
   }
   for (const [port, setting] of new Map([

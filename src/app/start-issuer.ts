@@ -34,7 +34,7 @@ export async function startIssuer(settings: IssuerSettings): Promise<Running> {
     problem = await problemOf(jobs);
     if (stopped.signal.aborted) return;
     if (problem !== before && problem === undefined) log.info('ready');
-    else if (problem !== before) log.error({ reason: problem }, 'not ready');
+    else if (problem !== before) log.error({ cause: problem }, 'not ready');
     const waitMs = Math.min(problem === undefined ? Infinity : retryMs, settings.CHECK_INTERVAL);
     const isDue = await sleep(waitMs, true, { signal: stopped.signal }).catch(() => false);
     if (isDue) void check(problem === undefined ? FIRST_RETRY_MS : 2 * waitMs);

@@ -45,6 +45,12 @@ export function createLog(level: LogLevel, output: Writable = process.stdout): L
   return log;
 }
 
+/** The fields for a server or a Fleet that is known as namespace/name. Every line has the two apart. */
+export function placed(kind: 'server' | 'fleet', id: string | undefined): Record<string, string | undefined> {
+  const [namespace, name] = id?.split('/') ?? [];
+  return { namespace, [kind]: name };
+}
+
 /** For warnings that outsiders can cause. A line says how many were left out before it. */
 export function boundedWarning(log: Log, message: string): (fields: object) => void {
   const bucket = new TokenBucket(1, 10);

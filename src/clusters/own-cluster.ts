@@ -11,7 +11,7 @@ import { asUsherError, UsherError } from '../protocol/errors.js';
 import type { Answer } from '../routing/cluster.js';
 import { noGrantIn, NOT_RELEASED } from '../routing/key-search.js';
 import { isSilence } from '../routing/silences.js';
-import { allocationReply, factsReply, grantReply, timeReply } from './replies.js';
+import { allocationReply, detailsReply, factsReply, grantReply, timeReply } from './replies.js';
 import type { Asking, ReachableCluster } from './scope.js';
 
 type Names = Pick<ReachableCluster, 'name' | 'id' | 'label'>;
@@ -32,9 +32,10 @@ const grantCall = (request: RequestOf<'GetGrant'>, context: Asking): GrantCall =
 
 const noGrant = ({ namespace }: RequestOf<'GetGrant'>) => Promise.reject(noGrantIn(namespace));
 
-function serverReply(local: LocalAllocator, server: GameServer, cluster: string) {
+function serverReply(local: LocalAllocator, server: GameServer, cluster: string, isNamed: boolean) {
   const { source, ...described } = allocationReply(server, '');
   const ending = local.endingOf(server);
+  const details = isNamed && local.detailsOf(server);
   const pending = server.ledger?.keyed.filter(isPending) ?? [];
   return {
     ...described,
@@ -48,6 +49,7 @@ function serverReply(local: LocalAllocator, server: GameServer, cluster: string)
     emptySince: timeReply(ending?.emptySince),
     endsAt: timeReply(ending?.endsAt),
     keptBecause: ending?.keptBecause ?? '',
+    details: details ? detailsReply(details) : null,
   };
 }
 
@@ -77,9 +79,10 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
     return { allocation, selector: match?.selector ?? '', shortfalls: [...shortfalls], unanswered: [] };
   },
   GetCapacity: (local, { namespace = '' }, _context, cluster) => ({
-    fleets: local.capacity(namespace).map(({ states, demand = null, draining = false, ...fleet }) => ({
+    fleets: local.capacity(namespace).map(({ states, freeSeats = [], demand = null, draining = false, ...fleet }) => ({
       ...fleet,
       states: Object.fromEntries(states),
+      freeSeats: Object.fromEntries(freeSeats),
       cluster,
       draining,
       demand,
@@ -92,7 +95,8 @@ const ANSWERS: { readonly [Name in CallName]?: Answering<Name> } = {
     const { servers, hasMore } = await local.listServers(readServerFilter(new Field(request, 'json')), context);
     const last = hasMore ? servers.at(-1) : undefined;
     const nextPageToken = last ? pageTokenAfter(last.name) : '';
-    return { servers: servers.map((server) => serverReply(local, server, cluster)), nextPageToken, unanswered: [] };
+    const replies = servers.map((server) => serverReply(local, server, cluster, Boolean(request.gameServerName)));
+    return { servers: replies, nextPageToken, unanswered: [] };
   },
 };
 

@@ -1,5 +1,6 @@
 // This cluster's servers and grants as they cross the wire, and another cluster's servers as this one holds them.
 import type { AllocatedServer, Grant, GrantFacts } from '../allocator/allocator.js';
+import type { ServerDetails } from '../allocator/server-details.js';
 import { RESERVED_PREFIX } from '../model/game-server.js';
 import type { ReplyOf } from '../protocol/calls.js';
 import type { AllocationResponse__Output as AllocationReply } from '../protocol/generated/allocation/AllocationResponse.js';
@@ -48,6 +49,15 @@ export const grantReply = (grant: Grant): ReplyOf<'GetGrant'> => ({
   ...factsReply(grant),
   lapsedValues: [...(grant.lapsed?.values ?? [])],
   lapsedCount: grant.lapsed?.count ?? 0,
+});
+
+export const detailsReply = ({ opener, standingGrants = -1, keyedGrants, isOldBuild, ...verdict }: ServerDetails) => ({
+  openedBy: opener?.client ?? '',
+  openedAt: timeReply(opener?.at),
+  standingGrants,
+  keyedGrants: keyedGrants.map((each) => ({ keyHash: each.keyHash, ...factsReply(each) })),
+  ...verdict,
+  oldBuild: isOldBuild,
 });
 
 export const serverFrom = (reply: Omit<AllocationReply, 'source'>): AllocatedServer => ({

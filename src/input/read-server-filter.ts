@@ -10,6 +10,8 @@ import { readNamespace } from './read-request.js';
 
 const FIELDS = [
   'namespace',
+  'gameServerName',
+  'nodeName',
   'labelSelector',
   'state',
   'list',
@@ -70,6 +72,8 @@ export function readServerFilter(request: Field): ServerFilter {
   checkTermCount('labelSelector', labels.length);
   return {
     namespace: readNamespace(request.get('namespace')),
+    name: request.get('gameServerName').string() || undefined,
+    nodeName: request.get('nodeName').string() || undefined,
     labels,
     state: readState(request.get('state')),
     listed: list ? { list, value } : undefined,

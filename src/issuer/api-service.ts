@@ -1,16 +1,16 @@
-import { pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
+import { LAST_APPLIED, pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
 import { SERVICE_PORT, type Backend } from './backend.js';
-import { KEEP, LABELS, LAST_APPLIED, NamedObject, RBAC, type Api, type Owner } from './objects.js';
+import { KEEP, LABELS, NamedObject, RBAC, type Api, type Owner } from './objects.js';
 import { Secrets } from './secrets.js';
 
 const API_VERSION = 'apiregistration.k8s.io/v1';
-const NAME = 'v1.allocation.agones.dev';
+export const NAME = 'v1.allocation.agones.dev';
 /** An operator's consent, good for one take-over. Its value is the new Service, as namespace/name. */
-const HAND_OVER = 'usher.dev/hand-over-to';
+export const HAND_OVER = 'usher.dev/hand-over-to';
 /** There until calls have got through: the patch that undoes the take-over, or nothing where the issuer created it. */
 const ON_TRIAL = 'usher.dev/on-trial';
 /** Why the last take-over was undone. */
-const HAND_OVER_FAILED = 'usher.dev/hand-over-failed';
+export const HAND_OVER_FAILED = 'usher.dev/hand-over-failed';
 /** By one process. Each failed one stops the deletion of namespaces for a few seconds. */
 const MOST_CREATIONS = 5;
 /** When the caBundle gained a CA, while it still holds the one before. */
@@ -29,7 +29,7 @@ export interface ApiServicePlan {
   readonly ownerRole: string | undefined;
 }
 
-interface Stored {
+export interface Stored {
   readonly metadata: ObjectMeta;
   readonly spec: {
     readonly service?: Maybe<{ namespace: string; name: string; port?: number }>;
@@ -40,7 +40,7 @@ interface Stored {
 }
 
 const encode = (text: string): string => Buffer.from(text).toString('base64');
-const holderOf = ({ spec: { service } }: Stored) =>
+export const holderOf = ({ spec: { service } }: Stored) =>
   service ? `${service.namespace}/${service.name}` : 'the API server itself';
 const removing = (keys: readonly string[]) => Object.fromEntries(keys.map((key) => [key, null]));
 

@@ -2,11 +2,17 @@ import { X509Certificate } from 'node:crypto';
 import { messageOf } from '../protocol/errors.js';
 import { checkCa, issue, renewRoot, type KeyPair } from '../net/tls/issue.js';
 import { harmOfMoving, reasonToIssue, reasonToRenew, type Wanted } from './reasons.js';
-import type { Files, SecretContent, Secrets, StoredSecret } from './secrets.js';
+import type { Files, Secrets, StoredSecret } from './secrets.js';
 
 const DAYS = 3650;
 /** The name of the Secret that holds a certificate's CA. */
 const ISSUED_FROM = 'usher.dev/issued-from';
+
+/** Its Secrets are named as the matchmaker's are, with a dash and its name added. */
+export interface FurtherClient {
+  readonly name: string;
+  readonly copyNamespaces: readonly string[];
+}
 
 /** Which Secrets the issuer keeps. All are in `namespace`, apart from copies. */
 export interface Plan {
@@ -23,7 +29,8 @@ export interface Plan {
   /** For the Pods of a cluster set. A peer can act as any caller, so this is never copied. */
   readonly peer?: { readonly secret: string; readonly name: string } | undefined;
   readonly copyNamespaces?: readonly string[] | undefined;
-  /** A Role in each of those namespaces. A copy is deleted with it. */
+  readonly furtherClients?: readonly FurtherClient[] | undefined;
+  /** A Role in each namespace that gets a copy. A copy is deleted with it. */
   readonly copyOwnerRole?: string | undefined;
 }
 
@@ -51,9 +58,12 @@ export class Issuer {
     const server = await read(serverSecret);
     const client = clientSecret === undefined ? undefined : await read(clientSecret);
     if (client && clientSourceSecret !== undefined) {
-      const files = { ...filesOf(pairIn(await read(clientSourceSecret))), 'ca.crt': verifierOf(server) };
-      await this.secrets.write(client, { files });
-      return this.copy(client.name, { files });
+      return this.keepClients(client, async (stored) => {
+        const source = await read(clientSourceSecret + stored.name.slice(client.name.length));
+        const files = { ...filesOf(pairIn(source)), 'ca.crt': verifierOf(server) };
+        await this.secrets.write(stored, { files });
+        return files;
+      });
     }
 
     const peer = wantedPeer && (await read(wantedPeer.secret));
@@ -72,8 +82,9 @@ export class Issuer {
     if (!client) return;
     // The allocator trusts this copy of the CA, which changes only with an overlap. A server's Secret of ours has it too.
     const roots = serverNames ? { 'ca.crt': ca.cert } : { 'ca.crt': verifierOf(server), 'client-ca.crt': ca.cert };
-    const files = await this.keepCertificate(client, { role: 'client', commonName: 'matchmaker' }, ca, roots);
-    await this.copy(client.name, { files });
+    await this.keepClients(client, (stored, commonName) =>
+      this.keepCertificate(stored, { role: 'client', commonName }, ca, roots),
+    );
   }
 
   private async keepCa(certificates: readonly StoredSecret[]): Promise<KeyPair> {
@@ -137,20 +148,27 @@ export class Issuer {
     return files;
   }
 
-  /** One namespace's failure does not hold up the others. */
-  private async copy(name: string, content: SecretContent): Promise<void> {
-    const { copyNamespaces = [], copyOwnerRole } = this.plan;
+  /** One client's or namespace's failure does not hold up the others. */
+  private async keepClients(matchmaker: StoredSecret, keep: (stored: StoredSecret, name: string) => Promise<Files>) {
+    const { namespace, copyNamespaces = [], furtherClients = [] } = this.plan;
     const problems: string[] = [];
-    for (const namespace of copyNamespaces) {
-      try {
-        const owner =
-          copyOwnerRole === undefined ? undefined : await this.secrets.roleAsOwner(namespace, copyOwnerRole);
-        await this.secrets.write(await this.secrets.read(namespace, name), { ...content, owner });
-      } catch (error) {
-        problems.push(messageOf(error));
-      }
+    const note = (error: unknown) => void problems.push(messageOf(error));
+    const keepOne = async (stored: StoredSecret, client: FurtherClient) => {
+      const files = await keep(stored, client.name);
+      for (const each of client.copyNamespaces) await this.copy(each, stored.name, files).catch(note);
+    };
+    await keepOne(matchmaker, { name: 'matchmaker', copyNamespaces }).catch(note);
+    for (const client of furtherClients) {
+      const reading = this.secrets.read(namespace, `${matchmaker.name}-${client.name}`);
+      await reading.then((stored) => keepOne(stored, client)).catch(note);
     }
     if (problems.length > 0) throw new Error(problems.join('; '));
+  }
+
+  private async copy(namespace: string, name: string, files: Files): Promise<void> {
+    const { copyOwnerRole } = this.plan;
+    const owner = copyOwnerRole === undefined ? undefined : await this.secrets.roleAsOwner(namespace, copyOwnerRole);
+    await this.secrets.write(await this.secrets.read(namespace, name), { files, owner });
   }
 }
 

@@ -13,7 +13,8 @@ export const KEEP = {
   'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
 };
 export const LABELS = { 'app.kubernetes.io/managed-by': 'usher-issuer' };
-export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+/** On the allocator's Pods: the Secret with the command line's client certificate. */
+export const OPERATOR_SECRET = 'usher.dev/operator-secret';
 
 export type Api = Pick<ApiClient, 'request'>;
 export type Owner = NonNullable<ObjectMeta['ownerReferences']>[number];

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
-import { KEEP, LABELS, LAST_APPLIED, NamedObject, RBAC, type Api, type Owner } from './objects.js';
+import { LAST_APPLIED, pathOf, type Maybe, type ObjectMeta } from '../store/kubernetes/objects.js';
+import { KEEP, LABELS, NamedObject, RBAC, type Api, type Owner } from './objects.js';
 
 export type Files = Readonly<Partial<Record<'tls.crt' | 'tls.key' | 'ca.crt' | 'client-ca.crt', string>>>;
 

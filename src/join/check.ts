@@ -2,14 +2,12 @@
 import { X509Certificate } from 'node:crypto';
 import type { V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { parseBoolean } from '../base/parsing/boolean.js';
-import type { Files } from '../issuer/secrets.js';
 import { extensionsOf } from '../net/tls/extensions.js';
 import { messageOf } from '../protocol/errors.js';
 import type { Dialled__Output as Dialled } from '../protocol/generated/usher/v1/Dialled.js';
 import type { TlsOptions } from '../protocol/types.js';
 import { Connection } from '../remote/connection.js';
-import { forwardPort } from '../store/kubernetes/client/port-forward.js';
-import { settingIn, USER_AGENT, type Member, type Release } from './member.js';
+import { portOf, settingIn, type Member, type Release } from './member.js';
 
 const DIAL_MS = 20_000;
 
@@ -25,47 +23,30 @@ export interface Link {
   readonly problem: string;
 }
 
-/** The files in one of a Pod's volumes. */
-async function filesIn(member: Member, pod: V1Pod, volume: string): Promise<Files> {
-  const { secret, projected } = pod.spec?.volumes?.find(({ name }) => name === volume) ?? {};
-  const sources = secret
-    ? [{ items: secret.items, name: secret.secretName }]
-    : projected?.sources?.map((each) => each.secret);
-  const files: Record<string, string | undefined> = {};
-  for (const source of sources ?? []) {
-    const stored = await member.secrets.read(pod.metadata?.namespace ?? '', source?.name ?? '');
-    const isMounted = (key: string) => source?.items?.some((item) => item.key === key) ?? true;
-    for (const [key, text] of Object.entries(stored.files)) if (isMounted(key)) files[key] = text;
-  }
-  return files;
+/** The API server vouches for a Pod, so any of its certificate's names will do. */
+export function anyNameOn(pem = ''): string | undefined {
+  const certificate = new X509Certificate(pem);
+  const dns = extensionsOf(certificate).altNames.find(({ kind }) => kind === 'dns');
+  return dns?.bytes.toString().replace('*', 'any') ?? /IP Address:([^,]+)/.exec(certificate.subjectAltName ?? '')?.[1];
 }
 
-/** The Pod's own peer certificate. The API server vouches for the Pod, so any of its server's names will do. */
+/** The Pod's own peer certificate. */
 async function peerTlsOf(member: Member, pod: V1Pod): Promise<TlsOptions | false> {
   if (parseBoolean(settingIn(pod.spec, 'DISABLE_TLS') ?? '')) return false;
-  const [peer, server] = await Promise.all([filesIn(member, pod, 'peer'), filesIn(member, pod, 'tls')]);
-  const certificate = new X509Certificate(server['tls.crt'] ?? '');
-  const dns = extensionsOf(certificate).altNames.find(({ kind }) => kind === 'dns');
-  const ip = /IP Address:([^,]+)/.exec(certificate.subjectAltName ?? '')?.[1];
-  const serverName = dns?.bytes.toString().replace('*', 'any') ?? ip;
-  return { ca: peer['ca.crt'], cert: peer['tls.crt'], key: peer['tls.key'], serverName };
+  const [peer, server] = await Promise.all([member.filesIn(pod, 'peer'), member.filesIn(pod, 'tls')]);
+  return { ca: peer['ca.crt'], cert: peer['tls.crt'], key: peer['tls.key'], serverName: anyNameOn(server['tls.crt']) };
 }
 
 async function dialFrom(member: Member, pod: V1Pod) {
-  const [namespace, name] = [pod.metadata?.namespace ?? '', pod.metadata?.name ?? ''];
-  const port = pod.spec?.containers[0]?.ports?.find((each) => each.name === 'grpc')?.containerPort ?? 0;
   const tls = await peerTlsOf(member, pod);
-  const tunnel = await forwardPort(member.connection, USER_AGENT, { namespace, name, port });
-  let connection: Connection | undefined;
-  try {
-    connection = new Connection({ address: tunnel.address, tls, waitForReady: false });
-    return await connection.sender.ask(undefined, 'DialSet', {}, { deadline: performance.now() + DIAL_MS });
-  } catch (error) {
-    throw new Error(`cannot ask the Pod ${name}: ${tunnel.failure ?? messageOf(error)}`, { cause: error });
-  } finally {
-    connection?.destroy();
-    tunnel.close();
-  }
+  const dial = async (address: string) => {
+    const connection = new Connection({ address, tls, waitForReady: false });
+    const context = { deadline: performance.now() + DIAL_MS };
+    return connection.sender.ask(undefined, 'DialSet', {}, context).finally(connection.destroy.bind(connection));
+  };
+  return member.through(pod, portOf(pod.spec, 'grpc') ?? 0, dial).catch((error: unknown) => {
+    throw new Error(`cannot ask the Pod ${pod.metadata?.name ?? ''}: ${messageOf(error)}`, { cause: error });
+  });
 }
 
 const isRolledOut = ({ metadata, spec, status }: V1Deployment) =>

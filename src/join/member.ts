@@ -1,5 +1,13 @@
-// What `usher join` finds in one cluster. It changes nothing.
-import type { V1APIGroupList, V1APIResourceList, V1Deployment, V1PodSpec, V1Service } from '@kubernetes/client-node';
+// What `usher join` and `usher check` find in one cluster. It changes nothing.
+import type {
+  V1APIGroupList,
+  V1APIResourceList,
+  V1ConfigMap,
+  V1Deployment,
+  V1Pod,
+  V1PodSpec,
+  V1Service,
+} from '@kubernetes/client-node';
 import { VERSION } from '../base/version.js';
 import { NamedObject } from '../issuer/objects.js';
 import { Secrets } from '../issuer/secrets.js';
@@ -8,6 +16,7 @@ import { ApiClient } from '../store/kubernetes/client/api-client.js';
 import type { Connection } from '../store/kubernetes/client/credentials.js';
 import { fromKubeconfig } from '../store/kubernetes/client/kubeconfig-connection.js';
 import { loadKubeconfig } from '../store/kubernetes/client/kubeconfig.js';
+import { forwardPort } from '../store/kubernetes/client/port-forward.js';
 import { pathOf } from '../store/kubernetes/objects.js';
 
 export const USER_AGENT = `usher/${VERSION}`;
@@ -28,7 +37,10 @@ export const releaseOf = ({ metadata }: V1Deployment): Release => ({
   name: metadata?.labels?.[`${LABEL}/instance`] ?? '',
 });
 
-/** One cluster that is to be in the set. */
+export const portOf = (pod: V1PodSpec | undefined, name: string): number | undefined =>
+  pod?.containers[0]?.ports?.find((each) => each.name === name)?.containerPort;
+
+/** One cluster, through a kubeconfig context. */
 export class Member {
   readonly api: ApiClient;
   readonly secrets: Secrets;
@@ -41,8 +53,8 @@ export class Member {
     this.secrets = new Secrets(this.api);
   }
 
-  static async open(kubeconfig: string | undefined, context: string): Promise<Member> {
-    return new Member(context, fromKubeconfig(await loadKubeconfig(kubeconfig, context)));
+  static async open(kubeconfig: string | undefined, context: string | undefined): Promise<Member> {
+    return new Member(context ?? 'current', fromKubeconfig(await loadKubeconfig(kubeconfig, context)));
   }
 
   read<T>(path: string, what: string): Promise<T | undefined> {
@@ -71,11 +83,44 @@ export class Member {
     return settingIn(issuer?.spec?.template.spec, 'CA_SECRET') ?? mounted?.secret?.name;
   }
 
+  /** The files in one of a Pod's volumes, as the API server has them now. */
+  async filesIn({ metadata, spec }: V1Pod, volume: string): Promise<Record<string, string | undefined>> {
+    const namespace = metadata?.namespace ?? '';
+    const { secret, configMap, projected } = spec?.volumes?.find(({ name }) => name === volume) ?? {};
+    const sources = projected?.sources ?? [{ secret: secret && { ...secret, name: secret.secretName }, configMap }];
+    const files: Record<string, string | undefined> = {};
+    for (const source of sources) {
+      const { name, items } = source.secret ?? source.configMap ?? {};
+      if (name === undefined) continue;
+      const stored: Record<string, string | undefined> | undefined = source.secret
+        ? (await this.secrets.read(namespace, name)).files
+        : (await this.read<V1ConfigMap>(pathOf('/api/v1', 'configmaps', namespace, name), `the ConfigMap ${name}`))
+            ?.data;
+      Object.assign(files, items ? Object.fromEntries(items.map(({ key, path }) => [path, stored?.[key]])) : stored);
+    }
+    return files;
+  }
+
+  /** Uses a port-forward. A failure of that is named in place of what it causes. */
+  async through<T>({ metadata }: V1Pod, port: number, use: (address: string) => Promise<T>): Promise<T> {
+    const pod = { namespace: metadata?.namespace ?? '', name: metadata?.name ?? '', port };
+    const tunnel = await forwardPort(this.connection, USER_AGENT, pod);
+    try {
+      return await use(tunnel.address);
+    } catch (error) {
+      throw tunnel.failure === undefined
+        ? error
+        : new Error(`the port-forward failed: ${tunnel.failure}`, { cause: error });
+    } finally {
+      tunnel.close();
+    }
+  }
+
   /** The Service that callers dial. */
   async serviceOf(allocator: V1Deployment): Promise<V1Service | undefined> {
-    const port = allocator.spec?.template.spec?.containers[0]?.ports?.find(({ name }) => name === 'grpc');
+    const port = portOf(allocator.spec?.template.spec, 'grpc') ?? portOf(allocator.spec?.template.spec, 'rest');
     const services = await this.list<V1Service>('/api/v1', 'services', 'allocator', releaseOf(allocator));
-    return services.find(({ spec }) => spec?.ports?.some(({ targetPort }) => targetPort === port?.containerPort));
+    return services.find(({ spec }) => spec?.ports?.some(({ targetPort }) => targetPort === port));
   }
 
   /** Where the cluster serves a kind, as its groups prefer. */

@@ -31,7 +31,7 @@ export async function findRelease(members: readonly Member[], wanted: string | u
   const names = [...new Set(found.map((each) => `${each.namespace}/${each.name}`))];
   if (names.length > 1)
     throw new Error(
-      `Usher is installed as ${names.join(' and ')}, but a set has one namespace and release name. Choose with --installation`,
+      `Usher is installed as ${names.join(' and ')}${members.length > 1 ? ', but a set has one namespace and release name' : ''}. Choose with --installation`,
     );
   return found[0] ?? { ...DEFAULT_RELEASE, ...given };
 }

@@ -64,7 +64,14 @@ function touch(ledger: Ledger, actions: Actions, serial: number): Ledger['touche
 }
 
 /** The server as `request` leaves it. */
-export function grant(server: GameServer, request: AllocationRequest, write: Write, claim?: KeyClaim): Granted {
+export function grant(
+  server: GameServer,
+  request: AllocationRequest,
+  write: Write,
+  claim?: KeyClaim,
+  caller = claim?.client,
+): Granted {
+  const [client, grantedAt] = [caller?.slice(0, CLIENT_LENGTH_KEPT), Date.parse(write.stamp) || undefined];
   const fromReady = server.state === 'Ready';
   let ledger = ledgerOf(server, write);
   if (!fromReady) ledger = withEnding(ledger, undefined);
@@ -72,7 +79,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
     const filled = filledPaths(server);
     // What is there already may be the seats of an earlier match.
     const authorship = filled.length === 0 ? UNTOUCHED : { ...UNTOUCHED, changedByUsher: filled };
-    const match = newMatch(filled.length === 0);
+    const match = newMatch(filled.length === 0, 0, client && grantedAt ? { client, at: grantedAt } : undefined);
     ledger = { ...endGrantsThrough(ledger, ledger.serial), opened: true, match, keptFor: undefined, authorship };
   }
   const serial = ledger.serial + 1;
@@ -90,7 +97,7 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
   const shared = claim || ledger.keyed.length > 0 ? alreadyListed(server, request.actions) : [];
   let keyed = yieldValues(ledger.keyed, effects, claim ? [] : shared);
   if (claim) {
-    const { keyHash, requestHash, holder, isFirst = false, client, options = {} } = claim;
+    const { keyHash, requestHash, holder, isFirst = false, options = {} } = claim;
     // Marks are short however long the values are, which lets a large lobby keep all its keys.
     const isCrowded = keyed.length >= KEYS_REMEMBERED && effects.lists.length > 0;
     const stored = storable(effects);
@@ -103,8 +110,8 @@ export function grant(server: GameServer, request: AllocationRequest, write: Wri
       requestHash,
       holders: openingHolders(holder, isFirst),
       effects: holdings && !holdings.hasDeleted ? undefined : stored,
-      grantedAt: Date.parse(write.stamp) || undefined,
-      client: client?.slice(0, CLIENT_LENGTH_KEPT),
+      grantedAt,
+      client,
       holdings,
       pending,
     };

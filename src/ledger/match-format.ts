@@ -1,6 +1,16 @@
 // The parts of a ledger that the guard on Shutdown and partial lapses need.
 import { LASTING_REASONS, UNDOINGS, type KeyedGrant, type Ledger } from '../model/ledger-types.js';
-import { encodeRequirements, malformed, requirements, rows, texts, unlessEmpty, whole } from './stored-json.js';
+import {
+  array,
+  encodeRequirements,
+  malformed,
+  requirements,
+  rows,
+  text,
+  texts,
+  unlessEmpty,
+  whole,
+} from './stored-json.js';
 
 export const MATCH_ANNOTATION = 'usher.dev/match';
 const FORMAT = 1;
@@ -36,6 +46,7 @@ export function encodeMatch(ledger: Ledger): string | undefined {
     origin,
     ended,
     opening: match && OPENINGS[match.openedEmpty ? 'empty' : 'filled'],
+    opener: match?.opener && [match.opener.client, match.opener.at],
     undone: match?.undone,
     answered: match?.wasAnswered ? true : undefined,
     labels: match?.awaitedLabels && encodeRequirements(match.awaitedLabels),
@@ -46,14 +57,17 @@ export function encodeMatch(ledger: Ledger): string | undefined {
   });
 }
 
+const decodeOpener = ([client, at]: unknown[]) => ({ client: text(client), at: whole(at) });
+
 /** An unreadable annotation counts as none, and so does that of another match. That is the safe side: nothing ends. */
 export function withMatch(ledger: Ledger | undefined, annotation: string | undefined): Ledger | undefined {
   if (!ledger || annotation === undefined) return ledger;
   try {
     const stored = JSON.parse(annotation) as Record<string, unknown>;
-    const { v, origin, ended, opening, undone, answered, labels, ending, keptFor, lapsed, ...rest } = stored;
+    const { v, origin, ended, opening, opener, undone, answered, labels, ending, keptFor, lapsed, ...rest } = stored;
     if (v !== FORMAT || origin !== ledger.origin || ended !== ledger.ended) return ledger;
     const match = undone !== undefined && {
+      opener: opener === undefined ? undefined : decodeOpener(array(opener)),
       openedEmpty: opening === OPENINGS.empty || opening === '',
       undone: whole(undone),
       wasAnswered: answered !== undefined,

@@ -4,7 +4,8 @@ import type { LastingReason, Match, Ledger } from '../model/ledger-types.js';
 /** A server that has a ledger. */
 export type Recorded = GameServer & { readonly ledger: Ledger };
 
-export const newMatch = (openedEmpty: boolean, undone = 0): Match => ({
+export const newMatch = (openedEmpty: boolean, undone = 0, opener?: Match['opener']): Match => ({
+  opener,
   openedEmpty,
   undone,
   wasAnswered: false,

@@ -74,6 +74,8 @@ export type Undoing = (typeof UNDOINGS)[number];
 
 /** One stay in Allocated that Usher began, by taking the server from Ready. */
 export interface Match {
+  /** The client of that call, and its time in milliseconds since the epoch. It is only shown. */
+  readonly opener?: { readonly client: string; readonly at: number } | undefined;
   /** All its counters and lists were at zero then. */
   readonly openedEmpty: boolean;
   /** How many of its grants no longer stand. */

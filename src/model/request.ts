@@ -75,6 +75,8 @@ export interface AllocationRequest {
 /** A validated ListServers request. */
 export interface ServerFilter {
   readonly namespace: string;
+  readonly name?: string | undefined;
+  readonly nodeName?: string | undefined;
   readonly labels: readonly Requirement[];
   readonly state: string | undefined;
   readonly listed: { readonly list: string; readonly value: string } | undefined;

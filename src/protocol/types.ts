@@ -83,6 +83,8 @@ export interface Capacity {
     states: Record<string, number>;
     cluster?: string;
     draining?: true;
+    /** The room on its open, Allocated servers, by the name of a counter or list. Absent if they have none. */
+    freeSeats?: Record<string, number>;
     /** Set if Usher's autoscaler webhook sizes it. Calls count in servers, and `size` is the webhook's last answer. */
     demand?: {
       perSecond: number;
@@ -134,7 +136,7 @@ export interface ReleaseRequest extends GrantRequest {
 export interface PendingGrant {
   grantedAt: string;
   lapsesAt: string;
-  /** The name on the certificate of the client that it was made for. */
+  /** The name of the client that it was made for. */
   client: string;
 }
 
@@ -173,6 +175,9 @@ export interface ClosedServer {
 
 export interface ServerFilter {
   namespace: string;
+  /** Only this server, which then has `details`. */
+  gameServerName?: string | undefined;
+  nodeName?: string | undefined;
   /** In the syntax of kubectl --selector. */
   labelSelector?: string | undefined;
   /** A GameServer state, such as Allocated. */
@@ -200,6 +205,22 @@ export interface Server extends Omit<Allocation, 'source' | 'isRepeat' | 'isUnre
   endsAt?: string;
   /** Why a server that is empty, or may be, does not end. */
   keptBecause?: string;
+  details?: ServerDetails;
+}
+
+export interface ServerDetails {
+  /** The client that took it from Ready through Usher, and when. Empty if that is not recorded. */
+  openedBy: string;
+  openedAt: string;
+  /** With and without keys. It is -1 unless Usher took the server from Ready. */
+  standingGrants: number;
+  keyedGrants: (PendingGrant & { keyHash: string })[];
+  /** For an Allocated server: "empty", "occupied" or "unknown". */
+  emptiness: string;
+  /** Why an Allocated server does not end, in words. Empty if it is about to. */
+  whyKept: string;
+  /** Its Fleet is rolling to another build. */
+  oldBuild: boolean;
 }
 
 export interface ServerPage {
@@ -295,6 +316,8 @@ export interface ClientOptions {
   address: string | readonly string[];
   /** False for plaintext. */
   tls: TlsOptions | false;
+  /** In place of a client certificate. A file is read again when it changes. */
+  token?: string | { file: string } | undefined;
   /** Of a call, on top of the time that it asks to wait. The default is 30 s. */
   timeoutMs?: number | undefined;
   /** Attempts per call. The default is 5; 1 turns retries off. */

@@ -43,7 +43,7 @@ describe('a server on a cluster without managedFields', () => {
       .toMatchObject([{ annotation: 'usher.dev/players', fleet: 'arena', cause: expect.stringContaining('"player"') }]);
     await annotate({ 'usher.dev/players': 'players' });
     await expect.poll(() => metric('never_counting_servers')).toBe(2);
-    expect(await table()).toMatch(/EMPTY +ENDS\n.* \d+s +no: never_counted/);
+    expect(await table()).toMatch(/EMPTY +ENDS +BUILD\n.* \d+s +no: never_counted/);
     await patch('gs-0', counting(4));
     await expect.poll(table).toMatch(/gs-1 .* \d+s +in 59m/);
     expect([await metric('empty_servers'), await metric('never_counting_servers')]).toEqual([1, 0]);

@@ -17,7 +17,7 @@ describe('the metrics', () => {
     neverCounting: () => empty,
     problems: new Map([[empty[0], { annotation: 'a' }]]),
   };
-  gaugeAllocator({ fleets: () => fleets, endingCensus }, () => ({
+  gaugeAllocator({ fleets: () => fleets, serverCounts: () => fleets, endingCensus }, () => ({
     calls: 0,
     lanes: 1,
     queuedWrites: 0,

@@ -116,7 +116,8 @@ describe('the chart in several clusters', () => {
     expect(specsOf('Issuer')).toEqual([{ name: issuerRef.name, ca: { secretName: 'usher-root' } }]);
     expect(specsOf('Certificate')).toMatchObject([
       { issuerRef, dnsNames: expect.arrayContaining([NAME]) },
-      { issuerRef },
+      { issuerRef, commonName: 'matchmaker' },
+      { issuerRef, commonName: 'operator' },
     ]);
     expect(specsOf('Deployment')[0].template.spec.volumes.at(-1).projected.sources).toEqual([
       { secret: { name: 'usher-root', items: [{ key: 'tls.crt', path: 'usher-chart-ca.crt' }] } },

@@ -5,6 +5,8 @@ import { CHART, envOf, helmOn, podIn } from '../support/helm.js';
 import { createPki } from '../support/pki.js';
 import { writeFiles } from '../support/processes.js';
 
+const EVERYTHING = { namespaces: ['*'], calls: ['*'] };
+
 const probe = { initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3 };
 const tolerations = [{ key: 'agones.dev/agones-system', operator: 'Equal', value: 'true', effect: 'NoExecute' }];
 const port = { enabled: true, appProtocol: '', port: 443, targetPort: 8443, nodePort: 0 };
@@ -226,7 +228,15 @@ for (const tool of ['helm', 'helm3']) {
       [{ clientPolicy: { clients: [{ namespaces: ['a'], calls: ['Release'] }] } }, /clients/],
       [{ generateTLS: false }, /generateTLS is false/],
       [{ tls: { existingSecret: 'mine' } }, /No client would be trusted/],
-      [{ disableMTLS: true, clientPolicy: { enabled: true } }, /needs mTLS/],
+      [{ disableMTLS: true, clientPolicy: { clients: [{ commonName: 'ann', namespaces: ['*'] }] } }, /needs mTLS/],
+      [{ clients: { lobby: { namespaces: ['*'], calls: null } } }, /calls/],
+      [{ clients: { 'usher-peer': EVERYTHING } }, /another use for that name/],
+      [{ clients: { lobby: EVERYTHING }, clientPolicy: { enabled: false } }, /needs the client policy/],
+      [
+        { clients: { lobby: EVERYTHING }, tls: { existingClientCASecret: 'mine' } },
+        /would refuse the clients of your own CAs/,
+      ],
+      [{ clients: { lobby: EVERYTHING }, disableMTLS: true }, /needs a certificate/],
     ])('refuses %j', async (allocator, message) => expect(await helm.refusal({ allocator })).toMatch(message));
 
     it('refuses a certificate and a key that are swapped', async () => {
@@ -357,7 +367,33 @@ for (const tool of ['helm', 'helm3']) {
 
 it('the schema of the values names the same calls as a client policy does', () => {
   const schema = fs.readFileSync(`${CHART}/values.schema.json`, 'utf8');
-  const lists = [];
-  JSON.parse(schema, (key, value) => (key === 'calls' && lists.push(value.items.enum), value));
-  expect(lists).toEqual([NAMED_CALLS]);
+  expect(JSON.parse(schema).definitions.call.enum).toEqual(NAMED_CALLS);
+});
+
+describe('the clients that values name', () => {
+  const TOKEN = { tokenSha256: ['ab'.repeat(32)], namespaces: ['games'], calls: ['Allocate'] };
+  const [matchmaker, operator] = ['matchmaker', 'operator'].map((commonName) => ({ commonName, namespaces: ['*'] }));
+  const ann = { commonName: 'ann', namespaces: ['games'] };
+
+  it.each([
+    ['none', {}, undefined, 'operator'],
+    ['a token', { clients: { web: TOKEN } }, [matchmaker, operator, { name: 'web', ...TOKEN }], 'operator'],
+    ['a token without TLS', { clients: { web: TOKEN }, disableTLS: true }, [{ name: 'web', ...TOKEN }], undefined],
+    ['a policy that leaves the command line out', { clientPolicy: { clients: [ann] } }, [ann], undefined],
+    [
+      'one that names it',
+      { clientPolicy: { clients: [ann] }, clients: { operator: EVERYTHING } },
+      [ann, operator],
+      'operator',
+    ],
+  ])('get their rules and Secrets: %s', async (_name, allocator, rules, issued) => {
+    const objects = await helmOn().objects({ allocator });
+    const find = (wanted) => objects.find(({ kind, metadata }) => `${kind} ${metadata.name}` === wanted);
+    const policy = find('ConfigMap usher-allocator-client-policy')?.data['policy.json'];
+    const issuer = find('Deployment usher-issuer')?.spec.template.spec.containers[0];
+    expect([
+      policy && JSON.parse(policy).clients,
+      issuer?.env.find(({ name }) => name === 'FURTHER_CLIENTS')?.value,
+    ]).toEqual([rules, issued]);
+  });
 });

@@ -89,7 +89,7 @@ describe('usher allocate and usher capacity', () => {
 
   it('shows capacity and dry runs as tables, and changes nothing', async () => {
     const before = (await cli('capacity', [])).stdout;
-    expect(before).toMatch(/NAMESPACE +FLEET +READY +ALLOCATED\ndefault +arena +5 +\d/);
+    expect(before).toMatch(/NAMESPACE +FLEET +READY +ALLOCATED +FREE SEATS\ndefault +arena +5 +\d/);
     const { code, stdout } = await cli('allocate', ['--dry-run', '-l', 'mode=duel', '-l', 'mode=ctf']);
     expect([code, stdout]).toEqual([0, expect.stringMatching(/\[0\] +no match +0 .*\n.*\[1\] +arena-/)]);
     expect((await cli('allocate', ['--dry-run', '--fleet', 'none'])).code).toBe(2);

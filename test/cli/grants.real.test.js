@@ -30,8 +30,8 @@ describe('usher grant, release and servers', () => {
     const silent = `127.0.0.1:${await freePort()}`;
     const both = ['--address', `${dev.address},${silent}`];
     expect(await cli('release', 'none', ...both)).toMatchObject(failure(1, silent));
-    for (const command of ['servers', 'capacity'])
-      expect(await cli(command, ...both)).toMatchObject(failure(0, silent));
+    expect(await cli('servers', ...both)).toMatchObject(failure(0, silent));
+    expect(await cli('capacity', ...both)).toMatchObject(failure(1, silent));
   });
 
   it('find empty servers, old ones and a player', async () => {

@@ -66,7 +66,7 @@ describe('a set that is set up wrongly', () => {
     const pod = await stage.replica({ env: { CLUSTER_NAME: 'eu', ...inSet(pki, [other.address]) } });
     await until('the report', () => problemsOf(pod).length > 0);
     expect(problemsOf(pod)).toMatchObject([
-      { problem: 'silent_address', cause: expect.stringContaining('does not trust the peer certificate') },
+      { problem: 'silent_address', cause: expect.stringContaining('refused the client certificate') },
     ]);
 
     mountSecret({ 'ca.crt': pki.ca.cert }, other.CLIENT_CA_DIR);

@@ -130,7 +130,7 @@ describe('usher dev', () => {
       .poll(() => logs().filter(({ message }) => message === 'allocate'))
       .toMatchObject([
         { skipped: 'nmaes: the server has no such list' },
-        { cause: 'idempotency-key: was already used for a different request' },
+        { cause: expect.stringMatching(/^idempotency-key: was already used for a different request/) },
       ]);
   });
 

@@ -97,7 +97,7 @@ describe("the chart's APIService", () => {
     await setPods(ROLLED_OUT);
     const { logs } = await startIssuer(stage.cluster, 'usher', { isReady: false });
     // The proxy finds no endpoints here. Without the right to use it, this would be a 403.
-    const reasons = () => logs().map(({ reason }) => reason);
+    const reasons = () => logs().map(({ cause }) => cause);
     await expect.poll(reasons, { timeout: 20_000 }).toContainEqual(expect.stringMatching(/can reach.*\((404|503)\)$/));
     expect((await stage.cluster.api('GET', PATH)).status).toBe(404);
 

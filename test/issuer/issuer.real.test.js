@@ -109,7 +109,7 @@ describe("the chart's issuer", () => {
     await at.install();
     const issuers = await Promise.all([at.issuer(), at.issuer(), at.issuer()]);
     const issued = issuers.flatMap(({ logs }) => logs().flatMap(({ secret }) => secret ?? []));
-    expect(issued.sort()).toEqual(['usher-allocator-ca', 'usher-allocator-client', 'usher-allocator-tls']);
+    expect(issued.sort()).toEqual(['ca', 'client', 'client-operator', 'tls'].map((each) => `usher-allocator-${each}`));
   });
 
   it('may touch no other Secret, and gives the allocator no key of the CA', async () => {
@@ -136,7 +136,7 @@ describe("the chart's issuer", () => {
     const { logs } = await at.issuer();
     const [ca, ...certificates] = await at.all();
     await at.remove('ca');
-    const { reason } = await until('the refusal', () => logs().find(({ message }) => message === 'not ready'));
+    const { cause: reason } = await until('the refusal', () => logs().find(({ message }) => message === 'not ready'));
     expect(reason).toMatch(
       /Restore it, or start again by also deleting usher-allocator-tls and usher-allocator-client/,
     );
@@ -185,7 +185,7 @@ describe("the chart's issuer", () => {
       allocator: { tls: { existingCASecret: 'usher-allocator-root' } },
     });
     const { logs } = await at.issuer({ isReady: false });
-    expect(logs().at(-1).reason).toContain('its CA would no longer be trusted');
+    expect(logs().at(-1).cause).toContain('its CA would no longer be trusted');
     const replica = await at.allocator();
 
     const results = [];
@@ -218,7 +218,7 @@ describe("the chart's issuer", () => {
     const at = await place();
     await at.install({ tls: { existingCASecret: 'usher-allocator-root' } });
     const { logs } = await at.issuer({ isReady: false });
-    expect(logs().at(-1).reason).toContain('has no Secret usher-allocator-root with tls.crt and tls.key');
+    expect(logs().at(-1).cause).toContain('has no Secret usher-allocator-root with tls.crt and tls.key');
     const root = certificate('/O=Straße/CN=root', { extensions: CA, flags: ['-utf8'] });
     const { metadata } = await at.create('root', tlsFiles(root));
     await until('the client Secret', () => at.exists('client'));

@@ -261,8 +261,8 @@ describe('a server that someone else allocated while no replica was watching', (
 
 describe('the stored match', () => {
   const MATCH =
-    '{"v":1,"origin":"abcdef1","ended":0,"opening":"filled","undone":1,"answered":true,"keptFor":"keep_server",' +
-    '"lapsed":[[2,1,["bo"]]]}';
+    '{"v":1,"origin":"abcdef1","ended":0,"opening":"filled","opener":["matchmaker",1000],"undone":1,"answered":true,' +
+    '"keptFor":"keep_server","lapsed":[[2,1,["bo"]]]}';
   const lobby = new Lobby('Ready', { ...seats(9, 1) });
   lobby.take('gone', {});
   lobby.join('party', ['ann', 'bo'], { ...PENDING, confirmList: 'expected' });

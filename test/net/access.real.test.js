@@ -67,7 +67,7 @@ describe('access', () => {
     const refusals = replica.logs().filter(({ message }) => message === 'refused a connection');
     expect(refusals[0]).toMatchObject({
       address: '127.0.0.1',
-      reason: 'the client certificate is not from a trusted CA',
+      cause: 'the client certificate is not from a trusted CA',
     });
     expect(refusals.length).toBeLessThan(50);
   });

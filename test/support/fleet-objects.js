@@ -1,16 +1,16 @@
 // Fleets and GameServerSets, with CRDs that keep whatever they are given.
 import { fleetsPath, serverSetsPath } from '../../dist/store/kubernetes/fleet-json.js';
 
-export async function addFleetCrds(cluster) {
-  for (const kind of ['Fleet', 'GameServerSet']) {
+export async function addFleetCrds(cluster, kinds = ['Fleet', 'GameServerSet'], group = 'agones.dev') {
+  for (const kind of kinds) {
     const plural = `${kind.toLowerCase()}s`;
     const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
     await cluster.addCrd({
       apiVersion: 'apiextensions.k8s.io/v1',
       kind: 'CustomResourceDefinition',
-      metadata: { name: `${plural}.agones.dev` },
+      metadata: { name: `${plural}.${group}` },
       spec: {
-        group: 'agones.dev',
+        group,
         scope: 'Namespaced',
         names: { kind, plural },
         versions: [{ name: 'v1', served: true, storage: true, schema }],

@@ -186,7 +186,9 @@ export class Chooser {
       metadata: request.metadata,
       alone: attempts.writesAlone,
       apply: (server, write) =>
-        inventory.wouldOffer(entry, server, query) ? grant(server, request, write, keyed?.claim) : undefined,
+        inventory.wouldOffer(entry, server, query)
+          ? grant(server, request, write, keyed?.claim, state.call.client)
+          : undefined,
     });
     this.claims--;
 

@@ -1,6 +1,6 @@
 import { quickHash } from '../../base/hash.js';
 import { FLEET_LABEL, type GameServer } from '../../model/game-server.js';
-import { formatRequirements, matchesLabels } from '../../model/labels.js';
+import { formatRequirements, matchesLabels, type Requirement } from '../../model/labels.js';
 import type { Selector } from '../../model/request.js';
 import type { Criteria } from './criteria.js';
 import { IndexCache } from './index-cache.js';
@@ -31,6 +31,7 @@ const SELECTORS_WITH_VIEWS = 12;
 const SELECTORS_SORTED_ON_TRUST = 2;
 const MOST_HOLDERS_CHECKED = 1000;
 const FEW_PRIORITIES = 4;
+const SERVERS_SAMPLED = 64;
 
 export const fleetOf = (server: GameServer): string => server.labels.get(FLEET_LABEL) ?? '';
 
@@ -93,6 +94,18 @@ export class Catalog {
 
   withLabel(key: string, value: string): Entry[] {
     return [...this.postings.withLabel(key, value)];
+  }
+
+  /** The Fleet of some server with these labels. It looks at only a few. */
+  fleetWith(labels: readonly Requirement[]): string | undefined {
+    let sampled = 0;
+    for (const entries of this.postings.forLabels(labels)) {
+      for (const { fleet, listing } of entries) {
+        if (fleet && matchesLabels(labels, listing.server.labels)) return fleet;
+        if (++sampled === SERVERS_SAMPLED) return undefined;
+      }
+    }
+    return undefined;
   }
 
   /** Counts the servers that have the query's labels. */

@@ -2,6 +2,7 @@ import type { UsherError } from '../../protocol/errors.js';
 import type { Shortfall } from '../../protocol/types.js';
 import { SET_LABEL, type ServerSet } from '../../model/fleet.js';
 import { idOf, type ClusterNode, type GameServer } from '../../model/game-server.js';
+import type { Requirement } from '../../model/labels.js';
 import { Catalog, fleetOf, type CatalogLimits } from './catalog.js';
 import { explain, SELECTORS_EXPLAINED, noCapacity } from './explain.js';
 import { Tier, tierOf, type Entry, type Listing, type NodeLoad } from './listing.js';
@@ -25,6 +26,8 @@ export interface FleetCapacity {
   readonly states: ReadonlyMap<string, number>;
   readonly draining?: boolean;
   readonly demand?: FleetDemand | undefined;
+  /** By the name of a counter or list. */
+  readonly freeSeats?: ReadonlyMap<string, number> | undefined;
 }
 
 type Choice = Pick<Search, 'random' | 'accept'>;
@@ -83,6 +86,14 @@ export class Inventory {
   /** It rises whenever a server in the namespace may have become a match. */
   offersIn(namespace: string): number {
     return (this.offerCounts.get(namespace) ?? 0) + (this.offerCounts.get('') ?? 0);
+  }
+
+  hasServersOf(namespace: string, fleet: string): boolean {
+    return this.catalogs.get(namespace)?.fleets.has(fleet) === true;
+  }
+
+  fleetWith(namespace: string, labels: readonly Requirement[]): string | undefined {
+    return this.catalogs.get(namespace)?.fleetWith(labels);
   }
 
   nodeNames(): string[] {

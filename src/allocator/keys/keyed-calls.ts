@@ -1,4 +1,4 @@
-import { unavailable, UsherError } from '../../protocol/errors.js';
+import { unavailable } from '../../protocol/errors.js';
 import { pin, recordOf } from '../../ledger/grants.js';
 import { hashKey, hashRequest } from '../../ledger/hash.js';
 import { holderFor } from '../../ledger/holders.js';
@@ -10,12 +10,10 @@ import type { Inventory } from '../inventory/inventory.js';
 import type { Writes } from '../write/writes.js';
 import { holdOn, keyOf, RECHECK_MS, type WatchedGrant } from './key-index.js';
 import { LOOKING, step, type KeyFacts } from './key-state.js';
+import { otherRequest } from './other-request.js';
 
 export const KEY_UNCHECKED = unavailable('the watch of GameServers is late, so the idempotency-key cannot be checked');
 
-const OTHER_REQUEST = new UsherError('INVALID_ARGUMENT', 'idempotency-key: was already used for a different request', {
-  isFixedText: true,
-});
 /** A key that was found to be free is read again after this, if the watch has still not shown it. */
 const READ_AGAIN_MS = 1000;
 
@@ -205,7 +203,7 @@ export class KeyedCalls {
     if (!winner || watch.keys.winnerOf(key) !== winner) return;
     if (read?.kind === 'failed') throw KEY_UNCHECKED;
     const id = { origin: winner.origin, serial: winner.record.serial };
-    if (entry && read?.kind === 'found' && recordOf(entry.observed, id)) throw OTHER_REQUEST;
+    if (entry && read?.kind === 'found' && recordOf(entry.observed, id)) throw otherRequest(state.call, winner.record);
     state.heldUpBy(KEY_UNCHECKED);
     await state.pause(READ_AGAIN_MS);
   }

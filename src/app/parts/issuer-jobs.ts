@@ -25,6 +25,7 @@ function matchmakersPlan(settings: IssuerSettings): Plan | undefined {
     clientSourceSecret: settings.CLIENT_SOURCE_SECRET,
     peer: PEER_SECRET === undefined ? undefined : { secret: PEER_SECRET, name: settings.PEER_NAME },
     copyNamespaces: settings.COPY_NAMESPACES,
+    furtherClients: settings.FURTHER_CLIENTS,
     copyOwnerRole: settings.COPY_OWNER_ROLE,
   };
 }
@@ -41,8 +42,8 @@ const controlPlanePlan = (settings: IssuerSettings): Plan | undefined =>
 
 /** What the settings ask the issuer to keep. */
 export function issuerJobs(settings: IssuerSettings, api: Api, log: Log): Job[] {
-  const issued = (secret: string, reason: string) => {
-    log.info({ secret, reason }, 'issued');
+  const issued = (secret: string, cause: string) => {
+    log.info({ secret, cause }, 'issued');
   };
   const jobs: Job[] = [matchmakersPlan(settings), controlPlanePlan(settings)]
     .filter((plan) => plan !== undefined)

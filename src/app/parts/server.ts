@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { clientOf } from '../../api/access.js';
+import { bearerRules } from '../../api/bearers.js';
 import { allowedMs } from '../../api/deadline.js';
 import { doorFor, isEndlessRpc, serveGrpc } from '../../api/grpc.js';
-import { Api, type ApiSetup, type Calls } from '../../api/handlers.js';
+import { Api, type Calls } from '../../api/handlers.js';
 import { isKubernetesPath, kubernetesApi } from '../../api/kubernetes/kubernetes-api.js';
 import { restApi } from '../../api/rest.js';
 import { quote } from '../../protocol/errors.js';
@@ -11,19 +12,18 @@ import { PeerCas } from '../../clusters/set/peer-cas.js';
 import { isPeer } from '../../clusters/set/vouching.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 import { TrustedFolder } from '../../net/tls/client-cas.js';
-import type { ClientPolicy } from '../../net/tls/client-policy.js';
 import { Gate } from '../../net/tls/gate.js';
-import { Reloading, type ReloadReport } from '../../net/tls/reloading.js';
 import { bind } from '../../net/transport/bind.js';
 import { ByteBudget, type Caller } from '../../net/transport/exchange.js';
 import { GrpcRouter } from '../../net/transport/grpc-router.js';
 import type { HttpExchange } from '../../net/transport/http-exchange.js';
 import { Listener, type ListenerSetup } from '../../net/transport/listener.js';
 import { probeServer } from '../../net/transport/probes.js';
-import { apiPorts, type ApiSettings } from '../settings/server-settings.js';
+import { apiPorts } from '../settings/server-settings.js';
 import { allocatorTelemetry } from '../telemetry/allocator-telemetry.js';
 import { gaugeDemand } from '../telemetry/demand-telemetry.js';
 import { startAllocator, type AllocatorParts } from './allocator.js';
+import { clientRules } from './client-rules.js';
 import type { ExtraPort } from './extra-port.js';
 import type { ServerForPorts } from './extra-ports.js';
 import type { Part } from './part.js';
@@ -54,17 +54,6 @@ export interface RunningServer extends Running {
   readonly isSynced: () => boolean;
 }
 
-async function accessCheck(
-  { CLIENT_POLICY_FILE, DISABLE_MTLS, DISABLE_TLS }: ApiSettings,
-  report: ReloadReport,
-): Promise<ApiSetup['mayCall']> {
-  if (CLIENT_POLICY_FILE === undefined) return () => true;
-  if (DISABLE_MTLS || DISABLE_TLS) throw new Error('CLIENT_POLICY_FILE needs mTLS, to tell one client from another');
-  const { allows, clientPolicyIn } = await import('../../net/tls/client-policy.js');
-  const policy = new Reloading<ClientPolicy>(clientPolicyIn(CLIENT_POLICY_FILE), report);
-  return (...question) => allows(policy.current, ...question);
-}
-
 /** Calls get this much of SHUTDOWN_TIMEOUT, and give-backs the rest. */
 const drainMs = (totalMs: number) => totalMs - Math.min(totalMs / 2, MOST_KEPT_FOR_GIVE_BACKS_MS);
 
@@ -73,8 +62,13 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const { settings, log, metrics } = parts;
   const teardown = new Teardown();
   const wanted = apiPorts(settings);
-  const { report, record, refused, ignoredField, gaugeAllocator } = allocatorTelemetry(log, metrics);
-  const mayCall = await accessCheck(settings, report);
+  const { report, record, refused, ignoredField, gaugeAllocator } = allocatorTelemetry(
+    log,
+    metrics,
+    settings.LOG_LIST_VALUES,
+  );
+  const { mayCall, tokens, close } = await clientRules(settings, report);
+  teardown.add(close);
   const certificate = { dir: settings.TLS_DIR, setting: 'TLS_DIR', role: 'server' } as const;
   const hasMtls = !settings.DISABLE_TLS && !settings.DISABLE_MTLS;
   const clients = hasMtls ? new TrustedFolder(settings.CLIENT_CA_DIR, report) : undefined;
@@ -147,9 +141,10 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   const extraPorts =
     parts.extraPorts?.({ ...forPorts, dialect, silenceMsIn: running.local.silenceMsIn.bind(running.local) }) ?? [];
   for (const each of extraPorts) teardown.add(each.gate.close.bind(each.gate));
+  const bearers = bearerRules(tokens, record);
   const listeners: Listener[] = [];
   const ports: Ports = {};
-  function listen(setting: string, port: number, own: Pick<ListenerSetup, 'grpc' | 'rest' | 'admit'>) {
+  function listen(setting: string, port: number, own: Pick<ListenerSetup, 'grpc' | 'rest' | 'admit' | 'bearers'>) {
     const listener = new Listener({
       ...own,
       gate,
@@ -168,7 +163,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
   for (const port of new Set([wanted.grpc, wanted.http])) {
     if (port === undefined) continue;
     const routes = { grpc: port === wanted.grpc ? grpc : undefined, rest: port === wanted.http ? rest : undefined };
-    const bound = await listen(routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', port, routes);
+    const bound = await listen(routes.grpc ? 'GRPC_PORT' : 'HTTP_PORT', port, { ...routes, bearers });
     if (routes.grpc) ports.grpc = bound;
     if (routes.rest) ports.http = bound;
   }
@@ -222,7 +217,7 @@ export async function startServer(parts: ServerParts): Promise<RunningServer> {
     if (wasServing === (reason === undefined)) return;
     wasServing = !wasServing;
     setServing(wasServing);
-    log.info({ reason }, wasServing ? 'ready' : 'not ready');
+    log.info({ cause: reason }, wasServing ? 'ready' : 'not ready');
   };
   const healthTimer = setInterval(updateHealth, HEALTH_POLL_MS);
   updateHealth();

@@ -1,7 +1,27 @@
+import type { FurtherClient } from '../../issuer/issuer.js';
+import { isNamespace } from '../../model/labels.js';
 import { CLUSTER_SETTINGS, PROCESS_SETTINGS } from './server-settings.js';
-import { boolean, certificateNames, namespaces, positiveDuration, text, type SettingsOf } from './settings.js';
+import {
+  boolean,
+  certificateNames,
+  namespaces,
+  positiveDuration,
+  text,
+  type Kind,
+  type SettingsOf,
+} from './settings.js';
 
 const secret = text('secret');
+
+const clients: Kind<FurtherClient[]> = {
+  placeholder: 'a,b:namespace',
+  hint: 'names with commas between them, each followed by :NAMESPACE for every copy',
+  parse(value) {
+    const all = value.split(',').map((each) => each.trim().split(':'));
+    if (!all.flat().every(isNamespace)) return undefined;
+    return all.map(([name = '', ...copyNamespaces]) => ({ name, copyNamespaces }));
+  },
+};
 
 export const ISSUER_SETTINGS = {
   ...PROCESS_SETTINGS,
@@ -16,7 +36,8 @@ export const ISSUER_SETTINGS = {
   PEER_SECRET: { kind: secret, help: "gets the client certificate of a cluster set's Pods; it is never copied" },
   PEER_NAME: { kind: text('name'), default: 'usher-peer', help: "that certificate's common name" },
   COPY_NAMESPACES: { kind: namespaces, help: 'further namespaces that get a copy of CLIENT_SECRET' },
-  COPY_OWNER_ROLE: { kind: text('name'), help: 'a Role in each of those; the copy is deleted with it' },
+  FURTHER_CLIENTS: { kind: clients, help: 'each gets the Secret CLIENT_SECRET-NAME, and its own copies' },
+  COPY_OWNER_ROLE: { kind: text('name'), help: 'a Role beside each copy, which is deleted with it' },
   CONTROL_PLANE_NAMES: {
     kind: certificateNames,
     help: 'what the certificate for calls from the control plane covers; if unset, there is none',

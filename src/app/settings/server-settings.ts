@@ -70,6 +70,11 @@ export const API_SETTINGS = {
     default: '10s',
     help: 'time allowed for a handshake, or to send a request',
   },
+  LOG_LIST_VALUES: {
+    kind: boolean,
+    default: 'false',
+    help: "log the list values of Allocate calls, such as players' ids",
+  },
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
   CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; made up if unset' },
   CLUSTER_REGION: { kind: regionName, help: "this cluster's name in callers' pings; CLUSTER_NAME if unset" },

@@ -1,5 +1,5 @@
 import { Counter } from 'prom-client';
-import { boundedWarning, type Log } from '../../base/log.js';
+import { boundedWarning, placed, type Log } from '../../base/log.js';
 import type { Metrics } from '../../base/metrics.js';
 import type { AgentReport } from '../../sdk/agent/report.js';
 import { watchTelemetry } from './watch-telemetry.js';
@@ -22,16 +22,17 @@ export function agentTelemetry(log: Log, metrics: Metrics): AgentReport {
     wrote: metrics.counter('sdk_writes_total', 'Conditional writes.', 'outcome'),
     called: ({ method, address, server, error }) => {
       calls.inc({ method, code: error?.code ?? 'OK' });
+      const fields = { method, ...placed('server', server) };
       // A complaint about a request can quote from it, so only its field is logged.
-      if (error) warnOfRefusal({ method, address, server, code: error.code, cause: error.field ?? error.message });
-      else log[STATE_CHANGES.includes(method) ? 'info' : 'trace']({ method, server }, 'sdk');
+      if (error) warnOfRefusal({ ...fields, address, code: error.code, cause: error.field ?? error.message });
+      else log[STATE_CHANGES.includes(method) ? 'info' : 'trace'](fields, 'sdk');
     },
     markedUnhealthy: (server) => {
       countUnhealthy();
-      log.warn({ server }, 'marked Unhealthy');
+      log.warn(placed('server', server), 'marked Unhealthy');
     },
     choreFailed: (server, cause) => {
-      warnOfChore({ server, cause });
+      warnOfChore({ ...placed('server', server), cause });
     },
   };
 }

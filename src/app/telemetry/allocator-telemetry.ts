@@ -1,17 +1,18 @@
 import type { LocalAllocator } from '../../allocator/local-allocator.js';
 import { SHED_REASONS, type Report } from '../../allocator/report.js';
-import { boundedWarning, type Log } from '../../base/log.js';
+import { boundedWarning, placed, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { KEEP_REASONS } from '../../ledger/shutdown-guard.js';
 import { idOf } from '../../model/game-server.js';
 import type { GateReport } from '../../net/tls/gate.js';
+import { REFUSAL_REASONS, type RefusalReason } from '../../net/transport/listener.js';
 import { callTelemetry } from './call-telemetry.js';
 import { endingTelemetry } from './ending-telemetry.js';
-import { fleetSampler } from './fleet-samples.js';
+import { fleetSampler, seatSamples } from './fleet-samples.js';
 import { watchTelemetry } from './watch-telemetry.js';
 
 /** The allocator's logs and metrics. */
-export function allocatorTelemetry(log: Log, metrics: Metrics) {
+export function allocatorTelemetry(log: Log, metrics: Metrics, logsListValues = false) {
   const writes = metrics.histogram('usher_write_duration_seconds', 'Conditional writes.', ['outcome'], SECONDS);
   const waits = metrics.histogram(
     'usher_write_queue_wait_seconds',
@@ -39,7 +40,12 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     'reason',
     Object.keys(KEEP_REASONS),
   );
-  const countRefusal = metrics.counter('refused_connections_total', 'Connections refused or ended over TLS.');
+  const countRefusal = metrics.counter(
+    'refused_connections_total',
+    'Connections refused or ended over TLS.',
+    'reason',
+    REFUSAL_REASONS,
+  );
   const countBadReload = metrics.counter('reload_failures_total', 'Bad updates of watched files.', 'setting', [
     'TLS_DIR',
     'CLIENT_CA_DIR',
@@ -72,7 +78,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     shed: countShed,
     lostLedger(server) {
       countLostLedger();
-      warnOfLostLedger({ server: idOf(server) });
+      warnOfLostLedger(placed('server', idOf(server)));
     },
     restored() {
       countRestore();
@@ -80,7 +86,7 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     },
     gaveBack(server, outcome, details) {
       countGiveBack(outcome);
-      log[outcome === 'failed' ? 'error' : 'info']({ server, outcome, ...details }, 'gave back');
+      log[outcome === 'failed' ? 'error' : 'info']({ ...placed('server', server), outcome, ...details }, 'gave back');
     },
     kept: countKept,
     madePending() {
@@ -91,13 +97,13 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
       const { outcome, kept } = result === 'failed' ? { outcome: result, kept: [] } : result;
       countLapse(outcome);
       const line = {
-        server,
+        ...placed('server', server),
         outcome,
         absent: result === 'failed' ? undefined : result.absent,
         keptBecause: result === 'failed' ? undefined : result.keptBecause,
         keyHash,
         client,
-        withinMs: pending?.withinMs,
+        confirmWithinMs: pending?.withinMs,
         kept: kept.length > 0 ? kept : undefined,
       };
       log[outcome === 'failed' ? 'error' : 'warn'](line, 'lapsed');
@@ -117,9 +123,9 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     },
   };
 
-  function refused(address: string, reason: string): void {
-    countRefusal();
-    warnOfRefusal({ address, reason });
+  function refused(address: string, cause: string, reason: RefusalReason = 'other'): void {
+    countRefusal(reason);
+    warnOfRefusal({ address, kind: reason, cause });
   }
 
   function ignoredField(field: string, client: string): void {
@@ -130,9 +136,11 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
   function gaugeAllocator(local: LocalAllocator, gauges: () => LocalAllocator['gauges'] & { giveBacks: number }): void {
     endings.gauge(() => local.endingCensus);
     const sample = fleetSampler();
-    const servers = () => sample(local.fleets());
+    const servers = () => sample(local.serverCounts());
     const labels = ['gameserver_namespace', 'fleet', 'state'];
     metrics.gauge('gameservers', 'GameServers as this replica sees them.', servers, labels);
+    const seats = () => seatSamples(local.fleets());
+    metrics.gauge('free_seats', 'Room on open, Allocated servers.', seats, ['gameserver_namespace', 'fleet', 'name']);
     metrics.gauge('calls_in_progress', 'Calls being served or waiting.', () => gauges().calls);
     metrics.gauge('write_queue_length', 'Writes that wait for their turn.', () => gauges().queuedWrites);
     metrics.gauge('active_replicas', 'This replica and others that wrote in the last 2 s.', () => gauges().lanes);
@@ -145,5 +153,5 @@ export function allocatorTelemetry(log: Log, metrics: Metrics) {
     );
   }
 
-  return { report, record: callTelemetry(log, metrics), refused, ignoredField, gaugeAllocator };
+  return { report, record: callTelemetry(log, metrics, logsListValues), refused, ignoredField, gaugeAllocator };
 }

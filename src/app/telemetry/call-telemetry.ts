@@ -5,15 +5,17 @@ import { boundedWarning, type Log } from '../../base/log.js';
 import { SECONDS, type Metrics } from '../../base/metrics.js';
 import { hashKey } from '../../ledger/hash.js';
 import { APIS } from '../../net/transport/exchange.js';
+import { askedIn, listValuesIn } from './asked.js';
 
 const AGONES_LABELS = ['fleet_name', 'cluster_name', 'is_multicluster', 'status', 'scheduling_strategy'];
 const UNREAD_CALL = { ...Object.fromEntries(AGONES_LABELS.map((label) => [label, 'none'])), status: 'error' };
-const LOGGED_CAUSE_LENGTH = 200;
+const NO_FLEET = { gameserver_namespace: '', fleet: '' };
+const LOGGED_CAUSE_LENGTH = 400;
 
 const rounded = (ms: number | undefined) => (ms === undefined ? undefined : Math.round(ms * 10) / 10);
 
 /** A log line and metrics for each call that can change something. */
-export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
+export function callTelemetry(log: Log, metrics: Metrics, logsListValues: boolean): CallRecords {
   const durations = metrics.histogram(
     'agones_gameserver_allocations_duration_seconds',
     'Allocate calls.',
@@ -29,7 +31,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
   const countCall = metrics.counterBy(
     'calls_total',
     'Allocate calls.',
-    APIS.flatMap((api) => ['OK', 'NO_CAPACITY', 'UNAVAILABLE'].map((code) => ({ api, code }))),
+    APIS.flatMap((api) => ['OK', 'NO_CAPACITY', 'UNAVAILABLE'].map((code) => ({ api, code, ...NO_FLEET }))),
   );
   const countConfirm = metrics.counter('confirms_total', 'Confirm calls.', 'code', ['OK', 'NOT_FOUND']);
   const countRelease = metrics.counter('releases_total', 'Release calls.', 'outcome', [
@@ -40,6 +42,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
   ]);
 
   const warnOfFlood = boundedWarning(log, 'refused a flood of calls');
+  const warnOfStranger = boundedWarning(log, 'refused a call');
 
   function write(
     message: string,
@@ -56,8 +59,8 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       code: error?.code ?? 'OK',
       namespace,
       key,
-      // A lapse or a give-back is logged under this, because the key itself is not stored.
-      keyHash: key !== undefined && (error ?? options?.confirmWithinMs) ? hashKey(key) : undefined,
+      // Lapses, give-backs and `usher describe` show this, because the key itself is not stored.
+      keyHash: key === undefined ? undefined : hashKey(key),
       confirmWithinMs: options?.confirmWithinMs,
       ...fields,
       source: fields.source === 'local' ? undefined : fields.source,
@@ -82,6 +85,7 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
   return {
     allocate(facts, request, outcome) {
       const { error, result } = split(outcome);
+      const fleet = result?.fleet ?? facts.fleet ?? '';
       const labels = {
         fleet_name: (result?.fleet ?? '') || 'none',
         cluster_name: (result?.cluster ?? '') || 'none',
@@ -92,9 +96,13 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
       if (!facts.isForwarded) {
         durations.observe(labels, (performance.now() - facts.receivedAt) / 1000);
         if (result) retries.observe({ ...labels, status: 'Success' }, result.retries);
-        countCall({ api: facts.api, code: error?.code ?? 'OK' });
+        const gameserver_namespace = fleet && (facts.namespace ?? '');
+        countCall({ api: facts.api, code: error?.code ?? 'OK', gameserver_namespace, fleet });
       }
       write('allocate', facts, error, {
+        fleet: fleet || undefined,
+        asked: request && askedIn(request),
+        listValues: request && logsListValues ? listValuesIn(request) : undefined,
         repeat: result?.isRepeat,
         server: result?.server.name,
         skipped: result?.skipped?.[0] && `${result.skipped[0].key}: ${result.skipped[0].cause}`,
@@ -103,8 +111,12 @@ export function callTelemetry(log: Log, metrics: Metrics): CallRecords {
     },
     turnedAway(client, namespace, { code, message: cause }) {
       durations.observe(UNREAD_CALL, 0);
-      countCall({ api: 'grpc', code });
-      warnOfFlood({ client, namespace, cause });
+      countCall({ api: 'grpc', code, ...NO_FLEET });
+      warnOfFlood({ code, client, namespace, cause });
+    },
+    unauthenticated(api, address, isAllocate, { code, message: cause }) {
+      if (isAllocate) countCall({ api, code, ...NO_FLEET });
+      warnOfStranger({ code, address, api, cause });
     },
     close(facts, { namespace, target, isClosed }, servers) {
       write(isClosed ? 'close' : 'reopen', facts, undefined, { namespace, ...target, servers });

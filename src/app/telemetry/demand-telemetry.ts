@@ -1,5 +1,5 @@
 import type { WebhookSetup } from '../../api/autoscaler-webhook.js';
-import { boundedWarning, type Log } from '../../base/log.js';
+import { boundedWarning, placed, type Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
 import type { Autoscaler } from '../../demand/autoscaler.js';
 
@@ -46,8 +46,8 @@ export function webhookTelemetry(log: Log, metrics: Metrics, autoscaler: Autosca
   let loggedCause: string | undefined;
   return (fleet, error, misspelt) => {
     count(error?.code ?? 'OK');
-    if (error) warn({ fleet, code: error.code, cause: error.message });
-    if (misspelt) warnOfUnread({ fleet, annotation: misspelt.slice(0, 100) });
+    if (error) warn({ ...placed('fleet', fleet), code: error.code, cause: error.message });
+    if (misspelt) warnOfUnread({ ...placed('fleet', fleet), annotation: misspelt.slice(0, 100) });
     const { cause, reason } = autoscaler.hold ?? {};
     if (cause === loggedCause) return;
     loggedCause = cause;

@@ -5,12 +5,12 @@ import type { Report } from '../../allocator/report.js';
 import type { Log } from '../../base/log.js';
 import type { Metrics, Sample } from '../../base/metrics.js';
 import { EMPTY_FOR_ANNOTATION, PLAYERS_ANNOTATION } from '../../model/ending-rule.js';
-import { idOf } from '../../model/game-server.js';
 
 const FLEET_LABELS = ['gameserver_namespace', 'fleet'];
 const PROBLEMS_REMEMBERED = 1000;
 
 const labelsOf = ({ observed, fleet }: Entry) => ({ gameserver_namespace: observed.namespace, fleet });
+const fieldsOf = ({ observed: { namespace, name }, fleet }: Entry) => ({ namespace, fleet, server: name });
 
 /** Counted here, with nothing made for each server, because every scrape visits them all. */
 function countByFleet(entries: readonly Entry[], moreLabels?: Record<string, string>): Sample[] {
@@ -37,17 +37,16 @@ export function endingTelemetry(log: Log, metrics: Metrics) {
   const report: Pick<Report, 'reclaimed' | 'couldNotReclaim' | 'badAnnotation'> = {
     reclaimed(entry, cause, emptyMs) {
       reclaims.inc({ ...labelsOf(entry), cause });
-      log.info({ server: idOf(entry.observed), cause, emptySeconds: Math.round(emptyMs / 1000) }, 'reclaimed');
+      log.info({ ...fieldsOf(entry), cause, emptySeconds: Math.round(emptyMs / 1000) }, 'reclaimed');
     },
-    couldNotReclaim({ observed }, cause) {
-      log.error({ server: idOf(observed), cause }, 'gave up on an empty server');
+    couldNotReclaim(entry, cause) {
+      log.error({ ...fieldsOf(entry), cause }, 'gave up on an empty server');
     },
-    badAnnotation({ observed, fleet }, problem) {
+    badAnnotation(entry, problem) {
       // One line for all the servers of a Fleet.
-      const key = [observed.namespace, fleet, problem.cause].join(' ');
+      const key = [entry.observed.namespace, entry.fleet, problem.cause].join(' ');
       if (logged.size >= PROBLEMS_REMEMBERED) logged.clear();
-      if (!logged.has(key))
-        log.warn({ server: idOf(observed), fleet, ...problem }, 'a bad annotation keeps servers from ending');
+      if (!logged.has(key)) log.warn({ ...fieldsOf(entry), ...problem }, 'a bad annotation keeps servers from ending');
       logged.add(key);
     },
   };

@@ -28,3 +28,8 @@ export function fleetSampler(): (fleets: readonly FleetCapacity[], now?: number)
     );
   };
 }
+
+export const seatSamples = (fleets: readonly FleetCapacity[]): Sample[] =>
+  fleets.flatMap(({ namespace, fleet, freeSeats = [] }) =>
+    Array.from(freeSeats, ([name, seats]): Sample => [{ gameserver_namespace: namespace, fleet, name }, seats]),
+  );

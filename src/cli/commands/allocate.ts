@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Option, type Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
 import { printable, quote } from '../../protocol/errors.js';
@@ -85,9 +86,6 @@ export function allocateCommand(command: Command): void {
     const { request, options: annotated } = await callFrom(flags);
     const options = { ...annotated, ...readOptions() };
     checkPlacing(options, (name) => OPTION_RULES.find(([each]) => each === name)?.[1].flag?.[0].split(' ')[0] ?? name);
-    if (options.confirmWithinMs !== undefined && options.idempotencyKey === undefined) {
-      throw new Error('--confirm-within needs --idempotency-key, which names the grant');
-    }
     return async (client) => {
       if (flags.dryRun) {
         const result = await client.dryRun(
@@ -104,10 +102,19 @@ export function allocateCommand(command: Command): void {
         return;
       }
       // A key that a person types may well have been used before.
-      const isRetry = options.idempotencyKey !== undefined;
-      const allocation = await client.allocate(request, { ...options, isRetry, timeoutMs: flags.timeout });
-      if (flags.json) printJson(allocation);
-      else console.log(formatTable(describeServer(allocation)));
+      const { idempotencyKey = randomUUID() } = options;
+      const marks = options.idempotencyKey === undefined ? { isFirst: true, prefersNear: true } : { isRetry: true };
+      const allocation = await client.allocate(request, {
+        ...options,
+        idempotencyKey,
+        ...marks,
+        timeoutMs: flags.timeout,
+      });
+      // Agones ignores the key.
+      const hasKey = client.status.isUsher && !allocation.isUnrecorded;
+      const keyRows = hasKey ? [['Key', `${idempotencyKey} ("usher release" undoes the grant)`]] : [];
+      if (flags.json) printJson({ ...allocation, ...(hasKey && { idempotencyKey }) });
+      else console.log(formatTable([...describeServer(allocation), ...keyRows]));
       warnOfSkippedActions(request, allocation);
     };
   });

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { printable } from '../../protocol/errors.js';
 import type { Capacity } from '../../remote/index.js';
-import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
+import { asClientCommand, EXIT_ERROR, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { formatTable, withClusters } from '../output/table.js';
 
@@ -21,15 +21,28 @@ const demandCells = (demand: Capacity['fleets'][number]['demand']) =>
       ]
     : DEMAND_COLUMNS.map(() => '-');
 
+const seatsCell = (freeSeats: Record<string, number> = {}) =>
+  Object.entries(freeSeats)
+    .map(([name, seats]) => `${name}=${seats}`)
+    .join() || '-';
+
 function formatCapacity({ fleets, clusters, peers, unanswered = [] }: Capacity, only: string | undefined): string {
   const states = [...new Set(['Ready', 'Allocated', ...fleets.flatMap((each) => Object.keys(each.states)).sort()])];
   const hasDemand = fleets.some(({ demand }) => demand);
+  const hasSeats = fleets.some(({ freeSeats }) => freeSeats);
   const fleetRows = [
-    ['NAMESPACE', 'FLEET', ...states.map((state) => state.toUpperCase()), ...(hasDemand ? DEMAND_COLUMNS : [])],
+    [
+      'NAMESPACE',
+      'FLEET',
+      ...states.map((state) => state.toUpperCase()),
+      ...(hasSeats ? ['FREE SEATS'] : []),
+      ...(hasDemand ? DEMAND_COLUMNS : []),
+    ],
     ...fleets.map((each) => [
       each.namespace,
       each.fleet || '(none)',
       ...states.map((state) => each.states[state] ?? 0),
+      ...(hasSeats ? [seatsCell(each.freeSeats)] : []),
       ...(hasDemand ? demandCells(each.demand) : []),
     ]),
   ];
@@ -69,12 +82,14 @@ function formatCapacity({ fleets, clusters, peers, unanswered = [] }: Capacity, 
 }
 
 export function capacityCommand(command: Command): void {
-  command.description('Show servers by fleet and state, and the other clusters');
+  command.description('Show servers by Fleet and state, free seats, and the other clusters');
   command.option('-n, --namespace <name>', 'only this namespace');
   asClientCommand(command, (flags: ConnectionFlags & { readonly namespace?: string }) => async (client) => {
     const capacity = await client.capacity(flags.namespace);
     warnOfSilentAddresses(client);
     if (flags.json) printJson(capacity);
     else console.log(formatCapacity(capacity, flags.namespace));
+    if (capacity.unanswered || client.silentAddresses.length > 0) process.exitCode = EXIT_ERROR;
   });
+  command.addHelpText('after', '\nExit codes: 0 done, 1 a cluster did not answer, or any other error.');
 }

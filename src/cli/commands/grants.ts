@@ -1,6 +1,7 @@
+import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
-import { printable } from '../../protocol/errors.js';
-import type { Grant, GrantRequest, Release } from '../../remote/index.js';
+import { asUsherError, printable, UsherError } from '../../protocol/errors.js';
+import type { Grant, GrantRequest, Release, UsherClient } from '../../remote/index.js';
 import { asClientCommand, EXIT_NOTHING, printJson } from '../connect/connect-allocator.js';
 import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { describeServer } from '../output/describe-server.js';
@@ -14,6 +15,7 @@ interface Flags extends ConnectionFlags {
   readonly multiCluster?: boolean;
   readonly confirm?: boolean;
   readonly keepServer?: boolean;
+  readonly yes?: boolean;
 }
 
 /** Returns a function that reads the request. */
@@ -49,11 +51,45 @@ function formatRelease({ outcome, gameServerName, kept, endsAt }: Release): stri
   return printable([told[outcome], ...kept.map((cause) => `Kept: ${cause}`)].join('\n'));
 }
 
+const playersOn = ({ counters, lists }: Grant['allocation']): string[] => [
+  ...Object.entries(counters).flatMap(([name, { count }]) =>
+    count === 0n ? [] : `the counter ${name} is at ${count}`,
+  ),
+  ...Object.entries(lists).flatMap(([name, { values }]) =>
+    values.length === 0 ? [] : `the list ${name} has ${values.length}`,
+  ),
+];
+
+async function isAgreed(question: string): Promise<boolean> {
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const ended = new Promise<string>((resolve) => terminal.once('close', resolve.bind(null, '')));
+  const answer = await Promise.race([terminal.question(question).catch(() => ''), ended]);
+  terminal.close();
+  return /^y(?:es)?$/i.test(answer.trim());
+}
+
+/** Rejects unless the key's server shows nobody, or the user agrees. */
+async function askAboutPlayers(client: UsherClient, request: GrantRequest): Promise<void> {
+  const grant = await client.getGrant({ ...request, peek: true }).catch((error: unknown) => {
+    if (asUsherError(error).code !== 'NOT_FOUND') throw error;
+  });
+  const signs = grant ? playersOn(grant.allocation) : [];
+  if (!grant || signs.length === 0) return;
+  const warning = `${grant.allocation.gameServerName} may have players: ${signs.join(', and ')}`;
+  if (!process.stdin.isTTY)
+    throw new UsherError('FAILED_PRECONDITION', `${warning}. To release the grant anyway, add --yes`);
+  if (!(await isAgreed(printable(`${warning}.\nRelease the grant? [y/N] `))))
+    throw new UsherError('CANCELLED', 'nothing was released');
+}
+
 export function grantCommand(command: Command): void {
-  const requestOf = addGrantFlags(command.description('Show the server that an idempotency key holds'));
-  command.option('--confirm', 'also keep the grant from lapsing');
+  const requestOf = addGrantFlags(
+    command.description('Show the server that an idempotency key holds, and change nothing'),
+  );
+  command.option('--confirm', 'instead, keep the grant from lapsing');
   asClientCommand(command, (flags: Flags) => async (client) => {
-    const grant = await client[flags.confirm ? 'confirm' : 'getGrant'](requestOf(flags));
+    const request = requestOf(flags);
+    const grant = await (flags.confirm ? client.confirm(request) : client.getGrant({ ...request, peek: true }));
     if (flags.json) printJson(grant);
     else console.log(formatGrant(grant));
   });
@@ -65,8 +101,11 @@ export function releaseCommand(command: Command): void {
     command.description('Undo a grant, and shut its server down if nobody else is on it'),
   );
   command.option('--keep-server', 'leave the server Allocated in any case');
+  command.option('-y, --yes', 'do not ask first if the server shows players');
   asClientCommand(command, (flags: Flags) => async (client) => {
-    const release = await client.release({ ...requestOf(flags), keepServer: flags.keepServer });
+    const request = requestOf(flags);
+    if (!flags.yes) await askAboutPlayers(client, request);
+    const release = await client.release({ ...request, keepServer: flags.keepServer });
     if (flags.json) printJson(release);
     else console.log(formatRelease(release));
     if (release.outcome === 'NOT_FOUND') process.exitCode = EXIT_NOTHING;

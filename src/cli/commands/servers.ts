@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { duration } from '../../app/settings/settings.js';
 import { quote } from '../../protocol/errors.js';
+import { SET_LABEL } from '../../model/fleet.js';
 import { FLEET_LABEL } from '../../model/game-server.js';
 import type { Server, ServerFilter, UsherClient } from '../../remote/index.js';
 import { asClientCommand, printJson, warnOfSilentAddresses } from '../connect/connect-allocator.js';
@@ -8,12 +9,14 @@ import type { ConnectionFlags } from '../flags/connection-flags.js';
 import { as } from '../flags/flags.js';
 import { hostOf } from '../output/describe-server.js';
 import { formatTable, withClusters } from '../output/table.js';
+import { since, spanOf } from '../output/times.js';
 
 const PAGE_SIZE = 500;
 
 interface Flags extends ConnectionFlags {
   readonly namespace: string;
   readonly fleet?: string;
+  readonly node?: string;
   readonly selector?: string;
   readonly state?: string;
   readonly olderThan?: number;
@@ -22,10 +25,12 @@ interface Flags extends ConnectionFlags {
   readonly list: string;
 }
 
-function filterFrom({ namespace, fleet, selector, state, olderThan, empty, player, list }: Flags): ServerFilter {
+function filterFrom({ namespace, fleet, node, selector, state, olderThan, empty, player, list }: Flags): ServerFilter {
   if (player === '') throw new Error('--player must not be empty');
+  if (node === '') throw new Error('--node must not be empty');
   return {
     namespace,
+    nodeName: node,
     labelSelector: [fleet === undefined ? '' : `${FLEET_LABEL}=${fleet}`, selector].filter(Boolean).join(),
     state: state ?? (olderThan === undefined && empty === undefined ? undefined : 'Allocated'),
     allocatedBefore: olderThan === undefined ? undefined : new Date(Date.now() - olderThan),
@@ -45,7 +50,10 @@ function checkSomeHave(servers: readonly Server[], kind: 'counter' | 'list', nam
 async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined): Promise<Server[]> {
   const all = async (wanted: ServerFilter) => {
     const servers: Server[] = [];
-    for await (const server of client.servers(wanted)) servers.push(server);
+    for await (const server of client.servers(wanted)) {
+      // A replica of an earlier release ignores the Node.
+      if (server.nodeName === (wanted.nodeName ?? server.nodeName)) servers.push(server);
+    }
     return servers;
   };
   const found = await all(filter);
@@ -55,14 +63,6 @@ async function findServers(client: UsherClient, filter: ServerFilter, empty: str
   checkSomeHave(found, 'counter', empty, '--empty');
   return found.filter(({ counters }) => counters[empty]?.count === 0n);
 }
-
-function spanOf(ms: number): string {
-  const seconds = Math.max(0, Math.floor(ms / 1000));
-  if (seconds < 120) return `${seconds}s`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)}m` : `${Math.floor(seconds / 3600)}h`;
-}
-
-const since = (time: string) => spanOf(Date.now() - Date.parse(time));
 
 function rowOf(server: Server): (string | number)[] {
   const { state, address, ports, counters, lists, lastAllocatedAt, emptySince, endsAt, keptBecause } = server;
@@ -81,10 +81,23 @@ function rowOf(server: Server): (string | number)[] {
       .join() || '-',
     emptySince ? since(emptySince) : '-',
     endsAt ? `in ${spanOf(Date.parse(endsAt) - Date.now())}` : keptBecause ? `no: ${keptBecause}` : '-',
+    server.metadata.labels[SET_LABEL] ?? '-',
   ];
 }
 
-const HEADINGS = ['NAME', 'STATE', 'ADDRESS', 'NODE', 'ALLOCATED', 'PENDING', 'COUNTERS', 'LISTS', 'EMPTY', 'ENDS'];
+const HEADINGS = [
+  'NAME',
+  'STATE',
+  'ADDRESS',
+  'NODE',
+  'ALLOCATED',
+  'PENDING',
+  'COUNTERS',
+  'LISTS',
+  'EMPTY',
+  'ENDS',
+  'BUILD',
+];
 
 const formatServers = (servers: readonly Server[]): string =>
   formatTable(
@@ -99,6 +112,7 @@ export function serversCommand(command: Command): void {
     .description("List a namespace's game servers")
     .option('-n, --namespace <name>', "the servers' namespace", 'default')
     .option('--fleet <name>', 'only servers of this fleet')
+    .option('--node <name>', 'only servers on this Node')
     .option('-l, --selector <labels>', 'a label selector such as mode=ctf')
     .option('--state <state>', 'such as Ready (default: any, or Allocated with the next two)')
     .option('--older-than <duration>', 'only servers that were last allocated this long ago', as(duration))

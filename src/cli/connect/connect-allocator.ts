@@ -1,5 +1,3 @@
-import { existsSync } from 'node:fs';
-import path from 'node:path';
 import type { Command } from 'commander';
 import { messageOf, printable } from '../../protocol/errors.js';
 import type { TlsOptions, UsherClient, UsherError } from '../../remote/index.js';
@@ -8,6 +6,7 @@ import {
   addConnectionFlags,
   addressesOf,
   tlsOrDevOf,
+  tokenOf,
   withVariables,
   type ConnectionFlags,
 } from '../flags/connection-flags.js';
@@ -33,24 +32,24 @@ export function warnOfSilentAddresses({ silentAddresses }: UsherClient): void {
     console.error(printable(`usher: ${address} did not answer, so any cluster there is left out: ${cause}`));
 }
 
-async function wayFor(flags: ConnectionFlags): Promise<Way> {
+async function wayFor(flags: ConnectionFlags, hasToken: boolean): Promise<Way> {
   if (flags.context === undefined) {
     if (flags.installation !== undefined) throw new Error('--installation needs --context');
-    return { address: addressesOf(flags), tls: !flags.plaintext && tlsOrDevOf(flags) };
+    return { address: addressesOf(flags), tls: !flags.plaintext && tlsOrDevOf(flags, hasToken) };
   }
   const { reachInstallation } = await import('./reach-installation.js');
-  const { tunnel, tls } = await reachInstallation(flags.context, flags);
+  const { tunnel, tls } = await reachInstallation(flags.context, flags, hasToken);
   return { address: [tunnel.address], tls, tunnel };
 }
 
 /** An allocator's own answer can quote the same errors as a failed connection, about its API server or a peer. */
-function hintFor({ code, message, hadNoPod }: UsherError, { tls, tunnel }: Way): string | undefined {
+function hintFor({ code, message, hadNoPod }: UsherError, { tunnel }: Way): string | undefined {
   if (code === 'UNIMPLEMENTED') return 'that allocator is Agones, which does not have this call';
+  if (code === 'UNAUTHENTICATED') return 'no valid token was given. Pass --token-file, or set USHER_TOKEN';
   if (!hadNoPod) return undefined;
   if (tunnel?.failure)
     return `the port-forward failed, and needs get and create on pods/portforward: ${tunnel.failure}`;
-  const hasCertificate = tls && (tls.cert !== undefined || existsSync(path.join(tls.dir ?? '\0', 'tls.crt')));
-  return causeOfNoConnection(message, { usesTls: Boolean(tls), hasCertificate });
+  return causeOfNoConnection(message);
 }
 
 /**
@@ -81,11 +80,13 @@ export function asClientCommand<Flags extends ConnectionFlags>(
       const use = await prepare(flags);
       const connection = withVariables(flags);
       if (connection.context !== undefined) localCode = 'FAILED_PRECONDITION';
-      way = await wayFor(connection);
+      const token = await tokenOf(connection);
+      way = await wayFor(connection, token !== undefined);
       // Someone at a terminal wants to hear at once that nothing answers.
       client = new UsherClient({
         address: way.address,
         tls: way.tls,
+        token,
         timeoutMs: flags.timeout,
         maxAttempts: 3,
         waitForReady: false,

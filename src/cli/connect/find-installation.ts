@@ -1,6 +1,7 @@
 import type { V1Pod, V1Secret, V1Service } from '@kubernetes/client-node';
 import { messageOf } from '../../protocol/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
+import { OPERATOR_SECRET } from '../../issuer/objects.js';
 import type { ApiClient } from '../../store/kubernetes/client/api-client.js';
 import { describeReply } from '../../store/kubernetes/client/api-exchange.js';
 import { pathOf } from '../../store/kubernetes/objects.js';
@@ -82,12 +83,14 @@ export async function findInstallation(
       return service && `${service.metadata?.name ?? ''}.${home}.svc`;
     },
     async clientFiles() {
-      const secret = `${deploymentOf(pod)}-client`;
-      const { data } = await get<V1Secret>(
-        api,
-        `the Secret ${home}/${secret}`,
-        pathOf('/api/v1', 'secrets', home, secret),
-      ).catch((error: unknown) => {
+      const read = (secret: string) =>
+        get<V1Secret>(api, `the Secret ${home}/${secret}`, pathOf('/api/v1', 'secrets', home, secret));
+      const [own, matchmakers] = [
+        pod.metadata?.annotations?.[OPERATOR_SECRET],
+        () => read(`${deploymentOf(pod)}-client`),
+      ];
+      // Someone may have the right to read only the matchmakers' Secret.
+      const { data } = await (own ? read(own).catch(matchmakers) : matchmakers()).catch((error: unknown) => {
         throw new Error(`${messageOf(error)}. To use other certificates, pass --tls-dir`, { cause: error });
       });
       const file = (key: string) => data?.[key] && Buffer.from(data[key], 'base64').toString();

@@ -8,12 +8,13 @@ import { tlsOf, type ConnectionFlags } from '../flags/connection-flags.js';
 import { findInstallation, type Installation } from './find-installation.js';
 
 /** The client Secret supplies whatever the flags leave out. */
-async function tlsFor(installation: Installation, given: TlsOptions): Promise<TlsOptions> {
-  const secret = given.dir === undefined && !(given.ca && given.cert) ? await installation.clientFiles() : undefined;
+async function tlsFor(installation: Installation, given: TlsOptions, hasToken: boolean): Promise<TlsOptions> {
+  const hasIdentity = given.cert !== undefined || hasToken;
+  const secret = given.dir === undefined && !(given.ca && hasIdentity) ? await installation.clientFiles() : undefined;
   return {
     dir: given.dir,
     ca: given.ca ?? secret?.ca,
-    ...(given.cert ? { cert: given.cert, key: given.key } : { cert: secret?.cert, key: secret?.key }),
+    ...(hasIdentity ? { cert: given.cert, key: given.key } : { cert: secret?.cert, key: secret?.key }),
     serverName: given.serverName ?? (await installation.serverName()),
   };
 }
@@ -22,13 +23,14 @@ async function tlsFor(installation: Installation, given: TlsOptions): Promise<Tl
 export async function reachInstallation(
   context: string,
   flags: ConnectionFlags,
+  hasToken: boolean,
 ): Promise<{ tunnel: Tunnel; tls: TlsOptions | false }> {
   const config = await loadKubeconfig(process.env.KUBECONFIG, context);
   const [connection, userAgent] = [fromKubeconfig(config), `usher/${VERSION}`];
   const api = new ApiClient(connection, userAgent);
   try {
     const installation = await findInstallation(api, flags.installation, config.namespace);
-    const tls = installation.usesTls && !flags.plaintext && (await tlsFor(installation, tlsOf(flags)));
+    const tls = installation.usesTls && !flags.plaintext && (await tlsFor(installation, tlsOf(flags), hasToken));
     return { tunnel: await forwardPort(connection, userAgent, installation.pod), tls };
   } finally {
     api.close();

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { Option, type Command } from 'commander';
 import { DEV_CLIENT, defaultDevCertsDir } from '../../app/parts/dev-certificates.js';
@@ -19,6 +19,7 @@ export interface ConnectionFlags {
   readonly cert?: string | undefined;
   readonly key?: string | undefined;
   readonly serverName?: string | undefined;
+  readonly tokenFile?: string | undefined;
   readonly plaintext?: boolean | undefined;
   readonly timeout?: number;
   readonly json?: boolean;
@@ -48,13 +49,14 @@ export function addConnectionFlags(command: Command): void {
     .option('--cert <file>', 'the client certificate')
     .option('--key <file>', "the client certificate's key")
     .option('--server-name <name>', "the name on the server's certificate, if not the one dialled")
+    .option('--token-file <file>', 'holds a token, in place of a client certificate; or set USHER_TOKEN')
     .addOption(new Option('--plaintext', 'no TLS').conflicts([...TLS_FLAGS]))
     .option('--timeout <duration>', 'the deadline (default: 30s, plus any wait)', as(positiveDuration))
     .option('--json', 'print JSON, also for an error')
     .addHelpText('after', '\nThe flags from --address to --plaintext are also variables: --tls-dir is USHER_TLS_DIR.');
 }
 
-const variable = (flag: string) =>
+export const variable = (flag: string) =>
   (process.env[`USHER_${flag.replace(/[A-Z]/g, '_$&').toUpperCase()}`]?.trim() ?? '') || undefined;
 
 /** A flag wins over its variable, and over the variables that it could not be used with. */
@@ -69,11 +71,19 @@ export function withVariables(flags: ConnectionFlags): ConnectionFlags {
   return {
     address: address ? commaSeparated(address) : undefined,
     context,
+    tokenFile: variable('tokenFile'),
     installation: context && variable('installation'),
     plaintext: isPlaintext && TLS_FLAGS.every((name) => flags[name] === undefined),
     ...(flags.tlsDir === undefined && Object.fromEntries(TLS_FLAGS.map((name) => [name, variable(name)]))),
     ...flags,
   };
+}
+
+/** No flag takes the token itself, since other users can see a command's arguments. */
+export async function tokenOf({ tokenFile, context }: ConnectionFlags): Promise<string | undefined> {
+  if (tokenFile === undefined) return context === undefined ? variable('token') : undefined;
+  const { decodeText } = await import('../../base/parsing/text.js');
+  return decodeText(readFileSync(tokenFile));
 }
 
 /** A bare port is one on this machine. */
@@ -87,11 +97,12 @@ export function tlsOf({ tlsDir, ca, cert, key, serverName }: ConnectionFlags): T
 }
 
 /** With no certificates given, an address on this machine is taken for `usher dev`. */
-export function tlsOrDevOf(flags: ConnectionFlags): TlsOptions {
+export function tlsOrDevOf(flags: ConnectionFlags, hasToken: boolean): TlsOptions {
   const tls = tlsOf(flags);
   const devDir = path.join(defaultDevCertsDir(), 'clients', DEV_CLIENT);
   const isLoopback = addressesOf(flags).every((each) => /^(?:127\.[\d.]+|localhost|\[::1\]):/.test(each));
   const isDev =
     isLoopback && [tls.dir, tls.ca, tls.cert, tls.key].every((each) => each === undefined) && existsSync(devDir);
-  return isDev ? { ...tls, dir: devDir } : tls;
+  if (!isDev) return tls;
+  return hasToken ? { ...tls, ca: { file: path.join(devDir, 'ca.crt') } } : { ...tls, dir: devDir };
 }

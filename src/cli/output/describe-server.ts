@@ -13,7 +13,7 @@ export function describeServer({
   counters,
   lists,
   metadata,
-}: Allocation): string[][] {
+}: Omit<Allocation, 'source'> & { readonly source?: string }): string[][] {
   const host = hostOf(address);
   return [
     ['Server', gameServerName],
@@ -21,7 +21,7 @@ export function describeServer({
     ...ports.map(({ name, port }) => ['Address', `${host}:${port}${name && ` (${name})`}`]),
     ['Node', nodeName],
     ...(cluster ? [['Cluster', cluster]] : []),
-    ['Source', source],
+    ...(source ? [['Source', source]] : []),
     ...Object.entries(counters).map(([key, { count, capacity }]) => ['Counter', `${key} ${count}/${capacity}`]),
     ...Object.entries(lists).map(([key, { values, capacity }]) => [
       'List',

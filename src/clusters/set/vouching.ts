@@ -33,6 +33,7 @@ function readCaller(header: string): Caller {
             commonName: identity.get('commonName').string() || undefined,
             altNames: identity.get('altNames').strings(),
             fingerprint: identity.get('fingerprint').string(),
+            tokenName: identity.get('tokenName').string() || undefined,
           },
     };
   } catch {

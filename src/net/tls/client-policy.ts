@@ -3,16 +3,20 @@ import { parseDocuments } from '../../base/parsing/documents.js';
 import { Field } from '../../base/parsing/field.js';
 import { readNamespace } from '../../input/read-request.js';
 import { NAMED_CALLS, type NamedCall } from '../../protocol/calls.js';
+import { quote } from '../../protocol/errors.js';
 import type { ClientIdentity } from './identity.js';
 import type { Reloadable } from './reloading.js';
+import { hashToken, type KnownToken } from './tokens.js';
 
 const EVERY_NAMESPACE = '*';
-const MATCHERS = ['commonName', 'san', 'fingerprint'] as const;
+const MATCHERS = ['commonName', 'san', 'fingerprint', 'name'] as const;
 
 interface Rule {
   readonly matches: (identity: ClientIdentity) => boolean;
   readonly namespaces: readonly string[];
   readonly calls: readonly NamedCall[];
+  /** Empty for a rule about certificates. */
+  readonly tokens: readonly KnownToken[];
 }
 
 /** Which calls each client may make, in which namespaces. A client that no rule names may make none. */
@@ -48,8 +52,25 @@ function readCalls(field: Field): readonly NamedCall[] {
   });
 }
 
+/** It never quotes the text, which may be a token that was pasted in place of its hash. */
+function readSha256(field: Field, what: string): string {
+  const hex = field.string().trim().replaceAll(':', '').toLowerCase();
+  if (!/^[0-9a-f]{64}$/.test(hex)) throw field.invalid(`must be ${what}: 64 hex digits, with or without colons`);
+  return hex;
+}
+
+function readTokens(field: Field, name: string): KnownToken[] {
+  if (!name && field.value === undefined) return [];
+  if (!name) throw field.invalid('goes with name, not with a certificate');
+  return filledList(field, '"usher token" makes a token and its hash').map((each) => {
+    const sha256 = Buffer.from(readSha256(each, "a token's SHA-256"), 'hex');
+    if (sha256.equals(hashToken(''))) throw each.invalid('is the hash of an empty token');
+    return { name, sha256 };
+  });
+}
+
 function readRule(field: Field): Rule {
-  field.only([...MATCHERS, 'namespaces', 'calls']);
+  field.only([...MATCHERS, 'tokenSha256', 'namespaces', 'calls']);
   const given = MATCHERS.filter((name) => field.get(name).string() !== '');
   const [matcher] = given;
   if (!matcher || given.length > 1) throw field.invalid(`needs exactly one of ${MATCHERS.join(', ')}`);
@@ -57,18 +78,17 @@ function readRule(field: Field): Rule {
     throw field.get('namespaces').invalid('is required; ["*"] means all');
 
   const text = field.get(matcher).string();
-  const hex = text.replaceAll(':', '').toLowerCase();
-  if (matcher === 'fingerprint' && !/^[0-9a-f]{64}$/.test(hex)) {
-    throw field.get(matcher).invalid('must be a SHA-256 fingerprint: 64 hex digits, with or without colons');
-  }
+  const hex = matcher === 'fingerprint' && readSha256(field.get(matcher), 'a SHA-256 fingerprint');
   const matchers: Record<typeof matcher, Rule['matches']> = {
     commonName: ({ commonName }) => commonName === text,
     san: ({ altNames }) => altNames.includes(text),
     fingerprint: ({ fingerprint }) => fingerprint === hex,
+    name: ({ tokenName }) => tokenName === text,
   };
   const namespaces = filledList(field.get('namespaces'), 'list them, or remove the rule');
   return {
     matches: matchers[matcher],
+    tokens: readTokens(field.get('tokenSha256'), field.get('name').string()),
     calls: readCalls(field.get('calls')),
     namespaces: namespaces.map((each) => (each.value === EVERY_NAMESPACE ? EVERY_NAMESPACE : readNamespace(each))),
   };
@@ -77,11 +97,25 @@ function readRule(field: Field): Rule {
 export function parseClientPolicy(bytes: Buffer): ClientPolicy {
   const documents = parseDocuments(bytes).map((document) => new Field(document, 'json', 'policy').only(['clients']));
   if (documents.every((each) => each.get('clients').isAbsent)) throw new Error('the file has no "clients" list');
-  return documents.flatMap((each) => each.get('clients').list().map(readRule));
+  const policy = documents.flatMap((each) => each.get('clients').list().map(readRule));
+  const owners = new Map<string, string>();
+  for (const { name, sha256 } of tokensIn(policy)) {
+    const other = owners.get(sha256.toString('hex')) ?? name;
+    if (other !== name) throw new Error(`${quote(other)} and ${quote(name)} have the same token`);
+    owners.set(sha256.toString('hex'), name);
+  }
+  return policy;
 }
 
-export const clientPolicyIn = (file: string): Reloadable<ClientPolicy> => ({
+export const tokensIn = (policy: ClientPolicy): KnownToken[] => policy.flatMap(({ tokens }) => tokens);
+
+export const clientPolicyIn = (file: string, hasMtls: boolean): Reloadable<ClientPolicy> => ({
   what: 'CLIENT_POLICY_FILE',
   read: () => new Map([[file, readFileSync(file)]]),
-  parse: (files) => parseClientPolicy(files.get(file) ?? Buffer.alloc(0)),
+  parse(files) {
+    const policy = parseClientPolicy(files.get(file) ?? Buffer.alloc(0));
+    if (!hasMtls && policy.some(({ tokens }) => tokens.length === 0))
+      throw new Error('a rule about certificates needs mTLS. Without that, only tokens tell one client from another');
+    return policy;
+  },
 });

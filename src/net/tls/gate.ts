@@ -6,7 +6,7 @@ import { serverCertificateIn, type CertificateDir, type ServerCertificate } from
 
 const EXPIRY_CHECK_MS = 1000;
 /** As in the chart's alert. cert-manager renews its usual certificates 30 days ahead. */
-const WARNING_SECONDS = 21 * 86_400;
+export const WARNING_SECONDS = 21 * 86_400;
 
 export interface CertificateExpiry {
   readonly role: CertificateDir['role'] | 'client-ca';

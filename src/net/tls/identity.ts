@@ -9,6 +9,8 @@ export interface ClientIdentity {
   readonly altNames: readonly string[];
   /** SHA-256, in lower-case hex without colons. */
   readonly fingerprint: string;
+  /** The name of its token's rule. Such a client has no certificate, and the rest is empty. */
+  readonly tokenName?: string | undefined;
 }
 
 function formatName({ kind, bytes }: GeneralName): string {
@@ -26,8 +28,8 @@ export function identityOf(certificate: X509Certificate): ClientIdentity {
   };
 }
 
-export const nameOf = ({ commonName, altNames, fingerprint }: ClientIdentity): string =>
-  (commonName ?? '') || (altNames[0] ?? fingerprint.slice(0, 16));
+export const nameOf = ({ commonName, altNames, fingerprint, tokenName }: ClientIdentity): string =>
+  (tokenName ?? commonName ?? '') || (altNames[0] ?? fingerprint.slice(0, 16));
 
 /** What the client sent, its own certificate first. */
 export function chainOf(socket: TLSSocket): X509Certificate[] {

@@ -5,16 +5,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import tls, { TLSSocket } from 'node:tls';
 import type { Gate } from '../tls/gate.js';
 import { chainOf, identityOf } from '../tls/identity.js';
+import { STRANGER } from '../tls/tokens.js';
+import { Bearers, type BearerRules } from './bearers.js';
 import { bind, type Binding } from './bind.js';
 import { Connection, type ConnectionLimits } from './connection.js';
+import { Crowd } from './crowd.js';
 import type { Caller } from './exchange.js';
 import type { GrpcRouter } from './grpc-router.js';
-import { HttpExchange } from './http-exchange.js';
+import { HttpExchange, type HttpRequest, type HttpResponse } from './http-exchange.js';
 import { SESSION_OPTIONS } from './session-options.js';
 import { Transit } from './transit.js';
 import { WebSocketOnlyRequest } from './watch-socket.js';
 
 const SWEEP_MS = 250;
+const MOST_HANDSHAKES = 4096;
 const HTTP2_PREFACE = 'PRI * HTTP/2';
 /** A peer that has vanished is found out by this, since a quiet connection is kept for long. */
 const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
@@ -25,10 +29,15 @@ const NO_GRPC_HERE = {
   'grpc-message': 'this port serves only REST',
 };
 
+/** "certificate": a client showed one, and it was refused. Scanners of the internet cause the others. */
+export const REFUSAL_REASONS = ['certificate', 'other'] as const;
+export type RefusalReason = (typeof REFUSAL_REASONS)[number];
+
 export interface ListenerSetup {
   readonly limits: ConnectionLimits;
   /** Absent for plaintext. */
   readonly gate?: Gate | undefined;
+  readonly bearers?: BearerRules;
   readonly isHttp1Only?: boolean;
   /** For HTTP/1.1, if it is not Node's 16 KiB. */
   readonly maxHeaderBytes?: number;
@@ -48,7 +57,7 @@ export interface ListenerSetup {
   /** Told of each connection before its first call. Returning false refuses it. */
   readonly admit?: (caller: Caller, socket: Socket) => boolean;
   /** Told why TLS refused a connection. */
-  readonly refused?: (address: string, reason: string) => void;
+  readonly refused?: (address: string, cause: string, reason?: RefusalReason) => void;
 }
 
 const addressOf = (socket: Socket): string => (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '');
@@ -72,9 +81,11 @@ export class Listener {
   private readonly http1: http.Server;
   private readonly connections = new Map<Socket, Connection>();
   private readonly sweeper: NodeJS.Timeout;
+  private readonly bearers: Bearers | undefined;
 
   constructor(private readonly setup: ListenerSetup) {
-    const { gate, limits } = setup;
+    const { gate, limits, bearers } = setup;
+    this.bearers = bearers && new Bearers(bearers);
     this.server = gate ? this.secureServer(gate) : net.createServer(SOCKET_OPTIONS, this.accept);
     this.http1 = this.http1Server(limits);
     this.sweeper = setInterval(() => {
@@ -116,7 +127,22 @@ export class Listener {
       handshakeTimeout: handshakeTimeoutMs,
       ...SOCKET_OPTIONS,
     });
-    server.on('secureConnection', this.accept);
+    // Node does not say which TCP socket a TLS one came from, but the two have the same ends.
+    const endsOf = ({ remoteAddress, remotePort, localAddress }: Socket) =>
+      `${remoteAddress} ${remotePort} ${localAddress}`;
+    const handshakes = new Crowd<string>(MOST_HANDSHAKES);
+    server.on('connection', (socket: Socket) => {
+      const ends = endsOf(socket);
+      socket.once('close', handshakes.delete.bind(handshakes, ends));
+      handshakes.add(ends, () => {
+        refused?.(addressOf(socket), `over ${MOST_HANDSHAKES} handshakes are unfinished`);
+        socket.destroy();
+      });
+    });
+    server.on('secureConnection', (socket) => {
+      handshakes.delete(endsOf(socket));
+      this.accept(socket);
+    });
     server.on('tlsClientError', (error: Error & { code?: string; reason?: string }, socket) => {
       // A bare connect and close is a load balancer's health check.
       if (error.code !== 'ECONNRESET') refused?.(addressOf(socket), error.reason ?? error.message);
@@ -125,9 +151,9 @@ export class Listener {
     gate.listeners.add(() => {
       server.setSecureContext(gate.context);
       for (const connection of this.connections.values()) {
-        const refusal = gate.refusalOf(connection.chain);
+        const refusal = connection.caller.identity !== STRANGER && gate.refusalOf(connection.chain);
         if (!refusal) continue;
-        refused?.(connection.caller.address, `an open connection was ended, because now ${refusal}`);
+        refused?.(connection.caller.address, `an open connection was ended, because now ${refusal}`, 'certificate');
         connection.destroy();
       }
     });
@@ -143,10 +169,7 @@ export class Listener {
         const connection = this.connections.get(request.socket);
         connection?.trackResponse(response);
         connection?.allowCall(this.setup.timeoutOf?.(request.headers));
-        if (connection)
-          this.serveRest(
-            new HttpExchange(request, response, connection.caller, this.setup.replyHeaders?.(connection.caller) ?? {}),
-          );
+        if (connection) this.serveRest(connection, request, response);
       },
     );
     // Node would drop the headers past its count without a word. Their size bounds them.
@@ -168,11 +191,12 @@ export class Listener {
     const { gate, limits, admit, refused } = this.setup;
     socket.on('error', () => undefined);
     const chain = socket instanceof TLSSocket && gate?.wantsClientCertificate ? chainOf(socket) : [];
-    const refusal = gate?.refusalOf(chain);
-    if (refusal) refused?.(addressOf(socket), refusal);
+    const isStranger = chain.length === 0 && this.bearers?.areAdmitted === true;
+    const [address, refusal] = [addressOf(socket), isStranger ? undefined : gate?.refusalOf(chain)];
+    if (refusal) refused?.(address, refusal, chain.length > 0 ? 'certificate' : 'other');
     const caller = refusal
       ? undefined
-      : { address: addressOf(socket), identity: chain[0] && identityOf(chain[0]), chain };
+      : { address, identity: isStranger ? STRANGER : chain[0] && identityOf(chain[0]), chain };
     if (!caller || !this.server.listening || admit?.(caller, socket) === false) {
       socket.destroy();
       return;
@@ -183,7 +207,12 @@ export class Listener {
     const maxAgeMs = this.setup.isAgeless?.(caller) ? Infinity : limits.maxAgeMs;
     const connection = new Connection(socket, caller, chain, { ...limits, maxAgeMs });
     this.connections.set(socket, connection);
-    socket.once('close', () => this.connections.delete(socket));
+    if (isStranger)
+      this.bearers?.arrived(connection, () => refused?.(address, 'too many connections have shown no token'));
+    socket.once('close', () => {
+      this.connections.delete(socket);
+      this.bearers?.left(connection);
+    });
     const serve = (isHttp2: boolean) => {
       if (isHttp2) this.serveHttp2(socket, connection);
       else {
@@ -202,33 +231,33 @@ export class Listener {
     session.on('error', () => undefined);
     session.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
       const { grpc, isEndless } = this.setup;
-      const replyHeaders = this.setup.replyHeaders?.(connection.caller) ?? {};
       const endless = isEndless(headers[':path'] ?? '');
       stream.on('error', () => undefined);
       connection.trackStream(stream, endless);
       if (!endless) connection.allowCall(this.setup.timeoutOf?.(headers));
-      if (headers['content-type']?.startsWith('application/grpc')) {
-        if (grpc)
-          grpc.route({
-            stream,
-            headers,
-            caller: connection.caller,
-            isEndless: endless,
-            replyHeaders,
-            transitMs: transit.msForCall(),
-          });
-        else stream.resume().respond({ ...replyHeaders, ...NO_GRPC_HERE }, { endStream: true });
-      } else {
+      if (!headers['content-type']?.startsWith('application/grpc')) {
         const request = new http2.Http2ServerRequest(stream, headers, {}, []);
-        this.serveRest(
-          new HttpExchange(request, new http2.Http2ServerResponse(stream), connection.caller, replyHeaders),
-        );
+        this.serveRest(connection, request, new http2.Http2ServerResponse(stream));
+        return;
       }
+      const replyHeaders = this.setup.replyHeaders?.(connection.caller) ?? {};
+      const caller = this.bearers
+        ? this.bearers.grpcCaller(connection, stream, headers, replyHeaders)
+        : connection.caller;
+      if (!caller) return;
+      if (grpc)
+        grpc.route({ stream, headers, caller, isEndless: endless, replyHeaders, transitMs: transit.msForCall() });
+      else stream.resume().respond({ ...replyHeaders, ...NO_GRPC_HERE }, { endStream: true });
     });
   }
 
-  private serveRest(exchange: HttpExchange): void {
-    if (this.setup.rest) this.setup.rest(exchange);
-    else exchange.sendJson(404, { code: 12, message: 'this port serves only gRPC', details: [] });
+  private serveRest(connection: Connection, request: HttpRequest, response: HttpResponse): void {
+    const { rest, replyHeaders } = this.setup;
+    const exchangeFor = (caller: Caller) => new HttpExchange(request, response, caller, replyHeaders?.(caller) ?? {});
+    const exchange = this.bearers
+      ? this.bearers.restExchange(connection, request.headers, exchangeFor)
+      : exchangeFor(connection.caller);
+    if (exchange && rest) rest(exchange);
+    else exchange?.sendJson(404, { code: 12, message: 'this port serves only gRPC', details: [] });
   }
 }

@@ -58,7 +58,7 @@ export function decodeGrant(answer: Answer<ReplyOf<'GetGrant'>>): Grant {
 const unansweredIn = ({ unanswered }: { unanswered: Unanswered[] }) => (unanswered.length > 0 ? { unanswered } : {});
 
 export const decodeServerPage = (answer: Answer<ReplyOf<'ListServers'>>): ServerPage => ({
-  servers: answer.reply.servers.map(({ cluster, closed, emptySince, endsAt, keptBecause, ...server }) => ({
+  servers: answer.reply.servers.map(({ cluster, closed, emptySince, endsAt, keptBecause, details, ...server }) => ({
     ...server,
     ...clusterOf(cluster ? { cluster } : answer),
     ...decodeStatus(server),
@@ -66,6 +66,7 @@ export const decodeServerPage = (answer: Answer<ReplyOf<'ListServers'>>): Server
     ...(emptySince && { emptySince }),
     ...(endsAt && { endsAt }),
     ...(keptBecause && { keptBecause }),
+    ...(details && { details }),
   })),
   nextPageToken: answer.reply.nextPageToken,
   ...unansweredIn(answer.reply),
@@ -78,11 +79,12 @@ export function decodeDryRun(answer: Answer<ReplyOf<'DryRun'>>): DryRun {
 }
 
 export const decodeCapacity = (answer: Answer<ReplyOf<'GetCapacity'>>): Capacity => ({
-  fleets: answer.reply.fleets.map(({ cluster, draining, demand, ...fleet }) => ({
+  fleets: answer.reply.fleets.map(({ cluster, draining, demand, freeSeats, ...fleet }) => ({
     ...fleet,
     ...clusterOf(cluster ? { cluster } : answer),
     ...(draining && { draining }),
     ...(demand && { demand }),
+    ...(Object.keys(freeSeats).length > 0 && { freeSeats }),
   })),
   peers: answer.reply.peers,
   ...(answer.reply.clusters.some(({ name, region, priority }) => region !== name || priority !== 0) && {

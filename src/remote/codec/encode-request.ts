@@ -136,6 +136,8 @@ const REQUESTS = {
   GetCapacity: message({ namespace: string }),
   ListServers: message({
     namespace: string,
+    gameServerName: string,
+    nodeName: string,
     labelSelector: string,
     state: string,
     list: soughtValue,

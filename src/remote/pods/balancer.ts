@@ -8,6 +8,7 @@ import { orderForKey } from '../../routing/key-order.js';
 import { Pod, UNNAMED } from './pod.js';
 import type { PodGroup, PodGroups } from './pod-groups.js';
 import { TlsSource } from './tls.js';
+import { TokenSource } from './token.js';
 
 const DEFAULT_REFRESH_MS = 3000;
 const SOONEST_REFRESH_MS = 250;
@@ -51,6 +52,7 @@ function silentIn(lookup: Lookup): SilentAddress[] {
 /** Keeps a Pod for every address that the targets resolve to, and hands them out in turn. */
 export class Balancer<Group extends PodGroup = PodGroup> {
   readonly listeners = new Set<() => void>();
+  readonly token: TokenSource | undefined;
   isClosed = false;
   pods: readonly Pod[] = [];
   private readonly lookups: Lookup[];
@@ -72,6 +74,7 @@ export class Balancer<Group extends PodGroup = PodGroup> {
     if ((options.tls as unknown) === undefined) throw invalid('tls', 'is required; pass false for plaintext');
     this.lookups = targets.map((target) => ({ target, pods: new Map(), state: 'unresolved', isRunning: false }));
     this.tls = options.tls ? new TlsSource(options.tls) : undefined;
+    this.token = options.token === undefined ? undefined : new TokenSource(options.token);
     this.resolve = resolverFor(options.dnsServers);
     this.timer = setInterval(this.refresh.bind(this), options.refreshMs ?? DEFAULT_REFRESH_MS);
     this.refresh();
@@ -118,6 +121,14 @@ export class Balancer<Group extends PodGroup = PodGroup> {
   /** Why the client certificate would be refused, if its dates tell. */
   get certificateProblem(): string | undefined {
     return this.tls?.problem;
+  }
+
+  /** Every address fails for a mistake in TLS. */
+  get isMistaken(): boolean {
+    return (
+      this.lookups.every(({ pods }) => pods.size > 0) &&
+      this.pods.every(({ state, mistake }) => state === 'down' && mistake)
+    );
   }
 
   /** Why names do not resolve. */
@@ -168,7 +179,7 @@ export class Balancer<Group extends PodGroup = PodGroup> {
   close(): void {
     this.isClosed = true;
     clearInterval(this.timer);
-    for (const pod of this.pods) pod.retire();
+    for (const pod of this.pods) pod.close();
     this.pods = [];
     this.notify();
   }
@@ -179,7 +190,8 @@ export class Balancer<Group extends PodGroup = PodGroup> {
 
   private refresh(): void {
     this.refreshedAt = performance.now();
-    if (this.tls?.refresh()) for (const pod of this.pods) pod.reconnect();
+    if (this.tls?.refresh()) for (const pod of this.pods) pod.renew();
+    this.token?.refresh();
     for (const lookup of this.lookups) if (!lookup.isRunning) void this.lookUp(lookup);
   }
 
@@ -200,7 +212,7 @@ export class Balancer<Group extends PodGroup = PodGroup> {
   private adopt({ target, pods }: Lookup, ips: readonly string[]): void {
     for (const [ip, pod] of pods) {
       if (ips.includes(ip)) continue;
-      pod.retire();
+      pod.close();
       pods.delete(ip);
     }
     const serverName = (this.options.tls ? this.options.tls.serverName : undefined) ?? target.host.replace(/\.$/, '');

@@ -17,6 +17,7 @@ import type { Place } from '../../routing/rank.js';
 import { headerIn } from '../codec/answers.js';
 import { healthService } from '../codec/wire.js';
 import { Channel, CHECK_EVERY_MS, CHECK_TIMEOUT_MS, MISSED_CHECK, type Route } from './channel.js';
+import { probeTls } from './tls-probe.js';
 
 /** The cluster name of Pods that send none, which are Agones allocators. */
 export const UNNAMED = '';
@@ -29,6 +30,8 @@ const RECONNECT_BACKOFF = { firstMs: 100, longestMs: 2000 };
 const BLIP_BACKOFF = { ...RECONNECT_BACKOFF, longestMs: 250 };
 /** The time that it takes to notice it, which must not count as part of the blip. */
 const RETURN_NOTICED_MS = 400;
+/** Of this many failures in a row, the second is probed. One alone is usually a Pod that is leaving. */
+const FAILURES_PER_PROBE = 4;
 
 /** "unready" answers, but is draining or has not synced. */
 export type PodState = 'connecting' | 'serving' | 'unready' | 'down';
@@ -57,8 +60,8 @@ const homeIn = (headers?: Metadata): Home => ({
 /** One allocator Pod. It watches the Pod's gRPC health, and pings it to notice one that died without a word. */
 export class Pod {
   state: PodState = 'connecting';
-  /** Why it is down. */
-  cause = '';
+  /** It is down for a mistake in TLS, which waiting will not mend. */
+  mistake: string | undefined;
   /** Only Usher honours idempotency keys. */
   isUsher = false;
   /** Undefined until it has answered. */
@@ -72,6 +75,8 @@ export class Pod {
   private watch: ClientReadableStream<HealthCheckResponse__Output> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private failures = 0;
+  private lastFailure = '';
+  private probing: AbortController | undefined;
   private stoppedServingAt = -Infinity;
 
   constructor(
@@ -87,6 +92,11 @@ export class Pod {
     return this.channel.address;
   }
 
+  /** Why it is down. */
+  get cause(): string {
+    return this.state === 'down' ? (this.mistake ?? this.lastFailure) : '';
+  }
+
   /** The latest time at which it may have been serving. */
   get servedAt(): number {
     return this.state === 'serving' ? performance.now() : this.stoppedServingAt;
@@ -99,9 +109,36 @@ export class Pod {
     this.watchHealth(USHER_SERVICE);
   }
 
-  retire(): void {
+  /** The client's certificates have changed, so what was found with the old ones no longer holds. */
+  renew(): void {
+    this.forgetFailures();
+    this.reconnect();
+  }
+
+  close(): void {
+    this.forgetFailures();
+    this.retire();
+  }
+
+  private retire(): void {
     this.stopWatching();
     this.channel.retire();
+  }
+
+  private forgetFailures(): void {
+    this.probing?.abort();
+    this.mistake = undefined;
+    this.failures = 0;
+  }
+
+  /** False if its result is no longer wanted. */
+  private async probe(): Promise<boolean> {
+    this.probing?.abort();
+    const { signal } = (this.probing = new AbortController());
+    const mistake = await probeTls(this.route, this.context(), signal);
+    if (signal.aborted) return false;
+    this.mistake = mistake;
+    return true;
   }
 
   private stopWatching(): void {
@@ -144,7 +181,7 @@ export class Pod {
       // A stream that worked ends whenever its connection is aged out.
       if (hasAnswered) this.watchHealth(service);
       else if (code === status.UNIMPLEMENTED || code === status.NOT_FOUND) this.become('serving');
-      else this.fail(details || 'the health check ended');
+      else void this.failOnceProbed(details || 'the health check ended');
     };
     // Not "end", which can come before the status that explains it.
     watch.on('error', () => undefined).on('status', ended);
@@ -154,8 +191,7 @@ export class Pod {
     this.stoppedServingAt = this.servedAt;
     this.state = state;
     this.home ??= homeIn();
-    this.cause = '';
-    this.failures = 0;
+    this.forgetFailures();
     this.after(CHECK_EVERY_MS, this.ping);
     this.changed();
   }
@@ -175,6 +211,15 @@ export class Pod {
     this.isDrained = headerIn(headers, DRAINED_HEADER) === 'true';
   }
 
+  /** A caller that does not wait for a Pod is told at the first failure, so that one must have its cause. */
+  private async failOnceProbed(cause: string): Promise<void> {
+    if (this.state === 'connecting') {
+      this.retire();
+      if (!(await this.probe())) return;
+    }
+    this.fail(cause);
+  }
+
   private takeForSilent(cause: string, silentMs: number): void {
     this.channel.abandon(cause);
     this.fail(cause, silentMs);
@@ -185,7 +230,11 @@ export class Pod {
     if (this.state === 'serving') this.stoppedServingAt = performance.now() - silentMs;
     const backoff = performance.now() - this.stoppedServingAt < OUT_OF_REACH_MS ? BLIP_BACKOFF : RECONNECT_BACKOFF;
     this.state = 'down';
-    this.cause = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
+    if (this.failures % FAILURES_PER_PROBE === 1)
+      void this.probe().then((isNews) => {
+        if (isNews) this.changed();
+      });
+    this.lastFailure = cause.replace(/^No connection established\. Last error: |\.? Resolution note:.*$/g, '').trim();
     this.after(backoffMs(this.failures++, backoff), this.reconnect.bind(this));
     this.changed();
   }

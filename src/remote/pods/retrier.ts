@@ -130,6 +130,7 @@ export class Retrier {
         // Tracing must never fail a call.
         if (traceparent && /^[\w-]+$/.test(traceparent)) sending.metadata.set('traceparent', traceparent);
         for (const [name, value] of Object.entries(plan.headers ?? {})) sending.metadata.set(name, value);
+        if (this.balancer.token) sending.metadata.set('authorization', this.balancer.token.authorization);
         if (pod.home?.set && (cluster ?? this.options.local)) sending.metadata.set(LOCAL_HEADER, 'true');
         progress.tried.add(pod);
         // Without keys a call cannot be repeated elsewhere, so it may as well go on waiting.
@@ -198,7 +199,8 @@ export class Retrier {
       if (pod) return pod;
       const { state, cause } = this.balancer.status;
       const msLeft = Math.min(deadline - performance.now(), patienceMs?.() ?? Infinity);
-      if (state !== 'connecting' ? msLeft <= 0 || !this.waitsForReady : msLeft <= 0 && cluster) {
+      const isHopeless = !this.waitsForReady || (!cluster && this.balancer.isMistaken);
+      if (state !== 'connecting' ? msLeft <= 0 || isHopeless : msLeft <= 0 && cluster) {
         const isAboutOne = cluster && !cluster.isServing && (state === 'up' || this.balancer.clusters.known.length > 1);
         const why = isAboutOne ? cluster.cause : cause;
         const hadNoPod = !refusal && !isAboutOne && state === 'down';

@@ -14,10 +14,9 @@ import {
   type List,
   type Port,
 } from '../../model/game-server.js';
-import { mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe } from './objects.js';
+import { LAST_APPLIED, mapOf, pathOf, stringMapOf, type KubernetesObject, type Maybe } from './objects.js';
 
 export const ALLOCATOR_MANAGER = 'usher';
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export const DEFAULT_CAPACITY = 1000;
 
 /** A number too large for a double arrives as a string; see parseExactJson. */

@@ -31,6 +31,8 @@ export const recordOf = <V, W>(map: ReadonlyMap<string, V>, convert: (value: V) 
 
 export const stringMapOf = (record: Maybe<Record<string, string>>): StringMap => mapOf(record, String);
 
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
 /** For a request that is not about any object. */
 export const UNUSED_NAME = 'usher-asks-for-no-object';
 

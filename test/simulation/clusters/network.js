@@ -3,12 +3,20 @@ import crypto from 'node:crypto';
 import { Resolver } from 'node:dns/promises';
 import { EventEmitter } from 'node:events';
 import { syncBuiltinESMExports } from 'node:module';
+import tls from 'node:tls';
 import { Client, Metadata, status } from '@grpc/grpc-js';
 import { sleep } from '../faulty-store.js';
 
 const POLL_MS = 250;
 const REFUSED = { code: status.UNAVAILABLE, details: 'No connection established. Last error: ECONNREFUSED' };
 const DROPPED = { code: status.UNAVAILABLE, details: 'Connection dropped' };
+
+/** For the probe for TLS mistakes, of which there are none here. */
+function closingSocket() {
+  const socket = Object.assign(new EventEmitter(), { destroy() {}, setTimeout: () => socket });
+  Promise.resolve().then(() => socket.emit('close'));
+  return socket;
+}
 
 function metadataOf(headers) {
   const metadata = new Metadata();
@@ -40,6 +48,7 @@ export class Network {
     this.#replace(crypto, 'randomBytes', (size) => Buffer.alloc(size).map(() => random() * 256));
     this.#replace(Resolver.prototype, 'resolve4', async (name) => resolve(name));
     this.#replace(Resolver.prototype, 'resolve6', async () => []);
+    this.#replace(tls, 'connect', closingSocket);
     this.#replace(Client.prototype, 'makeUnaryRequest', function (path, encode, decode, request, ...rest) {
       const [done, { deadline }, metadata] = rest.reverse();
       const message = { path, bytes: encode(request), headers: metadata?.getMap() ?? {}, deadline };

@@ -58,8 +58,6 @@ Where the certificates come from, as JSON:
 {{- if not $sources -}}
 {{- fail "No client would be trusted, because with these values the chart issues no client certificate. Set allocator.tls.existingClientCASecret or allocator.clientCAs, or turn mTLS off with allocator.disableMTLS." -}}
 {{- end -}}
-{{- else if include "usher.hasClientPolicy" . -}}
-{{- fail "allocator.clientPolicy needs mTLS, but allocator.disableTLS or allocator.disableMTLS is true." -}}
 {{- end -}}
 
 {{- $writesClient := has $tls.client (list "generated" "joined") -}}
@@ -75,12 +73,6 @@ Where the certificates come from, as JSON:
 {{- if not (contains "-----BEGIN " (last .)) -}}
 {{- fail (printf "allocator.%s is not PEM text. For a file, use --set-file." (first .)) -}}
 {{- end -}}
-{{- end -}}
-
-{{/* Empty if not. Rules count unless `enabled` is false, so that forgetting it cannot leave everything open. */}}
-{{- define "usher.hasClientPolicy" -}}
-{{- $policy := .Values.allocator.clientPolicy -}}
-{{- if kindIs "bool" $policy.enabled | ternary $policy.enabled $policy.clients }}true{{ end -}}
 {{- end -}}
 
 {{/* What the server certificate covers, as JSON with dns and ips. */}}

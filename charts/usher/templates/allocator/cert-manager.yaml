@@ -67,17 +67,20 @@ spec:
   usages: [digital signature, key encipherment, server auth]
   issuerRef: {{- $a.tls.certManager.issuerRef | default $privateCa | toYaml | nindent 4 }}
 {{- if $wantsClient }}
+{{- range $client := prepend (keys (include "usher.clients" . | fromJson).further | sortAlpha) "matchmaker" }}
+{{- $suffix := eq $client "matchmaker" | ternary "" (printf "-%s" $client) }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
-{{ include "usher.metadata" (dict "root" . "name" (printf "%s-client" $name)) }}
+{{ include "usher.metadata" (dict "root" $ "name" (printf "%s-client%s" $name $suffix)) }}
 spec:
   {{- /* cert-manager's ca.crt is the client's own CA. If the server has another, Usher's issuer joins the two. */}}
-  secretName: {{ $name }}-client{{ if $a.tls.certManager.issuerRef }}-key{{ end }}
+  secretName: {{ $name }}-client{{ if $a.tls.certManager.issuerRef }}-key{{ end }}{{ $suffix }}
   duration: {{ $a.tls.certManager.duration }}
-  commonName: matchmaker
+  commonName: {{ quote $client }}
   usages: [digital signature, key encipherment, client auth]
   issuerRef: {{- toYaml $privateCa | nindent 4 }}
+{{- end }}
 {{- end }}
 {{- with (include "usher.peer" . | fromJson).secret }}
 ---

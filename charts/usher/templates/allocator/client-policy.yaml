@@ -3,5 +3,5 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "usher.metadata" (dict "root" . "name" (printf "%s-client-policy" (include "usher.allocator" .))) }}
 data:
-  policy.json: {{ dict "clients" .Values.allocator.clientPolicy.clients | toJson | toJson }}
+  policy.json: {{ dict "clients" (include "usher.clients" . | fromJson).rules | toJson | toJson }}
 {{- end }}

@@ -48,6 +48,7 @@
 {{- with $a.clusterPriority }}{{ $_ := set $settings "CLUSTER_PRIORITY" (int .) }}{{ end }}
 {{- with $a.namespaces }}{{ $_ := set $settings "NAMESPACES" (join "," .) }}{{ end }}
 {{- if eq (toString $a.unknownFields) "ignore" }}{{ $_ := set $settings "REST_UNKNOWN_FIELDS" "ignore" }}{{ end }}
+{{- if $a.logListValues }}{{ $_ := set $settings "LOG_LIST_VALUES" true }}{{ end }}
 {{- if $a.drain }}{{ $_ := set $settings "DRAIN" true }}{{ end }}
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- $_ := set (set $settings "CLUSTER_SET" (join "," .addresses)) "CLUSTER_SET_PEER_NAME" .peerName }}
@@ -81,6 +82,9 @@
 {{- end }}
 
 {{- $annotations := $a.annotations | default dict | deepCopy }}
+{{- if hasKey (include "usher.clients" . | fromJson).further "operator" }}
+{{- $_ := set $annotations "usher.dev/operator-secret" (printf "%s-client-operator" $name) }}
+{{- end }}
 {{- if dig "scrapeAnnotations" true .Values.monitoring }}
 {{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $settings.METRICS_PORT) "prometheus.io/path" "/metrics") }}
 {{- end }}

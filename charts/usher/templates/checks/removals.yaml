@@ -34,7 +34,7 @@ only if `remove` names it. `helm template` sees no cluster, and cannot tell.
 {{- if and $a.install $deployment }}
 {{- range $a.env }}{{ $_ := unset $settings .name }}{{ end }}
 {{- if and $settings.CLIENT_POLICY_FILE (kindIs "invalid" $a.clientPolicy.enabled) (not (include "usher.hasClientPolicy" .)) }}
-{{- $_ := set $losses "clientPolicy" "let every client make every call, since allocator.clientPolicy.clients is empty. To admit nobody, set allocator.clientPolicy.enabled=true" }}
+{{- $_ := set $losses "clientPolicy" "let every client make every call, since allocator.clients and allocator.clientPolicy.clients are empty. To admit nobody, set allocator.clientPolicy.enabled=true" }}
 {{- end }}
 {{- if and $settings.NAMESPACES (not $a.namespaces) }}
 {{- $_ := set $losses "namespaces" "give Usher every namespace, since allocator.namespaces is empty" }}

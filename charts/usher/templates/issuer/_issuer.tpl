@@ -31,9 +31,14 @@
 {{- end -}}
 {{- with without ($a.tls.clientSecretNamespaces | default list) .Release.Namespace -}}
 {{- $_ := set $settings "COPY_NAMESPACES" (join "," .) -}}
-{{- if $.Values.rbac.create -}}
-{{- $_ := set $settings "COPY_OWNER_ROLE" (printf "%s-%s" (include "usher.issuer" $) $.Release.Namespace) -}}
 {{- end -}}
+{{- $further := list -}}
+{{- range $client, $namespaces := (include "usher.clients" . | fromJson).further -}}
+{{- $further = append $further (prepend $namespaces $client | join ":") -}}
+{{- end -}}
+{{- with $further }}{{ $_ := set $settings "FURTHER_CLIENTS" (join "," .) }}{{ end -}}
+{{- if and .Values.rbac.create (include "usher.copies" . | fromJson) -}}
+{{- $_ := set $settings "COPY_OWNER_ROLE" (printf "%s-%s" (include "usher.issuer" $) $.Release.Namespace) -}}
 {{- end -}}
 {{- end -}}
 

@@ -9,6 +9,12 @@ kind: ServiceAccount
 {{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") }}
 {{- $written := compact (list (and $settings.OWNS_CA $settings.CA_SECRET) (and $settings.SERVER_NAMES $settings.SERVER_SECRET) $settings.CLIENT_SECRET $settings.PEER_SECRET) }}
 {{- $read := compact (list $settings.CA_SECRET $settings.SERVER_SECRET $settings.CLIENT_SECRET $settings.CLIENT_SOURCE_SECRET $settings.PEER_SECRET) }}
+{{- if $settings.FURTHER_CLIENTS }}
+{{- range $client, $_ := (include "usher.clients" . | fromJson).further }}
+{{- $written = append $written (printf "%s-%s" $settings.CLIENT_SECRET $client) }}
+{{- range compact (list $settings.CLIENT_SECRET $settings.CLIENT_SOURCE_SECRET) }}{{ $read = append $read (printf "%s-%s" . $client) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- $own := compact (list $settings.CONTROL_PLANE_CA_SECRET $settings.CONTROL_PLANE_SECRET) }}
 {{- $rules := list
   (merge (dict "verbs" (list "get") "resourceNames" (concat $read $own)) $secrets)
@@ -21,12 +27,12 @@ kind: ServiceAccount
 {{- end }}
 {{- include "usher.grant" (merge (dict "rules" $rules "namespace" .Release.Namespace) $grant) }}
 
-{{- range without (.Values.allocator.tls.clientSecretNamespaces | default list) .Release.Namespace }}
+{{- range $namespace, $copies := include "usher.copies" . | fromJson }}
 {{- /* Some clusters let only those who may delete an object give it an owner. */}}
 {{- $rules := list
-  (merge (dict "verbs" (list "get" "create" "patch" "delete") "resourceNames" (list $settings.CLIENT_SECRET)) $secrets)
+  (merge (dict "verbs" (list "get" "create" "patch" "delete") "resourceNames" $copies) $secrets)
   (set (include "usher.rule" (list "rbac.authorization.k8s.io" "roles" "get") | fromJson) "resourceNames" (list $settings.COPY_OWNER_ROLE)) }}
-{{- include "usher.grant" (merge (dict "rules" $rules "namespace" .) $grant) }}
+{{- include "usher.grant" (merge (dict "rules" $rules "namespace" $namespace) $grant) }}
 {{- end }}
 {{- end }}
 {{- end }}

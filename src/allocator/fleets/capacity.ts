@@ -1,0 +1,51 @@
+// What each Fleet has left.
+import { NOTHING } from '../../base/collections.js';
+import { endingRuleOf } from '../../model/ending-rule.js';
+import { hasCountersOrLists, idOf, roomInCounter, roomInList } from '../../model/game-server.js';
+import type { AllocatorSetup } from '../core.js';
+import type { FleetCapacity, Inventory } from '../inventory/inventory.js';
+import { isUsable } from '../inventory/listing.js';
+import type { KnownFleets } from './known-fleets.js';
+
+interface Sources {
+  readonly inventory: Inventory;
+  readonly fleets: KnownFleets;
+}
+
+/** The room on open, Allocated servers, by Fleet. Where `usher.dev/players` names counters and lists, only those count. */
+function freeSeatsIn({ inventory, fleets }: Sources): Map<string, Map<string, number>> {
+  const seats = new Map<string, Map<string, number>>();
+  for (const { listing, fleet } of inventory.entries()) {
+    const { server } = listing;
+    if (server.state !== 'Allocated' || !hasCountersOrLists(server) || !isUsable(listing)) continue;
+    const id = idOf({ namespace: server.namespace, name: fleet });
+    const sums = seats.get(id) ?? new Map<string, number>();
+    seats.set(id, sums);
+    const { counters, lists } = server;
+    const { players } = endingRuleOf(server, fleets.get(id)?.endingAnnotations);
+    for (const name of new Set(players ?? [...counters.keys(), ...lists.keys()])) {
+      const [counter, list] = [counters.get(name), lists.get(name)];
+      const room = Math.min(
+        Number(counter ? roomInCounter(counter) : Infinity),
+        Number(list ? roomInList(list) : Infinity),
+      );
+      sums.set(name, (sums.get(name) ?? 0) + Math.max(0, room));
+    }
+  }
+  return seats;
+}
+
+/** Also for Fleets that have no servers. It visits every server. */
+export function capacityOf(
+  sources: Sources,
+  { isDraining = false, sizedFleets }: Pick<AllocatorSetup, 'isDraining' | 'sizedFleets'>,
+): FleetCapacity[] {
+  const all = new Map(sources.inventory.capacity().map((each) => [idOf({ ...each, name: each.fleet }), each]));
+  const sized = new Map(sizedFleets?.().map((each) => [idOf(each), each]));
+  for (const { namespace, name } of [...sources.fleets.all(), ...sized.values()]) {
+    const id = idOf({ namespace, name });
+    if (!all.has(id)) all.set(id, { namespace, fleet: name, states: NOTHING, draining: isDraining });
+  }
+  const seats = freeSeatsIn(sources);
+  return Array.from(all, ([id, fleet]) => ({ ...fleet, demand: sized.get(id)?.demand, freeSeats: seats.get(id) }));
+}
