@@ -5,6 +5,7 @@ import path from 'node:path';
 import { findTool, onPath, TEST_TOOLS, TOOLS, TOOLS_DIR } from './tools.js';
 
 const DEBIAN_KEYS = '/usr/share/keyrings/debian-archive-keyring.gpg';
+const DEBIAN_SUITE = 'trixie';
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : TEST_TOOLS;
 const [conda] = ['micromamba', 'mamba', 'conda'].flatMap(onPath);
 
@@ -22,13 +23,13 @@ function debianMirror() {
   return process.env.DEBIAN_MIRROR ?? /^\S+\/debian\/$/m.exec(stdout ?? '')?.[0];
 }
 
-/** Unpacks one package. apt gets lists of its own, so this needs no root and changes nothing in the system. */
-function fromDebian(prefix, { suite, name }) {
+/** Unpacks packages, without those that they depend on. apt gets lists of its own, so this needs no root and changes nothing in the system. */
+function fromDebian(prefix, names) {
   const mirror = debianMirror();
   if (!mirror) return false;
   const state = path.join(prefix, 'apt');
   mkdirSync(path.join(state, 'partial'), { recursive: true });
-  writeFileSync(path.join(prefix, 'sources.list'), `deb [signed-by=${DEBIAN_KEYS}] ${mirror} ${suite} main\n`);
+  writeFileSync(path.join(prefix, 'sources.list'), `deb [signed-by=${DEBIAN_KEYS}] ${mirror} ${DEBIAN_SUITE} main\n`);
   const settings = {
     'Dir::Etc::SourceList': path.join(prefix, 'sources.list'),
     'Dir::Etc::SourceParts': '-',
@@ -38,8 +39,9 @@ function fromDebian(prefix, { suite, name }) {
   };
   const options = Object.entries(settings).flatMap((pair) => ['-o', pair.join('=')]);
   const apt = (...args) => succeeds('apt-get', ['-qq', ...options, ...args], state);
-  const archive = () => readdirSync(state).find((file) => file.endsWith('.deb'));
-  const isDone = apt('update') && apt('download', name) && succeeds('dpkg-deb', ['-x', archive(), prefix], state);
+  const archives = () => readdirSync(state).filter((file) => file.endsWith('.deb'));
+  const unpack = (archive) => succeeds('dpkg-deb', ['-x', archive, prefix], state);
+  const isDone = apt('update') && apt('download', ...names) && archives().every(unpack);
   rmSync(state, { recursive: true });
   return isDone;
 }

@@ -11,13 +11,13 @@ const prints =
     pattern.test(spawnSync(file, args, { encoding: 'utf8' }).stdout ?? '');
 
 /**
- * `packages` are conda-forge's, and `debian` is a package of Debian's. `accepts` tells whether a program on PATH will do.
- * `npm test` needs all but those `onDemand`.
+ * `packages` are conda-forge's, and `debian` are Debian's. `accepts` tells whether a program on PATH will do. One with a
+ * `file` is always the installed one. `npm test` needs all but those `onDemand`.
  */
 export const TOOLS = {
   // From 3.5.13, the API server answers lists from its cache, as in every current cluster. conda-forge has only 3.4.
   etcd: {
-    debian: { suite: 'trixie', name: 'etcd-server' },
+    debian: ['etcd-server'],
     accepts: prints(/Version: 3\.(?:5\.(?:1[3-9]|[2-9]\d)|[6-9]\.)/, '--version'),
   },
   'kube-apiserver': { packages: ['kubernetes-server>=1.32'] },
@@ -28,6 +28,7 @@ export const TOOLS = {
   curl: { packages: ['curl'], accepts: prints(/HTTP2/, '--version') },
   openssl: { packages: ['openssl>=3'], accepts: prints(/^OpenSSL [3-9]/, 'version') },
   prometheus: { packages: ['prometheus'] },
+  promtool: { debian: ['promtool'] },
   python: {
     program: 'python3',
     packages: ['grpcio', 'grpcio-tools'],
@@ -37,7 +38,20 @@ export const TOOLS = {
   'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
   shellcheck: { packages: ['shellcheck'], onDemand: true },
   ruff: { packages: ['ruff'], onDemand: true },
-  gofmt: { packages: ['go-nocgo'], onDemand: true },
+  go: { packages: ['go-nocgo>=1.24'], file: 'bin/go', onDemand: true },
+  // A GOPATH with what the Go client imports, so that its tests need no module proxy.
+  'go-libraries': {
+    debian: [
+      ...['grpc', 'protobuf', 'genproto'].map((name) => `golang-google-${name}-dev`),
+      'golang-github-golang-protobuf-1-5-dev',
+      ...['net', 'sys', 'text'].map((name) => `golang-golang-x-${name}-dev`),
+    ],
+    file: 'usr/share/gocode',
+    onDemand: true,
+  },
+  // Its version stands in the stubs that it writes.
+  'protoc-gen-go': { debian: ['protoc-gen-go'], file: 'usr/bin/protoc-gen-go', onDemand: true },
+  dotnet: { packages: ['dotnet-sdk>=8'], file: 'lib/dotnet/dotnet', onDemand: true },
 };
 
 export const TEST_TOOLS = Object.keys(TOOLS).filter((name) => !TOOLS[name].onDemand);
@@ -52,8 +66,9 @@ const found = new Map();
 
 /** The tool's path, or undefined if it is neither on PATH nor installed. */
 export function findTool(name) {
-  const { program = name, accepts = () => true, debian } = TOOLS[name];
-  const installed = path.join(TOOLS_DIR, name, debian ? 'usr/bin' : 'bin', program);
+  const { program = name, accepts = () => true, debian, file } = TOOLS[name];
+  const installed = path.join(TOOLS_DIR, name, file ?? path.join(debian ? 'usr/bin' : 'bin', program));
+  if (file) return existsSync(installed) ? installed : undefined;
   found.set(name, found.get(name) ?? onPath(program).find(accepts) ?? (existsSync(installed) ? installed : undefined));
   return found.get(name);
 }
