@@ -48,7 +48,7 @@ export default defineConfig({
       project({
         name: 'quick',
         include: ['test/**/*.test.js', 'examples/*/*.test.js'],
-        exclude: [REAL, SIMULATION, 'test/e2e/**'],
+        exclude: [REAL, SIMULATION, 'test/{e2e,clients,windows}/**'],
       }),
       // Each lowers its worker's priority for good.
       project({ name: 'simulation', include: [SIMULATION], isolate: true }),

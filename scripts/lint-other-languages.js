@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import path from 'node:path';
+import { GO_MODULE, goSetup } from './go.js';
 import { findTool } from './tools.js';
 
 process.chdir(path.join(import.meta.dirname, '..'));
@@ -9,11 +10,16 @@ const NODE_SCRIPTS = readdirSync('test/e2e/local-node').map((name) => `test/e2e/
 const CHECKS = {
   shellcheck: ['--external-sources', '.ci/run', ...NODE_SCRIPTS],
   ruff: ['check', '--quiet', '--no-cache', '--select=E4,E7,E9,F', 'clients/python'],
-  gofmt: ['-d', 'clients/go', 'test/e2e'],
+  go: ['vet', GO_MODULE, `${GO_MODULE}/example`],
+  gofmt: ['-d', 'clients/go', 'examples', 'test'],
 };
+const programOf = (name) => (name === 'gofmt' ? path.join(path.dirname(findTool('go')), name) : findTool(name));
 
 for (const [name, args] of Object.entries(CHECKS)) {
-  const { status, stdout, stderr } = spawnSync(findTool(name), args, { encoding: 'utf8' });
+  const { status, stdout, stderr } = spawnSync(programOf(name), args, {
+    encoding: 'utf8',
+    ...(name === 'go' && goSetup()),
+  });
   process.stderr.write(stdout + stderr);
   if (status !== 0 || stdout !== '') process.exitCode = 1;
 }

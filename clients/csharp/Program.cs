@@ -1,74 +1,79 @@
-// One match with stock Grpc.Net.Client: allocate, confirm, release. It has not been run.
+// One match over REST, with no packages: allocate, confirm, release. It needs .NET 8 or later.
 //
-//     dotnet run -- dns:///usher-allocator.usher.svc.cluster.local:8443 TLS_DIR NAMESPACE FLEET
+//     dotnet run -- https://usher-allocator.usher.svc.cluster.local:8443 TLS_DIR NAMESPACE FLEET
+//
+// With a token in USHER_TOKEN, TLS_DIR needs only ca.crt.
+using System.Net;
+using System.Net.Http.Json;
 using System.Security.Cryptography.X509Certificates;
-using Allocation;
-using Grpc.Core;
-using Grpc.Net.Client;
-using Grpc.Net.Client.Configuration;
-using Usher.V1;
+using System.Text.Json.Nodes;
 
-if (args is not [var target, var tlsDir, var space, var fleet])
+if (args is not [var url, var tlsDir, var space, var fleet])
 {
-    Console.Error.WriteLine("Usage: TARGET TLS_DIR NAMESPACE FLEET");
+    Console.Error.WriteLine("Usage: URL TLS_DIR NAMESPACE FLEET");
     return 1;
 }
 
-// Retrying Allocate is safe only because every call has a key.
-var retries = new RetryPolicy
-{
-    MaxAttempts = 5,
-    InitialBackoff = TimeSpan.FromSeconds(0.1),
-    MaxBackoff = TimeSpan.FromSeconds(1),
-    BackoffMultiplier = 2,
-    RetryableStatusCodes = { StatusCode.Unavailable },
-};
-using var channel = GrpcChannel.ForAddress(target, new GrpcChannelOptions
-{
-    Credentials = ChannelCredentials.SecureSsl,
-    HttpHandler = CreateHandler(tlsDir),
-    ServiceConfig = new ServiceConfig
-    {
-        LoadBalancingConfigs = { new RoundRobinConfig() },
-        MethodConfigs = { new MethodConfig { Names = { MethodName.Default }, RetryPolicy = retries } },
-    },
-});
-var allocator = new AllocationService.AllocationServiceClient(channel);
-var usher = new Usher.V1.Usher.UsherClient(channel);
+using var http = Connect(url, tlsDir, Environment.GetEnvironmentVariable("USHER_TOKEN"));
 var key = Guid.NewGuid().ToString();
-
-// Leave usher-first out if the key may have been sent before, or if a proxy on the way repeats calls.
-var headers = new Metadata { { "idempotency-key", key }, { "usher-first", "true" }, { "usher-confirm-within", "60s" } };
-var selector = new GameServerSelector { MatchLabels = { { "agones.dev/fleet", fleet } } };
-var request = new AllocationRequest { Namespace = space, GameServerSelectors = { selector } };
-var server = await allocator.AllocateAsync(request, Patiently().WithHeaders(headers));
-
-// Confirm before any player gets the address. If this program dies first, the grant lapses, and the server ends.
-var grant = await usher.ConfirmAsync(new GrantRequest { Namespace = space, IdempotencyKey = key, GameServerName = server.GameServerName }, Patiently());
-
-// Now send the players.
-Console.WriteLine($"{server.GameServerName} {server.Address} {server.Ports}");
-Console.WriteLine(grant.State);
-var release = await usher.ReleaseAsync(new ReleaseRequest { Namespace = space, IdempotencyKey = key, GameServerName = server.GameServerName }, Patiently());
-Console.WriteLine(release.Outcome);
-return 0;
-
-static CallOptions Patiently() => new CallOptions(deadline: DateTime.UtcNow.AddSeconds(30)).WithWaitForReady();
-
-static SocketsHttpHandler CreateHandler(string tlsDir)
+try
 {
-    var trust = new X509ChainPolicy
+    // The key makes a repeat safe. If this program dies before it confirms, the grant lapses, and the server ends.
+    var selector = new { matchLabels = new Dictionary<string, string> { ["agones.dev/fleet"] = fleet } };
+    var request = new { @namespace = space, gameServerSelectors = new[] { selector } };
+    var server = await Post("/gameserverallocation", request, ("idempotency-key", key), ("usher-confirm-within", "60s"));
+
+    var grant = new { @namespace = space, idempotencyKey = key, gameServerName = (string?)server["gameServerName"] };
+    await Post("/v1/confirm", grant);
+    Console.WriteLine($"Send the players to {server["address"]}:{server["ports"]?[0]?["port"]}");
+    Console.WriteLine((await Post("/v1/release", grant))["outcome"]);
+    return 0;
+}
+catch (Exception error) when (error is HttpRequestException or TaskCanceledException)
+{
+    Console.Error.WriteLine(error.GetBaseException().Message);
+    return error is HttpRequestException { StatusCode: HttpStatusCode.TooManyRequests } ? 2 : 1;
+}
+
+// Tries five times while the answer is lost, or a replica cannot serve.
+async Task<JsonNode> Post(string path, object body, params (string Name, string Value)[] headers)
+{
+    for (var attempt = 1; ; attempt++)
     {
-        TrustMode = X509ChainTrustMode.CustomRootTrust,
-        RevocationMode = X509RevocationMode.NoCheck,
-    };
+        using var message = new HttpRequestMessage(HttpMethod.Post, path) { Content = JsonContent.Create(body) };
+        foreach (var (name, value) in headers) message.Headers.Add(name, value);
+        if (attempt > 1) message.Headers.Add("usher-retry", "true");
+        var pause = TimeSpan.FromMilliseconds(50 << attempt);
+        try
+        {
+            using var reply = await http.SendAsync(message);
+            var text = await reply.Content.ReadAsStringAsync();
+            if (reply.IsSuccessStatusCode) return JsonNode.Parse(text)!;
+            pause = reply.Headers.RetryAfter?.Delta ?? pause;
+            throw new HttpRequestException(text, null, reply.StatusCode);
+        }
+        catch (Exception error) when (attempt < 5 &&
+            error is (TaskCanceledException or HttpRequestException { StatusCode: null or >= HttpStatusCode.BadGateway }))
+        {
+            await Task.Delay(pause);
+        }
+    }
+}
+
+static HttpClient Connect(string url, string tlsDir, string? token)
+{
+    var trust = new X509ChainPolicy { TrustMode = X509ChainTrustMode.CustomRootTrust, RevocationMode = X509RevocationMode.NoCheck };
     trust.CustomTrustStore.ImportFromPemFile(Path.Combine(tlsDir, "ca.crt"));
-    var own = X509Certificate2.CreateFromPemFile(Path.Combine(tlsDir, "tls.crt"), Path.Combine(tlsDir, "tls.key"));
-    return new SocketsHttpHandler
+    // New connections find new Pods.
+    var handler = new SocketsHttpHandler { PooledConnectionLifetime = TimeSpan.FromSeconds(30), SslOptions = { CertificateChainPolicy = trust } };
+    var http = new HttpClient(handler) { BaseAddress = new Uri(url), Timeout = TimeSpan.FromSeconds(10) };
+    if (token is not null) http.DefaultRequestHeaders.Authorization = new("Bearer", token.Trim());
+    else
     {
-        SslOptions = { CertificateChainPolicy = trust, ClientCertificates = [own] },
-        // Without pings, a frozen Pod keeps its turn.
-        KeepAlivePingDelay = TimeSpan.FromSeconds(10),
-        KeepAlivePingTimeout = TimeSpan.FromSeconds(5),
-    };
+        using var pem = X509Certificate2.CreateFromPemFile(Path.Combine(tlsDir, "tls.crt"), Path.Combine(tlsDir, "tls.key"));
+        // Windows cannot use a key that came straight from PEM.
+#pragma warning disable SYSLIB0057
+        handler.SslOptions.ClientCertificates = [new X509Certificate2(pem.Export(X509ContentType.Pkcs12))];
+    }
+    return http;
 }

@@ -8,7 +8,7 @@ import { ROOT, succeed, times } from '../../support/processes.js';
 import { eventually, flags, isReady } from '../support/cluster.js';
 import { RESTRICTED, variables } from '../support/programs.js';
 
-const SERVICE_CONFIG = fs.readFileSync(path.join(ROOT, 'clients/go/keyed-service-config.json'), 'utf8');
+const SERVICE_CONFIG = fs.readFileSync(path.join(ROOT, 'examples/stock-grpc-go/keyed-service-config.json'), 'utf8');
 
 export const setLink = (isUp) => succeed('sysctl', [`net.ipv4.ip_forward=${Number(isUp)}`]);
 

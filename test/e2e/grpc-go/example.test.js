@@ -1,4 +1,4 @@
-// The example in clients/go, built in the two documented ways.
+// The example in examples/stock-grpc-go, built in the two documented ways.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { startDns } from '../../support/network.js';
@@ -7,7 +7,9 @@ import { freePort, launch, run, untilRunning, writeFiles } from '../../support/p
 import { useOwnControlPlane } from '../../support/scene.js';
 import { AGONES_PACKAGE, buildGo, sources } from './go-module.js';
 
-const EXAMPLE = sources(...['main.go', 'connect.go', 'keyed-service-config.json'].map((name) => `clients/go/${name}`));
+const EXAMPLE = sources(
+  ...['main.go', 'connect.go', 'keyed-service-config.json'].map((name) => `examples/stock-grpc-go/${name}`),
+);
 const STANDALONE = 'buf.gen.standalone.yaml';
 const programs = {};
 

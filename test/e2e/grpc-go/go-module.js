@@ -43,7 +43,7 @@ export async function buildGo(files, { hasAgones = true, template = 'buf.gen.yam
   // Without -trimpath, each new folder would miss Go's cache.
   const build = (name) => succeed('go', ['build', '-trimpath', '-o', bin, name], { cwd: dir, env });
   await build('google.golang.org/protobuf/cmd/protoc-gen-go');
-  const generate = ['generate', '--template', `clients/go/${template}`, '--output', dir];
+  const generate = ['generate', '--template', `examples/stock-grpc-go/${template}`, '--output', dir];
   await succeed(path.join(ROOT, 'node_modules/.bin/buf'), generate, { cwd: ROOT, env });
   await build('.');
   return path.join(bin, 'matchmaker');
