@@ -1,4 +1,4 @@
-import type { V1Service } from '@kubernetes/client-node';
+import type { V1Service } from '../store/kubernetes/stock-objects.js';
 import { PATH } from '../api/autoscaler-webhook.js';
 import { MAX_REPLICAS_ANNOTATION } from '../model/fleet.js';
 import { pathOf, type KubernetesObject } from '../store/kubernetes/objects.js';

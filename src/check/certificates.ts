@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import type { V1Deployment } from '@kubernetes/client-node';
+import type { V1Deployment } from '../store/kubernetes/stock-objects.js';
 import type { StoredSecret } from '../issuer/secrets.js';
 import { settingIn } from '../join/member.js';
 import { allows, parseClientPolicy, type ClientPolicy } from '../net/tls/client-policy.js';

@@ -1,4 +1,4 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1Pod } from '../store/kubernetes/stock-objects.js';
 import { Member, type Release } from '../join/member.js';
 import { findRelease } from '../join/plan.js';
 import { messageOf } from '../protocol/errors.js';
@@ -9,13 +9,14 @@ import { checkOtherClusters, checkPairs } from './clusters.js';
 import { error, unknown, type Check, type Finding } from './findings.js';
 import { checkFleets } from './fleets.js';
 import { Install } from './install.js';
-import { checkPods, checkService } from './pods.js';
+import { checkAgents, checkPods, checkService } from './pods.js';
 import { checkRecentCalls } from './recent-calls.js';
 import { checkFlowControl, checkRights, checkWrites } from './rights.js';
 
 /** Causes come before what they would break. */
 const CHECKS: Readonly<Record<string, Check>> = {
   pods: checkPods,
+  agents: checkAgents,
   service: checkService,
   rights: checkRights,
   writes: checkWrites,

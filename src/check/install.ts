@@ -1,5 +1,10 @@
 // One release of the chart, as the checks see it.
-import type { V1Deployment, V1Pod, V1SelfSubjectAccessReview, V1ResourceAttributes } from '@kubernetes/client-node';
+import type {
+  V1Deployment,
+  V1Pod,
+  V1SelfSubjectAccessReview,
+  V1ResourceAttributes,
+} from '../store/kubernetes/stock-objects.js';
 import { parseBoolean } from '../base/parsing/boolean.js';
 import { TIMEOUT_MS } from '../issuer/objects.js';
 import { settingIn, USER_AGENT, type Member, type Release } from '../join/member.js';

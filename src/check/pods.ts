@@ -1,4 +1,4 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1DaemonSet, V1NodeList, V1Pod } from '../store/kubernetes/stock-objects.js';
 import { portOf } from '../join/member.js';
 import { messageOf } from '../protocol/errors.js';
 import { error, ok, orOk, warning, type Check, type Finding } from './findings.js';
@@ -49,4 +49,25 @@ export const checkService: Check = async function* ({ member, deployment, pods }
       'If every caller is in the cluster, set allocator.service.serviceType=ClusterIP. Otherwise read the Events of the Service.',
     );
   else yield ok(`the Service ${name} leads to Usher's Pods`);
+};
+
+/** A game with the relay cannot start on a Node that has no agent. */
+export const checkAgents: Check = async function* (install) {
+  const agents = await install.member.list<V1DaemonSet>('/apis/apps/v1', 'daemonsets', 'agent', install.release);
+  if (agents.length === 0) return;
+  const problems = agents.flatMap(({ metadata, status }) => {
+    const [name, lacking] = [metadata?.name ?? '', (status?.desiredNumberScheduled ?? 0) - (status?.numberReady ?? 0)];
+    return lacking > 0
+      ? error(`${name} is not ready on ${lacking} Nodes`, `Run ${install.kubectl(`describe daemonset ${name}`)}.`)
+      : [];
+  });
+  const windows = await install.member.read<V1NodeList>(
+    '/api/v1/nodes?limit=1&labelSelector=kubernetes.io/os%3Dwindows',
+    'Nodes',
+  );
+  if (windows?.items.length && !agents.some(({ spec }) => spec?.template.spec?.os?.name === 'windows'))
+    problems.push(
+      error('Windows Nodes have no agent', 'Use the images of a release, and set agent.windows.enabled=true.'),
+    );
+  yield* orOk(problems, 'the agent is ready on its Nodes');
 };

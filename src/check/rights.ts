@@ -1,4 +1,4 @@
-import type { V1FlowSchema, V1PriorityLevelConfiguration } from '@kubernetes/client-node';
+import type { V1FlowSchema, V1PriorityLevelConfiguration } from '../store/kubernetes/stock-objects.js';
 import { LEDGER_ANNOTATION } from '../ledger/ledger-format.js';
 import { describeReply } from '../store/kubernetes/client/api-exchange.js';
 import { serversPath } from '../store/kubernetes/game-server-json.js';

@@ -1,6 +1,6 @@
 // Has every Pod of every cluster open new connections to all the others.
 import { X509Certificate } from 'node:crypto';
-import type { V1Deployment, V1Pod } from '@kubernetes/client-node';
+import type { V1Deployment, V1Pod } from '../store/kubernetes/stock-objects.js';
 import { parseBoolean } from '../base/parsing/boolean.js';
 import { extensionsOf } from '../net/tls/extensions.js';
 import { messageOf } from '../protocol/errors.js';

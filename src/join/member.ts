@@ -7,7 +7,7 @@ import type {
   V1Pod,
   V1PodSpec,
   V1Service,
-} from '@kubernetes/client-node';
+} from '../store/kubernetes/stock-objects.js';
 import { VERSION } from '../base/version.js';
 import { NamedObject } from '../issuer/objects.js';
 import { Secrets } from '../issuer/secrets.js';

@@ -1,5 +1,5 @@
 // What `usher join` will do in each cluster. Whatever would stop it halfway is found here, before any change.
-import type { V1Deployment } from '@kubernetes/client-node';
+import type { V1Deployment } from '../store/kubernetes/stock-objects.js';
 import { quote } from '../protocol/errors.js';
 import { inEach, releaseOf, settingIn, type Member, type Release } from './member.js';
 import { planCas, ROOT_SECRET, type CaFacts, type CaStep } from './shared-ca.js';

@@ -1,4 +1,4 @@
-import type { V1Pod, V1Secret, V1Service } from '@kubernetes/client-node';
+import type { V1Pod, V1Secret, V1Service } from '../../store/kubernetes/stock-objects.js';
 import { messageOf } from '../../protocol/errors.js';
 import { parseBoolean } from '../../base/parsing/boolean.js';
 import { OPERATOR_SECRET } from '../../issuer/objects.js';

@@ -208,7 +208,7 @@ export class Listener {
     const connection = new Connection(socket, caller, chain, { ...limits, maxAgeMs });
     this.connections.set(socket, connection);
     if (isStranger)
-      this.bearers?.arrived(connection, () => refused?.(address, 'too many connections have shown no token'));
+      this.bearers.arrived(connection, () => refused?.(address, 'too many connections have shown no token'));
     socket.once('close', () => {
       this.connections.delete(socket);
       this.bearers?.left(connection);
