@@ -3,19 +3,15 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY LICENSE tsconfig.json tsconfig.base.json ./
-COPY scripts/build.js scripts/
+COPY scripts/build.js scripts/image-files.js scripts/
 COPY proto proto
 COPY clients/typescript clients/typescript
 COPY src src
-RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN npm run build && node scripts/image-files.js image
 
 FROM node:26-slim AS runtime
 WORKDIR /app
-COPY --from=build /app/package.json /app/LICENSE ./
-COPY --from=build /app/node_modules node_modules
-COPY --from=build /app/proto proto
-COPY --from=build /app/clients clients
-COPY --from=build /app/dist dist
+COPY --from=build /app/image .
 ENV PATH=/app/dist:$PATH NODE_ENV=production
 # A number, because Kubernetes cannot check runAsNonRoot against a name.
 USER 1000

@@ -1,4 +1,4 @@
-// Lints the shell scripts, the Python example and the Go programs. Each tool prints nothing when all is well.
+// Lints the shell scripts, the workflows, the Python example and the Go programs. Each tool prints nothing when all is well.
 import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import path from 'node:path';
@@ -7,8 +7,10 @@ import { findTool } from './tools.js';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const NODE_SCRIPTS = readdirSync('test/e2e/local-node').map((name) => `test/e2e/local-node/${name}`);
+const WORKFLOWS = readdirSync('.github/workflows').map((name) => `.github/workflows/${name}`);
 const CHECKS = {
   shellcheck: ['--external-sources', '.ci/run', ...NODE_SCRIPTS],
+  actionlint: ['-shellcheck', findTool('shellcheck'), ...WORKFLOWS],
   ruff: ['check', '--quiet', '--no-cache', '--select=E4,E7,E9,F', 'clients/python'],
   go: ['vet', GO_MODULE, `${GO_MODULE}/example`],
   gofmt: ['-d', 'clients/go', 'examples', 'test'],

@@ -37,6 +37,8 @@ export const TOOLS = {
   // The Dockerfile's version.
   'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
   shellcheck: { packages: ['shellcheck'], onDemand: true },
+  actionlint: { packages: ['actionlint'], onDemand: true },
+  crane: { packages: ['crane'], onDemand: true },
   ruff: { packages: ['ruff'], onDemand: true },
   go: { packages: ['go-nocgo>=1.24'], file: 'bin/go', onDemand: true },
   // A GOPATH with what the Go client imports, so that its tests need no module proxy.
@@ -59,7 +61,7 @@ export const TEST_TOOLS = Object.keys(TOOLS).filter((name) => !TOOLS[name].onDem
 export const onPath = (program) =>
   (process.env.PATH ?? '')
     .split(path.delimiter)
-    .map((dir) => path.join(dir, program))
+    .map((dir) => path.join(dir, process.platform === 'win32' ? `${program}.exe` : program))
     .filter(existsSync);
 
 const found = new Map();

@@ -325,10 +325,11 @@ agent:
     runAsGroup: 1000
     seccompProfile:
       type: RuntimeDefault
-  # A second DaemonSet for Windows nodes, with an image that you build.
   windows:
+    # A second DaemonSet, for Windows nodes. It is on in a released chart, whose image has Windows too.
     enabled: false
     image:
+      # In place of `image`.
       repository: ''
       tag: ''
 

@@ -2,8 +2,8 @@
 {{- $a := .Values.agent }}
 {{- $images := dict "linux" (include "usher.image" .) }}
 {{- if $a.windows.enabled }}
-{{- $repository := required "agent.windows.enabled needs agent.windows.image.repository." $a.windows.image.repository }}
-{{- $_ := set $images "windows" (printf "%s:%s" $repository (include "usher.tag" (list . $a.windows.image.tag))) }}
+{{- $own := $a.windows.image }}
+{{- $_ := set $images "windows" ($own.repository | empty | ternary $images.linux (printf "%s:%s" $own.repository (include "usher.tag" (list . $own.tag)))) }}
 {{- end }}
 {{- $settings := dict
   "NODE_NAME" (dict "fieldPath" "spec.nodeName")
