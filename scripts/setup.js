@@ -6,6 +6,11 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 
 process.chdir(path.join(import.meta.dirname, '..'));
+if (process.argv.includes('--with-tools') && process.platform !== 'linux') {
+  const windows = process.platform === 'win32' ? ' or "npm run test:windows"' : '';
+  console.error(`"npm test" needs Linux, for etcd and kube-apiserver. Here, run "npm run test:quick"${windows}.`);
+  process.exit(1);
+}
 const tools =
   process.argv.includes('--with-tools') &&
   once(spawn(process.execPath, ['scripts/install-tools.js'], { stdio: 'inherit' }), 'exit');

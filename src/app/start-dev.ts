@@ -14,6 +14,7 @@ import { startInMemory } from './parts/in-memory.js';
 import type { RunningServer } from './parts/server.js';
 import type { DevFlags, DevSettings } from './settings/dev-settings.js';
 import { DEFAULT_PORT, LOOPBACK_NAMES, type ApiSettings } from './settings/server-settings.js';
+import { readable } from './telemetry/readable-log.js';
 
 /** What `usher dev` is serving, and where. */
 export interface DevFacts {
@@ -69,9 +70,9 @@ export async function startDev(
     [...new Set([...LOOPBACK_NAMES, host, ...setHosts])],
     given.CLUSTER_SET && given.CLUSTER_SET_PEER_NAME,
   );
-  const settings = { ...given, ...dirs, LOG_LEVEL: given.LOG_LEVEL ?? (hasGames ? 'error' : 'info') };
+  const settings = { ...given, ...dirs, LOG_LEVEL: given.LOG_LEVEL ?? (hasGames && flags.json ? 'error' : 'info') };
   const output = flags.json ? process.stderr : process.stdout;
-  const log = createLog(settings.LOG_LEVEL, output);
+  const log = createLog(settings.LOG_LEVEL, output, (given.LOG_LEVEL ?? flags.json) ? undefined : readable);
   const sizesFleets = manifests.fleets.some(({ autoscaler, limits }) => autoscaler && limits);
   const server = await startInMemory(cluster, { settings, log, sizesFleets }).catch((error: unknown) => {
     throw error instanceof BindError && error.setting === 'GRPC_PORT' && error.isPortTaken

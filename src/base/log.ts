@@ -11,8 +11,8 @@ const MOST_WAITING_BYTES = 4 * 1024 * 1024;
 /** Lines within this time share one system call. */
 const FLUSH_MS = 20;
 
-/** JSON lines, with the field names that Agones uses. Logging never blocks, and never fails a call. */
-export function createLog(level: LogLevel, output: Writable = process.stdout): Log {
+/** JSON lines with the field names that Agones uses, or what `format` makes of each. It never blocks, or fails a call. */
+export function createLog(level: LogLevel, output: Writable = process.stdout, format = (line: string) => line): Log {
   let dropped = 0;
   let lines = '';
   const flush = () => {
@@ -23,7 +23,7 @@ export function createLog(level: LogLevel, output: Writable = process.stdout): L
     if (output.writableLength + lines.length > MOST_WAITING_BYTES) dropped++;
     else {
       if (lines === '') setTimeout(flush, FLUSH_MS);
-      lines += line;
+      lines += format(line);
     }
   };
   process.on('exit', flush);

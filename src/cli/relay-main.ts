@@ -5,7 +5,7 @@ import { RELAY_SETTINGS } from '../app/settings/sdk-settings.js';
 import { flagOf, readSettings } from '../app/settings/settings.js';
 import { answerFirstProbe } from '../sdk/relay/first-probe.js';
 import { exitWithError } from './exit.js';
-import { catchSignals, stopOnSignal } from './signals.js';
+import { catchContainerStop, catchSignals, stopOnSignal } from './signals.js';
 
 const SLOW_START_SECONDS = 1.5;
 
@@ -15,6 +15,7 @@ async function main(): Promise<void> {
   const options = Object.keys(RELAY_SETTINGS).map((name) => [keyOf(name), { type: 'string' }] as const);
   const { values } = parseArgs({ options: Object.fromEntries(options) });
   const settings = readSettings(RELAY_SETTINGS, (name) => values[keyOf(name)]);
+  await catchContainerStop();
   if (process.uptime() > SLOW_START_SECONDS) {
     await answerFirstProbe({ setting: 'PROBE_PORT', host: settings.PROBE_ADDRESS, port: settings.PROBE_PORT });
   }

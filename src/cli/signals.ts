@@ -1,4 +1,5 @@
 import type { Running } from '../base/teardown.js';
+import { messageOf } from '../protocol/errors.js';
 
 const SIGNAL_NUMBERS = { SIGINT: 2, SIGTERM: 15 };
 type StopSignal = keyof typeof SIGNAL_NUMBERS;
@@ -37,6 +38,15 @@ function onSignal(signal: StopSignal): void {
 export function catchSignals({ isService }: { isService: boolean }): void {
   if (isService) stopOnSignal({ stop: () => Promise.resolve() });
   for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, onSignal.bind(null, signal));
+}
+
+/** For the programs that run in Windows containers. */
+export async function catchContainerStop(): Promise<void> {
+  if (process.platform !== 'win32') return;
+  const { onContainerStop } = await import('../base/windows/stop-event.js');
+  onContainerStop(onSignal.bind(null, 'SIGTERM'), (error) => {
+    console.error(`usher: warning: a stop of the container will end this program at once: ${messageOf(error)}`);
+  });
 }
 
 /** From now on, the first signal stops `program` and then exits. */

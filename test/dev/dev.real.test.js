@@ -21,17 +21,31 @@ describe('the lines that usher dev prints', () => {
     const dev = await startDev([], { ...env, XDG_STATE_HOME: path.join(writeFiles({}), "it's a folder") });
     const lines = dev.child
       .output()
-      .split('any of these:')[1]
+      .split('another terminal:')[1]
       .split('\n')
       .filter((line) => line.startsWith('  '));
-    const PATH = [...['curl', 'grpcurl', 'kubectl'].map((tool) => path.dirname(findTool(tool))), process.env.PATH].join(
-      ':',
-    );
+    const PATH = `${path.dirname(findTool('curl'))}:${process.env.PATH}`;
     const servers = [];
-    // Without HOME, kubectl would keep its cache in the checkout.
     const options = { env: { PATH, HOME: writeFiles({}) } };
     for (const line of lines) servers.push(/demo-\w+/.exec(await succeed('sh', ['-c', line], options))[0]);
-    expect(new Set(servers).size).toBe(4);
+    expect(new Set(servers).size).toBe(2);
+  });
+
+  it('fit one screen, and then tell of each call in words', async () => {
+    const dev = await startDev(['--servers', '1', '--refill', 'off'], { LOG_LEVEL: '' });
+    const rowsOf = (line) => Math.max(1, Math.ceil(line.length / 80));
+    expect(
+      dev.child
+        .output()
+        .split('\n')
+        .reduce((rows, line) => rows + rowsOf(line), 0),
+    ).toBeLessThanOrEqual(24);
+    await dev.client.allocate(request, { idempotencyKey: 'a match' });
+    await dev.rest(request);
+    await expect
+      .poll(dev.child.output)
+      .toMatch(/:\d\d allocate demo-\w+ for dev \(key "a match"\)\n.* allocate NO_CAPACITY for dev: there is no .*\n$/);
+    expect(dev.logs()).toEqual([]);
   });
 });
 

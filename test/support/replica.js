@@ -90,7 +90,12 @@ async function stateWithCertificates() {
 /** `usher dev`, with certificates in a folder of its own. */
 export async function startDev(args = [], env = {}, options = {}) {
   const { XDG_STATE_HOME = await stateWithCertificates(), GRPC_PORT = await freePort(), HTTP_PORT = GRPC_PORT } = env;
-  const running = await startUsher(['dev', ...args], { ...env, XDG_STATE_HOME, GRPC_PORT, HTTP_PORT }, options);
+  const LOG_LEVEL = args.includes('--run') || args.includes('--attach') ? '' : 'info';
+  const running = await startUsher(
+    ['dev', ...args],
+    { LOG_LEVEL, ...env, XDG_STATE_HOME, GRPC_PORT, HTTP_PORT },
+    options,
+  );
   await untilRunning(running.child, 'the banner', () => running.child.output().includes('Allocate a server'));
   const certsDir = `${XDG_STATE_HOME}/usher/dev`;
   const clientDir = `${certsDir}/clients/dev`;

@@ -8,7 +8,7 @@ export const DEV_SETTINGS = {
   BIND_ADDRESS: { kind: ipAddress, default: '127.0.0.1', help: 'the address to listen on' },
   METRICS_PORT: { ...API_SETTINGS.METRICS_PORT, default: '0', help: 'port of /metrics, /live and /ready; 0 for any' },
   QUIET_TIME: { ...API_SETTINGS.QUIET_TIME, default: '0s' },
-  LOG_LEVEL: { kind: logLevel, help: 'of the JSON log (default: info, or error beside games)' },
+  LOG_LEVEL: { kind: logLevel, help: 'print the JSON log at this level, in place of readable lines' },
   AGONES_SDK_GRPC_PORT: { kind: fixedPort, help: "where --attach serves the SDK (default: the manifest's, or 9357)" },
   AGONES_SDK_HTTP_PORT: { kind: fixedPort, help: "the same, for REST (default: the manifest's, or 9358)" },
 };

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import path from 'node:path';
 import type { Command } from 'commander';
 import { LOOPBACK_NAMES } from '../../app/settings/server-settings.js';
@@ -14,6 +14,18 @@ interface Flags {
   readonly force?: boolean;
 }
 
+/** On Windows and macOS, names that differ only in case share a folder. A folder may be copied there from anywhere. */
+function checkFolderNames(wanted: readonly string[], present: readonly string[]): void {
+  const folded = (name: string) => name.normalize().toLowerCase();
+  for (const name of wanted) {
+    if (/^(?:con|prn|aux|nul|(?:com|lpt)\d)(?:\.|$)|[. ]$/i.test(name))
+      throw new Error(`--client: ${quote(name)} cannot be a folder's name on Windows`);
+    const twin = [...wanted, ...present].find((other) => other !== name && folded(other) === folded(name));
+    if (twin !== undefined)
+      throw new Error(`--client: ${quote(name)} and ${quote(twin)} would share a folder on Windows and macOS`);
+  }
+}
+
 async function issueCertificates({ dir, days, force, ...asked }: Flags): Promise<void> {
   const { CertificateFolder } = await import('../../net/tls/certificate-folder.js');
   const folder = new CertificateFolder(dir);
@@ -26,6 +38,9 @@ async function issueCertificates({ dir, days, force, ...asked }: Flags): Promise
   if (badClient !== undefined) {
     throw new Error(`--client: ${quote(badClient)} must be 1 to 64 letters, digits, spaces, '.', '_', '@' or '-'`);
   }
+
+  const clientsDir = folder.clientDir('');
+  checkFolderNames(client, existsSync(clientsDir) ? readdirSync(clientsDir) : []);
 
   const orders = [
     ...(names ? [{ into: folder.serverDir, role: 'server' as const, commonName: 'usher', names }] : []),

@@ -24,7 +24,7 @@ export function devCommand(command: Command): void {
       'a file or folder of Fleet, FleetAutoscaler, GameServer and Node manifests, in YAML or JSON (repeatable)',
       repeated,
     )
-    .option('--run <command>', 'start this game for each server; it gets PORT, and the ports of the Agones SDK')
+    .option('--run <command>', 'start this game for each server; {port} in it, and its variable PORT, are its port')
     .addOption(
       new Option(
         '--attach [port]',
@@ -54,6 +54,9 @@ export function devCommand(command: Command): void {
 
   command.action(async (flags: DevFlags) => {
     if (flags.run?.trim() === '') throw new Error('--run needs a command');
+    // In cmd, single quotes are part of a word, so the command has been cut at its first space.
+    if (process.platform === 'win32' && flags.run?.startsWith("'"))
+      throw new Error('put the command of --run in double quotes');
     const shared = flags.port !== undefined && { GRPC_PORT: flags.port, HTTP_PORT: flags.port };
     const settings = { ...readSettings(), ...shared };
     const cwd = typedIn();

@@ -6,19 +6,26 @@ import type { Attachment } from '../../app/parts/games.js';
 import type { DevFacts } from '../../app/start-dev.js';
 import { printable } from '../../protocol/errors.js';
 import type { FleetManifest } from '../../dev/manifests/fleet-manifest.js';
-import { GROUP_VERSION, KIND } from '../../input/manifest/allocation-schema.js';
 import { FLEET_LABEL, idOf } from '../../model/game-server.js';
+import { defaultDevCertsDir, DEV_CLIENT } from '../../app/parts/dev-certificates.js';
+import { DEFAULT_PORT } from '../../app/settings/server-settings.js';
 
-const shellWord = (word: string): string =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+const IS_WINDOWS = process.platform === 'win32';
+const MOST_FLEET_LINES = 6;
+
+/** Double quotes are the only ones that cmd and PowerShell share. */
+function shellWord(word: string): string {
+  if (IS_WINDOWS) return /^[\w:.\\/-]+$/.test(word) ? word : `"${word}"`;
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
 const commandLine = (...words: string[]): string => `  ${words.map(shellWord).join(' ')}`;
 
 /** Plain "usher" only if another shell would find this very program; npm's additions to PATH do not count. */
-function ownCommand(): string {
+function ownCommand(): string[] {
   const main = fileURLToPath(new URL('../main.js', import.meta.url));
   const dirs = (process.env.PATH ?? '').split(path.delimiter).filter((dir) => !dir.includes('node_modules'));
   const onPath = dirs.map((dir) => path.join(dir, 'usher')).find(existsSync);
-  return onPath && realpathSync(onPath) === realpathSync(main) ? 'usher' : path.resolve(main, '../../usher');
+  return onPath && realpathSync(onPath) === realpathSync(main) ? ['usher'] : ['node', main];
 }
 
 const addressOf = (host: string, port: number) => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
@@ -69,10 +76,13 @@ function describeFleets({
     `Fleet ${idOf(fleet.template.server)}: ${fleet.replicas} ${isRun ? 'starting' : 'Ready'}${sizing(fleet)}`;
   const describeAttachment = ({ server, grpcPort, httpPort }: Attachment) =>
     `Start your game. It finds the SDK on ports ${grpcPort} and ${httpPort}, and becomes ${idOf(server)} at ${addressOf(server.address || host, server.ports[0]?.port ?? 0)}`;
+  const more = fleets.length - MOST_FLEET_LINES;
+  const fleetLines = [
+    ...fleets.slice(0, MOST_FLEET_LINES).map(describeFleet),
+    ...(more > 0 ? [`and ${more} more Fleets`] : []),
+  ];
   return [
-    ...(attached && !isRun
-      ? []
-      : [...fleets.map(describeFleet), ...(servers.length > 0 ? [`GameServers: ${servers.length}`] : [])]),
+    ...(attached && !isRun ? [] : [...fleetLines, ...(servers.length > 0 ? [`GameServers: ${servers.length}`] : [])]),
     ...(attached ? [describeAttachment(attached)] : []),
     ...(nodes.length > 0 ? [`Nodes: ${nodes.length}`] : []),
     ...(attached && !isRun && fleets.some(({ refills }) => !refills)
@@ -104,35 +114,32 @@ export function devBanner(facts: DevFacts): string {
     namespace: namespace ?? 'default',
     ...(fleetName && { gameServerSelectors: [{ matchLabels: { [FLEET_LABEL]: fleetName } }] }),
   });
-  const tlsFlags = (plaintext: string[], ca: string, cert: string, key: string) => {
-    const file = (name: string) => path.join(clientDir, name);
-    if (settings.DISABLE_TLS) return plaintext;
-    return [ca, file('ca.crt'), ...(settings.DISABLE_MTLS ? [] : [cert, file('tls.crt'), key, file('tls.key')])];
-  };
-
+  const file = (name: string) => path.join(clientDir, name);
   const calls: string[] = [];
   if (ports.grpc !== undefined) {
-    const access = [
-      '--address',
-      at(ports.grpc),
-      ...(settings.DISABLE_TLS ? ['--plaintext'] : ['--tls-dir', clientDir]),
+    const isUsualDir =
+      clientDir === path.resolve(defaultDevCertsDir(), 'clients', DEV_CLIENT) && !process.env.XDG_STATE_HOME;
+    const flags = [
+      ...(at(ports.grpc) === `127.0.0.1:${DEFAULT_PORT}` ? [] : ['--address', at(ports.grpc)]),
+      ...(settings.DISABLE_TLS ? ['--plaintext'] : isUsualDir && host === '127.0.0.1' ? [] : ['--tls-dir', clientDir]),
+      ...(namespace && namespace !== 'default' ? ['--namespace', namespace] : []),
+      ...(fleetName ? ['--fleet', fleetName] : []),
     ];
-    const target = ['--namespace', namespace ?? 'default', ...(fleetName ? ['--fleet', fleetName] : [])];
-    calls.push(commandLine(ownCommand(), 'allocate', ...access, ...target));
+    calls.push(commandLine(...ownCommand(), 'allocate', ...flags));
   }
-  if (ports.http !== undefined) {
+  // Windows' own curl cannot load a key in PEM, and its two shells quote JSON differently.
+  if (ports.http !== undefined && !IS_WINDOWS) {
+    const own = settings.DISABLE_MTLS ? [] : ['--cert', file('tls.crt'), '--key', file('tls.key')];
     const url = `${settings.DISABLE_TLS ? 'http' : 'https'}://${at(ports.http)}/gameserverallocation`;
-    calls.push(commandLine('curl', '-sS', ...tlsFlags([], '--cacert', '--cert', '--key'), '-d', body, url));
-  }
-  if (ports.grpc !== undefined) {
-    const flags = tlsFlags(['-plaintext'], '-cacert', '-cert', '-key');
-    calls.push(commandLine('grpcurl', ...flags, '-d', body, at(ports.grpc), 'allocation.AllocationService/Allocate'));
-  }
-  if (kubeconfig) {
-    const spec = fleetName ? { selectors: [{ matchLabels: { [FLEET_LABEL]: fleetName } }] } : {};
-    const object = JSON.stringify({ apiVersion: GROUP_VERSION, kind: KIND, metadata: { namespace }, spec });
     calls.push(
-      `${commandLine('echo', object)} |${commandLine('kubectl', '--kubeconfig', kubeconfig, 'create', '-f', '-', '-o', 'yaml').slice(1)}`,
+      commandLine(
+        'curl',
+        '-sS',
+        ...(settings.DISABLE_TLS ? [] : ['--cacert', file('ca.crt'), ...own]),
+        '-d',
+        body,
+        url,
+      ),
     );
   }
 
@@ -140,10 +147,9 @@ export function devBanner(facts: DevFacts): string {
     `Usher is serving an in-memory fleet on ${[...new Set([ports.grpc, ports.http])].flatMap((port) => (port ? [at(port)] : [])).join(' and ')}.`,
     ...describeFleets(facts),
     ...(ports.metrics === undefined ? [] : [`  Metrics: http://${at(ports.metrics)}/metrics`]),
+    ...(settings.DISABLE_TLS ? [] : [`  Client certificate: ${clientDir}`]),
     ...(kubeconfig ? [`  Kubeconfig: ${kubeconfig}`] : []),
-    '',
-    'Allocate a server with any of these:',
-    ...calls.flatMap((call) => ['', call]),
+    ...(calls.length > 0 ? ['', 'Allocate a server from another terminal:', ...calls] : []),
     '',
   ].join('\n');
 }

@@ -1,11 +1,14 @@
+import { execFile } from 'node:child_process';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { promisify } from 'node:util';
 
 // Below the ports that the system hands to outgoing connections, which could take one before the game binds it.
 const FIRST_PORT = 20_000;
 const PORT_COUNT = 10_000;
 const MOST_TRIES = 200;
+const NETSTAT_MS = 5000;
 
 async function isFree(port: number, address: string): Promise<boolean> {
   const tcp = createServer().listen(port, address);
@@ -21,9 +24,11 @@ export class GamePorts {
 
   constructor(private readonly address: string) {}
 
-  /** Only Linux is sure to refuse one address of a port that is bound on all. */
+  /** Only Linux refuses one address of a port that is bound on all. To bind them all would raise a firewall's dialog. */
   async isUnused(port: number): Promise<boolean> {
-    return process.platform === 'linux' && isFree(port, this.address);
+    if (process.platform === 'linux') return isFree(port, this.address);
+    const sockets = await promisify(execFile)('netstat', ['-an'], { timeout: NETSTAT_MS }).catch(() => undefined);
+    return sockets !== undefined && !new RegExp(`[.:]${port}\\s`).test(sockets.stdout);
   }
 
   async next(): Promise<number> {

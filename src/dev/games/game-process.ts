@@ -2,6 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { MAX_TIMER_MS } from '../../base/parsing/duration.js';
 
 const IS_WINDOWS = process.platform === 'win32';
@@ -11,6 +12,12 @@ const IS_WINDOWS = process.platform === 'win32';
  * even by SIGKILL, and the guard then kills the whole process group.
  */
 const GUARDED = `(trap '' TERM; read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec sh -c "$0" 3<&-`;
+
+const KEEPER = fileURLToPath(new URL('windows-keeper.js', import.meta.url));
+
+/** cmd would take the slash in ./game for the start of a flag. */
+const forCmd = (command: string): string =>
+  command.replace(/^\s*(?:"[^"]*"|\S+)/, (program) => program.replaceAll('/', '\\'));
 
 export interface Launch {
   /** For the shell. */
@@ -29,7 +36,11 @@ export class GameProcess {
 
   constructor({ command, ...options }: Launch, onLine: (line: string) => void) {
     const child = (this.child = IS_WINDOWS
-      ? spawn(command, { ...options, shell: true, stdio: ['ignore', 'pipe', 'pipe'] })
+      ? spawn(process.execPath, [KEEPER, forCmd(command)], {
+          ...options,
+          windowsHide: true,
+          stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+        })
       : spawn('/bin/sh', ['-c', GUARDED, command], {
           ...options,
           detached: true,
@@ -71,14 +82,14 @@ export class GameProcess {
     for (const stream of this.child.stdio) stream?.destroy();
   }
 
-  private signal(signal: NodeJS.Signals): void {
-    const { pid, exitCode } = this.child;
+  private signal(signal: 'SIGTERM' | 'SIGKILL'): void {
+    const { pid } = this.child;
     if (pid === undefined) return;
     try {
       // The guard keeps the group, and so its number, until the SIGKILL.
       if (!IS_WINDOWS) process.kill(-pid, signal);
-      else if (exitCode === null)
-        spawn('taskkill', ['/pid', `${pid}`, '/t', '/f'], { stdio: 'ignore' }).on('error', () => undefined);
+      else if (signal === 'SIGKILL') this.child.kill();
+      else this.child.send(signal, () => undefined);
     } catch {
       // The group is gone already.
     }

@@ -11,7 +11,7 @@ import type { Template } from '../manifests/template.js';
 import type { GameLog } from './game-log.js';
 import { GamePorts } from './game-ports.js';
 import { GameProcess, type Launch } from './game-process.js';
-import { gameVariables, portVariables } from './game-variables.js';
+import { gameVariables, portVariables, withPorts } from './game-variables.js';
 import { LocalGame } from './local-game.js';
 import { sdkVariables, type SdkPorts } from './sdk-ports.js';
 
@@ -159,7 +159,10 @@ export class GameRunner {
       ...env,
       ...gameVariables(pod.env, game.server, { ...sdkVariables(sdkPort), ...portVariables(ports) }),
     };
-    const child = new GameProcess({ command, cwd, env: variables }, gameLog.quote.bind(gameLog, game.server.name));
+    const child = new GameProcess(
+      { command: withPorts(command, ports), cwd, env: variables },
+      gameLog.quote.bind(gameLog, game.server.name),
+    );
     this.children.add(child);
     undo.push(() => child.stop(pod.graceMs).finally(() => this.children.delete(child)));
     return child;
@@ -172,7 +175,7 @@ export class GameRunner {
     if (!(await this.gamePorts.isUnused(first.port))) return;
     this.setup.gameLog.tell(
       name,
-      `nothing listens on its port, ${first.port}. The game must listen on $PORT; for a fixed port, use --attach`,
+      `nothing listens on its port, ${first.port}. The game must listen on PORT, which is {port} in --run; for a fixed port, use --attach`,
     );
   }
 

@@ -10,6 +10,16 @@ export const portVariables = (ports: readonly Port[]): Record<string, string> =>
       .map(({ name, port }) => [`PORT_${name.toUpperCase().replace(/\W/g, '_')}`, `${port}`] as const),
   ]);
 
+/** Fills in {port} and {port.NAME}, which every shell leaves alone. ${port} is the shell's own. */
+export const withPorts = (command: string, ports: readonly Port[]): string =>
+  command.replace(/(?<!\$)\{port(?:\.([^{}\s]+))?\}/gi, (placeholder, wanted?: string) => {
+    const found = ports.find(({ name }) => name === (wanted ?? name));
+    if (found) return `${found.port}`;
+    throw new Error(
+      `${placeholder} in --run names no port of the server, which has: ${ports.map(({ name }) => name).join(', ')}`,
+    );
+  });
+
 /** A container's `env` as the kubelet fills it in. `own` wins, and may be named in a value too. */
 export function gameVariables(
   env: readonly Variable[],

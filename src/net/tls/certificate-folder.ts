@@ -1,16 +1,39 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes, X509Certificate } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../protocol/errors.js';
 import { checkCa, issue, type KeyPair, type Order } from './issue.js';
 
 const CA_DAYS = 3650;
+const PRIVATE = 0o600;
+
+/** Windows ignores a file's mode, and gives it its folder's readers. */
+function keepFromOtherUsers(file: string): void {
+  // eslint-disable-next-line no-restricted-properties -- They only say where Windows is, and who runs it.
+  const { SystemRoot = 'C:\\Windows', USERDOMAIN } = process.env;
+  const user = path.win32.join(USERDOMAIN ?? '', userInfo().username);
+  try {
+    execFileSync(path.join(SystemRoot, 'System32', 'icacls.exe'), [file, '/inheritance:r', '/grant:r', `${user}:F`], {
+      stdio: 'pipe',
+    });
+  } catch (error) {
+    rmSync(file);
+    throw new Error(
+      `a key in ${path.dirname(file)} cannot be made private, so use a folder on NTFS: ${messageOf(error)}`,
+      { cause: error },
+    );
+  }
+}
 
 /** Written beside its target and renamed, so that a running server never reads half a file, and no old mode survives. */
 function put(file: string, content: string, mode: number): void {
   mkdirSync(path.dirname(file), { recursive: true });
   const draft = `${file}.${randomBytes(4).toString('hex')}.tmp`;
-  writeFileSync(draft, content, { mode, flag: 'wx' });
+  writeFileSync(draft, '', { mode, flag: 'wx' });
+  if (mode === PRIVATE && process.platform === 'win32') keepFromOtherUsers(draft);
+  writeFileSync(draft, content);
   renameSync(draft, file);
 }
 
@@ -47,7 +70,7 @@ export class CertificateFolder {
   issueInto(dir: string, order: Omit<Order, 'issuer'>): void {
     const issuer = this.ca();
     const { cert, key } = issue({ ...order, issuer });
-    put(path.join(dir, 'tls.key'), key, 0o600);
+    put(path.join(dir, 'tls.key'), key, PRIVATE);
     put(path.join(dir, 'tls.crt'), cert, 0o644);
     put(path.join(dir, 'ca.crt'), issuer.cert, 0o644);
     if (!existsSync(path.join(this.clientCaDir, 'ca.crt')))
@@ -61,7 +84,7 @@ export class CertificateFolder {
         commonName: `Usher CA ${randomBytes(4).toString('hex')}`,
         days: CA_DAYS,
       });
-      put(this.caKey, key, 0o600);
+      put(this.caKey, key, PRIVATE);
       put(this.caCert, cert, 0o644);
       put(path.join(this.clientCaDir, 'ca.crt'), cert, 0o644);
     }

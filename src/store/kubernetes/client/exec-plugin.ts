@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -60,6 +59,8 @@ export class ExecPlugin {
     if (this.mode === 'Always' && !interactive)
       throw new Error('its interactiveMode is Always, and standard input is not a terminal');
     const info = { kind: 'ExecCredential', apiVersion: this.apiVersion, spec: { cluster: this.cluster, interactive } };
+    // Unlike Node's own, it finds and quotes for a .cmd file on Windows.
+    const { default: spawn } = await import('cross-spawn');
     const child = spawn(this.command, this.args, {
       // eslint-disable-next-line no-restricted-properties -- Handed on unread, as to any child.
       env: { ...process.env, ...this.env, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
@@ -67,7 +68,7 @@ export class ExecPlugin {
     });
     const stop = () => child.kill();
     process.once('exit', stop);
-    const [output] = await Promise.all([text(child.stdout), once(child, 'close')]).finally(() =>
+    const [output] = await Promise.all([child.stdout ? text(child.stdout) : '', once(child, 'close')]).finally(() =>
       process.off('exit', stop),
     );
     if (child.exitCode !== 0) throw new Error(child.signalCode ?? `exit code ${String(child.exitCode)}`);

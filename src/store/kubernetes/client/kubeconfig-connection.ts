@@ -96,7 +96,12 @@ function providerLogin(authProvider: unknown): Login {
   let config: KubeConfig | undefined;
   return async () => {
     if (!config) {
-      config = new (await import('@kubernetes/client-node')).KubeConfig();
+      const library = await import('@kubernetes/client-node').catch((error: unknown) => {
+        throw new Error('auth-provider needs a library that the images leave out. Use exec, or a token', {
+          cause: error,
+        });
+      });
+      config = new library.KubeConfig();
       const [name, user] = ['provider', 'provider'];
       config.loadFromOptions({
         clusters: [],
