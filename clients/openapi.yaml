@@ -817,10 +817,12 @@ components:
         enabled:
           type: boolean
         policySelector:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/LabelSelector"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Narrows the namespace's GameServerAllocationPolicy objects.
     CounterSelector:
       type: object
@@ -964,15 +966,19 @@ components:
           type: string
           description: Required.
         multiClusterSetting:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/MultiClusterSetting"
+            - type: object
+              nullable: true
+              enum:
+                - null
         requiredGameServerSelector:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/GameServerSelector"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Tried last, and only when gameServerSelectors is empty.
           deprecated: true
         preferredGameServerSelectors:
@@ -987,17 +993,21 @@ components:
             - Packed
             - Distributed
         metaPatch:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/MetaPatch"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Used when metadata is absent.
           deprecated: true
         metadata:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/MetaPatch"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Merged into the chosen server.
         gameServerSelectors:
           type: array
@@ -1084,10 +1094,12 @@ components:
           type: string
           description: '"local", or the host:port of the cluster that answered.'
         metadata:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/GameServerMetadata"
+            - type: object
+              nullable: true
+              enum:
+                - null
         addresses:
           type: array
           items:
@@ -1105,10 +1117,12 @@ components:
       description: Times are in RFC 3339, and empty where there is none.
       properties:
         allocation:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/AllocationResponse"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: The server as it is now.
         state:
           type: string
@@ -1146,10 +1160,12 @@ components:
           type: string
           description: Optional. The key's grant on any other server is then "not found", and that answer comes at once.
         multiClusterSetting:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/MultiClusterSetting"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: If enabled, every cluster of the namespace's policies is asked.
         peek:
           type: boolean
@@ -1167,10 +1183,12 @@ components:
         gameServerName:
           type: string
         multiClusterSetting:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/MultiClusterSetting"
+            - type: object
+              nullable: true
+              enum:
+                - null
         keepServer:
           type: boolean
           description: Leave the server Allocated for the rest of this match, even if nobody is left on it.
@@ -1286,10 +1304,12 @@ components:
         nodeName:
           type: string
         metadata:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/GameServerMetadata"
+            - type: object
+              nullable: true
+              enum:
+                - null
         counters:
           type: object
           additionalProperties:
@@ -1320,10 +1340,12 @@ components:
           type: string
           description: Why a server that is empty, or may be, does not end, such as "never_counted".
         details:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/ServerDetails"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Set if the request names the server.
     Unanswered:
       type: object
@@ -1366,10 +1388,12 @@ components:
       type: object
       properties:
         allocation:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/AllocationResponse"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Absent when nothing matches.
         selector:
           type: string
@@ -1429,10 +1453,12 @@ components:
           type: boolean
           description: Its cluster opens no Ready server.
         demand:
-          type: object
-          nullable: true
-          allOf:
+          oneOf:
             - $ref: "#/components/schemas/FleetDemand"
+            - type: object
+              nullable: true
+              enum:
+                - null
           description: Set if Usher's autoscaler webhook sizes it.
         freeSeats:
           type: object

@@ -80,7 +80,7 @@ func (c *Client) Allocate(ctx context.Context, request Request, options ...Optio
 	if within, _ := time.ParseDuration(headers[confirmHeader]); headers[replyHeader] != "" {
 		extra += serversAwaited * (within + latestLapse)
 	}
-	ctx, cancel := bounded(ctx, extra)
+	ctx, cancel := c.bounded(ctx, extra)
 	defer cancel()
 
 	// In a cluster set, each attempt may end in another cluster. So each has an id of its own to be withdrawn by.

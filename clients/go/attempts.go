@@ -128,12 +128,18 @@ func (c *Client) repeat(ctx context.Context, attempt func() result) result {
 	}
 }
 
-// bounded gives ctx a deadline if it has none. The call may ask to wait for as long as extra.
-func bounded(ctx context.Context, extra time.Duration) (context.Context, context.CancelFunc) {
-	if _, hasDeadline := ctx.Deadline(); hasDeadline {
-		return context.WithCancel(ctx)
+// bounded gives ctx a deadline if it has none, and lets Close end it. The call may ask to wait for as long as extra.
+func (c *Client) bounded(ctx context.Context, extra time.Duration) (context.Context, context.CancelFunc) {
+	deadline, hasDeadline := ctx.Deadline()
+	if !hasDeadline {
+		deadline = time.Now().Add(defaultTimeout + extra)
 	}
-	return context.WithTimeout(ctx, defaultTimeout+extra)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	stop := context.AfterFunc(c.calls, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // ask makes one of the calls that can be repeated as they are.
@@ -142,7 +148,7 @@ func ask[Reply any](ctx context.Context, c *Client, name string, request any) (*
 		return nil, closed()
 	}
 	defer c.underWay.Done()
-	ctx, cancel := bounded(ctx, 0)
+	ctx, cancel := c.bounded(ctx, 0)
 	defer cancel()
 	reply := new(Reply)
 	if failure := c.repeat(ctx, func() result { return c.send(ctx, usherService+name, request, reply) }).err; failure != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,7 +21,11 @@ import (
 // Only Usher reports this service as healthy. So no call goes to an Agones allocator, which would ignore its key.
 const serviceConfig = `{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": "usher.v1.Usher"}}`
 
-const closePatience = 5 * time.Second
+const (
+	closeWaitsForCalls = 3 * time.Second
+	// Long enough for pings to drop a silent Pod, which would swallow withdrawals too.
+	closeWaitsInAll = 20 * time.Second
+)
 
 // Config says how to be let in. Set exactly one of TLSDir, TLS and Plaintext.
 type Config struct {
@@ -51,9 +56,11 @@ type Client struct {
 	closing chan struct{}
 	// Calls and withdrawals.
 	underWay sync.WaitGroup
-	// Ends when Close stops waiting for them.
-	life context.Context
-	end  context.CancelFunc
+	// These end when Close stops waiting for calls, and for withdrawals.
+	calls, life   context.Context
+	endCalls, end context.CancelFunc
+	// Withdrawals that Close gave up.
+	abandoned atomic.Int64
 }
 
 // Dial connects to every Pod behind address, which is host:port, and gives them calls in turn. It does not wait for them.
@@ -66,6 +73,7 @@ func Dial(address string, config Config) (*Client, error) {
 		grpc.WithTransportCredentials(handshakes),
 		grpc.WithDefaultServiceConfig(serviceConfig),
 		grpc.WithDisableServiceConfig(),
+		grpc.WithResolvers(pollingDNS{}),
 		// A mesh or DNS must not add retries that are not marked as such.
 		grpc.WithDisableRetry(),
 		// Without pings, a frozen Pod keeps its turn. grpc-go allows none more often.
@@ -99,10 +107,12 @@ func Dial(address string, config Config) (*Client, error) {
 		closing:    make(chan struct{}),
 	}
 	client.life, client.end = context.WithCancel(context.Background())
+	client.calls, client.endCalls = context.WithCancel(client.life)
 	return client, nil
 }
 
-// Close waits up to 5 s for calls under way, and for the withdrawal of lost ones. Call it before the process exits.
+// Close gives calls under way 3 s, and then withdraws the lost ones. It takes 20 s at most, and fails if a server may have
+// been left Allocated. Call it before the process exits.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	wasClosing := c.isClosing()
@@ -114,13 +124,15 @@ func (c *Client) Close() error {
 		<-c.life.Done()
 		return nil
 	}
-	go func() {
-		c.underWay.Wait()
-		c.end()
-	}()
-	pause(c.life, closePatience)
-	c.end()
-	return c.conn.Close()
+	defer c.end()
+	defer time.AfterFunc(closeWaitsForCalls, c.endCalls).Stop()
+	defer time.AfterFunc(closeWaitsInAll, c.end).Stop()
+	c.underWay.Wait()
+	err := c.conn.Close()
+	if count := c.abandoned.Load(); count > 0 {
+		return fmt.Errorf("usher: %d lost calls could not be withdrawn, so their servers may stay Allocated", count)
+	}
+	return err
 }
 
 // begin counts a call as under way, unless the client is closed.

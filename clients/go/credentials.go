@@ -21,6 +21,10 @@ import (
 const (
 	addressesRemembered = 256
 	probeTimeout        = 2 * time.Second
+	// A server that dies hangs up too, but then refuses connections.
+	hangUpsThatTell = 3
+	// Longer than the pause between connections. An older mistake is of a server that has gone.
+	mistakeLasts = 4 * time.Second
 )
 
 type bearer struct {
@@ -60,12 +64,21 @@ type handshakes struct {
 	mu sync.Mutex
 	// The last that could be read. It is nil for plaintext.
 	config *tls.Config
-	// By address. Empty for one that has answered.
-	mistakes map[string]string
+	// By address.
+	findings map[string]finding
+	// Some server has accepted this client. A hang-up is then more likely a proxy's, whose backend is away.
+	wasAccepted bool
+}
+
+type finding struct {
+	// Empty for a server that has answered.
+	mistake string
+	hangUps int
+	at      time.Time
 }
 
 func newHandshakes(given Config) (*handshakes, error) {
-	h := &handshakes{dir: given.TLSDir, serverName: given.ServerName, config: given.TLS, mistakes: map[string]string{}}
+	h := &handshakes{dir: given.TLSDir, serverName: given.ServerName, config: given.TLS, findings: map[string]finding{}}
 	hasDir, hasTLS := given.TLSDir != "", given.TLS != nil
 	if hasDir && hasTLS || given.Plaintext == (hasDir || hasTLS) {
 		return nil, errors.New("set exactly one of TLSDir, TLS and Plaintext")
@@ -111,38 +124,50 @@ func (h *handshakes) ClientHandshake(ctx context.Context, authority string, raw 
 	}
 	conn, info, err := securityFor(config).ClientHandshake(ctx, authority, raw)
 	if err != nil {
-		h.note(address, mistakeOfServer(err))
+		h.note(address, mistakeOfServer(err), false)
 		return nil, nil, err
 	}
 	return &heardConn{Conn: conn, heard: func(hasSpoken bool) {
 		if hasSpoken {
-			h.note(address, "")
+			h.accepted(address)
 		} else {
-			h.note(address, mistakeOfClient(config, address))
+			h.note(address, mistakeOfClient(config, address), true)
 		}
 	}}, info, nil
 }
 
-func (h *handshakes) note(address, mistake string) {
+func (h *handshakes) accepted(address string) {
+	h.note(address, "", false)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.mistakes) > addressesRemembered {
-		clear(h.mistakes)
-	}
-	h.mistakes[address] = mistake
+	h.wasAccepted = true
 }
 
-// mistake names one, if there is any, and says whether every address has one.
+func (h *handshakes) note(address, mistake string, isHangUp bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.findings) > addressesRemembered {
+		clear(h.findings)
+	}
+	latest := finding{mistake: mistake, at: time.Now()}
+	if isHangUp {
+		latest.hangUps = h.findings[address].hangUps + 1
+	}
+	h.findings[address] = latest
+}
+
+// mistake names one, if there is any, and says whether every address certainly has one.
 func (h *handshakes) mistake() (mistake string, isEverywhere bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	isEverywhere = len(h.mistakes) > 0
-	for address, each := range h.mistakes {
-		if each == "" {
-			isEverywhere = false
-		} else {
-			mistake = address + ": " + each
+	isEverywhere = len(h.findings) > 0
+	for address, each := range h.findings {
+		isCurrent := each.mistake != "" && time.Since(each.at) < mistakeLasts
+		if isCurrent {
+			mistake = address + ": " + each.mistake
 		}
+		isCertain := each.hangUps == 0 || each.hangUps >= hangUpsThatTell && !h.wasAccepted
+		isEverywhere = isEverywhere && isCurrent && isCertain
 	}
 	return mistake, isEverywhere
 }

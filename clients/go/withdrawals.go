@@ -50,6 +50,9 @@ func (c *Client) withdraw(call *GiveBackRequest) {
 				failures++
 			}
 		}
+		if !isHeard && c.isClosing() {
+			c.abandoned.Add(1)
+		}
 	}()
 }
 

@@ -7,6 +7,8 @@ import { loadProtos, methodOf } from './protos.js';
 
 const TEXT = { type: 'string' };
 const INT64 = { type: 'string', format: 'int64', pattern: '^-?[0-9]+$' };
+/** OpenAPI 3.0 has no type for null, and "nullable" does not reach through a reference. */
+const NULL = { type: 'object', nullable: true, enum: [null] };
 const SCALARS = {
   string: TEXT,
   bool: { type: 'boolean' },
@@ -86,7 +88,7 @@ export function openApi() {
   }
   function schemaOf(field) {
     const one = SCALARS[field.type] ?? reference(field.resolvedType);
-    const single = one.$ref ? { type: 'object', nullable: true, allOf: [one] } : one;
+    const single = one.$ref ? { oneOf: [one, NULL] } : one;
     const shape = field.map
       ? { type: 'object', additionalProperties: one }
       : field.repeated

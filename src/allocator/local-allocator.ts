@@ -37,7 +37,7 @@ import { Query } from './inventory/query.js';
 import { keyOf } from './keys/key-index.js';
 import { isInTime } from './overload/admission.js';
 import { Flood } from './overload/flood.js';
-import { Patience } from './overload/patience.js';
+import { PatienceByCaller } from './overload/patience.js';
 import { detailsOf, type ServerDetails } from './server-details.js';
 import type { ServerPage } from './server-pages.js';
 import { expiryOf, TimedCall } from './timed-call.js';
@@ -66,8 +66,7 @@ export class LocalAllocator {
   readonly flood: Flood;
   private readonly core: Core;
   private readonly work = new Map<TimedCall<unknown>, Promise<void>>();
-  /** By API, since each has its own kind of client. */
-  private readonly patience = { grpc: new Patience(), rest: new Patience(), kubernetes: new Patience() };
+  private readonly patience = new PatienceByCaller();
   private arrivals = 0;
   private isClosed = false;
 
@@ -138,7 +137,7 @@ export class LocalAllocator {
     if (refusal) throw notRun(refusal.message);
     const leave = call.isCounted ? undefined : this.allowances.allocate.take(namespace);
     const state = new CallState(call, ++this.arrivals, {
-      patience: this.patience[call.api ?? 'grpc'],
+      patience: this.patience.of(call.api ?? 'grpc', call.client ?? '', namespace),
       flood: this.flood,
       progress: watch.progress,
     });

@@ -144,6 +144,26 @@ describe('behind a long queue of grants', () => {
     ).toEqual({ granted: 200 });
   });
 
+  it.each([
+    ['its own quick cancellations', 10, 'default'],
+    ["another namespace's timeouts", 300, 'other'],
+  ])('%s send none of a burst away', async (_name, stayMs, namespace) => {
+    const others = times(10, (index) => ({ name: `other-${index}`, namespace: 'other' }));
+    const { allocate, store } = await stage([...fleet(400), ...others], { limits: { maxConcurrent: 8 } });
+    store.delayMs = 400;
+    for (let count = 0; count < 8; count++) {
+      const leaving = new AbortController();
+      void allocate({ namespace }, { signal: leaving.signal });
+      await tick(stayMs);
+      leaving.abort();
+      await tick(100);
+    }
+    await tick(2000);
+    store.delayMs = 50;
+    const burst = times(200, () => allocate());
+    expect(countBy(await finished(burst, 20_000), kindOf)).toEqual({ granted: 200 });
+  });
+
   it('one caller that leaves during its write sends nobody else away', async () => {
     const { allocate } = await slowStage();
     const leaving = new AbortController();

@@ -34,7 +34,7 @@ describe('a log that nobody reads', () => {
 
   async function unread() {
     const [port, METRICS_PORT] = [await freePort(), await freePort()];
-    const env = { XDG_STATE_HOME: tempDir(), HTTP_PORT: port, METRICS_PORT, DISABLE_TLS: 'true' };
+    const env = { XDG_STATE_HOME: tempDir(), HTTP_PORT: port, METRICS_PORT, DISABLE_TLS: 'true', LOG_LEVEL: 'info' };
     const child = spawn(process.execPath, [USHER, 'dev', '--servers', '0'], {
       env,
       stdio: ['ignore', 'pipe', 'inherit'],

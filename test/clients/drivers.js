@@ -35,8 +35,13 @@ export function typeScriptDriver() {
   const request = { namespace: 'default', gameServerSelectors: [{ matchLabels: { 'agones.dev/fleet': 'demo' } }] };
   onTestFinished(() => client?.close());
   const actions = {
-    dial: ({ address, dir, token, serverName }) =>
-      void (client = new UsherClient({ address, token, tls: dir ? { dir, serverName } : false })),
+    dial: ({ address, dir, token, serverName, dns }) =>
+      void (client = new UsherClient({
+        address,
+        token,
+        dnsServers: dns && [dns],
+        tls: dir ? { dir, serverName } : false,
+      })),
     async allocate({ key: idempotencyKey, ...options }) {
       const { gameServerName, isRepeat = false } = await client.allocate(request, { ...options, idempotencyKey });
       grants.set(gameServerName, { namespace: 'default', idempotencyKey, gameServerName });

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { hashToken } from '../../dist/net/tls/tokens.js';
 import { fakeAllocator, granting, notRunning, overloaded, refusing } from '../support/fake-allocator.js';
-import { faultyLink } from '../support/network.js';
+import { faultyLink, startDns, tlsFront } from '../support/network.js';
 import { createPki, tlsFiles } from '../support/pki.js';
 import { freePort, run, until, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
@@ -102,6 +102,17 @@ describe.each([
     expect([await dev.allocated(), (await order({ do: 'allocate' })).code]).toEqual([[first], 'CANCELLED']);
   });
 
+  it('withdraws a call that is still under way when it is closed', async () => {
+    const { dev, link, first, loseReplyOf, order } = await linked();
+    const { answer } = await loseReplyOf();
+    link.silence();
+    link.resume();
+    const closed = order({ do: 'close' });
+    expect(await answer).toMatchObject({ outcomeUnknown: true });
+    await closed;
+    expect(await dev.allocated()).toEqual([first]);
+  });
+
   it("leaves the server to its caller's own retry", async () => {
     const { dev, link, first, loseReplyOf, order, allocate } = await linked();
     await (
@@ -121,6 +132,31 @@ describe.each([
     link.silence();
     const { server } = await allocate();
     expect(await dev.allocated()).toEqual([first, server].sort());
+  });
+
+  it('follows DNS to a new Pod, within one call', async () => {
+    const old = await devWith(1);
+    const dns = await startDns('usher.test', ['127.0.0.1']);
+    const settings = { address: `usher.test:${old.port}`, dns: dns.address, serverName: 'localhost' };
+    const { allocate } = await dial({ ...settings, dir: old.clientDir });
+    await allocate();
+    const next = await devWith(1, { GRPC_PORT: old.port, BIND_ADDRESS: '127.0.0.2' });
+    await old.stop();
+    dns.ips = ['127.0.0.2'];
+    expect((await allocate({ timeoutMs: 15_000 })).server).toMatch(/^demo/);
+    expect(await next.grants()).toBe(1);
+  });
+
+  it('takes a proxy that hangs up, while its backend restarts, for no refusal', async () => {
+    const old = await devWith(1, { DISABLE_TLS: 'true' });
+    const { port, ca } = await tlsFront(old.port);
+    const { allocate } = await dial({ address: `127.0.0.1:${port}`, dir: writeFiles({ 'ca.crt': ca }) });
+    await allocate();
+    await old.stop();
+    await sleep(2000);
+    const answer = allocate({ timeoutMs: 20_000 });
+    await devWith(1, { DISABLE_TLS: 'true', GRPC_PORT: old.port });
+    expect(JSON.stringify(await answer)).not.toMatch(/certificate/);
   });
 
   it('waits for a server that has yet to start', async () => {

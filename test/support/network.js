@@ -2,8 +2,10 @@
 import dgram from 'node:dgram';
 import { once } from 'node:events';
 import net from 'node:net';
+import tls from 'node:tls';
 import dnsPacket from 'dns-packet';
 import { onTestFinished } from 'vitest';
+import { createPki } from './pki.js';
 
 async function listen(onSocket) {
   const sockets = new Set();
@@ -54,6 +56,17 @@ export async function faultyLink(port, host = '127.0.0.1') {
     /** Open connections go quiet for good; new ones work. */
     silence: () => links.forEach((link) => flow(Object.assign(link, { isSilent: true }))),
   });
+}
+
+/** Ends TLS before a plaintext `port`, as a load balancer's TLS listener does. */
+export async function tlsFront(port) {
+  const { ca, server } = createPki();
+  const front = tls.createServer({ cert: server.cert, key: server.key, ALPNProtocols: ['h2'] }, (near) => {
+    const far = net.connect(port, '127.0.0.1');
+    for (const end of [near, far]) end.on('error', () => {}).on('close', () => (near.destroy(), far.destroy()));
+    near.pipe(far).pipe(near);
+  });
+  return { ...(await listen((socket) => front.emit('connection', socket))), ca: ca.cert };
 }
 
 /** A DNS server for one name. Change `ips` to change its answers. */

@@ -17,8 +17,11 @@ function freeSeatsIn({ inventory, fleets }: Sources): Map<string, Map<string, nu
   const seats = new Map<string, Map<string, number>>();
   for (const { listing, fleet } of inventory.entries()) {
     const { server } = listing;
-    if (server.state !== 'Allocated' || !hasCountersOrLists(server) || !isUsable(listing)) continue;
+    if (!hasCountersOrLists(server)) continue;
     const id = idOf({ namespace: server.namespace, name: fleet });
+    const isOpen = server.state === 'Allocated' && isUsable(listing);
+    // Any server gives the names, so that a Fleet with no open one shows 0.
+    if (!isOpen && seats.has(id)) continue;
     const sums = seats.get(id) ?? new Map<string, number>();
     seats.set(id, sums);
     const { counters, lists } = server;
@@ -29,7 +32,7 @@ function freeSeatsIn({ inventory, fleets }: Sources): Map<string, Map<string, nu
         Number(counter ? roomInCounter(counter) : Infinity),
         Number(list ? roomInList(list) : Infinity),
       );
-      sums.set(name, (sums.get(name) ?? 0) + Math.max(0, room));
+      sums.set(name, (sums.get(name) ?? 0) + (isOpen ? Math.max(0, room) : 0));
     }
   }
   return seats;

@@ -1,5 +1,8 @@
 /** Timeouts come one after another. Callers that leave together do so for another reason, such as a restart. */
 const TOGETHER_MS = 50;
+/** Nobody gives an allocation less time than this. A caller that leaves sooner has changed its mind. */
+const SHORTEST_TIMEOUT_MS = 200;
+const MOST_CALLERS = 1000;
 const LEAVERS_THAT_TELL = 3;
 const MOST_LEAVERS_COUNTED = 8;
 /** So many callers who stay longer outweigh one that left. */
@@ -23,6 +26,7 @@ export class Patience {
 
   /** A caller left after this long, when its write had been sent. */
   left(afterMs: number): void {
+    if (afterMs < SHORTEST_TIMEOUT_MS) return;
     const sinceMs = performance.now() - this.leftAt;
     if (sinceMs < TOGETHER_MS) {
       this.stayedMs = Math.max(this.stayedMs, afterMs);
@@ -37,5 +41,20 @@ export class Patience {
   /** A caller was still there for its answer after this long. */
   stayed(forMs: number): void {
     if (forMs > this.stayedMs) this.leavers = Math.max(0, this.leavers - 1 / STAYERS_PER_LEAVER);
+  }
+}
+
+/** Each kind of caller has its own, so that one's timeouts send no other away. */
+export class PatienceByCaller {
+  private readonly all = new Map<string, Patience>();
+
+  of(api: string, client: string, namespace: string): Patience {
+    const id = `${api} ${namespace} ${client}`;
+    const known = this.all.get(id);
+    if (known) return known;
+    if (this.all.size >= MOST_CALLERS) this.all.clear();
+    const patience = new Patience();
+    this.all.set(id, patience);
+    return patience;
   }
 }

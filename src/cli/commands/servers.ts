@@ -47,21 +47,19 @@ function checkSomeHave(servers: readonly Server[], kind: 'counter' | 'list', nam
   throw new Error(`${flag}: none of these ${servers.length} servers has a ${kind} ${quote(name)}${others}`);
 }
 
-async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined): Promise<Server[]> {
-  const all = async (wanted: ServerFilter) => {
-    const servers: Server[] = [];
+/** `found` keeps what has come if this throws, as when one cluster is away. */
+async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined, found: Server[]) {
+  const all = async (wanted: ServerFilter, servers: Server[] = []) => {
     for await (const server of client.servers(wanted)) {
       // A replica of an earlier release ignores the Node.
       if (server.nodeName === (wanted.nodeName ?? server.nodeName)) servers.push(server);
     }
     return servers;
   };
-  const found = await all(filter);
+  await all(filter, found);
   const { list, containsValue, ...broader } = filter;
   if (list !== undefined && found.length === 0) checkSomeHave(await all(broader), 'list', list, '--list');
-  if (empty === undefined) return found;
-  checkSomeHave(found, 'counter', empty, '--empty');
-  return found.filter(({ counters }) => counters[empty]?.count === 0n);
+  if (empty !== undefined) checkSomeHave(found, 'counter', empty, '--empty');
 }
 
 function rowOf(server: Server): (string | number)[] {
@@ -122,7 +120,14 @@ export function serversCommand(command: Command): void {
   asClientCommand(command, (flags: Flags) => {
     const filter = filterFrom(flags);
     return async (client) => {
-      const servers = await findServers(client, filter, flags.empty);
+      const { empty } = flags;
+      const found: Server[] = [];
+      const shown = () => found.filter(({ counters }) => empty === undefined || counters[empty]?.count === 0n);
+      await findServers(client, filter, empty, found).catch((error: unknown) => {
+        if (!flags.json && shown().length > 0) console.log(formatServers(shown()));
+        throw error;
+      });
+      const servers = shown();
       warnOfSilentAddresses(client);
       if (flags.json) printJson({ servers });
       else

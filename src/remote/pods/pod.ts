@@ -17,7 +17,7 @@ import type { Place } from '../../routing/rank.js';
 import { headerIn } from '../codec/answers.js';
 import { healthService } from '../codec/wire.js';
 import { Channel, CHECK_EVERY_MS, CHECK_TIMEOUT_MS, MISSED_CHECK, type Route } from './channel.js';
-import { probeTls } from './tls-probe.js';
+import { isHangUp, probeTls } from './tls-probe.js';
 
 /** The cluster name of Pods that send none, which are Agones allocators. */
 export const UNNAMED = '';
@@ -76,6 +76,7 @@ export class Pod {
   private timer: NodeJS.Timeout | undefined;
   private failures = 0;
   private lastFailure = '';
+  private suspicion: string | undefined;
   private probing: AbortController | undefined;
   private stoppedServingAt = -Infinity;
 
@@ -94,7 +95,7 @@ export class Pod {
 
   /** Why it is down. */
   get cause(): string {
-    return this.state === 'down' ? (this.mistake ?? this.lastFailure) : '';
+    return this.state === 'down' ? (this.suspicion ?? this.lastFailure) : '';
   }
 
   /** The latest time at which it may have been serving. */
@@ -127,7 +128,7 @@ export class Pod {
 
   private forgetFailures(): void {
     this.probing?.abort();
-    this.mistake = undefined;
+    this.mistake = this.suspicion = undefined;
     this.failures = 0;
   }
 
@@ -137,7 +138,9 @@ export class Pod {
     const { signal } = (this.probing = new AbortController());
     const mistake = await probeTls(this.route, this.context(), signal);
     if (signal.aborted) return false;
-    this.mistake = mistake;
+    this.suspicion = mistake;
+    // Where the client was once let in, a hang-up is more likely a proxy's, whose backend is away.
+    this.mistake = isHangUp(mistake) && this.home ? undefined : mistake;
     return true;
   }
 

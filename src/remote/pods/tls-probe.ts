@@ -1,10 +1,14 @@
 // grpc-js says little of why a connection failed, so one more handshake finds out.
 import { isIP } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import tls, { type SecureContext } from 'node:tls';
 import { TLS_MISTAKES } from '../../protocol/tls-mistakes.js';
 import type { Route } from './channel.js';
 
 const PROBE_MS = 2000;
+/** A server that dies hangs up too, but then refuses connections. */
+const HANG_UPS_THAT_TELL = 3;
+const PAUSE_MS = 100;
 
 const BY_CODE: Readonly<Record<string, string>> = {
   ERR_SSL_WRONG_VERSION_NUMBER: TLS_MISTAKES.serverLacksTls,
@@ -19,12 +23,21 @@ function mistakeOfServer(socket: tls.TLSSocket, serverName: string): string | un
   return mismatch && `${TLS_MISTAKES.otherNames}. It has ${socket.getPeerCertificate().subjectaltname ?? 'none'}`;
 }
 
-/** Undefined if the handshake shows no mistake. It sends no call, whoever answers. */
-export function probeTls(
-  { ip, target, serverName }: Route,
-  secureContext: SecureContext | undefined,
-  signal: AbortSignal,
-) {
+/** Such a mistake is only inferred from a connection that ended. */
+export const isHangUp = (mistake: string | undefined): boolean =>
+  mistake === TLS_MISTAKES.refusedCertificate || mistake === TLS_MISTAKES.noCertificate;
+
+/** Undefined if handshakes show no mistake. It sends no call, whoever answers. */
+export async function probeTls(route: Route, context: SecureContext | undefined, signal: AbortSignal) {
+  for (let count = 1; ; count++) {
+    const mistake = await shakeHands(route, context, signal);
+    if (!isHangUp(mistake) || count === HANG_UPS_THAT_TELL) return mistake;
+    await sleep(PAUSE_MS);
+    if (signal.aborted) return undefined;
+  }
+}
+
+function shakeHands({ ip, target, serverName }: Route, secureContext: SecureContext | undefined, signal: AbortSignal) {
   return new Promise<string | undefined>((resolve) => {
     const socket = tls.connect({
       host: ip,

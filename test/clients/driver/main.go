@@ -18,6 +18,7 @@ import (
 type order struct {
 	ID                                           int
 	Do, Address, Dir, Token, ServerName, Key, Of string
+	DNS                                          string
 	TimeoutMs, WaitMs, ConfirmWithinMs           time.Duration
 }
 
@@ -36,6 +37,9 @@ func carryOut(o order) (answer map[string]any, err error) {
 	held, _ := matches.Load(o.Of)
 	switch o.Do {
 	case "dial":
+		if o.DNS != "" {
+			o.Address = "dns://" + o.DNS + "/" + o.Address
+		}
 		client, err = usher.Dial(o.Address, usher.Config{TLSDir: o.Dir, Plaintext: o.Dir == "", Token: o.Token, ServerName: o.ServerName})
 	case "allocate":
 		var options []usher.Option
@@ -84,7 +88,7 @@ func main() {
 				}
 				answer = map[string]any{"code": name, "message": failure.Message, "outcomeUnknown": failure.OutcomeUnknown, "retryAfterMs": failure.RetryAfter.Milliseconds()}
 			} else if err != nil {
-				panic(err)
+				answer = map[string]any{"message": err.Error()}
 			}
 			writing.Lock()
 			defer writing.Unlock()
