@@ -2,7 +2,7 @@ nameOverride: ''
 fullnameOverride: ''
 clusterDomain: cluster.local
 
-# No image is published: build the Dockerfile, push it, and name it here.
+# A released chart names its own image. In a checkout, build the Dockerfile, push it, and name it here.
 image:
   repository: usher
   # The chart's appVersion if empty.
@@ -25,7 +25,7 @@ allocator:
   install: true
   # Sent with every reply, to tell clusters apart. If empty, it is derived from a UID in the API server.
   clusterName: ''
-  # This cluster's name in callers' pings. If empty, it is clusterName. See docs/placement.md.
+  # This cluster's name in callers' pings. If empty, it is clusterName. See docs/clusters.md.
   clusterRegion: ''
   # Of several clusters, the one with the lowest is used first.
   clusterPriority: 0
@@ -81,7 +81,7 @@ allocator:
     # v1alpha1 for the first and v1 for the second, if empty.
     version: ''
 
-  # Lets any Pod answer for all clusters. See docs/multi-cluster.md.
+  # Lets any Pod answer for all clusters. See docs/clusters.md.
   clusterSet:
     # If null, it is on whenever a headless Service is exported, or there are addresses.
     enabled: null
@@ -202,7 +202,7 @@ allocator:
   # Stock round_robin clients find new Pods when their connections are renewed. If empty: 30s when headless, else never.
   maxConnectionAge: ''
   # How long new Pods are Ready before old ones leave. If null: 0, or when headless, long enough for every client
-  # to learn of them, which is 68 by default. docs/load-balancing.md has the rule.
+  # to learn of them, which is 68 by default. docs/clients.md has the rule.
   minReadySeconds: null
   # How long DNS caches keep an answer, for that rule.
   dnsCacheSeconds: 30
@@ -265,7 +265,7 @@ allocator:
     targetCPUUtilizationPercentage: 200
   networkPolicy:
     enabled: false
-    # Each list holds the `from` entries of a NetworkPolicy, or '*' for anyone. docs/network-policies.md has examples.
+    # Each list holds the `from` entries of a NetworkPolicy, or '*' for anyone. docs/access.md has examples.
     # Who may call the API.
     from: []
     # The other clusters' Usher Pods, in a cluster set.

@@ -1,4 +1,4 @@
-// One match with stock grpc-go: allocate, confirm, release. docs/load-balancing.md says how to build it.
+// One match with stock grpc-go: allocate, confirm, release. README.md says how to build it.
 package main
 
 import (

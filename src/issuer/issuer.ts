@@ -117,7 +117,7 @@ export class Issuer {
       if (!harm) continue;
       throw new Error(
         `${each.name} is from another CA than ${this.plan.caSecret}, and is left as it is, because ${harm}. ` +
-          `Replace the CA as docs/certificates.md says, or lock out every client by deleting ` +
+          `Replace the CA as docs/access.md says, or lock out every client by deleting ` +
           kept.map(({ name }) => name).join(' and '),
       );
     }

@@ -55,9 +55,7 @@ async function networkOf(member: Member, allocator: V1Deployment | undefined, { 
   if (joined && !joined.includes('.svc.clusterset.local')) return { clusterSet: { addresses: joined.split(',') } };
   const served = await member.findServiceExport();
   if (!served)
-    throw new Error(
-      'it serves no ServiceExport. Connect the clusters as docs/multi-cluster.md says, or pass --addresses',
-    );
+    throw new Error('it serves no ServiceExport. Connect the clusters as docs/clusters.md says, or pass --addresses');
   const service = allocator && (await member.serviceOf(allocator));
   if (service && service.spec?.clusterIP !== 'None')
     throw new Error(

@@ -1,4 +1,4 @@
-// Which clusters a call prefers, by their priority and their players' pings. See docs/placement.md.
+// Which clusters a call prefers, by their priority and their players' pings. See docs/clusters.md.
 import { invalid } from '../protocol/errors.js';
 import { regionKey, worstPings, type RegionPings } from '../protocol/pings.js';
 import type { Pings } from '../protocol/types.js';

@@ -1,5 +1,5 @@
 // The way of one Allocate call through several clusters, with no clock and no I/O. followRoute runs its steps, for the
-// cluster set, for allocation policies and for the client. See docs/cluster-set.md.
+// cluster set, for allocation policies and for the client. See docs/clusters.md.
 //
 //   survey: who holds the key, and which selector can each match?
 //     |-> a cluster holds the key: fetch that grant, and never take a second one

@@ -1,4 +1,4 @@
-// `usher check` on an install by Helm, with its issuer and a replica running. test/e2e/on-call has it in Pods.
+// `usher check` on an install by Helm, with its issuer and a replica running. test/e2e also runs it in Pods.
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { addFleetCrds, addFleetObject } from '../support/fleet-objects.js';
 import { helmOn, podOf, readSecret } from '../support/helm.js';

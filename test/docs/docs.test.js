@@ -3,9 +3,6 @@ import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import * as client from '#client';
 import { OPTION_RULES } from '../../dist/protocol/call-options.js';
-import { ISSUER_SETTINGS } from '../../dist/app/settings/issuer-settings.js';
-import { AGENT_SETTINGS, RELAY_SETTINGS } from '../../dist/app/settings/sdk-settings.js';
-import { SERVE_SETTINGS } from '../../dist/app/settings/server-settings.js';
 import { ROOT } from '../support/processes.js';
 
 const read = (file) => fs.readFileSync(path.resolve(ROOT, file), 'utf8');
@@ -15,28 +12,30 @@ const PAGES = [
   'CONTRIBUTING.md',
   'SECURITY.md',
   'clients/typescript/README.md',
+  'clients/go/README.md',
+  'examples/stock-grpc-go/README.md',
+  'src/testing/README.md',
   ...fs.readdirSync(path.join(ROOT, 'docs')).map((name) => `docs/${name}`),
 ];
 
 describe('the docs', () => {
-  it.each(
-    Object.entries({ serve: SERVE_SETTINGS, issuer: ISSUER_SETTINGS, agent: AGENT_SETTINGS, relay: RELAY_SETTINGS }),
-  )('give every setting of usher %s, with its default', (command, settings) => {
-    const section = read('docs/settings.md').split(`## usher ${command}`)[1].split('\n## ')[0];
-    const quoted = (cell) => Array.from(cell.matchAll(/`([^`]+)`/g), ([, text]) => text);
-    const documented = new Map();
-    for (const [, names, defaults] of section.matchAll(/^\| (`[^|]+)\|([^|]*)\|/gm)) {
-      for (const [index, name] of quoted(names).entries()) documented.set(name, quoted(defaults)[index] ?? '');
-    }
-    const names = Object.keys(settings);
-    expect(Object.fromEntries(names.map((name) => [name, documented.get(name)]))).toEqual(
-      Object.fromEntries(names.map((name) => [name, settings[name].default ?? ''])),
+  it('keep the manual within 24,000 words', () => {
+    const manual = PAGES.filter((page) => /^(?:README|docs\/)/.test(page) && page.endsWith('.md'));
+    expect(manual.map(read).join(' ').match(/\S+/g).length).toBeLessThanOrEqual(24_000);
+  });
+
+  it('are named rightly by the source and the chart', () => {
+    const files = ['src', 'charts', 'proto', 'clients/go'].flatMap((folder) =>
+      fs.readdirSync(path.join(ROOT, folder), { recursive: true }).map((name) => path.join(folder, name)),
     );
+    const named = files.flatMap((file) => (/\.\w+$/.test(file) && read(file).match(/docs\/[\w-]+\.md/g)) || []);
+    expect(named).toContain('docs/install.md');
+    expect(named.filter((page) => !PAGES.includes(page))).toEqual([]);
   });
 
   it("give every call option's header", () => {
     const text = read('docs/api.md') + read('docs/protocol.md');
-    expect(OPTION_RULES.filter(([, { header }]) => !text.includes(`| \`${header}\``))).toEqual([]);
+    expect(OPTION_RULES.filter(([, { header }]) => !text.includes(`- \`${header}\`:`))).toEqual([]);
   });
 
   it('give every export and method of the client', () => {

@@ -20,6 +20,7 @@ import {
 import { runStep, stepsUnder } from './support/documented.js';
 import { runExamples } from './support/examples.js';
 import { AGONES_NAMESPACE } from './support/games.js';
+import { checkInstall } from './support/installed.js';
 import { addLobbies, seatsTaken } from './support/matchmakers.js';
 
 const NAME = 'v1.allocation.agones.dev';
@@ -151,6 +152,10 @@ describe.runIf(canBuildClientset)('the APIService', () => {
     it('goes to Usher by the documented steps', async () => {
       await withNoFailedCall('the hand-over', () => follow('The hand-over'));
       expect(await shareOfUsher()).toBeGreaterThan(0.9);
+      expect(await checkInstall(namespace)).toEqual({
+        passed: expect.arrayContaining(['api-service', 'dry-runs']),
+        errors: [],
+      });
     });
 
     it("lasts through a rollout of Usher's Pods", async () => {

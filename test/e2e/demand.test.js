@@ -19,6 +19,7 @@ import {
 } from './support/cluster.js';
 import { runStep } from './support/documented.js';
 import { AGONES_NAMESPACE, GAME_NAMESPACES, gameNamed, serverSpec } from './support/games.js';
+import { checkInstall } from './support/installed.js';
 import { hostIn } from './support/matchmakers.js';
 
 const USHER = 'usher-e2e-demand';
@@ -168,6 +169,10 @@ describe.skipIf(!flags.agonesChart)('capacity that follows demand', () => {
       const { demand } = (await client.capacity(namespace)).fleets.find((each) => each.fleet === 'by-demand');
       expect(demand.size).toBe(MAX_REPLICAS);
     }
+  });
+
+  it('passes usher check', async () => {
+    expect(await checkInstall(USHER)).toEqual({ passed: expect.arrayContaining(['autoscalers']), errors: [] });
   });
 
   it('shrinks the Fleet again, and touches no match', async () => {

@@ -10,12 +10,12 @@ import { ROOT } from '../support/processes.js';
 const asTyped = (file) => path.resolve(process.env.INIT_CWD ?? '', file);
 
 const program = new Command('npm run test:e2e --')
-  .description('Run Usher in real Pods. docs/end-to-end.md says what is needed.')
+  .description('Run Usher in real Pods. CONTRIBUTING.md says what is needed.')
   .argument('[files...]', 'run only the test files with one of these in their name')
   .option('--context <name>', 'the kubeconfig context of a disposable cluster; without it, a local node is started')
   .addOption(new Option('--registry <prefix>', 'where the cluster finds every image').default('example.com'))
   .option('--tag <tag>', 'of the images usher and usher-relay', VERSION)
-  .option('--released-tag <tag>', 'of an image usher built from commit 7095244, to test upgrades from it')
+  .option('--released-tag <tag>', 'of an image usher built from the last release, to test upgrades from it')
   .option('--agones-chart <dir>', 'install Agones from this chart, and run beside its controller', asTyped)
   .option('--agones-sidecar', "keep Agones' own sidecar in place of the relay, for comparison")
   .option('--enforces-policies', 'the cluster enforces NetworkPolicies, so test those too')

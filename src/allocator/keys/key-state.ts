@@ -1,4 +1,4 @@
-// The key protocol for one call, with no clock and no I/O. KeyedCalls runs its effects. See docs/ledger.md.
+// The key protocol for one call, with no clock and no I/O. KeyedCalls runs its effects. See docs/architecture.md.
 //
 //   looking -> grant -> answer, if the call is marked as its key's first
 //      |         '-> awaitingWatch -> answer, if its grant came first

@@ -32,7 +32,7 @@ export const PROCESS_SETTINGS = {
 };
 
 export const CLUSTER_SETTINGS = {
-  KUBECONFIG: { kind: text('file'), help: "used in place of the Pod's ServiceAccount" },
+  KUBECONFIG: { kind: text('file'), help: "used in place of the Pod's ServiceAccount; ~/.kube/config outside a Pod" },
   SERVICE_ACCOUNT_DIR: { kind: text('dir'), help: "where the Pod's token and ca.crt are, if not in the usual place" },
 };
 
@@ -64,7 +64,11 @@ export const API_SETTINGS = {
     help: 'time left to a closing connection; a call on it may always run to its deadline',
   },
   // A proxy must be the one to close a pooled connection, or that could cross a call. Envoy keeps one for an hour.
-  IDLE_TIMEOUT: { kind: limit, default: '65m', help: 'a connection without calls is closed after this; 0 for never' },
+  IDLE_TIMEOUT: {
+    kind: limit,
+    default: '65m',
+    help: "a connection without calls is closed after this; 0 for never. Keep it above any proxy's",
+  },
   REQUEST_TIMEOUT: {
     kind: positiveDuration,
     default: '10s',
@@ -76,7 +80,7 @@ export const API_SETTINGS = {
     help: "log the list values of Allocate calls, such as players' ids",
   },
   PROMETHEUS_EXPORTER: { kind: boolean, default: 'true', help: 'serve /metrics' },
-  CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; made up if unset' },
+  CLUSTER_NAME: { kind: clusterName, help: 'sent as usher-cluster with every reply; derived if unset' },
   CLUSTER_REGION: { kind: regionName, help: "this cluster's name in callers' pings; CLUSTER_NAME if unset" },
   CLUSTER_PRIORITY: { kind: integer(-MANY, MANY), default: '0', help: 'of several clusters, the lowest is used first' },
   CLUSTER_SET: {
@@ -90,7 +94,7 @@ export const API_SETTINGS = {
   CLUSTER_SET_PEER_NAME: {
     kind: text('name'),
     default: 'usher-peer',
-    help: 'common name of the clients that may vouch for others',
+    help: 'common name of the peers, which may act for other callers',
   },
   CLUSTER_SET_PEER_CAS: {
     kind: certificateFiles,
@@ -111,12 +115,12 @@ export const API_SETTINGS = {
   SIDECAR_DELAY: {
     kind: duration,
     default: '1s',
-    help: "how long a release waits for a game's late changes to counters and lists",
+    help: "how long a release waits for a game's late changes. Keep it at twice the sidecar's requestsRateLimit",
   },
   QUIET_TIME: {
     kind: duration,
     default: '2m',
-    help: 'how long an empty server is watched, in case its game is cut off, before it is shut down',
+    help: 'how long an empty server is watched before it ends. Below 2m, a game that is cut off may lose its match',
   },
   MAX_CONCURRENT_WRITES: {
     kind: integer(1, 10_000),

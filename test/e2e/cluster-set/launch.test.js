@@ -4,6 +4,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 import { CHART } from '../../support/helm.js';
 import { ROOT, run, succeed } from '../../support/processes.js';
 import { eventually, flags } from '../support/cluster.js';
+import { checkInstall } from '../support/installed.js';
 import { clusterNamed, setLink } from './stage.js';
 
 const SERVERS = 700;
@@ -104,6 +105,10 @@ describe('a cluster set in Pods, under a stock grpc-go client', () => {
     await eventually('no gap', async () => (await join('--check')).code === 0);
     expect(await load.stop('rollout')).toMatchObject(FLAWLESS);
     expect((await us.allocated()).length).toBeGreaterThan(0);
+    expect(await checkInstall('usher', ['eu', 'us'])).toEqual({
+      passed: expect.arrayContaining(['pairs']),
+      errors: [],
+    });
   });
 
   it('is cut for 2 s, three times', async () => {

@@ -1,4 +1,4 @@
-// Takes two seats a second with grpc-go, set up as docs/load-balancing.md says, and tells over HTTP how that went.
+// Takes two seats a second with grpc-go, set up as docs/clients.md says, and tells over HTTP how that went.
 // Without REQUEST, it makes only the calls that are posted to it.
 package main
 

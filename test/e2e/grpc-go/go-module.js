@@ -13,9 +13,9 @@ export const sources = (...files) =>
 export function agonesSource(programs = ['go', 'protoc-gen-go-grpc']) {
   const dir = process.env.AGONES_SOURCE;
   if (!dir || !fs.existsSync(path.join(dir, 'vendor/modules.txt')))
-    throw new Error("Set AGONES_SOURCE to Agones' source, with its vendor folder. See docs/end-to-end.md.");
+    throw new Error("Set AGONES_SOURCE to Agones' source, with its vendor folder. See CONTRIBUTING.md.");
   for (const program of programs)
-    if (onPath(program).length === 0) throw new Error(`${program} is not on PATH. See docs/end-to-end.md.`);
+    if (onPath(program).length === 0) throw new Error(`${program} is not on PATH. See CONTRIBUTING.md.`);
   return path.resolve(dir);
 }
 

@@ -1,4 +1,5 @@
-import { ALLOCATORS, createNamespace, installUsher, readyPods, removeNamespace } from './cluster.js';
+import { usher } from '../../support/replica.js';
+import { ALLOCATORS, createNamespace, flags, installUsher, readyPods, removeNamespace } from './cluster.js';
 import { addLobbies } from './matchmakers.js';
 
 /** A namespace under the `restricted` Pod security level, with lobbies, that is removed after the test. */
@@ -16,4 +17,21 @@ export async function installHeadless(namespace, { replicas = 3, ...allocator } 
     allocator: { replicas, namespaces: [namespace], service: { clusterIP: 'None' }, ...allocator },
   });
   return { notes, pods: await readyPods(namespace, ALLOCATORS, replicas) };
+}
+
+/** Resolves to the checks of `usher check` that pass whole, and to its errors. */
+export async function checkInstall(namespace, contexts = [flags.context ?? []].flat()) {
+  const { stdout } = await usher([
+    'check',
+    '--json',
+    '--installation',
+    namespace,
+    ...contexts.flatMap((name) => ['--context', name]),
+  ]);
+  const { findings } = JSON.parse(stdout);
+  const failing = findings.filter(({ status }) => status !== 'ok');
+  return {
+    passed: findings.map(({ check }) => check).filter((name) => failing.every(({ check }) => check !== name)),
+    errors: failing.filter(({ status }) => status !== 'warning'),
+  };
 }

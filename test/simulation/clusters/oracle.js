@@ -1,4 +1,4 @@
-// Judges what callers were told against what the clusters really held at the time. See docs/cluster-set.md.
+// Judges what callers were told against what the clusters really held at the time. See docs/clusters.md.
 import { idOf } from '../../../dist/model/game-server.js';
 
 /** What a replica sees may be this much behind. */

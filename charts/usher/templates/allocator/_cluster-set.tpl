@@ -80,7 +80,7 @@ What a Pod calls the other clusters with, as JSON that is empty if it needs noth
 {{- /* Trusting the CA for the peer's sake would admit every other client that it has signed for. */ -}}
 {{- fail (printf "The cluster set needs a client certificate, and with these values the chart issues none. Set allocator.clusterSet.existingSecret to a Secret with tls.crt and tls.key for the common name %s, and the ca.crt of the servers. %s" $set.peerName $off) -}}
 {{- else if not (or $a.tls.existingCASecret (and $a.disableMTLS $hasSharedIssuer)) -}}
-{{- fail (printf "The clusters of a set would each make a CA, and refuse one another. Give all clusters one CA, with allocator.tls.existingCASecret. docs/multi-cluster.md has the steps. %s" $off) -}}
+{{- fail (printf "The clusters of a set would each make a CA, and refuse one another. Give all clusters one CA, with allocator.tls.existingCASecret. docs/clusters.md has the steps. %s" $off) -}}
 {{- else if $a.disableMTLS -}}
 {{- $peer = dict "volume" (dict "secret" (dict "secretName" $tls.serverSecret "items" $onlyCa)) -}}
 {{- else if eq $tls.server "certManager" -}}

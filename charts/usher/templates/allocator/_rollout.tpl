@@ -23,7 +23,7 @@ chart's value. Other numbers are worked out from it, so the chart must be able t
 {{- end -}}
 
 {{/*
-How Pods are replaced, as JSON: settings, graceSeconds, minReadySeconds and strategy. docs/load-balancing.md has the rule.
+How Pods are replaced, as JSON: settings, graceSeconds, minReadySeconds and strategy. docs/clients.md has the rule.
 */}}
 {{- define "usher.rollout" -}}
 {{- $a := .Values.allocator -}}

@@ -17,7 +17,7 @@
 {{- $old := lookup "v1" "Secret" $.Release.Namespace .name | dig "data" (first .items).key "" | b64dec | nospace }}
 {{- $new := lookup "v1" "Secret" $.Release.Namespace $caSecret | dig "data" "tls.crt" "" | b64dec | nospace }}
 {{- if not (contains (regexFind "BEGINCERTIFICATE-----[^-]+" $old) $new) }}
-{{- fail (printf "The Secret %s lacks the CA in %s, so every running client would be refused. Put both CAs in its tls.crt, and name it in allocator.tls.existingCASecret, as docs/certificates.md says." $caSecret .name) }}
+{{- fail (printf "The Secret %s lacks the CA in %s, so every running client would be refused. Put both CAs in its tls.crt, and name it in allocator.tls.existingCASecret, as docs/access.md says." $caSecret .name) }}
 {{- end }}
 {{- end }}
 {{- end }}

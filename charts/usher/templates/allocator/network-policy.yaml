@@ -15,13 +15,13 @@
 {{- with include "usher.clusterSet" . | fromJson }}
 {{- if or .peerPort (not $isOpen) }}
 {{- if and $policy.from (not $policy.clusterSetFrom) }}
-{{- fail "allocator.networkPolicy.enabled could shut out the other clusters of the set. List their Pods in allocator.networkPolicy.clusterSetFrom. docs/network-policies.md says how." }}
+{{- fail "allocator.networkPolicy.enabled could shut out the other clusters of the set. List their Pods in allocator.networkPolicy.clusterSetFrom. docs/access.md says how." }}
 {{- end }}
 {{- if not .peerPort }}
 {{- range $policy.clusterSetFrom }}
 {{- /* An address range cannot tell Usher's Pods from their neighbours. */}}
 {{- if and (or (kindIs "string" .) .ipBlock) (not (has . ($policy.from | default list))) }}
-{{- fail (printf "allocator.networkPolicy.clusterSetFrom: every Pod in %s could call the API, whatever allocator.networkPolicy.from says. Set allocator.clusterSet.peerPort=8447 in every cluster, or add that entry to from. docs/network-policies.md has the steps." (toJson .)) }}
+{{- fail (printf "allocator.networkPolicy.clusterSetFrom: every Pod in %s could call the API, whatever allocator.networkPolicy.from says. Set allocator.clusterSet.peerPort=8447 in every cluster, or add that entry to from. docs/access.md has the steps." (toJson .)) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -5,7 +5,7 @@
 {{- $host := include "usher.clustersetHost" . }}
 
 {{- /* The exported name leads to every cluster's Pods, so a CA that each cluster makes for itself fails most calls. */}}
-{{- $share := "Give all clusters one CA, with allocator.tls.existingCASecret. docs/multi-cluster.md has the steps." }}
+{{- $share := "Give all clusters one CA, with allocator.tls.existingCASecret. docs/clusters.md has the steps." }}
 {{- if not $a.tls.existingCASecret }}
 {{- if or (eq $tls.server "generated") (and (eq $tls.server "certManager") (not $a.tls.certManager.issuerRef)) }}
 {{- fail (printf "allocator.serviceExport.enabled: each cluster would make a CA of its own, so clients could not verify %s. %s" $host $share) }}

@@ -7,7 +7,7 @@
 {{- if or (include "usher.tls" . | fromJson).hasIssuer (include "usher.controlPlane" . | fromJson) }}true{{ end -}}
 {{- end -}}
 
-{{/* The issuer's settings, as JSON. docs/certificates.md says what it does. */}}
+{{/* The issuer's settings, as JSON. docs/access.md says what it does. */}}
 {{- define "usher.issuerSettings" -}}
 {{- $a := .Values.allocator -}}
 {{- $name := include "usher.allocator" . -}}
