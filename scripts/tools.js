@@ -38,7 +38,7 @@ export const TOOLS = {
   'node-lts': { program: 'node', packages: ['nodejs=26'], accepts: prints(/^v26\./, '--version') },
   shellcheck: { packages: ['shellcheck'], onDemand: true },
   actionlint: { packages: ['actionlint'], onDemand: true },
-  crane: { packages: ['crane'], onDemand: true },
+  crane: { packages: ['crane'] },
   ruff: { packages: ['ruff'], onDemand: true },
   go: { packages: ['go-nocgo>=1.24'], file: 'bin/go', onDemand: true },
   // A GOPATH with what the Go client imports, so that its tests need no module proxy.

@@ -58,6 +58,12 @@ describe('usher dev --run', () => {
     }
   });
 
+  it('fills in {port} and {port.NAME}', async () => {
+    const { client, says } = await devWith(...fleetOf(1), '--run', `echo at {port} {port.game} && ${GAME}`);
+    const [{ port }] = (await client.allocate(request, WAIT)).ports;
+    await expect(says(`| at ${port} ${port}\n`)).resolves.toBe(true);
+  });
+
   it.each([
     ['shuts down', 'shutdown', {}, 'Allocated -> Shutdown'],
     ['crashes', 'crash', {}, 'Allocated -> Unhealthy: it ended with exit code 3 without calling Shutdown'],
