@@ -15,7 +15,8 @@ const tools =
   process.argv.includes('--with-tools') &&
   once(spawn(process.execPath, ['scripts/install-tools.js'], { stdio: 'inherit' }), 'exit');
 const STAMP = 'node_modules/.usher-lock';
-const lock = createHash('sha256').update(readFileSync('package-lock.json')).digest('hex');
+// The compiler is a native program, and a folder may be shared between Windows and WSL.
+const lock = `${process.platform} ${process.arch} ${createHash('sha256').update(readFileSync('package-lock.json')).digest('hex')}`;
 
 // Without a stamp, somebody may have run npm by hand.
 const isInstalled = existsSync(STAMP)

@@ -9,6 +9,8 @@ const MINUTES = 10;
 const LINES_PER_POD = 5000;
 /** Fewer may be somebody's typing mistakes. */
 const FEWEST_REFUSALS = 3;
+/** As in the alert UsherNoCapacity. */
+const NOTABLE_SHARE = 0.05;
 const ADVICE: Readonly<Record<string, string>> = {
   PERMISSION_DENIED:
     'Allow that call and namespace in allocator.clients or allocator.clientPolicy, and in allocator.namespaces.',
@@ -18,7 +20,7 @@ const ADVICE: Readonly<Record<string, string>> = {
 };
 
 type Line = Partial<
-  Record<'time' | 'message' | 'code' | 'client' | 'address' | 'namespace' | 'cause' | 'kind', string>
+  Record<'time' | 'message' | 'code' | 'client' | 'address' | 'namespace' | 'fleet' | 'cause' | 'kind', string>
 >;
 
 function parsed(text: string): Line[] {
@@ -60,6 +62,17 @@ export const checkRecentCalls: Check = async function* (install) {
         error(
           `the last ${refusals} Allocate calls of ${client} were refused, with ${code}: ${cause}`,
           ADVICE[code] ?? '',
+        ),
+      );
+  }
+  for (const own of groups(calls, ({ namespace = '', fleet = '' }) => `${namespace}/${fleet}`)) {
+    const unserved = own.filter(({ code }) => code === 'NO_CAPACITY');
+    const { namespace = '', fleet, cause = '' } = unserved.at(-1) ?? {};
+    if (unserved.length >= Math.max(FEWEST_REFUSALS, own.length * NOTABLE_SHARE))
+      problems.push(
+        warning(
+          `${unserved.length} of ${own.length} calls for ${fleet ?? 'no known Fleet'} in ${namespace} found no server: ${cause}`,
+          'Grow the Fleet, or correct the selector.',
         ),
       );
   }

@@ -41,7 +41,7 @@ async function lackOf(install: Install, { group, resource, verbs, loss }: Need, 
   const lacking = verbs.filter((_verb, at) => !allowed[at]);
   if (lacking.length === 0) return [];
   const message = `Usher may not ${lacking.join(' or ')} ${resource}${namespace && ` in ${namespace}`}`;
-  const advice = `Grant that to ${install.account.user}. The chart does, with rbac.create and allocator.readNodes on.`;
+  const advice = `Grant that to ${install.account.user}. With rbac.create and allocator.readNodes on, "helm upgrade --reuse-values" restores the chart's roles and bindings.`;
   return [loss ? warning(`${message}, so ${loss}`, advice) : error(message, advice)];
 }
 

@@ -310,6 +310,16 @@ describe('usher check', () => {
       .toMatchObject({ code: 1, problems: expect.arrayContaining([expect.stringMatching(`^error ${expected}`)]) });
   });
 
+  it('warns of calls that find no server', async () => {
+    await inTurn(3, 1, () => call('usher-allocator-client', 'games'));
+    await expect.poll(check, { timeout: 20_000 }).toMatchObject({
+      code: 0,
+      problems: expect.arrayContaining([
+        expect.stringMatching(/^warning recent-calls: \d+ of \d+ calls .* found no server/),
+      ]),
+    });
+  });
+
   it('does not call an install sound that it may not look at', async () => {
     const reader = await cluster.account({
       rules: [{ apiGroups: ['', 'apps'], resources: ['pods', 'deployments', 'services'], verbs: ['list'] }],

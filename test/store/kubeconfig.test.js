@@ -56,11 +56,14 @@ describe('a kubeconfig that kubectl accepts', () => {
 
   it('may name a plugin beside itself', async () => {
     const exec = { apiVersion: 'client.authentication.k8s.io/v1', command: './login' };
+    const reply = '{"status":{"token":"fresh"}}';
+    const [name, script] =
+      process.platform === 'win32' ? ['login.cmd', `@echo ${reply}`] : ['login', `#!/bin/sh\necho '${reply}'`];
     const { dir, authorization } = await connect(
-      { place: stringify(PLACE), user: withUser({ exec }), login: `#!/bin/sh\necho '{"status":{"token":"fresh"}}'` },
+      { place: stringify(PLACE), user: withUser({ exec }), [name]: script },
       ['place', 'user'],
     );
-    fs.chmodSync(path.join(dir, 'login'), 0o755);
+    fs.chmodSync(path.join(dir, name), 0o755);
     expect(await authorization()).toBe('Bearer fresh');
   });
 

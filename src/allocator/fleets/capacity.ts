@@ -1,6 +1,5 @@
 // What each Fleet has left.
 import { NOTHING } from '../../base/collections.js';
-import { endingRuleOf } from '../../model/ending-rule.js';
 import { hasCountersOrLists, idOf, roomInCounter, roomInList } from '../../model/game-server.js';
 import type { AllocatorSetup } from '../core.js';
 import type { FleetCapacity, Inventory } from '../inventory/inventory.js';
@@ -12,8 +11,8 @@ interface Sources {
   readonly fleets: KnownFleets;
 }
 
-/** The room on open, Allocated servers, by Fleet. Where `usher.dev/players` names counters and lists, only those count. */
-function freeSeatsIn({ inventory, fleets }: Sources): Map<string, Map<string, number>> {
+/** The room on open, Allocated servers, by Fleet and name. Of a counter and a list with one name, the fuller counts. */
+function freeSeatsIn({ inventory }: Sources): Map<string, Map<string, number>> {
   const seats = new Map<string, Map<string, number>>();
   for (const { listing, fleet } of inventory.entries()) {
     const { server } = listing;
@@ -25,8 +24,7 @@ function freeSeatsIn({ inventory, fleets }: Sources): Map<string, Map<string, nu
     const sums = seats.get(id) ?? new Map<string, number>();
     seats.set(id, sums);
     const { counters, lists } = server;
-    const { players } = endingRuleOf(server, fleets.get(id)?.endingAnnotations);
-    for (const name of new Set(players ?? [...counters.keys(), ...lists.keys()])) {
+    for (const name of new Set([...counters.keys(), ...lists.keys()])) {
       const [counter, list] = [counters.get(name), lists.get(name)];
       const room = Math.min(
         Number(counter ? roomInCounter(counter) : Infinity),

@@ -18,7 +18,7 @@ allocator:
     '${name}':
       tokenSha256: ['${tokenSha256}']
       namespaces: [default]
-      calls: [Allocate, GetGrant, Confirm]`);
+      calls: [Allocate, GetGrant, Confirm, Release]`);
 }
 
 export function tokenCommand(command: Command): void {

@@ -25,7 +25,8 @@ function ownCommand(): string[] {
   const main = fileURLToPath(new URL('../main.js', import.meta.url));
   const dirs = (process.env.PATH ?? '').split(path.delimiter).filter((dir) => !dir.includes('node_modules'));
   const onPath = dirs.map((dir) => path.join(dir, 'usher')).find(existsSync);
-  return onPath && realpathSync(onPath) === realpathSync(main) ? ['usher'] : ['node', main];
+  if (onPath && realpathSync(onPath) === realpathSync(main)) return ['usher'];
+  return ['node', process.argv[1] === path.resolve('usher') ? 'usher' : main];
 }
 
 const addressOf = (host: string, port: number) => `${isIPv6(host) ? `[${host}]` : host}:${port}`;

@@ -2,7 +2,10 @@ import { TLS_MISTAKES } from '../../protocol/tls-mistakes.js';
 
 /** By words in the client's message, the first that apply. */
 const HINTS: readonly (readonly [words: string, hint: string])[] = [
-  ['ECONNREFUSED', 'nothing listens there. Check --address, or start "usher dev"'],
+  [
+    'ECONNREFUSED',
+    'nothing listens there. For a cluster, pass --context NAME. Otherwise check --address, or start "usher dev"',
+  ],
   ['client certificate expired', 'the client certificate has expired. Issue a new one'],
   ['client certificate is not valid', 'the client certificate is not valid yet. Check both clocks'],
   [TLS_MISTAKES.otherNames, 'that name is not on the certificate. Pass --server-name'],

@@ -26,7 +26,8 @@ export class GamePorts {
 
   /** Only Linux refuses one address of a port that is bound on all. To bind them all would raise a firewall's dialog. */
   async isUnused(port: number): Promise<boolean> {
-    if (process.platform === 'linux') return isFree(port, this.address);
+    if (!(await isFree(port, this.address))) return false;
+    if (process.platform === 'linux') return true;
     const sockets = await promisify(execFile)('netstat', ['-an'], { timeout: NETSTAT_MS }).catch(() => undefined);
     return sockets !== undefined && !new RegExp(`[.:]${port}\\s`).test(sockets.stdout);
   }
