@@ -190,10 +190,11 @@ describe('Confirm', () => {
 describe('a call whose deadline has passed when it arrives', () => {
   it('sets no negative timer, for which Node.js prints a warning among the JSON lines', async () => {
     const { allocator } = await stage(fleet(1));
-    const timers = vi.spyOn(globalThis, 'setTimeout');
+    // Not vi.spyOn: after the file, Vitest would put this fake setTimeout back, and the next file would hang.
+    const [fake, delays] = [setTimeout, []];
+    globalThis.setTimeout = (action, ms) => (delays.push(ms), fake(action, ms));
     const outcome = settled(allocator.allocate(callOf({}, { timeoutMs: -5 })));
-    const delays = timers.mock.calls.map(([, ms]) => ms);
-    timers.mockRestore();
+    globalThis.setTimeout = fake;
     expect(delays).toEqual([0]);
     expect(await finished([outcome], 100)).toMatchObject([{ code: 'DEADLINE_EXCEEDED' }]);
   });
