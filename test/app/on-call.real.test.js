@@ -106,7 +106,9 @@ describe('an operator', () => {
     expect((await cli('servers', '--node', nodeName)).stdout).toMatch(
       new RegExp(`BUILD\n${gameServerName} .* hub-v1\n$`),
     );
-    expect((await cli('capacity')).stdout).toMatch(/FREE SEATS\n\S+ +arena +0 +0 +-\n\S+ +hub +1 +1 +players=2,round=99,names=4\n/);
+    expect((await cli('capacity')).stdout).toMatch(
+      /FREE SEATS\n\S+ +arena +0 +0 +-\n\S+ +hub +1 +1 +players=2,round=99,names=4\n/,
+    );
     expect(await replica.metric('usher_free_seats', 'fleet="hub",name="players"')).toBe(2);
 
     await stage.cluster.patchServer(namespace, 'gs-1', { status: { state: 'Allocated' } });
