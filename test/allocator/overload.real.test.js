@@ -77,7 +77,11 @@ describe('on an API server that is offered too much', () => {
     const outcomes = await atRate(60, 30, () => settle(entry.client.allocate(request, { timeoutMs: 3000 })));
     const refused = outcomes.filter(({ retryAfterMs, outcomeUnknown }) => retryAfterMs === 1000 && !outcomeUnknown);
     expect(refused.length).toBeGreaterThan(20);
-    expect(await far.metric('usher_shed_calls_total')).toBe(refused.length);
+    // On a busy machine, a refusal just before the deadline can miss its caller.
+    const late = outcomes.filter(({ code, outcomeUnknown }) => code === 'DEADLINE_EXCEEDED' || outcomeUnknown);
+    const shed = await far.metric('usher_shed_calls_total');
+    expect(shed).toBeGreaterThanOrEqual(refused.length);
+    expect(shed).toBeLessThanOrEqual(refused.length + late.length);
   });
 
   it('seats three replicas at a time, on a cache that is 300 ms late', async () => {

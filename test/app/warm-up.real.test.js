@@ -9,7 +9,14 @@ const WHOLE = { env: { WARM_UP: '10m' } };
 const lineOf = (replica, message) => replica.logs().find((line) => line.message === message);
 
 function listeningSockets({ pid }) {
-  const links = fs.readdirSync(`/proc/${pid}/fd`).map((fd) => fs.readlinkSync(`/proc/${pid}/fd/${fd}`));
+  const links = fs.readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+    try {
+      return fs.readlinkSync(`/proc/${pid}/fd/${fd}`);
+    } catch {
+      // It has been closed since the listing.
+      return [];
+    }
+  });
   const rows = fs.readFileSync(`/proc/${pid}/net/tcp`, 'utf8').split('\n');
   const columns = rows.map((row) => row.trim().split(/\s+/));
   return columns.filter((row) => row[3] === '0A' && links.includes(`socket:[${row[9]}]`));
