@@ -5,6 +5,7 @@
 // With a token in USHER_TOKEN, TLS_DIR needs only ca.crt.
 using System.Net;
 using System.Net.Http.Json;
+using System.Net.Sockets;
 using System.Security.Cryptography.X509Certificates;
 using System.Text.Json.Nodes;
 
@@ -29,7 +30,7 @@ try
     Console.WriteLine((await Post("/v1/release", grant))["outcome"]);
     return 0;
 }
-catch (Exception error) when (error is HttpRequestException or TaskCanceledException)
+catch (Exception error) when (error is HttpRequestException or TaskCanceledException or SocketException)
 {
     Console.Error.WriteLine(error.GetBaseException().Message);
     return error is HttpRequestException { StatusCode: HttpStatusCode.TooManyRequests } ? 2 : 1;
@@ -52,8 +53,9 @@ async Task<JsonNode> Post(string path, object body, params (string Name, string 
             pause = reply.Headers.RetryAfter?.Delta ?? pause;
             throw new HttpRequestException(text, null, reply.StatusCode);
         }
+        // A connection that is reset as it opens can throw a bare SocketException.
         catch (Exception error) when (attempt < 5 &&
-            error is (TaskCanceledException or HttpRequestException { StatusCode: null or >= HttpStatusCode.BadGateway }))
+            error is (TaskCanceledException or SocketException or HttpRequestException { StatusCode: null or >= HttpStatusCode.BadGateway }))
         {
             await Task.Delay(pause);
         }

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { hashToken } from '../../dist/net/tls/tokens.js';
 import { findTool } from '../../scripts/tools.js';
-import { faultyLink } from '../support/network.js';
+import { faultyLink, resettingPort } from '../support/network.js';
 import { ROOT, run, succeed, tempDir, until, writeFiles } from '../support/processes.js';
 import { startDev } from '../support/replica.js';
 
@@ -71,4 +71,11 @@ it('repeats a call whose connection is cut', async () => {
   link.cut();
   link.resume();
   expect(await playing).toEqual(PLAYED);
+});
+
+it('fails with a message when connections are reset as they open', async () => {
+  const { play } = await scene();
+  const port = await resettingPort();
+  for (let count = 0; count < 3; count++)
+    expect(await play({ port })).toEqual({ code: 1, stdout: '', stderr: expect.not.stringContaining('Unhandled') });
 });

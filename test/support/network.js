@@ -25,6 +25,9 @@ async function listen(onSocket) {
 /** A port that accepts connections and never says anything. */
 export const silentPort = async () => (await listen(() => {})).port;
 
+/** A port that resets each connection as soon as it is open. */
+export const resettingPort = async () => (await listen((socket) => socket.resetAndDestroy())).port;
+
 /** A TCP hop to `port` whose connections can be cut or held up. */
 export async function faultyLink(port, host = '127.0.0.1') {
   const links = new Set();
