@@ -7,6 +7,8 @@ const MAIN = new URL('dist/cli/main.js', import.meta.url);
 const SETUP = fileURLToPath(new URL('scripts/setup.js', import.meta.url));
 
 // Other commands often run beside `dev`, whose files a new build would replace.
-const needsBuild = process.argv[2] === 'dev' || !existsSync(new URL('dist/usher', import.meta.url));
-if (needsBuild && spawnSync(process.execPath, [SETUP], { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+const isDev = process.argv[2] === 'dev';
+const needsBuild = isDev || !existsSync(new URL('dist/usher', import.meta.url));
+const setup = isDev ? [SETUP] : [SETUP, '--if-missing'];
+if (needsBuild && spawnSync(process.execPath, setup, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
 await import(MAIN);

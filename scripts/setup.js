@@ -1,9 +1,11 @@
 // Installs the npm packages if they are missing or outdated, then builds. With --with-tools, it installs the tests' programs meanwhile.
+// With --if-missing, it leaves an existing build alone.
 import { execSync, spawn, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { lockSetup } from './setup-lock.js';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 if (process.argv.includes('--with-tools') && process.platform !== 'linux') {
@@ -11,6 +13,8 @@ if (process.argv.includes('--with-tools') && process.platform !== 'linux') {
   console.error(`"npm test" needs Linux, for etcd and kube-apiserver. Here, run "npm run test:quick"${windows}.`);
   process.exit(1);
 }
+await lockSetup();
+if (process.argv.includes('--if-missing') && existsSync('dist/usher')) process.exit(0);
 const tools =
   process.argv.includes('--with-tools') &&
   once(spawn(process.execPath, ['scripts/install-tools.js'], { stdio: 'inherit' }), 'exit');
