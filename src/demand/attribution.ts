@@ -1,12 +1,10 @@
 // Which Fleet one call is demand for, and for how much of a server.
 import { quickHash } from '../base/hash.js';
-import { FLEET_LABEL, idOf, type GameServer } from '../model/game-server.js';
-import type { Selector } from '../model/request.js';
+import { idOf, type GameServer } from '../model/game-server.js';
+import { fleetsNamedBy, SELECTORS_CONSIDERED, type Selector } from '../model/request.js';
 import { friendsSeedOf } from '../routing/steps.js';
 import { sharingOn, Trial, type Wish } from './new-server.js';
 
-const SELECTORS_CONSIDERED = 12;
-const NAMES_CONSIDERED = 16;
 const TRIALS_REMEMBERED = 1000;
 
 export interface CandidateFleet {
@@ -81,14 +79,14 @@ const remembered = new WeakMap<object, Map<string, CandidateFleet[]>>();
 /** Where it is only a guess that a new server would do, idle servers that do not are the better evidence. */
 function fleetsFor(selector: Selector, trial: Trial, isSoldOut: boolean, destination: Destination<unknown>) {
   const known = destination.fleets.get(destination.namespace);
-  const names = selector.labels.find(({ key, operator }) => key === FLEET_LABEL && operator === 'In')?.values;
+  const names = fleetsNamedBy(selector);
   const wouldServe = ({ newServer, hasTemplate, hasIdle }: CandidateFleet) =>
     newServer && trial.passes(newServer)
       ? (trial.isWhole && isSoldOut) || !hasIdle
       : !hasTemplate && !hasIdle && (names !== undefined || (!newServer && selector.labels.length === 0));
   if (names) {
     const fleetNamed = (name: string) => known?.get(name) ?? (destination.isOwn ? { name, ...UNKNOWN } : []);
-    return bestOf([...names].slice(0, NAMES_CONSIDERED).flatMap(fleetNamed).filter(wouldServe), isSoldOut);
+    return bestOf(names.flatMap(fleetNamed).filter(wouldServe), isSoldOut);
   }
   if (!known) return [];
   const [results, key] = [remembered.get(known) ?? new Map<string, CandidateFleet[]>(), `${isSoldOut} ${trial.key}`];

@@ -1,6 +1,7 @@
 import type { StringMap } from '../base/collections.js';
 import { FORWARDED_RULES, MATCH_RULES, type CALL_OPTIONS, type OptionName } from '../protocol/call-options.js';
 import type { RegionPings } from '../protocol/pings.js';
+import { FLEET_LABEL } from './game-server.js';
 import type { Requirement } from './labels.js';
 
 /** Inclusive. */
@@ -26,6 +27,16 @@ export interface Selector {
   readonly labels: readonly Requirement[];
   readonly counters: ReadonlyMap<string, CounterBounds>;
   readonly lists: ReadonlyMap<string, ListBounds>;
+}
+
+/** Bounds the work of finding which Fleet a call was for. */
+export const SELECTORS_CONSIDERED = 12;
+const NAMES_CONSIDERED = 16;
+
+/** The first few Fleets that a selector names, or undefined if it chooses by other labels alone. */
+export function fleetsNamedBy({ labels }: Selector): string[] | undefined {
+  const named = labels.find(({ key, operator }) => key === FLEET_LABEL && operator === 'In');
+  return named && [...named.values].slice(0, NAMES_CONSIDERED);
 }
 
 export interface Priority {

@@ -1,13 +1,10 @@
 // Which Fleet a call that got no server was for.
-import { FLEET_LABEL, idOf } from '../../model/game-server.js';
+import { idOf } from '../../model/game-server.js';
 import { matchesLabels } from '../../model/labels.js';
-import type { AllocationRequest, Selector } from '../../model/request.js';
+import { fleetsNamedBy, SELECTORS_CONSIDERED, type AllocationRequest, type Selector } from '../../model/request.js';
 import type { Shortfall } from '../../protocol/types.js';
 import type { Inventory } from '../inventory/inventory.js';
 import type { KnownFleets } from './known-fleets.js';
-
-const SELECTORS_CONSIDERED = 12;
-const NAMES_CONSIDERED = 16;
 
 /**
  * The Fleet of the first Ready selector that leads to one, or else of an Allocated one. Empty if there is none, so that
@@ -18,16 +15,16 @@ export function askedFleet(
   shortfalls: readonly Shortfall[],
   { inventory, fleets }: { readonly inventory: Inventory; readonly fleets: KnownFleets },
 ): string {
-  const fleetOf = ({ field, labels }: Selector) => {
-    const named = labels.find(({ key, operator }) => key === FLEET_LABEL && operator === 'In');
-    if (!named) {
+  const fleetOf = (selector: Selector) => {
+    const { field, labels } = selector;
+    const names = fleetsNamedBy(selector);
+    if (!names) {
       for (const fleet of fleets.all())
         if (fleet.namespace === namespace && matchesLabels(labels, fleet.newServer.labels)) return fleet.name;
       return inventory.fleetWith(namespace, labels);
     }
     // Its servers may all be in other clusters, whose shortfalls have the cluster before the field.
     const hasServers = shortfalls.some((each) => each.selector.endsWith(field) && each.matchedLabels > 0);
-    const names = [...named.values].slice(0, NAMES_CONSIDERED);
     const exists = (name: string) => fleets.get(idOf({ namespace, name })) ?? inventory.hasServersOf(namespace, name);
     return names.length === 1 && hasServers ? names[0] : names.find(exists);
   };
