@@ -228,7 +228,7 @@ export class LocalAllocator {
   capacity(namespace: string): FleetCapacity[] {
     const stale = (namespace ? [this.watchOf(namespace)] : this.core.watches).find((watch) => !watch.isCurrent);
     if (stale) throw stale.staleError;
-    return this.fleets().filter((fleet) => !namespace || fleet.namespace === namespace);
+    return capacityOf(this.core, this.setup, namespace);
   }
 
   /** Whether the lack of a match or of a key in any namespace is a fact. */

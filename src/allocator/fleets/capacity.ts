@@ -12,9 +12,9 @@ interface Sources {
 }
 
 /** The room on open, Allocated servers, by Fleet and name. Of a counter and a list with one name, the fuller counts. */
-function freeSeatsIn({ inventory }: Sources): Map<string, Map<string, number>> {
+function freeSeatsIn({ inventory }: Sources, namespace: string): Map<string, Map<string, number>> {
   const seats = new Map<string, Map<string, number>>();
-  for (const { listing, fleet } of inventory.entries()) {
+  for (const { listing, fleet } of namespace ? inventory.entriesIn(namespace) : inventory.entries()) {
     const { server } = listing;
     if (!hasCountersOrLists(server)) continue;
     const id = idOf({ namespace: server.namespace, name: fleet });
@@ -36,10 +36,11 @@ function freeSeatsIn({ inventory }: Sources): Map<string, Map<string, number>> {
   return seats;
 }
 
-/** Also for Fleets that have no servers. It visits every server. */
+/** Also for Fleets that have no servers. It visits every server of the namespace, and an empty one means all. */
 export function capacityOf(
   sources: Sources,
   { isDraining = false, sizedFleets }: Pick<AllocatorSetup, 'isDraining' | 'sizedFleets'>,
+  wantedNamespace = '',
 ): FleetCapacity[] {
   const all = new Map(sources.inventory.capacity().map((each) => [idOf({ ...each, name: each.fleet }), each]));
   const sized = new Map(sizedFleets?.().map((each) => [idOf(each), each]));
@@ -47,6 +48,8 @@ export function capacityOf(
     const id = idOf({ namespace, name });
     if (!all.has(id)) all.set(id, { namespace, fleet: name, states: NOTHING, draining: isDraining });
   }
-  const seats = freeSeatsIn(sources);
-  return Array.from(all, ([id, fleet]) => ({ ...fleet, demand: sized.get(id)?.demand, freeSeats: seats.get(id) }));
+  const seats = freeSeatsIn(sources, wantedNamespace);
+  return [...all]
+    .filter(([, { namespace }]) => !wantedNamespace || namespace === wantedNamespace)
+    .map(([id, fleet]) => ({ ...fleet, demand: sized.get(id)?.demand, freeSeats: seats.get(id) }));
 }

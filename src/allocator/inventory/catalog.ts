@@ -68,6 +68,10 @@ export class Catalog {
 
   constructor(private readonly limits: CatalogLimits) {}
 
+  get entries(): Iterable<Entry> {
+    return this.postings.all;
+  }
+
   get size(): number {
     return this.postings.all.size;
   }

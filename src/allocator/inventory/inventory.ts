@@ -83,6 +83,10 @@ export class Inventory {
     return this.byId.values();
   }
 
+  entriesIn(namespace: string): Iterable<Entry> {
+    return this.catalogs.get(namespace)?.entries ?? [];
+  }
+
   /** It rises whenever a server in the namespace may have become a match. */
   offersIn(namespace: string): number {
     return (this.offerCounts.get(namespace) ?? 0) + (this.offerCounts.get('') ?? 0);
