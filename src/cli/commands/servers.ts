@@ -47,19 +47,19 @@ function checkSomeHave(servers: readonly Server[], kind: 'counter' | 'list', nam
   throw new Error(`${flag}: none of these ${servers.length} servers has a ${kind} ${quote(name)}${others}`);
 }
 
-/** `found` keeps what has come if this throws, as when one cluster is away. */
-async function findServers(client: UsherClient, filter: ServerFilter, empty: string | undefined, found: Server[]) {
-  const all = async (wanted: ServerFilter, servers: Server[] = []) => {
-    for await (const server of client.servers(wanted)) {
-      // A replica of an earlier release ignores the Node.
-      if (server.nodeName === (wanted.nodeName ?? server.nodeName)) servers.push(server);
-    }
-    return servers;
-  };
-  await all(filter, found);
-  const { list, containsValue, ...broader } = filter;
-  if (list !== undefined && found.length === 0) checkSomeHave(await all(broader), 'list', list, '--list');
-  if (empty !== undefined) checkSomeHave(found, 'counter', empty, '--empty');
+async function* serversMatching(client: UsherClient, filter: ServerFilter): AsyncIterable<Server> {
+  for await (const server of client.servers(filter)) {
+    // A replica of an earlier release ignores the Node.
+    if (server.nodeName === (filter.nodeName ?? server.nodeName)) yield server;
+  }
+}
+
+/** Where a search by player found nobody, the list's name may be why. */
+async function checkList(client: UsherClient, { list, containsValue, ...broader }: ServerFilter): Promise<void> {
+  if (list === undefined) return;
+  const servers: Server[] = [];
+  for await (const server of serversMatching(client, broader)) servers.push(server);
+  checkSomeHave(servers, 'list', list, '--list');
 }
 
 function rowOf(server: Server): (string | number)[] {
@@ -123,10 +123,15 @@ export function serversCommand(command: Command): void {
       const { empty } = flags;
       const found: Server[] = [];
       const shown = () => found.filter(({ counters }) => empty === undefined || counters[empty]?.count === 0n);
-      await findServers(client, filter, empty, found).catch((error: unknown) => {
+      try {
+        for await (const server of serversMatching(client, filter)) found.push(server);
+      } catch (error) {
+        // One cluster may be away, and the others' servers are still worth seeing.
         if (!flags.json && shown().length > 0) console.log(formatServers(shown()));
         throw error;
-      });
+      }
+      if (found.length === 0) await checkList(client, filter);
+      if (empty !== undefined) checkSomeHave(found, 'counter', empty, '--empty');
       const servers = shown();
       warnOfSilentAddresses(client);
       if (flags.json) printJson({ servers });
