@@ -1,5 +1,6 @@
 // `usher check` on an install by Helm, with its issuer and a replica running. test/e2e also runs it in Pods.
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { apiServiceTo } from '../support/api-service.js';
 import { addFleetCrds, addFleetObject } from '../support/fleet-objects.js';
 import { helmOn, podOf, readSecret } from '../support/helm.js';
 import { send } from '../support/http.js';
@@ -248,17 +249,7 @@ describe('usher check', () => {
     ],
     [
       'an APIService whose backend is gone',
-      () =>
-        create(API_SERVICES, {
-          metadata: { name: 'v1.allocation.agones.dev' },
-          spec: {
-            group: 'allocation.agones.dev',
-            version: 'v1',
-            groupPriorityMinimum: 1000,
-            versionPriority: 15,
-            service: { namespace: 'default', name: 'gone' },
-          },
-        }),
+      () => create(API_SERVICES, apiServiceTo({ namespace: 'default', name: 'gone' })),
       'api-service: the APIService leads to default/gone, which does not answer',
     ],
     [

@@ -18,6 +18,18 @@ export const allocationObject = (spec, metadata) => ({
   spec,
 });
 
+export const apiServiceTo = (service, caBundle) => ({
+  metadata: { name: 'v1.allocation.agones.dev' },
+  spec: {
+    group: 'allocation.agones.dev',
+    version: 'v1',
+    groupPriorityMinimum: 1000,
+    versionPriority: 15,
+    caBundle,
+    service,
+  },
+});
+
 /** The Role of Kubernetes' own that the Agones chart binds. */
 export const readerRole = async (cluster) => ({
   namespace: 'kube-system',
@@ -35,17 +47,11 @@ export async function unregisterBackend(cluster) {
 export async function registerBackend(cluster, port, spec = { type: 'ExternalName', externalName: '127.0.0.1' }) {
   await unregisterBackend(cluster);
   await cluster.must('POST', SERVICES_PATH, { metadata: { name: 'backend' }, spec });
-  await cluster.must('POST', API_SERVICE_PATH.replace(/\/[^/]+$/, ''), {
-    metadata: { name: 'v1.allocation.agones.dev' },
-    spec: {
-      group: 'allocation.agones.dev',
-      version: 'v1',
-      groupPriorityMinimum: 1000,
-      versionPriority: 15,
-      caBundle: base64(cluster.pki.ca.cert),
-      service: { name: 'backend', namespace: 'default', port },
-    },
-  });
+  await cluster.must(
+    'POST',
+    API_SERVICE_PATH.replace(/\/[^/]+$/, ''),
+    apiServiceTo({ name: 'backend', namespace: 'default', port }, base64(cluster.pki.ca.cert)),
+  );
   await until('the APIService', async () => (await cluster.api('GET', GROUP_PATH)).status === 200);
 }
 
