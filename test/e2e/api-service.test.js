@@ -201,7 +201,7 @@ describe.runIf(canBuildClientset)('the APIService', () => {
   // On the local node, these tests share the node's own network namespace with the API server.
   describe.skipIf(flags.context)('where a firewall hangs up on the way to every Pod', () => {
     const namespace = 'usher-e2e-api-firewall';
-    const rule = 'OUTPUT -p tcp -d 10.244.0.0/24 --dport 8444 --tcp-flags PSH PSH -j REJECT --reject-with tcp-reset';
+    const rule = 'OUTPUT -p tcp -d 10.244.0.0/16 --dport 8444 --tcp-flags PSH PSH -j REJECT --reject-with tcp-reset';
     const firewall = (verb) => succeed('iptables', [verb, ...rule.split(' ')]);
     const consent = () =>
       kubectl('annotate', 'apiservice', NAME, `usher.dev/hand-over-to=${namespace}/usher-control-plane`);
