@@ -115,9 +115,33 @@ describe('usher dev --run', () => {
     expect(pids()).toHaveLength(2);
   });
 
+  it.each([
+    ['whose output goes to a file', `${GAME} >/dev/null 2>&1`],
+    ['in a process group of its own', `timeout 100 ${GAME}; true`],
+  ])('gives a game %s time to save', async (_how, command) => {
+    const file = path.join(tempDir(), 'save');
+    const { client } = await devWith(...fleetOf(1), '--run', `export SAVE=${file}; ${command}`);
+    const server = await client.allocate(request, WAIT);
+    const pid = await tell(server);
+    await tell(server, 'shutdown');
+    await untilGone([pid]);
+    expect(fs.readFileSync(file, 'utf8')).toBe('saved');
+  });
+
+  it('drops a line of megabytes, and goes on with the next', async () => {
+    const command = `head -c 3000000 /dev/zero | tr '\\0' x; printf '\\none\\rtwo\\r\\n'; ${GAME}`;
+    const { child, says } = await devWith(...fleetOf(1), '--run', command);
+    await says('| pid');
+    expect([child.output().includes('xxx'), /\| one\n\S+ \| two\n/.test(child.output())]).toEqual([false, true]);
+  });
+
   it.each(['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'])('leaves no child or grandchild after %s', async (signal) => {
-    const { pids, stop } = await devWith('--run', `sleep 300 & echo "pid $!"; ${GAME} stubborn; true`);
-    await until('two games', () => pids().length === 4);
+    // `timeout` starts a process group of its own.
+    const { child, pids, stop } = await devWith(
+      '--run',
+      `sleep 300 & echo "pid $!"; timeout 100 ${GAME} stubborn; true`,
+    );
+    await until('two games', () => pids().length === 4 && child.output().match(/-> Ready/g)?.length === 2);
     expect(await Promise.all(pids().map(isAlive))).toEqual([true, true, true, true]);
     await stop(signal);
     await untilGone(pids());
