@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { freePort, ROOT, tempDir, until, untilRunning, USHER, writeFiles } from '../support/processes.js';
 import { buildGame, IS_NATIVE, runNode, runUsher, startNode, windowsPath } from './support.js';
@@ -73,6 +74,19 @@ describe('usher dev on Windows', () => {
     expect([await listens(port), dev.output()]).toEqual([true, expect.not.stringContaining('Unhealthy')]);
     await dev.stop();
     await until('the game to end', async () => !(await listens(port)), 20);
+  });
+
+  it('tells of the crash of a game that a batch file left running', async () => {
+    writeFiles({ 'run.bat': '@start /b game.exe -port %PORT%\r\n' }, cwd);
+    const dev = await startDev('run.bat');
+    const [port] = await dev.gamePorts();
+    await sleep(1000);
+    net
+      .connect(port, '127.0.0.1')
+      .on('error', () => {})
+      .write('crash\n');
+    const [ending] = await untilRunning(dev, 'its end', () => /Ready -> .*\n/.exec(dev.output()));
+    expect(ending).toContain('Unhealthy: it ended with exit code 3');
   });
 
   it('leaks no game when a batch file starts one and then fails', async () => {

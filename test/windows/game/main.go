@@ -1,4 +1,4 @@
-// A game for Windows, on the SDK's REST API. It greets players over TCP, ends on "gg", and saves when it is stopped.
+// A game for Windows, on the SDK's REST API. It greets players over TCP, ends on "gg" or "crash", and saves when it is stopped.
 package main
 
 import (
@@ -25,6 +25,8 @@ func serve(player net.Conn) {
 	for lines := bufio.NewScanner(player); lines.Scan(); {
 		if lines.Text() == "gg" {
 			sdk("/shutdown")
+		} else if lines.Text() == "crash" {
+			os.Exit(3)
 		} else {
 			fmt.Fprintln(player, "welcome", lines.Text())
 		}
