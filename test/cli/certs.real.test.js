@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { findTool } from '../../scripts/tools.js';
 import { run, succeed, tempDir } from '../support/processes.js';
-import { usher } from '../support/replica.js';
+import { startDev, usher } from '../support/replica.js';
 import { STORED_SAMPLES } from '../support/samples.js';
 
 describe('usher certs', () => {
@@ -48,8 +48,36 @@ describe('usher certs', () => {
     expect((await run('diff', ['--recursive', sample, dir])).stdout).toBe(`Only in ${dir}/clients: new\n`);
   });
 
+  it('makes one CA when several run at once', async () => {
+    const [dir, names] = [tempDir(), ['ann', 'bo', 'अनिल']];
+    const runs = await Promise.all(names.map((name) => usher(['certs', '--dir', dir, '--client', name])));
+    expect(runs.map(({ stdout }) => stdout.split(' ')[0]).sort()).toEqual(['Created', 'Used', 'Used']);
+    const files = names.map((name) => `${dir}/clients/${name}/tls.crt`);
+    await succeed(findTool('openssl'), ['verify', '-CAfile', `${dir}/ca.crt`, ...files]);
+  });
+
+  it('reads a folder that was saved as UTF-16, and names a file that cannot be used', async () => {
+    const first = await startDev([], { XDG_STATE_HOME: tempDir() });
+    await first.stop();
+    const dir = first.certsDir;
+    const saveAsUtf16 = (file) =>
+      fs.writeFileSync(`${dir}/${file}`, `\ufeff${fs.readFileSync(`${dir}/${file}`)}`, 'utf16le');
+    for (const file of ['ca.crt', 'ca.key', 'server/tls.crt', 'server/tls.key']) saveAsUtf16(file);
+    const dev = await startDev([], { XDG_STATE_HOME: first.stateHome });
+    expect((await dev.client.allocate({ namespace: 'default' })).gameServerName).toMatch(/^demo-/);
+    await dev.stop();
+
+    saveAsUtf16('clients/dev/tls.crt');
+    const call = await usher(['capacity', '--address', '127.0.0.1:1', '--tls-dir', `${dir}/clients/dev`]);
+    expect(call.stderr).toContain('clients/dev/tls.crt is not PEM text in UTF-8');
+    fs.writeFileSync(`${dir}/server/tls.crt`, 'something else');
+    expect((await usher(['dev', '--port', '0', '--certs-dir', dir])).stderr).toContain('server/tls.crt cannot be used');
+  });
+
   it.each([
     ['--client', '../escape'],
+    ['--client', 'COM¹'],
+    ['--client', 'aux .x'],
     ['--server', 'https://a.test'],
   ])('refuses %s %s', async (flag, name) => {
     expect(await certs(flag, name)).toMatchObject({ code: 1, stderr: expect.stringContaining(flag) });

@@ -1,10 +1,8 @@
-import { mkdirSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import type { Order } from '../../net/tls/issue.js';
 
-const LOCK_RETRIES = { retries: 200, factor: 1, minTimeout: 100 };
 const DAYS = 365;
 const RENEW_WITHIN_MS = 7 * 86_400_000;
 
@@ -37,15 +35,9 @@ export async function ensureDevCertificates(dir: string, names: readonly string[
   const due = () => [...wanted].filter(([into, order]) => !isGood(into, order.names));
 
   if (due().length > 0) {
-    // The clusters of a set start together, and must not each make a CA.
-    const { lock } = await import('proper-lockfile');
-    mkdirSync(folder.root, { recursive: true });
-    const unlock = await lock(folder.root, { lockfilePath: path.join(folder.root, '.lock'), retries: LOCK_RETRIES });
-    try {
+    await folder.exclusively(() => {
       for (const [into, order] of due()) folder.issueInto(into, { ...order, days: DAYS });
-    } finally {
-      await unlock();
-    }
+    });
   }
   return { TLS_DIR: folder.serverDir, CLIENT_CA_DIR: folder.clientCaDir, CLUSTER_SET_TLS_DIR: peerDir, clientDir };
 }

@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { Command } from 'commander';
 import { LOOPBACK_NAMES } from '../../app/settings/server-settings.js';
 import { integer, isCertificateName } from '../../app/settings/settings.js';
+import type { CertificateFolder } from '../../net/tls/certificate-folder.js';
 import { quote } from '../../protocol/errors.js';
 import { as, commaSeparated } from '../flags/flags.js';
 
@@ -14,11 +15,17 @@ interface Flags {
   readonly force?: boolean;
 }
 
+interface Wishes {
+  /** The server's, if it gets a certificate. */
+  readonly names: string[] | undefined;
+  readonly client: readonly string[];
+}
+
 /** On Windows and macOS, names that differ only in case share a folder. A folder may be copied there from anywhere. */
 function checkFolderNames(wanted: readonly string[], present: readonly string[]): void {
   const folded = (name: string) => name.normalize().toLowerCase();
   for (const name of wanted) {
-    if (/^(?:con|prn|aux|nul|(?:com|lpt)\d)(?:\.|$)|[. ]$/i.test(name))
+    if (/^(?:con|prn|aux|nul|(?:com|lpt)[\d¹²³]) *(?:\.|$)|[. ]$/i.test(name))
       throw new Error(`--client: ${quote(name)} cannot be a folder's name on Windows`);
     const twin = [...wanted, ...present].find((other) => other !== name && folded(other) === folded(name));
     if (twin !== undefined)
@@ -26,19 +33,20 @@ function checkFolderNames(wanted: readonly string[], present: readonly string[])
   }
 }
 
-async function issueCertificates({ dir, days, force, ...asked }: Flags): Promise<void> {
-  const { CertificateFolder } = await import('../../net/tls/certificate-folder.js');
-  const folder = new CertificateFolder(dir);
+/** What was asked for, once it is known to be well formed. */
+function wishesIn(asked: Flags): Wishes {
   const { server, client = [] } = asked.server || asked.client ? asked : { server: LOOPBACK_NAMES, client: ['client'] };
-
   const names = server?.map((name) => name.toLowerCase());
   const badName = names?.find((name) => !isCertificateName(name));
   if (badName !== undefined) throw new Error(`--server: ${quote(badName)} is neither a DNS name nor an IP address`);
-  const badClient = client.find((name) => !/^[\p{L}\p{N}][\p{L}\p{N} ._@-]{0,63}$/u.test(name));
+  const badClient = client.find((name) => !/^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._@-]{0,63}$/u.test(name));
   if (badClient !== undefined) {
     throw new Error(`--client: ${quote(badClient)} must be 1 to 64 letters, digits, spaces, '.', '_', '@' or '-'`);
   }
+  return { names, client };
+}
 
+function issueInto(folder: CertificateFolder, { names, client }: Wishes, { dir, days, force }: Flags): void {
   const clientsDir = folder.clientDir('');
   checkFolderNames(client, existsSync(clientsDir) ? readdirSync(clientsDir) : []);
 
@@ -67,6 +75,15 @@ async function issueCertificates({ dir, days, force, ...asked }: Flags): Promise
         : `client ${order.commonName} in`;
     console.log(`${verb} ${what} ${order.into}`);
   }
+}
+
+async function issueCertificates(flags: Flags): Promise<void> {
+  const wishes = wishesIn(flags);
+  const { CertificateFolder } = await import('../../net/tls/certificate-folder.js');
+  const folder = new CertificateFolder(flags.dir);
+  await folder.exclusively(() => {
+    issueInto(folder, wishes, flags);
+  });
 }
 
 export function certsCommand(command: Command): void {

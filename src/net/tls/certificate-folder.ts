@@ -3,11 +3,16 @@ import { randomBytes, X509Certificate } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import path from 'node:path';
+import { decodeText } from '../../base/parsing/text.js';
 import { messageOf } from '../../protocol/errors.js';
 import { checkCa, issue, type KeyPair, type Order } from './issue.js';
+import { naming, parseCertificates } from './pem.js';
 
 const CA_DAYS = 3650;
 const PRIVATE = 0o600;
+const LOCK_RETRIES = { retries: 200, factor: 1, minTimeout: 100 };
+
+const textOf = (file: string): string => decodeText(readFileSync(file));
 
 /** Windows ignores a file's mode, and gives it its folder's readers. */
 function keepFromOtherUsers(file: string): void {
@@ -62,8 +67,21 @@ export class CertificateFolder {
   /** The certificate in a server or client folder, if this CA issued it. */
   issuedIn(dir: string): X509Certificate | undefined {
     if (!['tls.crt', 'tls.key', 'ca.crt'].every((name) => existsSync(path.join(dir, name)))) return undefined;
-    const certificate = new X509Certificate(readFileSync(path.join(dir, 'tls.crt')));
-    return certificate.verify(new X509Certificate(this.ca().cert).publicKey) ? certificate : undefined;
+    const file = path.join(dir, 'tls.crt');
+    const [certificate] = naming(file, () => parseCertificates(textOf(file)));
+    return certificate?.verify(new X509Certificate(this.ca().cert).publicKey) ? certificate : undefined;
+  }
+
+  /** Runs `write` while no other process writes here. Otherwise two that start together would each make a CA. */
+  async exclusively(write: () => void): Promise<void> {
+    const { lock } = await import('proper-lockfile');
+    mkdirSync(this.root, { recursive: true });
+    const unlock = await lock(this.root, { lockfilePath: path.join(this.root, '.lock'), retries: LOCK_RETRIES });
+    try {
+      write();
+    } finally {
+      await unlock();
+    }
   }
 
   /** Replaces whatever `dir` holds, and creates the CA if there is none. */
@@ -89,13 +107,16 @@ export class CertificateFolder {
       put(path.join(this.clientCaDir, 'ca.crt'), cert, 0o644);
     }
     const missing = [this.caCert, this.caKey].find((file) => !existsSync(file));
-    if (missing) throw new Error(`${missing} is missing, so this CA cannot issue; restore it or use another folder`);
-    const pair = { cert: readFileSync(this.caCert, 'utf8'), key: readFileSync(this.caKey, 'utf8') };
+    if (missing)
+      throw new Error(
+        `${missing} is missing, so this CA cannot issue; restore it, or delete ${this.root} to start afresh`,
+      );
     try {
+      const pair = { cert: textOf(this.caCert), key: textOf(this.caKey) };
       checkCa(pair);
+      return pair;
     } catch (error) {
       throw new Error(`the CA in ${this.root} cannot issue: ${messageOf(error)}`, { cause: error });
     }
-    return pair;
   }
 }

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { messageOf } from '../../protocol/errors.js';
 
 const BLOCK = /-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----/g;
 
@@ -14,4 +15,13 @@ export function parseCertificates(text: string): X509Certificate[] {
       throw new Error(`certificate ${index + 1} is corrupt`);
     }
   });
+}
+
+/** Says which file a failure is about. */
+export function naming<T>(file: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new Error(`${file} cannot be used: ${messageOf(error)}`, { cause: error });
+  }
 }

@@ -2,22 +2,14 @@ import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { createSecureContext } from 'node:tls';
-import { messageOf } from '../../protocol/errors.js';
-import { parseCertificates } from './pem.js';
+import { decodeText } from '../../base/parsing/text.js';
+import { naming, parseCertificates } from './pem.js';
 import type { Reloadable } from './reloading.js';
 
 export interface ServerCertificate {
   readonly cert: string;
   readonly key: string;
   readonly leaf: X509Certificate;
-}
-
-function naming<T>(file: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw new Error(`${file} cannot be used: ${messageOf(error)}`, { cause: error });
-  }
 }
 
 /** A folder with tls.crt and tls.key. */
@@ -33,8 +25,9 @@ export const serverCertificateIn = ({ dir, setting }: CertificateDir): Reloadabl
   what: setting,
   read: () => new Map(['tls.crt', 'tls.key'].map((name) => [name, readFileSync(path.join(dir, name))])),
   parse(files, previous) {
-    const chain = naming('tls.crt', () => parseCertificates(String(files.get('tls.crt'))));
-    const privateKey = naming('tls.key', () => createPrivateKey(String(files.get('tls.key'))));
+    const textOf = (name: string) => decodeText(files.get(name) ?? Buffer.of(), 'it');
+    const chain = naming('tls.crt', () => parseCertificates(textOf('tls.crt')));
+    const privateKey = naming('tls.key', () => createPrivateKey(textOf('tls.key')));
     const [leaf] = chain;
     if (!leaf) throw new Error('tls.crt is empty');
     if (!leaf.checkPrivateKey(privateKey)) throw new Error('tls.key does not belong to tls.crt');

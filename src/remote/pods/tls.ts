@@ -52,7 +52,10 @@ export class TlsSource {
       if (typeof pem === 'string' || Buffer.isBuffer(pem)) return pem.toString();
       const file =
         pem?.file ?? (dir !== undefined && existsSync(path.join(dir, name)) ? path.join(dir, name) : undefined);
-      return file === undefined ? undefined : readFileSync(file, 'utf8');
+      if (file === undefined) return undefined;
+      const text = readFileSync(file, 'utf8');
+      if (!text.includes('-----BEGIN')) throw new Error(`${file} is not PEM text in UTF-8`);
+      return text;
     };
     const pems = { ca: load(ca, 'ca.crt'), cert: load(cert, 'tls.crt'), key: load(key, 'tls.key') };
     if (dir !== undefined && Object.values(pems).every((pem) => pem === undefined)) {
