@@ -18,7 +18,7 @@ describe('the lines that usher dev prints', () => {
     ['TLS only', { DISABLE_MTLS: 'true' }],
     ['plaintext', { DISABLE_TLS: 'true' }],
   ])('work when pasted, with %s', async (_mode, env) => {
-    const dev = await startDev([], { ...env, XDG_STATE_HOME: path.join(writeFiles({}), "it's a folder") });
+    const dev = await startDev([], { ...env, XDG_STATE_HOME: path.join(writeFiles({}), "it's: a folder") });
     const lines = dev.child
       .output()
       .split('another terminal:')[1]

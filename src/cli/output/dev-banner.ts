@@ -130,7 +130,9 @@ export function devBanner(facts: DevFacts): string {
   }
   // Windows' own curl cannot load a key in PEM, and its two shells quote JSON differently.
   if (ports.http !== undefined && !IS_WINDOWS) {
-    const own = settings.DISABLE_MTLS ? [] : ['--cert', file('tls.crt'), '--key', file('tls.key')];
+    // curl takes what follows a colon in --cert for a password.
+    const cert = file('tls.crt').replace(/[:\\]/g, '\\$&');
+    const own = settings.DISABLE_MTLS ? [] : ['--cert', cert, '--key', file('tls.key')];
     const url = `${settings.DISABLE_TLS ? 'http' : 'https'}://${at(ports.http)}/gameserverallocation`;
     calls.push(
       commandLine(
