@@ -48,11 +48,11 @@ export function packForNpm(order) {
 
 /**
  * Go fetches a module by its path, which must be its repository's address. So the tag is on a commit of its own, which
- * differs from the release's only in that path. No branch or file is touched.
+ * differs from the release's only in that path. No branch or file is touched, and no tag is made until `tag` is called.
  */
-export function tagGoModule({ work, repository, version }) {
+export function prepareGoModule({ work, repository, version }) {
   const [major] = version.split('.');
-  const [module, tag] = [`${repository}/clients/go${major > 1 ? `/v${major}` : ''}`, `clients/go/v${version}`];
+  const [module, tagName] = [`${repository}/clients/go${major > 1 ? `/v${major}` : ''}`, `clients/go/v${version}`];
   const [name, email, date] = run('git', ['log', '-1', '--format=%cn%n%ce%n%cI']).split('\n');
   const identity = ['AUTHOR', 'COMMITTER'].flatMap((role) =>
     Object.entries({ NAME: name, EMAIL: email, DATE: date }).map(([key, value]) => [`GIT_${role}_${key}`, value]),
@@ -76,6 +76,7 @@ export function tagGoModule({ work, repository, version }) {
     `Name the Go module for version ${version}`,
   ]);
   // A second run makes the same commit. Any other tag of that name must stay.
-  if (git(['tag', '--list', tag, '--points-at', commit]) === '') git(['tag', tag, commit]);
-  return `${module}@v${version}`;
+  if (git(['tag', '--list', tagName]) !== git(['tag', '--list', tagName, '--points-at', commit]))
+    throw new Error(`the tag ${tagName} exists already, from another commit or repository`);
+  return { module: `${module}@v${version}`, tag: () => git(['tag', '--force', tagName, commit]) };
 }

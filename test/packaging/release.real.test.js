@@ -64,9 +64,25 @@ it('a release has images for every system, a chart that names them, packages and
     `${writeFiles({ 'node.exe': 'MZ' })}/node.exe`,
     ...bases,
   ];
-  const release = (tag) =>
-    run(process.execPath, ['scripts/release/main.js', tag, ...flags], { cwd, env: outsideEnvironment() });
+  const release = (tag, ...instead) =>
+    run(process.execPath, ['scripts/release/main.js', tag, ...flags, ...instead], { cwd, env: outsideEnvironment() });
   expect(await release('v99.0.0')).toMatchObject({ code: 1, stderr: expect.stringContaining(`must be v${VERSION}`) });
+  for (const [flag, value] of [
+    ['--repository', 'https://example.com/studio/usher'],
+    ['--repository', 'example.com/studio/usher.git'],
+    ['--registry', `${host}/studio/`],
+  ]) {
+    const refusal = { code: 1, stderr: expect.stringContaining(flag) };
+    expect(await release(`v${VERSION}`, flag, value)).toMatchObject(refusal);
+  }
+  // A failure leaves nothing in the way of the next try.
+  const failed = await release(`v${VERSION}`, '--linux-base', `${host}/base:missing`);
+  expect([failed.code, /^ {4}at /m.test(failed.stderr), fs.readdirSync(out), await git('tag')]).toEqual([
+    1,
+    false,
+    [],
+    '',
+  ]);
   expect(await release(`v${VERSION}`)).toMatchObject({ code: 0 });
 
   for (const name of ['usher', 'usher-relay']) {
