@@ -122,7 +122,8 @@ describe.runIf(canBuildClientset)('the APIService', () => {
 
     beforeAll(async () => {
       await createNamespace(namespace, { isRestricted: true });
-      await addLobbies(namespace);
+      // Agones hides a server while it writes to it, and says UnAllocated if calls in flight have hidden them all.
+      await addLobbies(namespace, 150);
       // Agones offers only servers that it has seen change.
       await kubectl('label', '-n', namespace, 'gameservers', '--all', 'seen=true');
       const allocator = {

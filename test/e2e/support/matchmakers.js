@@ -21,7 +21,7 @@ const LOBBIES = 20;
 export const hostIn = (namespace) => `usher-allocator.${namespace}.svc.cluster.local`;
 
 /** Servers without Pods, with a counter for each client. The annotation keeps the Agones controller from making one. */
-export function addLobbies(namespace) {
+export function addLobbies(namespace, count = LOBBIES) {
   const counters = Object.fromEntries(CLIENTS.map((name) => [name, { count: 0, capacity: 1_000_000 }]));
   const lobby = (index) => ({
     apiVersion: 'agones.dev/v1',
@@ -34,7 +34,7 @@ export function addLobbies(namespace) {
     },
     status: { state: 'Ready', address: '203.0.113.7', ports: [{ name: 'default', port: 7654 }], counters },
   });
-  return apply(namespace, ...times(LOBBIES, lobby));
+  return apply(namespace, ...times(count, lobby));
 }
 
 export const seatsTaken = async (namespace, client) =>
