@@ -107,10 +107,7 @@ export class CertificateFolder {
       put(path.join(this.clientCaDir, 'ca.crt'), cert, 0o644);
     }
     const missing = [this.caCert, this.caKey].find((file) => !existsSync(file));
-    if (missing)
-      throw new Error(
-        `${missing} is missing, so this CA cannot issue; restore it, or delete ${this.root} to start afresh`,
-      );
+    if (missing) throw new Error(`${missing} is missing, so this CA cannot issue; restore it or use another folder`);
     try {
       const pair = { cert: textOf(this.caCert), key: textOf(this.caKey) };
       checkCa(pair);
