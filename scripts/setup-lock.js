@@ -7,13 +7,12 @@ const LOCK = path.join(import.meta.dirname, '..', '.setup.lock');
 const PAUSE_MS = 200;
 const PATIENCE_MS = 20 * 60_000;
 
-/** False if `action` fails with that code. */
-function succeeds(action, code) {
+function tryToTake() {
   try {
-    action();
+    writeFileSync(LOCK, `${process.pid}`, { flag: 'wx' });
     return true;
   } catch (error) {
-    if (error.code === code) return false;
+    if (error.code === 'EEXIST') return false;
     throw error;
   }
 }
@@ -30,7 +29,7 @@ function removeIfAbandoned() {
 export async function lockSetup() {
   for (let waitedMs = 0; waitedMs < PATIENCE_MS; waitedMs += PAUSE_MS) {
     removeIfAbandoned();
-    if (succeeds(() => writeFileSync(LOCK, `${process.pid}`, { flag: 'wx' }), 'EEXIST')) {
+    if (tryToTake()) {
       process.on('exit', () => rmSync(LOCK, { force: true }));
       return;
     }

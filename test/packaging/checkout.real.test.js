@@ -1,10 +1,8 @@
 // `node usher` in a checkout that has nothing built. Its build and its program are stand-ins, since the real ones need an install.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ROOT, tempDir, until } from '../support/processes.js';
+import { launch, ROOT, tempDir, until } from '../support/processes.js';
 
 /** Lasts until the test writes the file `go`. */
 const BUILD = `
@@ -28,12 +26,7 @@ function freshCheckout() {
   fs.writeFileSync(file('scripts/build.js'), BUILD);
   const finishBuilds = () => fs.writeFileSync(file('go'), '');
   onTestFinished(finishBuilds);
-  function start(command) {
-    const child = spawn(process.execPath, ['usher', command], { cwd: dir });
-    const run = { output: '', code: once(child, 'close').then(([code]) => code) };
-    for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (run.output += text));
-    return run;
-  }
+  const start = (command) => launch(process.execPath, ['usher', command], { cwd: dir });
   const builders = () =>
     fs.existsSync(file('builds')) ? fs.readFileSync(file('builds'), 'utf8').split('\n').filter(Boolean) : [];
   return { start, builders, finishBuilds };
@@ -45,10 +38,10 @@ describe('node usher, in a fresh checkout', () => {
     const dev = start('dev');
     await until('the first build', () => builders().length === 1);
     const allocate = start('allocate');
-    await until('the second command', () => allocate.output.includes('Waiting') || builders().length > 1);
+    await until('the second command', () => allocate.output().includes('Waiting') || builders().length > 1);
     finishBuilds();
-    expect([await dev.code, await allocate.code, builders().length]).toEqual([0, 0, 1]);
-    expect(allocate.output).toContain('ran allocate');
+    expect([await dev.exited, await allocate.exited, builders().length]).toEqual([0, 0, 1]);
+    expect(allocate.output()).toContain('ran allocate');
   });
 
   it('builds again after a build that was killed', async () => {
@@ -56,9 +49,9 @@ describe('node usher, in a fresh checkout', () => {
     const killed = start('dev');
     await until('the first build', () => builders().length === 1);
     process.kill(Number(builders()[0]), 'SIGKILL');
-    expect(await killed.code).toBe(1);
+    expect(await killed.exited).toBe(1);
     finishBuilds();
     const again = start('allocate');
-    expect([await again.code, again.output]).toEqual([0, 'ran allocate\n']);
+    expect([await again.exited, again.output()]).toEqual([0, 'ran allocate\n']);
   });
 });
