@@ -1,4 +1,4 @@
-// V8's defaults suit a short-lived program on a large machine. docs/performance.md has the measurements.
+// V8's defaults suit a short-lived program on a large machine.
 import { setFlagsFromString } from 'node:v8';
 
 /** To be called before the allocator's code is loaded. */
